@@ -1,0 +1,41 @@
+"""The real sites of tests/sites, as tests reach them."""
+
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+SCRIPT = Path(__file__).parent.parent / "sites" / "sites"
+
+
+class Sites:
+    def __init__(self):
+        alive = subprocess.run([SCRIPT, "run", "true"], capture_output=True, text=True)
+        assert alive.returncode == 0, f"the test sites are not up; run `make test-sites`\n{alive.stderr}"
+        exports = subprocess.run([SCRIPT, "env"], capture_output=True, text=True, check=True).stdout
+        self.env = dict(line.removeprefix("export ").split("=", 1) for line in exports.splitlines())
+
+    def run(self, *command, user="griduser", cwd=None, input=None, check=True, timeout=120):
+        """Run a real tool inside. `cwd` must be under the scratch folder."""
+        done = subprocess.run(
+            [SCRIPT, "run", "-u", user, *map(str, command)],
+            cwd=cwd,
+            input=input or "",
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=timeout,
+        )
+        assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
+        return done
+
+    def control(self, site, action):
+        subprocess.run([SCRIPT, "ctl", site, action], check=True, stdin=subprocess.DEVNULL, timeout=180)
+
+    @contextmanager
+    def stopped(self, site):
+        """An outage. Mark the test `disruptive`."""
+        self.control(site, "stop")
+        try:
+            yield
+        finally:
+            self.control(site, "start")
