@@ -1,0 +1,1 @@
+"""Conversations with sites. Nothing here uses the database or decides job policy."""

@@ -1,0 +1,195 @@
+"""The Backend protocol, what a backend reports, and its three errors."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from translators.ad import Ad
+from translators.errors import GridgateError
+from translators.job import Job
+from translators.translation import Manifest, Order, Translation
+
+
+class HoldCode(IntEnum):
+    """HTCondor's HoldReasonCode."""
+
+    USER = 1
+    SITE = 2  # the site refused, cancelled or lost the job
+    JOB_POLICY = 3
+    CREDENTIAL = 4
+    POLICY_UNDEFINED = 5
+    CANNOT_EXECUTE = 6
+    CANNOT_OPEN_OUTPUT = 7
+    CANNOT_OPEN_INPUT = 8
+    OUTPUT_TRANSFER = 12
+    INPUT_TRANSFER = 13
+    BAD_IWD = 14
+    SUBMITTED_ON_HOLD = 15
+    OUT_OF_RESOURCES = 34
+    JOB_DURATION = 46
+    EXECUTE_DURATION = 47  # also a site's own time limit
+
+
+class SiteError(GridgateError):
+    """Raised, it stands for a whole call; returned under a token, for that attempt. Users read its text."""
+
+
+class TransientError(SiteError):
+    """Nothing happened at the site, or it is safe to do again. The gateway backs off and the jobs wait."""
+
+
+class CredentialError(TransientError):
+    """The credential is missing, expired or refused. Work resumes once its file is fresh."""
+
+
+class UnsureError(SiteError):
+    """The site may have acted. The gateway looks for the token before it sends again."""
+
+
+class PermanentError(SiteError):
+    """Trying again would not help. The job is held with this text."""
+
+    def __init__(self, reason: str, code: int = HoldCode.SITE, subcode: int = 0) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.subcode = subcode  # errno, for codes 6, 12 and 13
+
+
+class RemoteState(Enum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    STUCK = "stuck"  # held by the site, or can never start; the gateway cancels it and holds the job
+    ENDED = "ended"  # for whatever reason; `collect` tells which
+    UNKNOWN = "unknown"  # a state we have never heard of; nothing changes
+    ABSENT = "absent"  # the site answered and does not know the job; `collect` looks for the job's own record
+
+
+class Report(NamedTuple):
+    state: RemoteState
+    detail: str = ""  # the site's own state or reason
+    code: int = HoldCode.SITE  # for STUCK
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    """How an attempt ended. It has a `failure`, an `exit_code` or a `signal`: no evidence is never success."""
+
+    exit_code: int | None = None
+    signal: int | None = None
+    failure: PermanentError | None = None  # outranks the exit status: a time-out, a missing output, a lost job
+    evicted: bool = False  # surely stopped through no fault of its own, so it may simply run again
+    ran: bool = True  # False only when the payload surely never started
+    wall_seconds: float | None = None
+    user_seconds: float = 0
+    system_seconds: float = 0
+    peak_memory: int | None = None  # bytes
+    host: str = ""
+    note: str = ""  # a limit of the evidence, such as a node that can't tell signal 9 from exit 137
+
+
+class Attempt(NamedTuple):
+    """One try of one job at one site."""
+
+    token: str
+    job: Job
+    remote_id: str = ""  # empty until `create` or `find` has given one
+
+
+class Parcel(NamedTuple):
+    """An attempt with everything that is sent for it."""
+
+    attempt: Attempt
+    manifest: Manifest
+    translation: Translation
+
+
+class CheckStep(NamedTuple):
+    name: str  # reach, trust, login, queues, ...
+    passed: bool
+    detail: str
+    cure: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    name: str  # from the config, else the resource itself
+    resource: str  # as in `grid_resource`
+    settings: Mapping[str, Any] = field(default_factory=dict)  # checked against the backend's `settings`
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What the gateway lends to a backend."""
+
+    folder: Path  # private to this site and login, and kept across restarts
+    gateway_id: str  # every token of this gateway starts with it
+    wake: Callable[[], None] = lambda: None  # ask for a poll now; for a site that can announce news
+
+
+class Backend(Protocol):
+    """One site under one login.
+
+    An attempt goes `translate`, `create`, `start`, `poll`..., `collect`, `clean`, with `cancel` at any point after
+    `create`. The gateway may be killed between or inside any two calls, and a new instance then carries on from the
+    token and the remote id alone, so every call must be safe to repeat. Calls come from several threads at once,
+    never two for one attempt, and each must end within a bounded time of silence from the site.
+    """
+
+    settings: ClassVar[Mapping[str, type | tuple[type, ...]]]  # its own keys in a site table, with their types
+    site_schemes: ClassVar[frozenset[str]]  # URL schemes that the site transfers itself
+    max_jobs: ClassVar[int]  # default for the setting of that name
+    min_poll: ClassVar[float]  # likewise; seconds
+
+    def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
+        """Contacts nobody. Raises InputError for a resource or setting that can't be used."""
+
+    @staticmethod
+    def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
+        """Find, in the submitter's environment, the paths that the agent will need. It is stored, so no secrets.
+
+        Raises InputError when the resource is malformed, or a credential is missing, expired or open to others.
+        """
+
+    def identity(self) -> str:
+        """Who we are at this site, for audits. Contacts nobody and never raises."""
+
+    def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
+        """Run the target's writer with this site's facts."""
+
+    def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
+        """Make remote jobs, and give each token's remote id. A token left out was not tried and is offered again.
+
+        However often a token is created, its payload runs at most once.
+        """
+
+    def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
+        """After a `create` whose answer was lost: the remote ids of those tokens that the site has and can carry on."""
+
+    def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
+        """The remote ids are stored: send what is left and let the jobs run. Gives the failures only."""
+
+    def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        """One bulk status call. A site that does not answer is a TransientError, never ABSENT."""
+
+    def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
+        """Land the outputs of ENDED or ABSENT attempts, and say how each ended."""
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        """Ask the site to stop these, started or not. The gateway polls until they are ENDED or ABSENT."""
+
+    def clean(self, attempts: Sequence[Attempt]) -> None:
+        """Remove all that these left at the site, also for one that never got a remote id."""
+
+    def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
+        """Remove this gateway's leftovers whose token `keep` denies, and name what was removed."""
+
+    def describe(self) -> Sequence[Ad]:
+        """The site's capacity: one machine ad for each kind of slot, partition or queue."""
+
+    def check(self) -> Iterator[CheckStep]:
+        """Test reach, trust, login and queues in turn, stopping at the first that fails."""
+
+    def close(self) -> None:
+        """Let go of connections and helper processes. Running jobs go on."""

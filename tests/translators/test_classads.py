@@ -1,0 +1,73 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from translators import classads
+from translators.ad import Ad, Expr
+from translators.errors import InputError
+from translators.job import Job
+from translators.requirements import clauses_of
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("12", 12),
+        ("TRUE", True),
+        (r'"C:\tmp"', r"C:\tmp"),
+        (r'"say \"hi\""', 'say "hi"'),
+        ("a>=1&&b", Expr("a >= 1 && b")),
+        (r'regexp("^a\d", Name)', Expr(r'regexp("^a\\d",Name)')),
+    ],
+)
+def test_parse_reads_the_old_syntax(text, value):
+    assert classads.parse(text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a ==", "not a ClassAd expression"),
+        ("Name == \u201cx\u201d", "curly quote"),
+        ("1" + "+1" * 30_000, "operators"),
+        ("x" * 200_000, "longer than"),
+    ],
+    ids=["syntax", "curly", "chain", "long"],
+)
+def test_parse_refuses(text, cause):
+    with pytest.raises(InputError, match=cause):
+        classads.parse(text)
+
+
+def test_evaluation_follows_a_pool_s_rules():
+    job, machine = Ad({"Need": Expr("Base * 2"), "Base": 4}), Ad({"Memory": 8})
+    assert classads.evaluate(Expr("Memory >= MY.Need && CurrentTime > 0"), job, machine) is True
+    assert classads.evaluate(Expr("Nope > 1"), job) is None
+    assert classads.evaluate(Expr('1 + "a"'), job) == classads.ERROR
+
+
+@given(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])))
+def test_any_string_survives_evaluation(text):
+    assert classads.evaluate(Expr("A"), Ad({"A": text})) == text
+
+
+def test_an_undecodable_name_does_not_crash_the_library():
+    assert classads.evaluate(Expr("size(A)"), Ad({"A": "caf\udce9"})) == 4
+
+
+def test_clauses_split_only_where_all_must_hold():
+    assert classads.clauses('(a && (b || c)) && d == "x && y"') == ["a", "b || c", 'd == "x && y"']
+    assert classads.clauses("a && b || c") == ["a && b || c"]
+    assert classads.clauses("a && b ? c : d") == ["a && b ? c : d"]
+
+
+def test_simple_requirements_are_recognised():
+    text = str(classads.parse('512 <= Memory && TARGET.Disk >= RequestDisk && HasX && Arch =?= "X86_64" && a + 1 > b'))
+    job = Job(executable="x", iwd="/", requirements=text, ad=Ad({"RequestDisk": 7}))
+    assert [clause[1:] for clause in clauses_of(job)] == [
+        ("memory", ">=", 512),
+        ("disk", ">=", 7),
+        ("hasx", "==", True),
+        ("arch", "==", "X86_64"),
+        ("", "", None),
+    ]

@@ -1,0 +1,197 @@
+"""The only door to classad2. Text is checked before it gets there, since a long expression can crash it."""
+
+import functools
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from translators.ad import Ad, Expr, Value
+from translators.errors import InputError
+
+MAX_EXPRESSION_LENGTH = 100_000
+MAX_OPERATORS = 1_000  # classad2 recurses once for each; a small thread stack holds about 2,000
+
+ERROR = Expr("error")
+
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_TOKEN = re.compile(rf"{_QUOTED}|[\w.]+|&&|\|\||=[?!]=|[<>=!]=|\?:|\S", re.DOTALL)
+_OPERATOR = re.compile(r"&&|\|\||=[?!]=|[<>=!]=|[-+*/%<>&|^?!~.\[]|\bis(?:nt)?\b", re.IGNORECASE)
+_OLD_STRING = re.compile(r'"((?:[^"\\]|\\"(?!\s*\Z)|\\)*+)"')
+_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_CURLY_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
+_KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
+
+
+@functools.cache
+def _library() -> ModuleType:
+    os.environ.setdefault("CONDOR_CONFIG", "ONLY_ENV")
+    # Importing htcondor2 gives classad2 a pool's rules for CurrentTime, MY and TARGET.
+    import classad2
+    import htcondor2  # noqa: F401
+
+    return classad2  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(text: str) -> Value:
+    """Read an expression as submit files and command lines write it, where a backslash is no escape but in `\\"`."""
+    text = text.strip()
+    if len(text) > MAX_EXPRESSION_LENGTH and not _OLD_STRING.fullmatch(text):
+        raise InputError(f"the expression is longer than the limit of {MAX_EXPRESSION_LENGTH:,} characters")
+    if text.lower() in _KEYWORDS:
+        return _KEYWORDS[text.lower()]
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
+        return int(text)
+    if re.fullmatch(r"-?[0-9]{1,18}\.[0-9]+", text):
+        return float(text)
+    if string := _OLD_STRING.fullmatch(text):
+        return string[1].replace('\\"', '"')
+    return Expr(str(_tree(_OLD_STRING.sub(lambda old: quote(old[1].replace('\\"', '"')), text))))
+
+
+def quote(text: str) -> str:
+    return '"' + re.sub(r'[\\"\n\r\t]', lambda special: _ESCAPES[special[0]], text) + '"'
+
+
+def unparse(value: Value) -> str:
+    """New ClassAd syntax."""
+    match value:
+        case None:
+            return "undefined"
+        case bool():
+            return "true" if value else "false"
+        case str():
+            return quote(value)
+        case tuple():
+            return "{ " + ",".join(map(unparse, value)) + " }"
+        case float() if not math.isfinite(value):
+            return f'real("{value}")'
+    return str(value)
+
+
+def unparse_old(value: Value) -> str:
+    """Old syntax, as `-long` and submit files have it. It has no way to write a line break, so `\\n` stands in."""
+
+    def old(token: re.Match[str]) -> str:
+        return token[0].replace("\\\\", "\\").replace("\\'", "'") if token[0][0] == '"' else token[0]
+
+    if isinstance(value, str):
+        return '"' + value.replace('"', '\\"').replace("\n", "\\n") + '"'
+    return re.sub(_QUOTED, old, unparse(value))
+
+
+def evaluate(expression: Value, ad: Mapping[str, Value], target: Mapping[str, Value] | None = None) -> Value:
+    """The value of an expression in `ad`: None if undefined, ERROR if in error."""
+    if not isinstance(expression, Expr):
+        return expression
+    names = _reachable(expression, ad, target or {})
+    try:
+        result = _tree(expression.text).eval(_native(ad, names), _native(target or {}, names))
+    except (_library().ClassAdException, RuntimeError, ValueError):
+        return ERROR
+    return _plain(result)
+
+
+def is_true(value: Value) -> bool:
+    return isinstance(value, int | float) and value != 0
+
+
+def matcher(expression: Value) -> Callable[[Ad], bool]:
+    """A test for many ads, which evaluates once for each distinct set of the values that it reads."""
+    names = sorted(references(expression))
+    known: dict[str, bool] = {}
+
+    def matches(ad: Ad) -> bool:
+        values = [ad.value(name) for name in names]
+        if any(isinstance(value, Expr | tuple) for value in values):
+            return is_true(evaluate(expression, ad))
+        key = repr(values)
+        if key not in known:
+            known[key] = is_true(evaluate(expression, ad))
+        return known[key]
+
+    return matches
+
+
+def references(expression: Value) -> frozenset[str]:
+    """Every word that could name an attribute, in lower case and without `MY.` or `TARGET.`."""
+    if isinstance(expression, tuple):
+        return frozenset().union(*map(references, expression))
+    return _words(expression.text) if isinstance(expression, Expr) else frozenset()
+
+
+def clauses(text: str) -> list[str]:
+    """Split a parsed expression into the conditions that `&&` joins, through any parentheses."""
+    text = text.strip()
+    tokens = list(_TOKEN.finditer(text))
+    outside, depth = [], 0
+    for token in tokens:
+        depth -= token[0] in (")", "]", "}")
+        if depth == 0:
+            outside.append(token)
+        depth += token[0] in ("(", "[", "{")
+    symbols = [token[0] for token in outside]
+    if symbols == ["(", ")"]:
+        return clauses(text[1:-1])
+    if "&&" not in symbols or "||" in symbols or "?" in symbols:
+        return [text] if text else []
+    edges = [0, *(edge for token in outside if token[0] == "&&" for edge in token.span()), len(text)]
+    return [clause for start, end in zip(edges[::2], edges[1::2], strict=True) for clause in clauses(text[start:end])]
+
+
+@functools.lru_cache(maxsize=4096)
+def _words(text: str) -> frozenset[str]:
+    # `eval("Name")` reads an attribute through a string.
+    bare = text if "eval" in text.lower() else re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
+    return frozenset(re.findall(r"[a-z_]\w*", bare.lower())) - {"my", "target"}
+
+
+def _reachable(expression: Expr, *ads: Mapping[str, Value]) -> set[str]:
+    """Converting only what an expression can read is much quicker than converting whole ads."""
+    found: set[str] = set()
+    waiting = set(references(expression))
+    while waiting:
+        found.add(name := waiting.pop())
+        for ad in ads:
+            if name in ad:
+                waiting |= references(ad[name]) - found
+    return found
+
+
+def _native(ad: Mapping[str, Value], names: set[str]) -> Any:
+    native = _library().ClassAd()
+    for name in names:
+        if name in ad:
+            value = ad[name]
+            simple = type(value) is bool or (type(value) is int and abs(value) < 2**63)
+            native[name] = value if simple else _tree(unparse(value))
+    return native
+
+
+@functools.lru_cache(maxsize=4096)
+def _tree(text: str) -> Any:
+    bare = re.sub(_QUOTED, '""', text, flags=re.DOTALL)
+    if _CURLY_QUOTES.search(bare):
+        raise InputError('the expression has a curly quote, as word processors type them; use a plain " instead')
+    if len(_OPERATOR.findall(bare)) > MAX_OPERATORS:
+        raise InputError(f"the expression has more than the limit of {MAX_OPERATORS:,} operators; use member()")
+    try:
+        # A lone surrogate, from an undecodable file name, would crash the library.
+        return _library().ExprTree(text.encode(errors="replace").decode().replace("\0", "?"))
+    except (_library().ClassAdException, ValueError):
+        shown = text if len(text) < 200 else text[:200] + "..."
+        raise InputError(f"`{shown}` is not a ClassAd expression; check its quotes, operators and brackets") from None
+
+
+def _plain(result: Any) -> Value:
+    library = _library()
+    if isinstance(result, library.Value):
+        return None if result is library.Value.Undefined else ERROR
+    if isinstance(result, list):
+        return tuple(map(_plain, result))
+    if isinstance(result, str | int | float):
+        return result
+    return Expr(repr(result))

@@ -1,0 +1,135 @@
+"""The Job: what every reader produces and every writer consumes. Sizes are bytes and times are seconds."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from translators.ad import Ad
+
+KIB = 1024
+MIB = 1024 * KIB
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+
+
+class FateKind(StrEnum):
+    """What became of a command, from the most faithful to the least."""
+
+    EXACT = "exact"
+    EMULATED = "emulated"
+    APPROXIMATE = "approximate"
+    DROPPED = "dropped"
+
+
+class Command(NamedTuple):
+    """One line of a job file, in whichever language.
+
+    Writers know only the canonical submit commands (`request_cpus`, `batch_runtime`, `+attr`), so `means` names
+    those that this line sets: `("batch_runtime",)` for xRSL's `walltime`. A reader that already knows a line's
+    fate (a macro, a retired command, a lossy import) says so in `fate` and `reason`.
+    """
+
+    name: str  # as written, in lower case
+    value: str  # as written, before macros are expanded, so that a cluster's jobs share it
+    file: str
+    line: int
+    means: tuple[str, ...] = ()
+    fate: FateKind | None = None
+    reason: str = ""
+
+
+class Description(NamedTuple):
+    """A job as it is read and stored. Jobs of one `queue` statement share one `commands` tuple."""
+
+    ad: Ad
+    commands: tuple[Command, ...]
+
+
+class Input(NamedTuple):
+    source: str  # a URL, or a path from the job's iwd
+    name: str  # its path in the sandbox; empty for `folder/`, whose contents go to the top
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    cluster: int = 1
+    proc: int = 0
+    name: str = ""
+    universe: str = "vanilla"
+    grid_resource: str = ""
+    priority: int = 0
+
+    executable: str  # a path here or a URL if `transfer_executable`, else as the execute node knows it
+    transfer_executable: bool = True
+    executable_copy: str = ""  # the copy made at submit, which is sent in place of `executable`
+    arguments: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    inherited: frozenset[str] = frozenset()  # the names in `environment` that came from `getenv`
+
+    iwd: str  # absolute
+    shared_filesystem: bool = False  # run in `iwd` and copy nothing
+    stdin: str = ""  # these three are paths from `iwd`; empty means none
+    stdout: str = ""
+    stderr: str = ""
+    inputs: tuple[Input, ...] = ()
+    executable_inputs: frozenset[str] = frozenset()  # sandbox names to make executable whatever their mode here
+    outputs: tuple[str, ...] | None = None  # sandbox paths; None means every new or changed top-level file
+    remaps: Mapping[str, str] = field(default_factory=dict)
+    output_destination: str = ""
+    preserve_relative_paths: bool = False
+
+    cpus: int = 1  # cpus, memory, disk and gpus are for each node
+    memory: int | None = None
+    disk: int | None = None
+    gpus: int = 0
+    nodes: int = 1  # the parallel universe starts the executable on each node; all others start it once
+    tasks_per_node: int | None = None  # how `cpus` divides into MPI ranks; None is one task
+    wall_time: int | None = None
+    cpu_time: int | None = None
+    requirements: str = ""  # the user's own expression, in new ClassAd syntax
+
+    queue: str = ""
+    project: str = ""
+    notification: Literal["never", "always", "complete", "error"] = "never"
+    notify_user: str = ""
+    runtime_environments: tuple[str, ...] = ()  # as in `arc_rte`: a name, then its arguments after spaces
+    extra_xrsl: str = ""
+    extra_sbatch: str = ""
+
+    ad: Ad = field(default_factory=Ad, compare=False, repr=False)  # every attribute, those above included
+    commands: tuple[Command, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def id(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+    def path(self, name: str) -> str:
+        """Where a name from the job file is on this machine. A URL stays as it is."""
+        return name if url_scheme(name) else posixpath.join(self.iwd, name)
+
+    def destination(self, output: str) -> str:
+        """The path or URL where a sandbox path lands. For `folder/`, the folder that receives its contents."""
+        path = posixpath.normpath(output)
+        if self.preserve_relative_paths and not posixpath.isabs(path):
+            name = path
+        else:
+            name = "" if output.endswith("/") else posixpath.basename(path)
+        remapped = self.remaps.get(path) or self.remaps.get(name)
+        if remapped:
+            return self.path(remapped)
+        return self.path(posixpath.join(self.output_destination, name))
+
+    def stream_destination(self, stream: str) -> str:
+        """The path or URL where `stdout` or `stderr`, passed as `stream`, lands."""
+        if self.output_destination and not url_scheme(stream):
+            return self.path(posixpath.join(self.output_destination, posixpath.basename(stream)))
+        return self.path(stream)
+
+
+def url_scheme(name: str) -> str:
+    """The scheme of a URL, in lower case; empty for a path."""
+    match = _URL.match(name)
+    return match[1].lower() if match else ""
