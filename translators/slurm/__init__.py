@@ -1,0 +1,1 @@
+"""Slurm: sbatch scripts, written and read."""
