@@ -1,0 +1,8 @@
+"""Gathering a job's inputs, and landing its outputs safely."""
+
+from backends.staging.archive import add_to_archive, unpack
+from backends.staging.checks import check
+from backends.staging.inputs import gather, place
+from backends.staging.landing import land, landing_folder
+
+__all__ = ["add_to_archive", "check", "gather", "land", "landing_folder", "place", "unpack"]

@@ -1,0 +1,67 @@
+"""From a job's record to how its attempt ended."""
+
+import errno
+import os
+
+from backends.base import HoldCode, Outcome, PermanentError
+from backends.staging.urls import shown
+from translators.job import Job
+from translators.record import Record
+
+_CURES = {
+    errno.ENOENT: "check that it, and the interpreter in its #! line, exist on the node, and that it has Unix line ends",
+    errno.EACCES: "make it executable",
+    errno.ENOEXEC: "a script needs a first line such as #!/bin/sh, and a binary must be built for the node",
+    errno.E2BIG: "pass long arguments or variables in a file",
+}
+_PROBLEMS = {
+    "inputs": (HoldCode.INPUT_TRANSFER, "the inputs could not be put in place on the node; check its free space"),
+    "directory": (HoldCode.BAD_IWD, "the node has no folder {job.iwd}; make it, or set should_transfer_files = YES"),
+    "stdin": (HoldCode.CANNOT_OPEN_INPUT, "the job's input {stdin} can't be read on the node; check `input`"),
+    "outputs": (
+        HoldCode.OUTPUT_TRANSFER,
+        "the outputs could not be packed on the node; check its free space, and that the job leaves them readable",
+    ),
+}
+
+
+def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) -> Outcome:
+    """The site's verdict outranks the record, and no evidence is never success."""
+    if record is None:
+        return Outcome(failure=verdict or _lost())
+    note = ""
+    if record.waiter == "sh" and (code := record.exit_code or 0) > 128:
+        note = f"the node has neither perl nor python3, so exit code {code} may also mean signal {code - 128}"
+    elif record.waiter == "sh" and record.exit_code in (126, 127):
+        note = "the node has neither perl nor python3, so this exit code may also mean that it could not be started"
+    return Outcome(
+        exit_code=record.exit_code,
+        signal=record.signal,
+        failure=verdict or _failure(job, record),
+        ran=bool(record.waiter or record.exit_code is not None or record.signal) and not record.errno,
+        wall_seconds=record.wall_seconds,
+        user_seconds=record.user_seconds,
+        system_seconds=record.system_seconds,
+        peak_memory=record.peak_memory,
+        host=record.host,
+        note=note,
+    )
+
+
+def _failure(job: Job, record: Record) -> PermanentError | None:
+    if record.errno:
+        cure = _CURES.get(record.errno, "check `executable`")
+        cause = f"can't execute {shown(job.executable)}: {os.strerror(record.errno)}; {cure}"
+        return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)
+    if record.interrupted:
+        return PermanentError(
+            f"the job was stopped from outside by SIG{record.interrupted}; release it to run it again"
+        )
+    if record.problem in _PROBLEMS:
+        code, text = _PROBLEMS[record.problem]
+        return PermanentError(text.format(job=job, stdin=shown(job.stdin)), code)
+    return _lost() if record.problem or (record.exit_code is None and not record.signal) else None
+
+
+def _lost() -> PermanentError:
+    return PermanentError("the job was lost: it left no record of how it ended; release it to run it again")

@@ -1,0 +1,67 @@
+"""What all of staging does with this machine's files."""
+
+import errno
+import os
+import posixpath
+from urllib.parse import unquote
+
+from backends.base import PermanentError, SiteError, TransientError
+from translators.job import url_scheme
+
+CHUNK = 1 << 20
+
+_PASSING = frozenset(
+    {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETIMEDOUT}
+)
+
+
+def failure(doing: str, error: OSError, code: int) -> SiteError:
+    """A full disk or a file server's hiccup passes, and must not cost the job a hold or a rerun."""
+    text = f"{doing}: {error.strerror or error}"
+    if error.errno in _PASSING:
+        cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        return TransientError(f"{text}; {cure}it will be tried again")
+    return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0)
+
+
+def local_path(location: str) -> str:
+    """The path that a path or a `file://` URL names; empty for any other URL, or a file of another host."""
+    scheme = url_scheme(location)
+    if not scheme:
+        return location
+    host, slash, path = location[len("file://") :].partition("/")
+    if scheme != "file" or host not in ("", "localhost"):
+        return ""
+    return unquote(slash + path, errors="surrogateescape")
+
+
+def stays_inside(name: str) -> bool:
+    return "\0" not in name and not posixpath.isabs(name) and ".." not in name.split("/")
+
+
+def copy_file(source: str, destination: str, mode: int) -> None:
+    """Copy into a new file."""
+    reader = os.open(source, os.O_RDONLY)
+    try:
+        writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            os.fchmod(writer, mode)
+            while chunk := os.read(reader, CHUNK):
+                while chunk:
+                    chunk = chunk[os.write(writer, chunk) :]
+        finally:
+            os.close(writer)
+    finally:
+        os.close(reader)
+
+
+def read_file(path: str, limit: int) -> bytes:
+    """At most `limit` bytes; none if the file is not there."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    try:
+        return os.read(descriptor, min(limit, os.fstat(descriptor).st_size))
+    finally:
+        os.close(descriptor)

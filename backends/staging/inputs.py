@@ -1,0 +1,147 @@
+"""From a job's input lists to a manifest, and from a manifest to a sandbox on this machine."""
+
+import errno
+import os
+import posixpath
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from backends.base import HoldCode, PermanentError
+from backends.staging import urls
+from backends.staging.checks import clash, name_fault
+from backends.staging.files import copy_file, failure, local_path
+from translators import runner
+from translators.job import Job, url_scheme
+from translators.jobad import input_named
+from translators.translation import Document, Manifest, StagedFile
+
+
+def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
+    """Spell the inputs out. http(s) URLs outside `site_schemes` are fetched once, into `cache/CLUSTER`."""
+    if not os.path.isdir(job.iwd):
+        cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
+        raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)
+    gathering = _Gathering(job, site_schemes, cache)
+    try:
+        if job.transfer_executable and job.executable:
+            gathering.add_executable()
+        for item in job.inputs:
+            if fault := name_fault(item.name):
+                raise PermanentError(fault, HoldCode.INPUT_TRANSFER)
+            gathering.add(posixpath.normpath(item.name) if item.name else "", job.path(item.source))
+        if job.stdin:
+            gathering.add_stdin()
+    except OSError as error:
+        raise failure(f"can't read the input {error.filename or ''}", error, HoldCode.INPUT_TRANSFER) from None
+    return Manifest(tuple(gathering.files.values()), tuple(gathering.urls.items()))
+
+
+def place(manifest: Manifest, documents: Iterable[Document], sandbox: Path) -> None:
+    """Copy into a folder of this machine. It can be repeated. Inputs are never linked: a job may change them."""
+    name = ""
+    try:
+        os.makedirs(sandbox / runner.FOLDER, exist_ok=True)
+        for file in manifest.files:
+            name, path = file.source, sandbox / file.name
+            if file.is_folder:
+                path.mkdir(exist_ok=True)
+                path.chmod(file.mode)
+            else:
+                path.unlink(missing_ok=True)
+                copy_file(file.source, str(path), file.mode)
+        for document in documents:
+            name, path = document.name, sandbox / document.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as writer:
+                writer.write(document.content)
+    except OSError as error:
+        raise failure(f"can't copy {name or 'the inputs'} to {sandbox}", error, HoldCode.INPUT_TRANSFER) from None
+
+
+class _Gathering:
+    def __init__(self, job: Job, site_schemes: frozenset[str], cache: Path) -> None:
+        self._job = job
+        self._site_schemes = site_schemes
+        self._cache = cache
+        self._origins: dict[str, str] = {}  # sandbox path -> the path or URL that it stands for
+        self.files: dict[str, StagedFile] = {}
+        self.urls: dict[str, str] = {}
+
+    def add_executable(self) -> None:
+        job = self._job
+        name, origin = runner.executable_name(job), job.path(job.executable)
+        self.add(name, job.executable_copy or origin, executable=True)
+        self._origins[name] = local_path(origin) or origin
+
+    def add_stdin(self) -> None:
+        name, source = input_named(self._job.stdin).name, self._job.path(self._job.stdin)
+        taken = name in self._origins and not _same(self._origins[name], local_path(source) or source)
+        self.add(runner.STDIN if taken or name_fault(name) else name, source)
+
+    def add(self, name: str, source: str, executable: bool = False) -> None:
+        parent = posixpath.dirname(name)
+        if parent and name != runner.STDIN:
+            self._add_implied_folder(parent, source)
+        executable = executable or name in self._job.executable_inputs
+        if path := local_path(source):
+            self._add_path(name, path, executable, ())
+        elif not self._take(name, source):
+            return
+        elif url_scheme(source) in self._site_schemes:
+            self.urls[name] = source
+        elif url_scheme(source) in urls.SCHEMES:
+            path = urls.fetch(source, self._cache / str(self._job.cluster))
+            self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
+        else:
+            cause = f"this site can't fetch {urls.shown(source)}; use an http(s) URL, or send the job to an ARC CE"
+            raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
+
+    def _add_implied_folder(self, name: str, source: str) -> None:
+        if parent := posixpath.dirname(name):
+            self._add_implied_folder(parent, source)
+        self._add_folder(name, self._job.iwd, 0o755, source)
+
+    def _add_folder(self, name: str, path: str, mode: int, origin: str) -> None:
+        """Folders of one name merge."""
+        known = self.files.get(name)
+        if not (known and known.is_folder) and self._take(name, origin):
+            self.files[name] = StagedFile(name, path, 0, mode | 0o700, is_folder=True)
+
+    def _add_path(self, name: str, path: str, executable: bool, above: tuple[tuple[int, int], ...]) -> None:
+        status = os.stat(path)
+        mode = status.st_mode & 0o777
+        if stat.S_ISREG(status.st_mode):
+            if not os.access(path, os.R_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+            if self._take(name, path):
+                self.files[name] = StagedFile(name, path, status.st_size, mode | (0o755 if executable else 0o400))
+        elif stat.S_ISDIR(status.st_mode):
+            identity = (status.st_dev, status.st_ino)
+            if identity in above:
+                raise OSError(errno.ELOOP, "it is a link to a folder that holds it", path)
+            if name:
+                self._add_folder(name, path, mode, path)
+            for entry in sorted(os.listdir(path)):
+                if not entry.startswith(runner.FOLDER):  # our own leftovers, such as a landing under way
+                    inner = posixpath.join(name, entry)
+                    self._add_path(
+                        inner, os.path.join(path, entry), inner in self._job.executable_inputs, (*above, identity)
+                    )
+        elif not above:
+            raise OSError(errno.EINVAL, "it is neither a file nor a folder", path)
+
+    def _take(self, name: str, origin: str) -> bool:
+        """False if this very input is there already."""
+        if not name:
+            raise PermanentError(f"{urls.shown(origin)} names no file; correct it", HoldCode.INPUT_TRANSFER)
+        if name not in self._origins:
+            self._origins[name] = origin
+            return True
+        if self._job.shared_filesystem or _same(self._origins[name], origin):
+            return False
+        raise PermanentError(clash(name, self._origins[name], origin), HoldCode.INPUT_TRANSFER, errno.EEXIST)
+
+
+def _same(first: str, second: str) -> bool:
+    return first == second or os.path.realpath(first) == os.path.realpath(second)

@@ -1,0 +1,215 @@
+"""Bringing streams and outputs from a sandbox to where the job file wants them."""
+
+import errno
+import os
+import posixpath
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from backends.base import Attempt, HoldCode, Outcome, PermanentError
+from backends.staging import urls
+from backends.staging.endings import outcome_of
+from backends.staging.files import copy_file, failure, local_path, read_file
+from translators import runner
+from translators.job import Job
+from translators.record import MAX_RECORD_BYTES, Record, read_record
+
+_MAX_LIST_BYTES = 256 << 20
+_MAX_NAMES_SHOWN = 10
+
+
+@contextmanager
+def landing_folder(attempt: Attempt, fallback: Path) -> Iterator[Path]:
+    """A private, empty folder. Its name comes from the token, so a repeat clears what a crash left behind."""
+    name = f"{runner.FOLDER}-{attempt.token}"
+    folder = Path(attempt.job.iwd, name)
+    try:
+        _make_afresh(folder)
+    except OSError:
+        folder = fallback / name
+        try:
+            fallback.mkdir(parents=True, exist_ok=True)
+            _make_afresh(folder)
+        except OSError as error:
+            raise failure(f"can't make a folder in {fallback}", error, HoldCode.OUTPUT_TRANSFER) from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def land(
+    job: Job, sandbox: Path, *, verdict: PermanentError | None = None, site_schemes: frozenset[str] = frozenset()
+) -> Outcome:
+    """Read the record, and land streams and outputs. The sandbox stays intact, so a TransientError costs no rerun."""
+    try:
+        record = read_record(read_file(f"{sandbox}/{runner.RECORD}", MAX_RECORD_BYTES))
+        listed = read_file(f"{sandbox}/{runner.OUTPUT_LIST}", _MAX_LIST_BYTES) if job.outputs is None else b""
+    except OSError as error:
+        raise failure(f"can't read the job's record in {sandbox}", error, HoldCode.OUTPUT_TRANSFER) from None
+    landing = Landing(job, str(sandbox), runner.sent_by_site(job, site_schemes))
+    return landing.conclude(record, os.fsdecode(listed).split("\0"), verdict)
+
+
+class Landing:
+    """One sandbox's way home. A file that can't land does not keep the others back."""
+
+    def __init__(self, job: Job, sandbox: str, sent_by_site: dict[str, str], own_folder: str = "") -> None:
+        self._job = job
+        self._sandbox = sandbox
+        self._own_folder = own_folder or f"{sandbox}/{runner.FOLDER}"  # holds the streams
+        self._sent_by_site = sent_by_site
+        self._landed: set[str] = set()
+        self._failure: PermanentError | None = None
+
+    def conclude(self, record: Record | None, new_files: list[str], verdict: PermanentError | None) -> Outcome:
+        """Streams always come home. Outputs do only if the job ended by itself: a stopped job's may be half written."""
+        job = self._job
+        outcome = outcome_of(job, record, verdict)
+        missing: list[str] = []
+        if record and not outcome.failure and not record.in_place:
+            missing = list(dict.fromkeys([*record.missing, *self._land_listed()]))
+            if job.outputs is None:
+                self._land_new(new_files)
+        for path, name in runner.streams_of(job).items():
+            if path not in self._sent_by_site:
+                self._land_stream(self._source(path), job.stream_destination(name))
+        problem = outcome.failure or (_missing(missing) if missing else self._failure)
+        return outcome if problem is outcome.failure else replace(outcome, failure=problem)
+
+    def _source(self, path: str) -> str:
+        if path in (runner.STDOUT, runner.STDERR):
+            return self._own_folder + path.removeprefix(runner.FOLDER)
+        return f"{self._sandbox}/{path}"
+
+    def _land_listed(self) -> Iterator[str]:
+        """Yields the names of those that are missing."""
+        for output, path in runner.output_paths(self._job).items():
+            if path in self._sent_by_site:
+                continue
+            source, destination = self._source(path), self._job.destination(output)
+            if os.path.isfile(source) or os.path.isdir(source):
+                self._deliver(source, destination, trusted=True)
+            elif stream := runner.stream_named(self._job, output):
+                # Unless it is sent elsewhere, the stream's own landing is all that was asked for.
+                if destination != self._job.path(posixpath.basename(output)):
+                    self._deliver(self._source(stream), destination, trusted=True)
+            else:
+                yield output
+
+    def _land_new(self, names: list[str]) -> None:
+        for name in names:
+            if name and "/" not in name and name not in self._sent_by_site and os.path.isfile(self._source(name)):
+                self._deliver(self._source(name), self._job.destination(name), trusted=name in self._job.remaps)
+
+    def _land_stream(self, source: str, destination: str) -> None:
+        if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
+            self._deliver(source, destination, trusted=True)
+
+    def _deliver(self, source: str, destination: str, trusted: bool) -> None:
+        """`trusted`: the user chose this name, so a link of theirs that has it is followed."""
+        self._landed.add(destination)
+        destination = runner.escaped(self._job, destination)
+        try:
+            if path := local_path(destination):
+                self._to_path(source, path, trusted, ())
+            else:
+                self._to_url(source, destination, ())
+        except PermanentError as error:
+            self._failure = self._failure or error
+        except OSError as error:
+            problem = failure(f"can't write the output {urls.shown(destination)}", error, HoldCode.OUTPUT_TRANSFER)
+            if not isinstance(problem, PermanentError):
+                raise problem from None
+            self._failure = self._failure or problem
+
+    def _to_path(self, source: str, path: str, trusted: bool, above: tuple[str, ...]) -> None:
+        status = os.lstat(source)
+        if stat.S_ISREG(status.st_mode) or os.path.isfile(source):
+            if path.endswith("/"):
+                path += posixpath.basename(source)
+                trusted = False
+            try:
+                _land_file(source, status, path, trusted)
+            except FileNotFoundError:
+                self._make_folder(posixpath.dirname(path))
+                _land_file(source, status, path, trusted)
+        elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
+            if not trusted and os.path.islink(path):
+                raise OSError(
+                    errno.ELOOP, f"{path} is a link, and a folder named by the job is not written through one"
+                )
+            if path != os.devnull:
+                self._make_folder(path)
+                for entry in _entries(source):
+                    self._to_path(f"{source}/{entry}", posixpath.join(path, entry), False, (*above, real))
+
+    def _to_url(self, source: str, url: str, above: tuple[str, ...]) -> None:
+        def within(name: str) -> str:
+            base, mark, query = url.partition("?")
+            return f"{base.rstrip('/')}/{quote(os.fsencode(name))}{mark}{query}"
+
+        if os.path.isfile(source):
+            urls.upload(source, within(posixpath.basename(source)) if url.endswith("/") else url)
+        elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
+            for entry in _entries(source):
+                self._to_url(f"{source}/{entry}", within(entry), (*above, real))
+
+    def _make_folder(self, path: str) -> None:
+        iwd = self._job.iwd
+        if f"{path}/".startswith(posixpath.join(iwd, "")) and not os.path.isdir(iwd):
+            cause = f"the job's folder {iwd} is gone, so its outputs can't land; make it again and release the job"
+            raise PermanentError(cause, HoldCode.OUTPUT_TRANSFER, errno.ENOENT)
+        os.makedirs(path, exist_ok=True)
+
+
+def _entries(folder: str) -> list[str]:
+    return sorted(entry for entry in os.listdir(folder) if entry != runner.FOLDER)
+
+
+def _land_file(source: str, status: os.stat_result, path: str, trusted: bool) -> None:
+    """The file appears whole or not at all."""
+    # A file with other names, or another owner, could be changed behind the user's back.
+    linkable = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_uid == os.geteuid()
+    linkable = linkable and not status.st_mode & 0o7000
+    if linkable:
+        with suppress(OSError):
+            os.link(source, path)
+            return
+    if trusted:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null, which must not be replaced
+            with open(source, "rb") as reader, open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as writer:
+                os.set_blocking(writer.fileno(), True)
+                shutil.copyfileobj(reader, writer)
+            return
+        if os.path.islink(path):
+            path = os.path.realpath(path)
+    temporary = posixpath.join(posixpath.dirname(path), f"{runner.FOLDER}-{os.urandom(8).hex()}")
+    try:
+        if linkable:
+            with suppress(OSError):
+                os.link(source, temporary)
+        if not os.path.exists(temporary):
+            copy_file(source, temporary, os.stat(source).st_mode & 0o777)
+        os.rename(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def _make_afresh(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(0o700)
+
+
+def _missing(names: list[str]) -> PermanentError:
+    more = len(names) - _MAX_NAMES_SHOWN
+    shown = ", ".join(names[:_MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    cause = f"the job did not write its output {shown}; see its stderr, or correct transfer_output_files"
+    return PermanentError(cause, HoldCode.OUTPUT_TRANSFER, errno.ENOENT)

@@ -1,0 +1,227 @@
+"""The runner under both shells and with each waiter, from gathered inputs to landed outputs."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from backends import staging
+from backends.base import HoldCode
+from tests.support.waiting import eventually
+from translators import runner
+from translators.job import Input, Job
+from translators.record import read_record
+from translators.translation import Order
+
+TOOLS = ("cat", "chmod", "cp", "env", "ln", "mkdir", "mv", "rm", "sleep", "stat", "tar", "touch")
+AWKWARD = ("", "a b", "it's", '"q"', "$HOME", "`id`", "\\n\\\\", "line\nbreak\n", "é€", "\udcff\x01\udc81", "*", "-n")
+
+
+class Node:
+    def __init__(self, folder, shell, waiter):
+        self.shell, self.waiter = shutil.which(shell), waiter
+        self.home, self.sandbox, self.tools = folder / "home", folder / "sand box", folder / "tools"
+        self.home.mkdir()
+        self.tools.mkdir()
+        for tool in TOOLS:
+            (self.tools / tool).symlink_to(shutil.which(tool))
+        if waiter != "sh":
+            (self.tools / waiter).symlink_to(sys.executable if waiter == "python3" else shutil.which(waiter))
+
+    def job(self, script, **fields):
+        (self.home / "run.sh").write_text(script if script.startswith("#!") else f"#!/bin/sh\n{script}\n")
+        return Job(**{"executable": "run.sh", "iwd": str(self.home), "stdout": "out", "stderr": "err", **fields})
+
+    def place(self, job, pack=False, **options):
+        order = Order(job, staging.gather(job, frozenset(), self.home / "cache"), "0" * 24)
+        staging.place(order.manifest, runner.documents(order, pack=pack, **options), self.sandbox)
+
+    def start(self):
+        environment = {"PATH": str(self.tools), "SITE": "theirs"}
+        return subprocess.Popen([self.shell, runner.SCRIPT], cwd=self.sandbox, env=environment)
+
+    def run(self, job, **options):
+        self.place(job, **options)
+        self.status = self.start().wait()
+        return staging.land(job, self.sandbox)
+
+    def files(self):
+        return {str(path.relative_to(self.home)) for path in self.home.rglob("*")} - {"run.sh", "out", "err"}
+
+
+def make_node(folder, shell, waiter):
+    if not shutil.which(shell) or (waiter == "perl" and not shutil.which("perl")):
+        pytest.skip(f"needs {shell} and {waiter}")
+    return Node(folder, shell, waiter)
+
+
+@pytest.fixture(params=[(s, w) for s in ("dash", "bash") for w in ("perl", "python3", "sh")], ids="-".join)
+def any_node(request, tmp_path):
+    return make_node(tmp_path, *request.param)
+
+
+@pytest.fixture(params=["dash", "bash"])
+def node(request, tmp_path):
+    return make_node(tmp_path, request.param, "perl")
+
+
+def test_arguments_and_variables_arrive_exactly(any_node):
+    variables = {f"V{index}": value for index, value in enumerate(AWKWARD)}
+    variables |= {"no-identifier": "x", "1st": "y", "PATH": "/nowhere", "PERL5OPT": "-Mabsent", "IFS": "a", "UID": "u"}
+    variables |= {"gg_program": "z", "OMP_NUM_THREADS": "7", "PYTHONHOME": "/nowhere"}
+    script = f"#!{sys.executable} -I\nimport json, os, sys\nprint(json.dumps([sys.argv[1:], dict(os.environ)]))"
+    outcome = any_node.run(any_node.job(script, arguments=AWKWARD, environment=variables, cpus=3))
+    arguments, seen = json.loads((any_node.home / "out").read_text())
+    assert (outcome.exit_code, outcome.failure, tuple(arguments)) == (0, None, AWKWARD)
+    assert {name: seen.get(name) for name in variables} == variables
+    assert (seen["SITE"], seen["MKL_NUM_THREADS"], seen["TMPDIR"]) == ("theirs", "3", str(any_node.sandbox))
+    assert not [name for name in seen if name.startswith("GRIDGATE")]
+
+
+@pytest.mark.parametrize("code", [3, 127, 137])
+def test_exit_codes_are_the_payloads(any_node, code):
+    outcome = any_node.run(any_node.job(f"echo oops >&2; exit {code}"))
+    assert (outcome.exit_code, outcome.signal, outcome.failure, any_node.status) == (code, None, None, code)
+    assert (any_node.home / "err").read_text() == "oops\n"
+
+
+def test_signal_9_is_told_from_exit_137_or_the_doubt_is_stated(any_node):
+    outcome = any_node.run(any_node.job("kill -9 $$"))
+    if any_node.waiter == "sh":
+        assert outcome.exit_code == 137 and "signal 9" in outcome.note
+    else:
+        assert (outcome.exit_code, outcome.signal, outcome.note) == (None, 9, "")
+
+
+@pytest.mark.parametrize(("text", "errno"), [("#!/no/such/shell\n", 2), ("#!/bin/sh\r\n", 2), ("echo hi\n", 8)])
+def test_what_cannot_execute_is_held(any_node, text, errno):
+    job = any_node.job("")
+    (any_node.home / "run.sh").write_bytes(text.encode())
+    outcome = any_node.run(job)
+    assert (outcome.failure.code, outcome.failure.subcode, outcome.ran) == (HoldCode.CANNOT_EXECUTE, errno, False)
+
+
+def test_a_signalled_runner_passes_it_on_and_never_records_success(any_node):
+    job = any_node.job("trap 'echo bye; exit 0' TERM; : >up; while :; do sleep 0.05; done")
+    any_node.place(job)
+    process = any_node.start()
+    eventually((any_node.sandbox / "up").exists)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() != 0
+    assert "SIGTERM" in str(staging.land(job, any_node.sandbox).failure)
+    assert (any_node.home / "out").read_text() == "bye\n"
+
+
+def test_a_warning_signal_is_passed_on_and_the_job_may_succeed(any_node):
+    job = any_node.job("trap 'exit 0' USR1; : >up; while :; do sleep 0.05; done")
+    any_node.place(job)
+    process = any_node.start()
+    eventually((any_node.sandbox / "up").exists)
+    process.send_signal(signal.SIGUSR1)
+    assert process.wait() == 0
+    assert staging.land(job, any_node.sandbox).failure is None
+
+
+def test_a_broken_waiter_is_passed_over(node):
+    (node.tools / "perl").unlink()
+    (node.tools / "perl").symlink_to(shutil.which("false"))
+    assert node.run(node.job("echo once; exit 4")).exit_code == 4
+    assert (node.home / "out").read_text() == "once\n"
+
+
+def test_only_new_or_changed_top_level_files_come_home(node):
+    (node.home / "in").mkdir()
+    for name in ("same", "edited", "replaced", "renamed", "chmodded"):
+        (node.home / "in" / name).write_text("1")
+    script = """printf 2 >edited; mv renamed moved; chmod +x chmodded; echo 22 >t; touch -t 200101010000 t; mv t replaced
+        mkdir sub; : >sub/x; : >.hidden; : >'-a b
+c'; : >user.proxy; touch run.sh"""
+    job = node.job(script, inputs=(Input("in/", ""),))
+    node.place(job)
+    (node.home / "run.sh").write_text("mine")
+    node.start().wait()
+    assert staging.land(job, node.sandbox).failure is None
+    assert {name for name in node.files() if not name.startswith("in")} == {
+        *("edited", "moved", "replaced", ".hidden", "-a b\nc")
+    }
+    assert (node.home / "run.sh").read_text() == "mine"
+
+
+def test_archives_carry_everything_both_ways(node, tmp_path):
+    (node.home / "data/empty").mkdir(parents=True)
+    (node.home / "data/x").write_text("x")
+    (node.home / "words").write_text("in")
+    outside = tmp_path / "far"
+    script = f"mkdir -p d/e; cat - words data/x >d/f; ln -s f d/link; ln -s no d/dangling; echo far >{outside}; cd data/empty"
+    job = node.job(script, stdin="words", inputs=(Input("data", "data"),), outputs=("d", "d/f", "nope", str(outside)))
+    order = Order(job, staging.gather(job, frozenset(), tmp_path), "0" * 24)
+    script, spec = runner.documents(order, pack=True)
+    staging.place(order.manifest._replace(files=()), [script], node.sandbox)
+    with tarfile.open(node.sandbox / runner.INPUT_ARCHIVE, "w") as tar:
+        staging.add_to_archive(tar, order.manifest.files, [spec])
+    assert node.start().wait() == 0
+    with open(node.sandbox / runner.OUTPUT_ARCHIVE, "rb") as archive:
+        staging.unpack(archive, tmp_path / "copy")
+    outcome = staging.land(job, tmp_path / "copy")
+    assert (outcome.exit_code, outcome.failure.code) == (0, HoldCode.OUTPUT_TRANSFER) and "nope" in str(outcome.failure)
+    assert [(node.home / name).read_text() for name in ("f", "d/f", "d/link", "far")] == [*["ininx"] * 3, "far\n"]
+    assert (node.home / "d/e").is_dir()
+
+
+def test_modes_and_empty_folders_lost_in_an_upload_are_restored(node):
+    (node.home / "data/empty").mkdir(parents=True)
+    (node.home / "data/tool").write_text("#!/bin/sh\necho tool")
+    (node.home / "data/tool").chmod(0o750)
+    job = node.job("data/tool && cd data/empty", inputs=(Input("data", "data"),))
+    node.place(job)
+    (node.sandbox / "data/empty").rmdir()
+    for name in ("run.sh", "data/tool"):
+        (node.sandbox / name).chmod(0o600)
+    assert node.start().wait() == 0
+
+
+def test_both_streams_share_a_file_that_is_also_listed(any_node):
+    outcome = any_node.run(any_node.job("echo 1; echo 2 >&2; echo 3", stderr="./out", outputs=("out",)))
+    assert (outcome.failure, (any_node.home / "out").read_text()) == (None, "1\n2\n3\n")
+
+
+def test_an_executable_of_the_node_is_found_in_the_folder_and_then_on_the_path(node):
+    assert node.run(node.job("", executable="env", transfer_executable=False)).exit_code == 0
+    job = node.job("exit 5", executable="env", transfer_executable=False, inputs=(Input("run.sh", "env"),))
+    (node.home / "run.sh").chmod(0o755)
+    assert node.run(job).exit_code == 5
+
+
+def test_a_job_runs_in_place(node):
+    job = node.job(": >made", shared_filesystem=True, outputs=("made",))
+    assert node.run(job, directory=str(node.home)).failure is None
+    assert node.files() == {"made"}
+    assert node.run(job, directory=str(node.home / "gone")).failure.code == HoldCode.BAD_IWD
+
+
+def test_outputs_that_the_site_sends_are_checked_but_not_listed(node):
+    schemes = frozenset({"gsiftp"})
+    job = node.job(": >a; : >b", outputs=("a", "b", "c"), remaps={"a": "gsiftp://se/a", "c": "gsiftp://se/c"})
+    node.place(job, site_schemes=schemes)
+    node.start().wait()
+    assert "a" not in os.fsdecode((node.sandbox / runner.OUTPUT_LIST).read_bytes()).split("\0")
+    assert "output c;" in str(staging.land(job, node.sandbox, site_schemes=schemes).failure)
+    assert node.files() == {"b"}
+
+
+def test_no_part_of_a_record_is_evidence(node):
+    node.run(node.job("exit 0"))
+    whole = (node.sandbox / runner.RECORD).read_bytes()
+    assert read_record(whole).exit_code == 0
+    assert not any(read_record(whole[:length]) for length in range(len(whole)))
+
+
+def test_inherited_values_are_masked():
+    job = Job(executable="x", iwd="/", environment={"A": "open", "PATH": "/secret"}, inherited=frozenset({"PATH"}))
+    _, spec = runner.documents(Order(job), pack=False)
+    assert "/secret" in spec.text and "/secret" not in spec.shown and "A=open" in spec.shown

@@ -1,0 +1,61 @@
+"""The record that a job leaves of its own ending: `key=value` lines, which count only once a last line says `end`."""
+
+import math
+from typing import NamedTuple
+
+MAX_RECORD_BYTES = 4 << 20
+
+
+class Record(NamedTuple):
+    exit_code: int | None = None
+    signal: int | None = None
+    errno: int = 0  # why the executable could not be started
+    problem: str = ""  # the step that failed: inputs, directory, stdin, streams, memory or outputs
+    interrupted: str = ""  # the signal, by name, that told the runner to stop
+    missing: tuple[str, ...] = ()
+    in_place: bool = False  # it ran outside the sandbox, so its outputs are where they belong
+    waiter: str = ""  # what started the payload, if anything did; `sh` can't tell signal 9 from exit 137
+    host: str = ""
+    wall_seconds: float | None = None
+    user_seconds: float = 0
+    system_seconds: float = 0
+    peak_memory: int | None = None
+
+
+def read_record(data: bytes) -> Record | None:
+    """None for one that is half written or damaged."""
+    if not data.endswith(b"\nend\n"):
+        return None
+    pairs = [line.partition("=")[::2] for line in data.decode(errors="surrogateescape").split("\n")]
+    fields = dict(reversed(pairs))  # the first wins, so a line break in an output's name forges nothing
+
+    def whole(key: str) -> int | None:
+        return int(_number(fields[key])) if fields.get(key) else None
+
+    try:
+        errno = whole("errno") or 0
+        timed = fields.get("started") and fields.get("ended")
+        return Record(
+            exit_code=None if errno or "signal" in fields else whole("exit"),
+            signal=None if errno else whole("signal"),
+            errno=errno,
+            problem=fields.get("problem", ""),
+            interrupted=fields.get("interrupted", ""),
+            missing=tuple(value for key, value in pairs if key == "missing"),
+            in_place="in_place" in fields,
+            waiter=fields.get("waiter", ""),
+            host=fields.get("host", ""),
+            wall_seconds=max(0, _number(fields["ended"]) - _number(fields["started"])) if timed else None,
+            user_seconds=_number(fields.get("user", "0")),
+            system_seconds=_number(fields.get("system", "0")),
+            peak_memory=whole("memory"),
+        )
+    except ValueError:
+        return None
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number) or not 0 <= number < 2**62:
+        raise ValueError(text)
+    return number

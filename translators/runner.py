@@ -1,0 +1,239 @@
+"""The script that travels with a job, and the spec that tells it what to run.
+
+A remote job's folder is its sandbox, and our own files are in `.gridgate/` inside it.
+"""
+
+import functools
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from shlex import join, quote
+from urllib.parse import quote as quote_url
+
+from translators.job import Job, url_scheme
+from translators.jobad import input_named
+from translators.ledger import Ledger
+from translators.translation import Document, Manifest, Order
+
+FOLDER = ".gridgate"
+SCRIPT = ".gridgate/runner.sh"
+SPEC = ".gridgate/job.sh"
+RECORD = ".gridgate/record"
+STDOUT = ".gridgate/stdout"
+STDERR = ".gridgate/stderr"
+STDIN = ".gridgate/stdin"  # only when another input has taken stdin's own name
+INPUT_ARCHIVE = ".gridgate/in.tar"
+OUTPUT_LIST = ".gridgate/outputs"
+OUTPUT_ARCHIVE = ".gridgate/out.tar"
+
+MASK = "***"
+SCRATCH_VARIABLES = ("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP")
+THREAD_VARIABLES = (
+    *(f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "JULIA", "TF")),
+    *("OMP_THREAD_LIMIT", "GOMAXPROCS", "CUBACORES", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS"),
+    "TF_LOOP_PARALLEL_ITERATIONS",
+)
+# What ARC and HTCondor keep in a job's folder, and may rewrite while it runs.
+SITE_FILES = (
+    *("user.proxy", "_condor_stdout", "_condor_stderr"),
+    *(".job.ad", ".machine.ad", ".update.ad", ".execution_overlay.ad", ".chirp.config"),
+)
+
+_NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
+_CLAIMS = {
+    "executable": "the runner starts it",
+    "transfer_executable": "the gateway sends the executable, or leaves it to the node",
+    "arguments": "the runner passes them exactly",
+    "environment": "the runner sets them exactly, over the site's own",
+    "getenv": "the runner sets the variables as they were at submit",
+    "input": "the gateway sends the file, and the runner connects it",
+    "output": "the runner captures it, and the gateway brings it home",
+    "error": "the runner captures it, and the gateway brings it home",
+    "should_transfer_files": "the gateway moves the files",
+    "when_to_transfer_output": "the gateway brings the outputs home when the job exits",
+    "transfer_input_files": "the gateway sends them",
+    "transfer_output_files": "the gateway brings them home",
+    "transfer_output_remaps": "the gateway renames outputs as they land",
+    "output_destination": "the gateway delivers the outputs there",
+    "preserve_relative_paths": "the gateway keeps the paths",
+}
+
+
+def documents(
+    order: Order, *, pack: bool, directory: str = "", site_schemes: frozenset[str] = frozenset()
+) -> tuple[Document, ...]:
+    """SCRIPT, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox."""
+    job = order.job
+    by_site = sent_by_site(job, site_schemes)
+    streams = streams_of(job)
+    finish = [] if directory else list(_finish(job, by_site))
+    prepare = list(_restore(job, order.manifest))
+    if directory:
+        prepare = [f"{{ {line} 2>/dev/null || :; }}" for line in prepare]  # the inputs may not have been sent
+    elif job.outputs is None:
+        prepare.append("{ remember_files || :; }")
+    staying = (executable_name(job) if job.transfer_executable else FOLDER, *SITE_FILES, *by_site)
+    lines = [
+        f"gg_directory={quote(directory)}",
+        f"gg_pack={'yes' if pack else ''}",
+        *_locate(job, order.manifest, directory),
+        f"gg_stdout={_in_sandbox(STDOUT) if job.stdout else '/dev/null'}",
+        f"gg_stderr={_in_sandbox(STDOUT if joins_streams(job) else STDERR) if job.stderr else '/dev/null'}",
+        f'with_arguments() {{ "$@" {join(job.arguments)}; }}',
+        f'with_streams() {{ "$@" {join(name for name in streams if name not in by_site)}; }}',
+        f"stays() {{ case $1 in {' | '.join(map(quote, staying))}) ;; *) return 1 ;; esac; }}",
+        _function("prepare", " &&\n    ".join(prepare)),
+        _function("finish", "\n    ".join(finish)),
+    ]
+    common = "\n".join(lines) + "\n"
+    variables = variables_of(job)
+    masked = {name: MASK if name in job.inherited else value for name, value in variables.items()}
+    shown = common + _environment(masked) if job.inherited else None
+    return _script(), Document(SPEC, common + _environment(variables), shown)
+
+
+def claim(ledger: Ledger, order: Order) -> None:
+    """The fates of what the runner and staging do. Nobody does these for a standalone order."""
+    if not order.managed:
+        return
+    for command, reason in _CLAIMS.items():
+        ledger.emulated(command, reason)
+    if order.job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
+        ledger.approximate("when_to_transfer_output", "", "an evicted job starts again without its files")
+
+
+def executable_name(job: Job) -> str:
+    """A transferred executable's path in the sandbox."""
+    return input_named(job.executable).name
+
+
+def stdin_name(job: Job, manifest: Manifest) -> str:
+    """As in HTCondor, the job also finds its stdin in the sandbox, under the file's own name."""
+    displaced = any(entry[0] == STDIN for entry in (*manifest.files, *manifest.urls))
+    return STDIN if displaced else input_named(job.stdin).name
+
+
+def variables_of(job: Job) -> dict[str, str]:
+    """The job's variables over HTCondor's thread counts. Inherited ones that describe another sandbox are left out."""
+    threads = str(max(1, job.cpus // (job.tasks_per_node or 1)))
+    variables = dict.fromkeys(THREAD_VARIABLES, threads)
+    for name, value in job.environment.items():
+        if name not in job.inherited or not (name in (*SCRATCH_VARIABLES, "PWD") or name.startswith("_CONDOR_")):
+            variables[name] = value
+    return variables
+
+
+def joins_streams(job: Job) -> bool:
+    """Whether stderr goes into stdout's file."""
+    if not job.stdout or not job.stderr:
+        return False
+    return posixpath.normpath(job.path(job.stdout)) == posixpath.normpath(job.path(job.stderr))
+
+
+def streams_of(job: Job) -> dict[str, str]:
+    """The sandbox paths of the streams that are kept, with the names that the job file gives them."""
+    streams = {STDOUT: job.stdout} if job.stdout else {}
+    if job.stderr and not joins_streams(job):
+        streams[STDERR] = job.stderr
+    return streams
+
+
+def stream_named(job: Job, output: str) -> str:
+    """The stream that stands in for a listed output of its name, if the job writes no such file."""
+    for path, name in streams_of(job).items():
+        if posixpath.normpath(output) in (posixpath.normpath(name), posixpath.basename(name)):
+            return path
+    return ""
+
+
+def output_paths(job: Job) -> dict[str, str]:
+    """Each listed output's path in the sandbox. One that lies outside is reached through a link in FOLDER."""
+    paths = {}
+    for index, output in enumerate(job.outputs or ()):
+        path = posixpath.normpath(output)
+        paths[output] = f"{FOLDER}/outside-{index}" if path.split("/")[0] in ("", "..") else path
+    return paths
+
+
+def escaped(job: Job, destination: str) -> str:
+    """A destination with the file name that was appended to a URL `output_destination` percent-encoded."""
+    base = job.output_destination
+    if not url_scheme(base) or not destination.startswith(base) or destination in job.remaps.values():
+        return destination
+    return base + quote_url(destination[len(base) :], errors="surrogateescape")
+
+
+def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
+    """Sandbox path to URL, for the outputs that the site sends itself: those whose names are known beforehand."""
+    if not site_schemes:
+        return {}
+    named = {name: name for name in job.remaps} if job.outputs is None else output_paths(job)
+    urls = {path: job.destination(output) for output, path in named.items()}
+    urls |= {path: job.stream_destination(name) for path, name in streams_of(job).items()}
+    return {path: escaped(job, url) for path, url in urls.items() if url_scheme(url) in site_schemes - {"file"}}
+
+
+@functools.cache
+def _script() -> Document:
+    return Document(SCRIPT, Path(__file__).with_name("runner.sh").read_text(encoding="utf-8"))
+
+
+def _in_sandbox(name: str) -> str:
+    return f'"$gg_sandbox"/{quote(name)}'
+
+
+def _function(name: str, body: str) -> str:
+    return f"{name}() {{\n    {body or ':'}\n}}"
+
+
+def _locate(job: Job, manifest: Manifest, directory: str) -> Iterator[str]:
+    """A job that runs in place uses the originals, unless copies were sent."""
+    if job.transfer_executable:
+        yield f"gg_program={_in_sandbox(executable_name(job))}"
+        if directory:
+            yield f'[ -e "$gg_program" ] || gg_program={quote(posixpath.join(directory, job.executable))}'
+    else:
+        yield f"gg_program={quote(job.executable)}"
+    yield f"gg_stdin={_in_sandbox(stdin_name(job, manifest)) if job.stdin else '/dev/null'}"
+    if job.stdin and directory:
+        yield f'[ -e "$gg_stdin" ] || gg_stdin={quote(posixpath.join(directory, job.stdin))}'
+
+
+def _environment(variables: Mapping[str, str]) -> str:
+    words = [f'{name}="$gg_sandbox"' for name in SCRATCH_VARIABLES]
+    words.append('_CONDOR_JOB_IWD="$PWD"')
+    words += (quote(f"{name}={value}") for name, value in variables.items())
+    path = quote(variables["PATH"]) if "PATH" in variables else "$PATH"
+    return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join(['"$@"', *words])) + "\n"
+
+
+def _restore(job: Job, manifest: Manifest) -> Iterator[str]:
+    """Uploads that go file by file lose modes and empty folders."""
+    parents = {posixpath.dirname(file.name) for file in manifest.files}
+    yield from _commands("mkdir -p", (f.name for f in manifest.files if f.is_folder and f.name not in parents))
+    by_mode: dict[int, list[str]] = {}
+    for file in manifest.files:
+        by_mode.setdefault(file.mode, []).append(file.name)
+    programs = job.executable_inputs | ({executable_name(job)} if job.transfer_executable else set())
+    by_mode.setdefault(0o755, []).extend(name for name, _ in manifest.urls if name in programs)
+    for mode, names in by_mode.items():
+        yield from _commands(f"chmod {mode & 0o777:o}", names)
+
+
+def _commands(command: str, names: Iterable[str]) -> Iterator[str]:
+    paths = [f"./{name}" for name in names]
+    for start in range(0, len(paths), _NAMES_PER_COMMAND):
+        yield f"{command} {join(paths[start : start + _NAMES_PER_COMMAND])}"
+
+
+def _finish(job: Job, by_site: Mapping[str, str]) -> Iterator[str]:
+    if job.outputs is None:
+        yield "list_new_files"
+    for output, path in output_paths(job).items():
+        if path.startswith(f"{FOLDER}/"):
+            yield join(["ln", "-sfn", "--", posixpath.join("..", output), path])
+        stream = stream_named(job, output)
+        if stream and path in by_site:
+            yield join(["stand_in", stream, path])
+        line = join(["expect" if path in by_site else "bring", path, output])
+        yield f"[ ! -e {quote(path)} ] || {line}" if stream else line
