@@ -52,6 +52,20 @@ def parse(text: str) -> Value:
     return Expr(str(_tree(_OLD_STRING.sub(lambda old: quote(old[1].replace('\\"', '"')), text))))
 
 
+def is_expression(text: str) -> bool:
+    try:
+        parse(text)
+    except InputError:
+        return False
+    return True
+
+
+def alternative(value: Value) -> str:
+    """An expression as an operand of `||`, in parentheses only if it needs them."""
+    text = unparse(value)
+    return f"({text})" if any(token[0] == "?" for token in _outermost(text)) else text
+
+
 def quote(text: str) -> str:
     return '"' + re.sub(r'[\\"\n\r\t]', lambda special: _ESCAPES[special[0]], text) + '"'
 
@@ -126,13 +140,7 @@ def references(expression: Value) -> frozenset[str]:
 def clauses(text: str) -> list[str]:
     """Split a parsed expression into the conditions that `&&` joins, through any parentheses."""
     text = text.strip()
-    tokens = list(_TOKEN.finditer(text))
-    outside, depth = [], 0
-    for token in tokens:
-        depth -= token[0] in (")", "]", "}")
-        if depth == 0:
-            outside.append(token)
-        depth += token[0] in ("(", "[", "{")
+    outside = _outermost(text)
     symbols = [token[0] for token in outside]
     if symbols == ["(", ")"]:
         return clauses(text[1:-1])
@@ -140,6 +148,17 @@ def clauses(text: str) -> list[str]:
         return [text] if text else []
     edges = [0, *(edge for token in outside if token[0] == "&&" for edge in token.span()), len(text)]
     return [clause for start, end in zip(edges[::2], edges[1::2], strict=True) for clause in clauses(text[start:end])]
+
+
+def _outermost(text: str) -> list[re.Match[str]]:
+    """The tokens that no bracket encloses."""
+    outside, depth = [], 0
+    for token in _TOKEN.finditer(text):
+        depth -= token[0] in (")", "]", "}")
+        if depth == 0:
+            outside.append(token)
+        depth += token[0] in ("(", "[", "{")
+    return outside
 
 
 @functools.lru_cache(maxsize=4096)

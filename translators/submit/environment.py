@@ -1,0 +1,69 @@
+"""`environment` and `getenv`."""
+
+import fnmatch
+import re
+
+from translators.errors import InputError
+from translators.job import FateKind
+from translators.submit import values
+from translators.submit.settings import Attributes, Settings
+from translators.words import join_environment, to_variables
+
+_CREDENTIAL_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(?:^|_)(?:TOKENS?|JWT|KEYS?|PASS|PAT|CREDENTIALS?|AUTH|COOKIE)(?:_|$)"
+    r"|TOKEN$|._PWD$",
+    re.IGNORECASE,
+)
+_LOCATION_NAME = re.compile(r"_(?:FILE|DIR|DIRECTORY|PATH|SOCK)$|^X509_", re.IGNORECASE)
+_CREDENTIAL_VALUE = re.compile(r"PRIVATE KEY-----|\beyJ[\w-]{8,}+\.[\w-]{8,}+\.|://[^/\s:@]*+:[^/\s@]++@")
+
+
+def environment(settings: Settings) -> Attributes:
+    declared = _declared(settings["environment"])
+    inherited = {name: value for name, value in _inherited(settings).items() if name not in declared}
+    attributes: Attributes = {"Environment": join_environment(inherited | declared)}
+    if inherited:
+        attributes["GridgateInherited"] = tuple(sorted(inherited))
+    return attributes
+
+
+def _declared(text: str) -> dict[str, str]:
+    if text.startswith('"'):
+        entries = values.quoted_words(text)
+    else:
+        entries = [entry.lstrip() for entry in re.split(r"[;\n]", text) if entry.strip()]
+    for position, entry in enumerate(entries, 1):
+        if entry.find("=") < 1:
+            raise InputError(f"entry {position} is not NAME=value; to keep spaces, write \"A='two words' B=1\"")
+    return to_variables(entries)
+
+
+def _inherited(settings: Settings) -> dict[str, str]:
+    text = settings["getenv"]
+    everything = (values.FLAGS | {"1": True, "0": False}).get(text.lower())
+    if not text or everything is False:
+        return {}
+    patterns = ["*"] if everything else re.findall(r"[^\s,;]+", values.unquoted(text).upper())
+    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
+    found, withheld = {}, []
+    for name, value in settings.context.environ.items():
+        if not _matches(name, wanted) or _matches(name, unwanted):
+            continue
+        if name.upper() not in wanted and _is_credential(name, value):
+            withheld.append(name)
+        else:
+            found[name] = value
+    if withheld:
+        reason = f"left out as credentials: {', '.join(sorted(withheld))}; name one in getenv to pass it on"
+        settings.judge("getenv", FateKind.APPROXIMATE, reason)
+    return found
+
+
+def _matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name.upper(), pattern) for pattern in patterns)
+
+
+def _is_credential(name: str, value: str) -> bool:
+    by_name = _CREDENTIAL_NAME.search(name) and not _LOCATION_NAME.search(name)
+    return bool(by_name or _CREDENTIAL_VALUE.search(value))
