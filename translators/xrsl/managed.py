@@ -1,0 +1,59 @@
+"""Starts the runner and names the files that the gateway and the CE exchange."""
+
+from collections.abc import Sequence
+
+from translators import runner
+from translators.job import url_scheme
+from translators.xrsl import uploads
+from translators.xrsl.facts import SITE_SCHEMES
+from translators.xrsl.request import Request
+from translators.xrsl.values import Transfer
+
+NAME_PREFIX = "gridgate-"
+SITE_OUTPUT = f"{runner.FOLDER}/site.out"
+
+_EVEN_AFTER_FAILURE = "preserve=yes"
+
+
+def launch(request: Request, entries: Sequence[Transfer]) -> None:
+    """`entries` are those of `arc_rsl` that say more than a Job can: URL options and `@` lists."""
+    order = request.order
+    options = {item.location: item.entry[1:] for item in entries if item.has_options}
+    runner.claim(request.ledger, order)
+    request.documents = runner.documents(order, pack=True, site_schemes=SITE_SCHEMES)
+    request.say("executable", "/bin/sh")
+    request.say("arguments", runner.SCRIPT)
+    request.say("jobname", NAME_PREFIX + order.token)
+    request.say("stdout", SITE_OUTPUT)
+    request.say("stderr", SITE_OUTPUT)
+    _inputs(request, options)
+    _outputs(request, options)
+    for item in entries:
+        if item.entry[0].startswith("@"):
+            request.say("outputfiles", item.entry)
+
+
+def _inputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
+    order = request.order
+    direct, archived = uploads.plan(order)
+    sizes = [(document.name, len(document.content)) for document in request.documents]
+    sizes += [(file.name, file.size) for file in direct]
+    if archived:
+        sizes.append((runner.INPUT_ARCHIVE, uploads.archive_size(archived)))
+    request.say("inputfiles", *((name, str(size)) for name, size in sizes))
+    urls = {item.name: item.source for item in order.job.inputs if url_scheme(item.source) in SITE_SCHEMES}
+    for name, url in (urls | dict(order.manifest.urls)).items():
+        request.say("inputfiles", (name, *options.get(url, (url,))), by="transfer_input_files" * (name in urls))
+
+
+def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
+    job = request.job
+    request.say("outputfiles", (runner.FOLDER, ""))
+    folders = {path for output, path in runner.output_paths(job).items() if output.endswith("/")}
+    for path, url in runner.sent_by_site(job, SITE_SCHEMES).items():
+        name = "./" * path.startswith("@") + path + "/" * (path in folders)
+        by = "transfer_output_remaps" if url in job.remaps.values() else "output_destination"
+        request.say("outputfiles", (name, *options.get(url, (url, _EVEN_AFTER_FAILURE))), by=by)
+    if job.outputs is None and url_scheme(job.output_destination) in SITE_SCHEMES:
+        reason = "a CE sends only files that transfer_output_files names, so the others go through the gateway"
+        request.ledger.emulated("output_destination", reason)

@@ -1,0 +1,24 @@
+"""Writes jobs as xRSL: for a CE's REST interface when managed, else for `arcsub`."""
+
+from collections.abc import Sequence
+
+from translators.translation import Order, Translation
+from translators.xrsl.compose import compose, translation
+from translators.xrsl.facts import ArcFacts
+from translators.xrsl.grammar import Node, Relation, unparse
+
+TARGET = "xrsl"
+
+
+def write(orders: Sequence[Order], facts: ArcFacts) -> list[Translation]:
+    return [translation(compose(order, facts, TARGET, unparse), TARGET, "job.xrsl", _render) for order in orders]
+
+
+def _render(nodes: Sequence[Node]) -> str:
+    return "&" + " ".join(_laid_out(node) + "\n" for node in nodes)
+
+
+def _laid_out(node: Node) -> str:
+    """A list of pairs has one on each line."""
+    pairs = isinstance(node, Relation) and all(isinstance(value, tuple) for value in node.values)
+    return unparse(node, "\n" + " " * (len(node.name) + 3) if pairs else " ")
