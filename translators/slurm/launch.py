@@ -14,7 +14,9 @@ _SHELL_OWNED = re.compile(
     r"_|BASH\w*|COMP_\w+|DIRSTACK|EPOCH\w+|E?UID|FUNCNAME|GROUPS|HISTCMD|LINENO|OLDPWD|OPT(ARG|ERR|IND)|PIPESTATUS"
     r"|PPID|S?RANDOM|SECONDS|SHELLOPTS|SHLVL"
 )
-_WORD = r"""(?:[\w@%+=:,./-]|'[^']*'|"'")++"""
+_RETURN = "\"$(printf '\\r')\""
+_PIECE = rf"""'([^']*)'|"(')"|{re.escape(_RETURN)}"""
+_WORD = rf"""(?:[\w@%+=:,./-]|'[^']*'|"'"|{re.escape(_RETURN)})++"""
 _BODY = re.compile(
     rf"cd (?P<folder>{_WORD}) \|\| exit\n(?P<exports>(?:export {_WORD}\n)*)exec(?P<words>(?: {_WORD})+)"
     rf"(?: < (?P<stdin>{_WORD}))?(?: > (?P<stdout>{_WORD}))?(?: 2>(?: (?P<stderr>{_WORD})|(?P<merged>&1)))?\n*",
@@ -33,7 +35,7 @@ class Launch(NamedTuple):
 
 def quote(word: str) -> str:
     """sbatch refuses a script with CRLF, and obeys a `#PBS` that starts a line even inside quotes."""
-    return shlex.quote(word).replace("\r\n", "\r''\n").replace("\n#", "\n''#")
+    return shlex.quote(word).replace("\r", f"'{_RETURN}'").replace("\n#", "\n''#")
 
 
 def render(launch: Launch) -> str:
@@ -74,6 +76,6 @@ def parse(body: str) -> Launch | None:
 
 def _words(text: str) -> list[str]:
     return [
-        re.sub(r"""'([^']*)'|"(')\"""", lambda quoted: quoted[1] or quoted[2] or "", word)
+        re.sub(_PIECE, lambda piece: "\r" if piece[0] == _RETURN else piece[1] or piece[2] or "", word)
         for word in re.findall(_WORD, text, re.ASCII)
     ]

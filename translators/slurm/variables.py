@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from translators.job import MIB, Job
 from translators.slurm.arrays import Array
 from translators.slurm.directives import Options
+from translators.submit.environment import _is_credential
 
 
 def exported(export: str, environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -15,11 +16,14 @@ def exported(export: str, environ: Mapping[str, str]) -> tuple[dict[str, str], d
     inherited = {
         name: value
         for name, value in environ.items()
-        if name not in declared
-        # Those of an allocation that the submitter sits in would mislead the new job.
-        and (name in entries or (everything and not name.startswith(("SLURM_", "SBATCH_"))))
+        if name not in declared and (name in entries or (everything and _travels(name, value)))
     }
     return inherited, declared
+
+
+def _travels(name: str, value: str) -> bool:
+    """The variables of an allocation that the submitter sits in would mislead the new job."""
+    return not name.startswith(("SLURM_", "SBATCH_")) and not _is_credential(name, value)
 
 
 def of_script(job: Job, options: Options, array: Array | None, cwd: str) -> dict[str, str]:

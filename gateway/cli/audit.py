@@ -1,0 +1,57 @@
+"""`gridgate audit`."""
+
+import os
+import re
+import shutil
+import sys
+
+from gateway import offline
+from gateway.cli.flags import Arguments, Flag, Verb
+from translators.audit import html_report, json_report, text_report
+from translators.audit.records import Audit
+from translators.audit.wording import printable
+from translators.errors import InputError
+from translators.targets import LOCAL, TARGETS
+
+
+def _audit(arguments: Arguments) -> int:
+    if len(arguments.words) != 1:
+        raise InputError("name one job file, folder or job id, as in `gridgate audit job.sub --to slurm`")
+    subject = arguments.words[0]
+    form = arguments.choice("--format", ("text", "json", "html"), "text")
+    to, site = arguments.choice("--to", (*TARGETS, LOCAL)), arguments.value("--site")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", subject) and not os.path.exists(subject):
+        if to or site:
+            raise InputError("a job's audit shows what was really sent; leave out --to and --site, or name its file")
+        audit = _of_job(subject)
+    else:
+        audit = offline.audit(subject, to, site=site)
+    if form == "text":
+        for warning in () if audit.folder else audit.files[0].warnings:
+            print(printable(warning), file=sys.stderr)
+        print(text_report.render(audit, shutil.get_terminal_size((120, 24)).columns), end="")
+    else:
+        print((json_report if form == "json" else html_report).render(audit), end="")
+    unread = any(file.error for file in audit.files)
+    return int("--strict" in arguments and (audit.has_losses or unread))
+
+
+def _of_job(job_id: str) -> Audit:
+    from gateway.api import Gateway
+
+    if not (attempts := Gateway().attempts(job_id)):
+        raise InputError(f"nothing has been sent for job {job_id}; `gridgate q` shows its state, or audit its file")
+    return offline.audit_sent(attempts)
+
+
+AUDIT = Verb(
+    "audit FILE|FOLDER|JOB-ID [--to TARGET] [--site NAME] [--format text|json|html] [--strict]",
+    "gridgate audit job.sub --to slurm",
+    _audit,
+    [
+        Flag("--to", f"{', '.join((*TARGETS, LOCAL))}; by default the job's own, or all for a local job", "TARGET"),
+        Flag("--site", "use this configured site's settings, and its target unless --to names one", "NAME"),
+        Flag("--format", "text, json or html", "FORMAT"),
+        Flag("--strict", "exit with 1 if any command is dropped"),
+    ],
+)

@@ -1,0 +1,1 @@
+"""Audits: what becomes of every command of a job file at each target, and reports of that."""

@@ -1,0 +1,104 @@
+"""What an audit holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from translators.job import FateKind
+from translators.translation import Document, Fate
+
+_FAITHFULNESS = tuple(FateKind)
+
+
+class KeptDocument(NamedTuple):
+    name: str
+    sha256: str  # of what is sent; `text` has inherited values masked
+    text: str
+
+    @classmethod
+    def of(cls, document: Document) -> "KeptDocument":
+        return cls(document.name, document.sha256, document.shown)
+
+
+class Sent(NamedTuple):
+    """An attempt that really went out."""
+
+    site: str
+    time: str  # ISO 8601, in UTC
+    identity: str
+    remote_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobAudit:
+    """One job at one target. It stands for `count` jobs whose commands meet the same fates."""
+
+    job: str
+    target: str
+    fates: tuple[Fate, ...]
+    documents: tuple[KeptDocument, ...]
+    refusal: str = ""
+    count: int = 1
+    sent: Sent | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileAudit:
+    file: str
+    source: str = ""
+    jobs: tuple[JobAudit, ...] = ()
+    warnings: tuple[str, ...] = ()
+    error: str = ""  # why the file could not be read
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(job.target for job in self.jobs))
+
+    def at(self, target: str) -> list[JobAudit]:
+        return [job for job in self.jobs if job.target == target]
+
+
+class Loss(NamedTuple):
+    target: str
+    command: str
+    files: int
+    reason: str  # the commonest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    files: tuple[FileAudit, ...]
+    folder: str = ""  # if a folder was audited
+
+    @property
+    def has_losses(self) -> bool:
+        return any(self._dropped()) or any(job.refusal for file in self.files for job in file.jobs)
+
+    def commonest_losses(self) -> list[Loss]:
+        files: dict[tuple[str, str], set[str]] = {}
+        reasons: dict[tuple[str, str], Counter[str]] = {}
+        for file, target, fate in self._dropped():
+            files.setdefault((target, fate.command), set()).add(file)
+            reasons.setdefault((target, fate.command), Counter())[fate.reason] += 1
+        losses = [Loss(*key, len(names), reasons[key].most_common(1)[0][0]) for key, names in files.items()]
+        return sorted(losses, key=lambda loss: (-loss.files, loss.command, loss.target))
+
+    def _dropped(self) -> Iterator[tuple[str, str, Fate]]:
+        for file in self.files:
+            for job in file.jobs:
+                yield from ((file.file, job.target, fate) for fate in job.fates if fate.kind is FateKind.DROPPED)
+
+
+def merged_fates(jobs: list[JobAudit]) -> dict[tuple[str, int, str, int], Fate]:
+    """Each command once, with the least faithful fate that it meets in any of these jobs."""
+    merged: dict[tuple[str, int, str, int], Fate] = {}
+    for job in jobs:
+        seen: Counter[tuple[str, int, str]] = Counter()
+        for fate in job.fates:
+            place = (fate.file, fate.line, fate.command)
+            seen[place] += 1
+            key = (*place, seen[place])
+            if key not in merged or _FAITHFULNESS.index(fate.kind) > _FAITHFULNESS.index(merged[key].kind):
+                merged[key] = fate
+    return merged
