@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple
 from backends.base import CredentialError
 
 MAX_SIZE = 1 << 20
+PROXY_CURE = "Make a new one with `gridgate credentials init`."
+TOKEN_CURE = "Write a fresh token to that file."
 
 
 class CredentialInfo(NamedTuple):

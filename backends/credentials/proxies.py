@@ -12,10 +12,9 @@ from cryptography.x509.oid import NameOID
 
 from backends.base import CredentialError
 from backends.credentials import voms
-from backends.credentials.files import CredentialInfo, read_credential, require_private
+from backends.credentials.files import PROXY_CURE, CredentialInfo, read_credential, require_private
 from translators.errors import InputError
 
-CURE = "Make a new one with `gridgate credentials init`."
 PROXY_CERT_INFO = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")
 UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
 
@@ -56,7 +55,7 @@ def is_proxy(certificate: x509.Certificate) -> bool:
 
 
 def load_proxy(path: str) -> Signer:
-    content = read_credential(path, "proxy", CURE)
+    content = read_credential(path, "proxy", PROXY_CURE)
     try:
         chain = x509.load_pem_x509_certificates(content)
         is_proxy(chain[0])  # extensions are parsed on first use
@@ -64,7 +63,7 @@ def load_proxy(path: str) -> Signer:
         return Signer.pair(chain, load_pem_private_key(content, None, unsafe_skip_rsa_key_validation=True))
     except UNREADABLE:
         raise CredentialError(
-            f"{path} is not a proxy: it must hold a certificate and its unencrypted key. {CURE}"
+            f"{path} is not a proxy: it must hold a certificate and its unencrypted key. {PROXY_CURE}"
         ) from None
 
 
@@ -80,7 +79,7 @@ def proxy_info(path: str) -> CredentialInfo:
 def check_proxy_file(path: str) -> None:
     """At submit: InputError for a proxy that is missing, expired or open to others."""
     try:
-        proxy_info(path).require_fresh(CURE)
+        proxy_info(path).require_fresh(PROXY_CURE)
         require_private(path, "proxy")
     except CredentialError as error:
         raise InputError(str(error)) from None

@@ -12,11 +12,16 @@ from contextlib import suppress
 from typing import Any
 
 from backends.base import CredentialError
-from backends.credentials.files import CredentialInfo, absolute, read_credential, require_private, write_private
+from backends.credentials.files import (
+    TOKEN_CURE,
+    CredentialInfo,
+    absolute,
+    read_credential,
+    require_private,
+    write_private,
+)
 from translators.ad import Ad
 from translators.errors import InputError
-
-CURE = "Write a fresh token to that file."
 
 _TOKEN = re.compile(r"(?:SLURM_JWT=)?([A-Za-z0-9._~+/-]+=*)")  # RFC 6750, or as `scontrol token` prints it
 _LAST_DATE = 253402300799  # the end of the year 9999
@@ -48,7 +53,7 @@ def check_token_file(path: str) -> None:
 def read_token(path: str) -> str:
     """The token itself. CredentialError if it is missing or expired."""
     token = _best_token(path)
-    _describe(token, path).require_fresh(CURE)
+    _describe(token, path).require_fresh(TOKEN_CURE)
     return token
 
 
@@ -59,10 +64,12 @@ def token_info(path: str) -> CredentialInfo:
 
 def _best_token(path: str) -> str:
     """HTCondor's files may hold comments and several tokens: take the first that has not expired."""
-    lines = (line.strip() for line in read_credential(path, "token", CURE).decode("utf-8-sig", "replace").splitlines())
+    lines = (
+        line.strip() for line in read_credential(path, "token", TOKEN_CURE).decode("utf-8-sig", "replace").splitlines()
+    )
     matches = [_TOKEN.fullmatch(line) for line in lines if line and not line.startswith("#")]
     if not matches or not all(matches):
-        raise CredentialError(f"{path} {'does not hold a bearer token' if matches else 'holds no token'}. {CURE}")
+        raise CredentialError(f"{path} {'does not hold a bearer token' if matches else 'holds no token'}. {TOKEN_CURE}")
     found = [match[1] for match in matches if match]
     return next((token for token in found if not _describe(token, path).expired), found[0])
 

@@ -1,0 +1,169 @@
+"""The Backend for ARC CEs."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+from backends.arc import checks, descriptions, inputs, outputs, states
+from backends.arc.connection import Connection, in_parallel
+from backends.arc.delegation import Delegation
+from backends.arc.glue import Information
+from backends.arc.login import find_login, rest_url
+from backends.arc.rest import Rest
+from backends.arc.session import JobGone, Session
+from backends.arc.strays import Strays
+from backends.arc.uplink import CE_PATIENCE, Uplink
+from backends.base import (
+    Attempt,
+    CheckStep,
+    Context,
+    HoldCode,
+    Outcome,
+    Parcel,
+    PermanentError,
+    Report,
+    Site,
+    SiteError,
+    UnsureError,
+)
+from translators.ad import Ad
+from translators.translation import Order, Translation
+from translators.xrsl.facts import SITE_SCHEMES, ArcFacts
+from translators.xrsl.merge import absorb
+
+
+class ArcBackend:
+    settings: ClassVar[Mapping[str, type | tuple[type, ...]]] = dict.fromkeys(
+        ("queue", "gpu_queue", "gpu_rte", "proxy", "token_file", "ca_dir"), str
+    )
+    site_schemes: ClassVar[frozenset[str]] = SITE_SCHEMES
+    max_jobs: ClassVar[int] = 1000
+    min_poll: ClassVar[float] = 0.5
+
+    def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
+        self._folder = context.folder
+        self._facts = ArcFacts.from_settings(site.settings)
+        self._connection = Connection(rest_url(site.resource), login)
+        self._rest = Rest(self._connection)
+        self._information = Information(self._rest)
+        self._watcher = states.Watcher(self._rest, self._information)
+        self._strays = Strays(self._rest, context)
+        self._delegation = Delegation(self._rest, login["proxy"], context.folder) if "proxy" in login else None
+        self._uplink = Uplink()
+        # These two only save requests; a new instance asks the CE instead.
+        self._untouched: set[str] = set()  # ids of jobs that were sent nothing yet
+        self._finished: set[str] = set()  # ids of jobs that the CE has no complaint about
+
+    @staticmethod
+    def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
+        return find_login(site, ad, environ)
+
+    def identity(self) -> str:
+        try:
+            return self._connection.credential().identity
+        except SiteError:
+            return ""
+
+    def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
+        return descriptions.translate(orders, self._facts, self._information, self._delegation)
+
+    def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
+        results: dict[str, str | SiteError] = {}
+        for parcel in parcels:
+            if id := self._strays.known_id(parcel.attempt.token):
+                results[parcel.attempt.token] = id
+            elif parcel.translation.refusal:
+                results[parcel.attempt.token] = PermanentError(parcel.translation.refusal)
+        admitted = self._uplink.admit([parcel for parcel in parcels if parcel.attempt.token not in results])
+        sent: dict[str, str | SiteError] = {}
+        for group in descriptions.requests_for(admitted):
+            sent |= descriptions.send(self._rest, group)
+            if not all(isinstance(result, str | PermanentError) for result in sent.values()):
+                break
+        for token in (parcel.attempt.token for parcel in admitted):
+            if isinstance(result := sent.get(token), str):
+                self._strays.created(token, result)
+                self._untouched.add(result)
+            else:
+                self._uplink.release(token)
+        with suppress(SiteError):  # `find` notes the doubt too
+            self._strays.doubt([token for token, result in sent.items() if isinstance(result, UnsureError)])
+        return results | sent
+
+    def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
+        return self._strays.find([attempt.token for attempt in attempts])
+
+    def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
+        began = time.monotonic()
+        results = in_parallel(self._start, parcels)
+        seconds, paired = time.monotonic() - began, list(zip(parcels, results, strict=True))
+        self._uplink.observe([parcel for parcel, result in paired if result is True], seconds)
+        for parcel in parcels:
+            self._uplink.release(parcel.attempt.token)
+        if results == [True] and seconds > CE_PATIENCE:  # it had the uplink to itself, so a new try would fare alike
+            cause = (
+                f"the inputs took {seconds:.0f} s to send, and a CE waits only {CE_PATIENCE} s. "
+                "Put the large ones on a server, and name them by URL."
+            )
+            return {parcels[0].attempt.token: PermanentError(cause, HoldCode.INPUT_TRANSFER)}
+        return {parcel.attempt.token: result for parcel, result in paired if isinstance(result, SiteError)}
+
+    def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        live = self._rest.states(states.ALL)
+        reports = self._watcher.reports(attempts, live)
+        self._finished.update(each.remote_id for each in attempts if live.get(each.remote_id) == "FINISHED")
+        with suppress(SiteError):  # the next poll looks again
+            self._strays.reap(attempts, live)
+        if self._delegation:
+            self._delegation.follow_proxy()
+        return reports
+
+    def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
+        return dict(zip((attempt.token for attempt in attempts), in_parallel(self._collect, attempts), strict=True))
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        self._rest.order("kill", [attempt.remote_id for attempt in attempts if attempt.remote_id])
+
+    def clean(self, attempts: Sequence[Attempt]) -> None:
+        self._strays.remove(attempts)
+        for attempt in attempts:
+            self._uplink.release(attempt.token)
+            self._watcher.forget(attempt.remote_id)
+            self._untouched.discard(attempt.remote_id)
+            self._finished.discard(attempt.remote_id)
+
+    def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
+        return [f"job {id}" for id in self._strays.sweep(keep)]
+
+    def describe(self) -> Sequence[Ad]:
+        offer = self._information.fresh()
+        # Jobs that name no queue go to the site's `queue`.
+        return [
+            ad | {"IsDefaultQueue": queue == self._facts.queue} if self._facts.queue else ad
+            for queue, ad in offer.queues.items()
+            if queue not in offer.closed
+        ]
+
+    def check(self) -> Iterator[CheckStep]:
+        return checks.check(self._rest, self._information, self._facts)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _start(self, parcel: Parcel) -> bool:
+        """Whether there was anything to send."""
+        session = Session(self._rest, parcel.attempt.remote_id)
+        if session.id in self._untouched:
+            self._untouched.discard(session.id)
+        elif inputs.was_started(session, parcel):
+            return False
+        try:
+            inputs.send(session, parcel, self._folder)
+        except JobGone:
+            return False  # the next poll reports it
+        return True
+
+    def _collect(self, attempt: Attempt) -> Outcome:
+        attempt = attempt._replace(job=absorb(attempt.job))
+        return outputs.collect(self._rest, attempt, self._folder, finished=attempt.remote_id in self._finished)

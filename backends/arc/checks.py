@@ -1,0 +1,52 @@
+"""`sites check` for a CE."""
+
+from collections.abc import Iterator
+
+from backends.arc import states
+from backends.arc.connection import Unreachable, Untrusted
+from backends.arc.glue import Information
+from backends.arc.rest import Rest
+from backends.base import CheckStep, SiteError
+from backends.credentials.files import moment
+from translators.xrsl.facts import ArcFacts
+
+_ASK_THE_SITE = "Try again later, and tell the site if it lasts."
+
+
+def check(rest: Rest, information: Information, facts: ArcFacts) -> Iterator[CheckStep]:
+    connection, step = rest.connection, "reach"
+    try:
+        untrusted = None
+        try:
+            connection.probe()
+        except Untrusted as error:
+            untrusted = error
+        yield CheckStep(step, True, f"{rest.host} answers")
+        if untrusted:
+            raise untrusted
+        yield CheckStep("trust", True, "its certificate is from a CA that you trust")
+
+        step = "login"
+        rest.states(states.EARLY)
+        credential = connection.credential()
+        until = f", until {moment(credential.expires)}" if credential.expires else ""
+        yield CheckStep(step, True, f"as {credential.identity or 'the bearer'} with {credential.path}{until}")
+
+        step = "queues"
+        yield _check_queues(rest.host, information, facts)
+    except Unreachable as error:
+        yield CheckStep(error.step, False, error.cause, error.cure)
+    except SiteError as error:
+        yield CheckStep(step, False, str(error), _ASK_THE_SITE)
+
+
+def _check_queues(host: str, information: Information, facts: ArcFacts) -> CheckStep:
+    offer = information.fresh()
+    usable = ", ".join(queue for queue in offer.queues if queue not in offer.closed)
+    if not usable:
+        return CheckStep("queues", False, f"{host} shows no queue that takes jobs", _ASK_THE_SITE)
+    for key, queue in (("queue", facts.queue), ("gpu_queue", facts.gpu_queue)):
+        if queue and (queue not in offer.queues or queue in offer.closed):
+            detail = f"the queue {queue} is closed" if queue in offer.closed else f"{host} has no queue {queue}"
+            return CheckStep("queues", False, detail, f"Set `{key}` to one of: {usable}.")
+    return CheckStep("queues", True, usable)

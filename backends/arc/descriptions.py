@@ -1,0 +1,90 @@
+"""Writing jobs for this CE, and sending their descriptions in bulk."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.arc.delegation import Delegation
+from backends.arc.glue import Information
+from backends.arc.rest import Rest, Unreadable
+from backends.base import Parcel, PermanentError, SiteError
+from translators import adl, runner
+from translators.errors import InputError
+from translators.job import Job, url_scheme
+from translators.translation import Order, Translation
+from translators.xrsl import writer
+from translators.xrsl.facts import SITE_SCHEMES, ArcFacts
+from translators.xrsl.merge import absorb
+
+_REQUEST_BYTES = 2 << 20
+_ANONYMOUS = {"http", "dav", "ftp", "s3", "s3+http", "s3+https"}
+_ONLY_WITH_PROXY = {"gsiftp", "httpg", "srm"}
+_NO_PROXY = "needs an X.509 proxy, but the login is a token alone; name a proxy with x509userproxy as well"
+
+
+def translate(
+    orders: Sequence[Order], facts: ArcFacts, information: Information, delegation: Delegation | None
+) -> list[Translation]:
+    """The CE is asked only for what some job needs: its runtime environments, or a delegation."""
+    if any(_names_software(order.job, facts) for order in orders) and (offer := information.recent()).queues:
+        facts = replace(facts, runtime_environments=offer.runtime_environments)
+    delegation_id, translations = "", []
+    for order in orders:
+        try:
+            job = absorb(order.job)
+            urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
+            needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
+            if needs and delegation:
+                delegation_id = delegation_id or delegation.current()
+            write = adl.write if adl.needs_adl(job) else writer.write
+            (translation,) = write([order], replace(facts, delegation_id=delegation_id if needs else ""))
+            if not delegation and (unmet := needs & {"ENV/PROXY", *_ONLY_WITH_PROXY}):
+                translation = replace(translation, refusal=f"{min(unmet)} {_NO_PROXY}")
+        except InputError as error:
+            translation = Translation(writer.TARGET, (), (), str(error))
+        translations.append(translation)
+    return translations
+
+
+def gets_proxy(job: Job) -> bool:
+    return any("ENV/PROXY" in text.upper() for text in (*job.runtime_environments, job.extra_xrsl))
+
+
+def requests_for(parcels: Sequence[Parcel]) -> list[list[Parcel]]:
+    """The parcels by request. Only xRSL descriptions can be joined."""
+    groups: list[list[Parcel]] = []
+    joined: list[Parcel] = []
+    size = 0
+    for parcel in parcels:
+        text = parcel.translation.documents[0].text
+        if not text.startswith("&"):
+            groups.append([parcel])
+            continue
+        if not joined or size + len(text) > _REQUEST_BYTES:
+            groups.append(joined := [])
+            size = 0
+        joined.append(parcel)
+        size += len(text)
+    return groups
+
+
+def send(rest: Rest, parcels: Sequence[Parcel]) -> dict[str, str | SiteError]:
+    """One description that the CE can't parse fails the whole request, which is then halved until it stands alone."""
+    texts = [parcel.translation.documents[0].content for parcel in parcels]
+    tokens = [parcel.attempt.token for parcel in parcels]
+    try:
+        body = texts[0] if len(texts) == 1 else b"+" + b"".join(b"(%s)" % text for text in texts)
+        return dict(zip(tokens, rest.create(body, len(texts)), strict=True))
+    except Unreadable as error:
+        if len(parcels) == 1:
+            return {tokens[0]: PermanentError(str(error))}
+    except SiteError as error:
+        return dict.fromkeys(tokens, error)
+    half = len(parcels) // 2
+    first = send(rest, parcels[:half])
+    if any(isinstance(each, SiteError) and not isinstance(each, PermanentError) for each in first.values()):
+        return first  # the CE is in trouble, so the rest are offered again later
+    return first | send(rest, parcels[half:])
+
+
+def _names_software(job: Job, facts: ArcFacts) -> bool:
+    return bool(job.runtime_environments or (job.gpus and facts.gpu_rte) or "environment" in job.extra_xrsl.lower())

@@ -1,0 +1,55 @@
+"""Sending a job's files to the CE. The gate goes last: the CE starts the job once that is whole."""
+
+import io
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+
+from backends import staging
+from backends.arc.session import Session, changed, unreadable
+from backends.base import HoldCode, Parcel
+from backends.staging.files import failure
+from translators import runner
+from translators.translation import Order, StagedFile
+from translators.xrsl import uploads
+from translators.xrsl.merge import absorb
+
+_AWAITING_INPUTS = ("ACCEPTING", "ACCEPTED", "PREPARING", "UNDEFINED")
+_IN_MEMORY = 1 << 20
+
+
+def was_started(session: Session, parcel: Parcel) -> bool:
+    """If so, sending the inputs again could overwrite what the job has made of them."""
+    gate = next(document for document in parcel.translation.documents if document.name == runner.SPEC)
+    if (session.size(runner.SPEC) or 0) >= len(gate.content):
+        return True
+    # Some sites move the folder to the node while the job runs.
+    state = (session.rest.diagnose(session.id, "status") or "").strip().removeprefix("PENDING:")
+    return state not in _AWAITING_INPUTS
+
+
+def send(session: Session, parcel: Parcel, scratch: Path) -> None:
+    direct, archived = uploads.plan(Order(absorb(parcel.attempt.job), parcel.manifest, parcel.attempt.token))
+    for file in direct:
+        _send_file(session, file)
+    if archived:
+        try:
+            with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(scratch)) as archive:
+                with tarfile.open(fileobj=archive, mode="w") as tar:
+                    staging.add_to_archive(tar, archived)
+                session.upload(runner.INPUT_ARCHIVE, archive, archive.tell())
+        except OSError as error:
+            raise failure(f"can't pack the inputs in {scratch}", error, HoldCode.INPUT_TRANSFER) from None
+    for document in sorted(parcel.translation.documents[1:], key=lambda document: document.name == runner.SPEC):
+        session.upload(document.name, io.BytesIO(document.content), len(document.content))
+
+
+def _send_file(session: Session, file: StagedFile) -> None:
+    try:
+        with open(file.source, "rb") as reader:
+            session.upload(file.name, reader, file.size)
+            if os.fstat(reader.fileno()).st_size != file.size:
+                raise changed(file.source)
+    except OSError as error:
+        raise unreadable(file.source, error) from None
