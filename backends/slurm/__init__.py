@@ -1,0 +1,1 @@
+"""Slurm on this machine, over SSH, or through slurmrestd."""
