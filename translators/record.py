@@ -10,7 +10,7 @@ class Record(NamedTuple):
     exit_code: int | None = None
     signal: int | None = None
     errno: int = 0  # why the executable could not be started
-    problem: str = ""  # the step that failed: inputs, directory, stdin, streams, memory or outputs
+    problem: str = ""  # the step that failed: inputs, directory, stdin or outputs; the built-in pool has more
     interrupted: str = ""  # the signal, by name, that told the runner to stop
     missing: tuple[str, ...] = ()
     in_place: bool = False  # it ran outside the sandbox, so its outputs are where they belong
@@ -22,11 +22,15 @@ class Record(NamedTuple):
     peak_memory: int | None = None
 
 
+def pairs_of(data: bytes) -> list[tuple[str, str]]:
+    return [line.partition("=")[::2] for line in data.decode(errors="surrogateescape").split("\n")]
+
+
 def read_record(data: bytes) -> Record | None:
     """None for one that is half written or damaged."""
     if not data.endswith(b"\nend\n"):
         return None
-    pairs = [line.partition("=")[::2] for line in data.decode(errors="surrogateescape").split("\n")]
+    pairs = pairs_of(data)
     fields = dict(reversed(pairs))  # the first wins, so a line break in an output's name forges nothing
 
     def whole(key: str) -> int | None:

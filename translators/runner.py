@@ -38,6 +38,14 @@ SITE_FILES = (
     *("user.proxy", "_condor_stdout", "_condor_stderr"),
     *(".job.ad", ".machine.ad", ".update.ad", ".execution_overlay.ad", ".chirp.config"),
 )
+TRANSFER_COMMANDS = {
+    "when_to_transfer_output": "the gateway brings the outputs home when the job exits",
+    "transfer_input_files": "the gateway sends them",
+    "transfer_output_files": "the gateway brings them home",
+    "transfer_output_remaps": "the gateway renames outputs as they land",
+    "output_destination": "the gateway delivers the outputs there",
+    "preserve_relative_paths": "the gateway keeps the paths",
+}
 
 _NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
 _CLAIMS = {
@@ -50,12 +58,6 @@ _CLAIMS = {
     "output": "the runner captures it, and the gateway brings it home",
     "error": "the runner captures it, and the gateway brings it home",
     "should_transfer_files": "the gateway moves the files",
-    "when_to_transfer_output": "the gateway brings the outputs home when the job exits",
-    "transfer_input_files": "the gateway sends them",
-    "transfer_output_files": "the gateway brings them home",
-    "transfer_output_remaps": "the gateway renames outputs as they land",
-    "output_destination": "the gateway delivers the outputs there",
-    "preserve_relative_paths": "the gateway keeps the paths",
 }
 
 
@@ -96,9 +98,13 @@ def claim(ledger: Ledger, order: Order) -> None:
     """The fates of what the runner and staging do. Nobody does these for a standalone order."""
     if not order.managed:
         return
-    for command, reason in _CLAIMS.items():
+    for command, reason in (_CLAIMS | TRANSFER_COMMANDS).items():
         ledger.emulated(command, reason)
-    if order.job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
+    claim_eviction(ledger, order.job)
+
+
+def claim_eviction(ledger: Ledger, job: Job) -> None:
+    if job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
         ledger.approximate("when_to_transfer_output", "", "an evicted job starts again without its files")
 
 

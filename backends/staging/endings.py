@@ -9,7 +9,7 @@ from translators.job import Job
 from translators.record import Record
 
 _CURES = {
-    errno.ENOENT: "check that it, and the interpreter in its #! line, exist on the node, and that it has Unix line ends",
+    errno.ENOENT: "check that it and the interpreter in its #! line are on the node, and that it has Unix line ends",
     errno.EACCES: "make it executable",
     errno.ENOEXEC: "a script needs a first line such as #!/bin/sh, and a binary must be built for the node",
     errno.E2BIG: "pass long arguments or variables in a file",

@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from translators import runner
 from translators.job import Job
 from translators.record import MAX_RECORD_BYTES, Record, read_record
 
-_MAX_LIST_BYTES = 256 << 20
+MAX_LIST_BYTES = 256 << 20
 _MAX_NAMES_SHOWN = 10
 
 
@@ -49,20 +49,21 @@ def land(
     """Read the record, and land streams and outputs. The sandbox stays intact, so a TransientError costs no rerun."""
     try:
         record = read_record(read_file(f"{sandbox}/{runner.RECORD}", MAX_RECORD_BYTES))
-        listed = read_file(f"{sandbox}/{runner.OUTPUT_LIST}", _MAX_LIST_BYTES) if job.outputs is None else b""
+        listed = read_file(f"{sandbox}/{runner.OUTPUT_LIST}", MAX_LIST_BYTES) if job.outputs is None else b""
     except OSError as error:
         raise failure(f"can't read the job's record in {sandbox}", error, HoldCode.OUTPUT_TRANSFER) from None
-    landing = Landing(job, str(sandbox), runner.sent_by_site(job, site_schemes))
+    landing = Landing(job, str(sandbox), runner.sent_by_site(job, site_schemes), {})
     return landing.conclude(record, os.fsdecode(listed).split("\0"), verdict)
 
 
 class Landing:
     """One sandbox's way home. A file that can't land does not keep the others back."""
 
-    def __init__(self, job: Job, sandbox: str, sent_by_site: dict[str, str], own_folder: str = "") -> None:
+    def __init__(self, job: Job, sandbox: str, sent_by_site: Container[str], elsewhere: Mapping[str, str]) -> None:
+        """`elsewhere` has the real places of sandbox paths that are not in `sandbox`."""
         self._job = job
         self._sandbox = sandbox
-        self._own_folder = own_folder or f"{sandbox}/{runner.FOLDER}"  # holds the streams
+        self._elsewhere = elsewhere
         self._sent_by_site = sent_by_site
         self._landed: set[str] = set()
         self._failure: PermanentError | None = None
@@ -83,9 +84,16 @@ class Landing:
         return outcome if problem is outcome.failure else replace(outcome, failure=problem)
 
     def _source(self, path: str) -> str:
-        if path in (runner.STDOUT, runner.STDERR):
-            return self._own_folder + path.removeprefix(runner.FOLDER)
-        return f"{self._sandbox}/{path}"
+        return self._elsewhere.get(path) or f"{self._sandbox}/{path}"
+
+    def _may_link(self, source: str, status: os.stat_result) -> bool:
+        """A file with other names, another owner or a home outside the sandbox could change after it has landed."""
+        if status.st_mode & ~0o777 != stat.S_IFREG or status.st_nlink != 1 or status.st_uid != os.geteuid():
+            return False
+        if source in (self._source(runner.STDOUT), self._source(runner.STDERR)):
+            return True
+        folder = posixpath.dirname(source)
+        return folder == self._sandbox or Path(folder).resolve().is_relative_to(os.path.realpath(self._sandbox))
 
     def _land_listed(self) -> Iterator[str]:
         """Yields the names of those that are missing."""
@@ -134,11 +142,12 @@ class Landing:
             if path.endswith("/"):
                 path += posixpath.basename(source)
                 trusted = False
+            linkable = self._may_link(source, status)
             try:
-                _land_file(source, status, path, trusted)
+                _land_file(source, path, trusted, linkable)
             except FileNotFoundError:
                 self._make_folder(posixpath.dirname(path))
-                _land_file(source, status, path, trusted)
+                _land_file(source, path, trusted, linkable)
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
             if not trusted and os.path.islink(path):
                 raise OSError(
@@ -172,11 +181,8 @@ def _entries(folder: str) -> list[str]:
     return sorted(entry for entry in os.listdir(folder) if entry != runner.FOLDER)
 
 
-def _land_file(source: str, status: os.stat_result, path: str, trusted: bool) -> None:
+def _land_file(source: str, path: str, trusted: bool, linkable: bool) -> None:
     """The file appears whole or not at all."""
-    # A file with other names, or another owner, could be changed behind the user's back.
-    linkable = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_uid == os.geteuid()
-    linkable = linkable and not status.st_mode & 0o7000
     if linkable:
         with suppress(OSError):
             os.link(source, path)
@@ -197,10 +203,9 @@ def _land_file(source: str, status: os.stat_result, path: str, trusted: bool) ->
         if not os.path.exists(temporary):
             copy_file(source, temporary, os.stat(source).st_mode & 0o777)
         os.rename(temporary, path)
-    except BaseException:
+    finally:
         with suppress(OSError):
             os.unlink(temporary)
-        raise
 
 
 def _make_afresh(folder: Path) -> None:

@@ -138,7 +138,8 @@ def test_only_new_or_changed_top_level_files_come_home(node):
     (node.home / "in").mkdir()
     for name in ("same", "edited", "replaced", "renamed", "chmodded"):
         (node.home / "in" / name).write_text("1")
-    script = """printf 2 >edited; mv renamed moved; chmod +x chmodded; echo 22 >t; touch -t 200101010000 t; mv t replaced
+    script = """printf 2 >edited; mv renamed moved; chmod +x chmodded
+        echo 22 >t; touch -t 200101010000 t; mv t replaced
         mkdir sub; : >sub/x; : >.hidden; : >'-a b
 c'; : >user.proxy; touch run.sh"""
     job = node.job(script, inputs=(Input("in/", ""),))
@@ -157,7 +158,8 @@ def test_archives_carry_everything_both_ways(node, tmp_path):
     (node.home / "data/x").write_text("x")
     (node.home / "words").write_text("in")
     outside = tmp_path / "far"
-    script = f"mkdir -p d/e; cat - words data/x >d/f; ln -s f d/link; ln -s no d/dangling; echo far >{outside}; cd data/empty"
+    script = "mkdir -p d/e; cat - words data/x >d/f; ln -s f d/link; ln -s no d/dangling"
+    script += f"; echo far >{outside}; cd data/empty"
     job = node.job(script, stdin="words", inputs=(Input("data", "data"),), outputs=("d", "d/f", "nope", str(outside)))
     order = Order(job, staging.gather(job, frozenset(), tmp_path), "0" * 24)
     script, spec = runner.documents(order, pack=True)

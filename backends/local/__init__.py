@@ -1,0 +1,1 @@
+"""The built-in pool: jobs on this machine."""

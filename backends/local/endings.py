@@ -1,0 +1,85 @@
+"""From a starter's record to an outcome, with the outputs landed."""
+
+import os
+from dataclasses import replace
+
+from backends.base import HoldCode, Outcome, PermanentError, SiteError, TransientError
+from backends.local import layout
+from backends.staging.files import failure, read_file
+from backends.staging.landing import MAX_LIST_BYTES, Landing
+from translators import runner
+from translators.job import MIB, Job
+from translators.local import runs_in_place
+from translators.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
+
+_STEPS = {
+    "inputs": ("can't copy {file} into the job's sandbox", HoldCode.INPUT_TRANSFER),
+    "directory": ("can't enter the job's folder {file}", HoldCode.BAD_IWD),
+    "stdin": ("can't open the job's input {file}", HoldCode.CANNOT_OPEN_INPUT),
+    "streams": ("can't open {file} for the job's output", HoldCode.CANNOT_OPEN_OUTPUT),
+}
+
+
+def fields_of(sandbox: str) -> dict[str, str]:
+    """What a record says so far, whether or not it is whole."""
+    return dict(pairs_of(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES)))
+
+
+def conclude(job: Job, sandbox: str, boot: str) -> tuple[Outcome, TransientError | None]:
+    """The outcome, and the shortage that kept the job from starting, if one did."""
+    record = read_record(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES))
+    if record is None:
+        return _without_ending(job, sandbox, boot), None
+    verdict = _verdict(job, record, sandbox)
+    if isinstance(verdict, TransientError):
+        return Outcome(failure=PermanentError(str(verdict)), evicted=True, ran=False), verdict
+    assert verdict is None or isinstance(verdict, PermanentError)
+    new_files = read_file(sandbox + layout.NEW_FILES, MAX_LIST_BYTES) if job.outputs is None else b""
+    if runs_in_place(job):
+        record = record._replace(in_place=True)
+    outcome = _landing(job, sandbox).conclude(record, os.fsdecode(new_files).split("\0"), verdict)
+    return replace(outcome, evicted=True) if record.interrupted else outcome, None
+
+
+def _landing(job: Job, sandbox: str) -> Landing:
+    elsewhere = {runner.STDOUT: sandbox + layout.STDOUT, runner.STDERR: sandbox + layout.STDERR}
+    for output, path in runner.output_paths(job).items():
+        if path.startswith(f"{runner.FOLDER}/"):
+            elsewhere[path] = os.path.join(sandbox, output)
+    return Landing(job, sandbox, (), elsewhere)
+
+
+def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
+    match record.problem:
+        case "":
+            return None
+        case "cancelled":
+            return PermanentError("the job was stopped on request")
+        case "memory":
+            used, allowed = (-(-(size or 0) // MIB) for size in (record.peak_memory, job.memory))
+            cause = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
+            return PermanentError(f"{cause}; raise request_memory and release it", HoldCode.OUT_OF_RESOURCES)
+        case "time":
+            cause = f"the job ran for longer than its {job.wall_time} s; raise batch_runtime and release it"
+            return PermanentError(cause, HoldCode.EXECUTE_DURATION)
+    fields = fields_of(sandbox)
+    number = int(fields.get("cause", 0))
+    if record.problem not in _STEPS:
+        return TransientError(f"this machine can't start another process ({os.strerror(number)}); jobs wait for room")
+    doing, code = _STEPS[record.problem]
+    return failure(doing.format(file=fields.get("file", "")), OSError(number, os.strerror(number)), code)
+
+
+def _without_ending(job: Job, sandbox: str, boot: str) -> Outcome:
+    if not os.path.exists(sandbox + layout.RECORD):
+        return _landing(job, sandbox).conclude(None, [], None)
+    fields = fields_of(sandbox)
+    # With the pool's folder on a shared disk, another host's job may well be running still.
+    rebooted = fields.get("boot") != boot and fields.get("host", os.uname().nodename) == os.uname().nodename
+    if rebooted:
+        cause = "this machine restarted while the job was running"
+    elif "starter" not in fields:
+        return Outcome(failure=PermanentError("the job was never started"), evicted=True, ran=False)
+    else:
+        cause = "the job was lost: the process that watched it was killed; release it to run it again"
+    return replace(_landing(job, sandbox).conclude(None, [], PermanentError(cause)), evicted=rebooted)

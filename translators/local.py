@@ -1,0 +1,89 @@
+"""The writer for the built-in pool, which needs no job description: its document tells a reader what will be run."""
+
+from collections.abc import Mapping, Sequence
+from shlex import join, quote
+
+from translators import runner
+from translators.job import MIB, Job
+from translators.ledger import Ledger
+from translators.translation import Document, Fate, Order, Translation
+
+TARGET = "local"
+
+_UNIVERSES = ("vanilla", "grid", "local", "scheduler")
+
+
+def write(orders: Sequence[Order]) -> list[Translation]:
+    # A cluster's jobs share their commands, and no fate names a value that differs between them.
+    known: dict[tuple[int, str, bool, bool], tuple[Fate, ...]] = {}
+    translations = []
+    for order in orders:
+        job = order.job
+        kind = (id(job.commands), job.universe, job.shared_filesystem, order.managed)
+        if kind not in known:
+            known[kind] = _fates(order)
+        translations.append(Translation(TARGET, (_document(order),), known[kind], refusal(job)))
+    return translations
+
+
+def runs_in_place(job: Job) -> bool:
+    return job.shared_filesystem or job.universe in ("local", "scheduler")
+
+
+def refusal(job: Job) -> str:
+    if job.universe in _UNIVERSES:
+        return ""
+    return f"the built-in pool does not run the {job.universe} universe; use a vanilla job, or a remote HTCondor pool"
+
+
+def _fates(order: Order) -> tuple[Fate, ...]:
+    ledger = Ledger(order, TARGET)
+    if runs_in_place(order.job):
+        for command in ("transfer_input_files", "transfer_output_files", "transfer_output_remaps"):
+            ledger.dropped(command, "the job runs in its initialdir, so nothing is copied")
+    else:
+        for command in runner.TRANSFER_COMMANDS:
+            ledger.exact(command, "", "the pool copies files to and from the job's sandbox")
+    for command in ("executable", "transfer_executable", "arguments", "environment", "getenv", "should_transfer_files"):
+        ledger.exact(command, "", "the pool starts the job as written")
+    for command in ("input", "output", "error"):
+        ledger.exact(command, "", "the pool connects the stream to the file")
+    ledger.exact("request_cpus", "", "the pool reserves the CPUs")
+    ledger.exact("request_gpus", "CUDA_VISIBLE_DEVICES", "the pool gives the job GPUs of its own")
+    ledger.exact("request_memory", "", "the pool reserves it, and holds a job that uses more")
+    ledger.approximate("request_disk", "", "the pool does not stop a job that uses more")
+    ledger.exact("requirements", "", "it is matched against the pool's machine ad")
+    ledger.exact("batch_runtime", "", "the pool holds a job that runs longer")
+    ledger.exact("kill_sig", "", "the pool sends it to stop the job")
+    ledger.exact("job_max_vacate_time", "", "the pool waits that long before SIGKILL")
+    runner.claim_eviction(ledger, order.job)
+    return ledger.fates()
+
+
+def _document(order: Order) -> Document:
+    job = order.job
+    in_place = runs_in_place(job)
+    program = runner.executable_name(job) if job.transfer_executable and not in_place else job.executable
+    lines = [
+        f"run       {join((program, *job.arguments))}",
+        f"in        {quote(job.iwd) if in_place else 'a sandbox'}",
+        f"cpus      {job.cpus}",
+    ]
+    if job.memory:
+        lines.append(f"memory    {-(-job.memory // MIB)} MiB")
+    if job.gpus:
+        lines.append(f"gpus      {job.gpus}")
+    if job.wall_time:
+        lines.append(f"time      {job.wall_time} s")
+    streams = (("stdin", job.stdin), ("stdout", job.stdout), ("stderr", job.stderr))
+    lines += (f"{stream:<9} {quote(name)}" for stream, name in streams if name)
+    if not in_place:
+        lines += (f"copy in   {quote(item.name or item.source)}" for item in job.inputs)
+        outputs = ["new and changed top-level files"] if job.outputs is None else map(quote, job.outputs)
+        lines += (f"copy out  {output}" for output in outputs)
+
+    def text(variables: Mapping[str, str]) -> str:
+        return "\n".join([*lines, *(f"set       {quote(f'{name}={value}')}" for name, value in variables.items()), ""])
+
+    masked = text({**job.environment, **dict.fromkeys(job.inherited, runner.MASK)}) if job.inherited else None
+    return Document("job.txt", text(job.environment), masked)
