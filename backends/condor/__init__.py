@@ -1,0 +1,1 @@
+"""Remote HTCondor pools and HTCondor-CEs."""

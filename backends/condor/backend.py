@@ -1,0 +1,105 @@
+"""The Backend for `condor SCHEDD COLLECTOR`."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from backends.base import Attempt, CheckStep, Context, Outcome, Parcel, RemoteState, Report, Site, SiteError
+from backends.condor import checks, slots
+from backends.condor import login as logins
+from backends.condor.link import Address, Link
+from backends.condor.queue import Queue
+from backends.condor.receiver import Receiver
+from backends.condor.sender import Sender
+from translators import condor
+from translators.ad import Ad
+from translators.errors import InputError
+from translators.translation import Order, Translation
+
+DEFAULT_TIMEOUT = 60
+
+
+class CondorBackend:
+    settings: ClassVar[Mapping[str, type | tuple[type, ...]]] = {"token_file": str, "timeout": (int, float)}
+    site_schemes: ClassVar[frozenset[str]] = condor.SITE_SCHEMES
+    max_jobs: ClassVar[int] = 2000
+    min_poll: ClassVar[float] = 1.0
+
+    def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
+        timeout = site.settings.get("timeout", DEFAULT_TIMEOUT)
+        if not timeout > 0:
+            raise InputError(f"the `timeout` of site {site.name} must be a number of seconds above 0")
+        self._gateway_id = context.gateway_id
+        self._link = Link(Address.parse(site.resource), login, context.folder, timeout)
+        self._queue = Queue(self._link, context.gateway_id)
+        self._sender = Sender(self._link, self._queue)
+        self._receiver = Receiver(self._link, self._queue, self.site_schemes)
+
+    @staticmethod
+    def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
+        Address.parse(site.resource)
+        return logins.find(site.settings, ad, environ)
+
+    def identity(self) -> str:
+        return logins.subjects(self._link.token_file) or "unknown"
+
+    def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
+        return condor.write(orders, condor.PoolFacts(site_schemes=self.site_schemes))
+
+    def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
+        return self._sender.create(parcels)
+
+    def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
+        """An unspooled job is left out: `create` replaces it, and gives the id that lasts."""
+        tokens = _tokens(attempts)
+        jobs = self._queue.look(tokens)
+        return {token: jobs[token].id for token in tokens if token in jobs and jobs[token].spooled}
+
+    def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
+        return self._sender.start(parcels)
+
+    def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        jobs = self._queue.look()
+        return {
+            token: jobs[token].report() if token in jobs else Report(RemoteState.ABSENT) for token in _tokens(attempts)
+        }
+
+    def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
+        return self._receiver.collect(attempts)
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        self._sender.forget(_tokens(attempts))
+        self._queue.remove(_tokens(attempts))
+
+    def clean(self, attempts: Sequence[Attempt]) -> None:
+        self._clean(_tokens(attempts))
+
+    def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
+        found = {token: f"job {job.id}" for token, job in self._queue.look().items()}
+        folders = {folder.name: str(folder) for folder in self._link.jobs.glob(f"{self._gateway_id}*")}
+        leftovers = {token: name for token, name in (folders | found).items() if not keep(token)}
+        self._clean(list(leftovers))
+        return list(leftovers.values())
+
+    def describe(self) -> Sequence[Ad]:
+        """A CE lists no slots, so all that is known of it is its name."""
+        name = self._link.address.schedd
+        return slots.fold(map(Ad, self._link.call("slots"))) or [Ad({"Name": name, "Machine": name})]
+
+    def check(self) -> Iterator[CheckStep]:
+        return checks.run(self._link)
+
+    def close(self) -> None:
+        self._link.close()
+        self._sender.close()
+
+    def _clean(self, tokens: Sequence[str]) -> None:
+        self._sender.forget(tokens)
+        self._queue.remove(tokens)
+        self._queue.purge(tokens)
+        for token in filter(str.isalnum, tokens):  # those of `sweep` come from the pool
+            shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+
+
+def _tokens(attempts: Sequence[Attempt]) -> list[str]:
+    return [attempt.token for attempt in attempts]

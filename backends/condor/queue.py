@@ -1,0 +1,125 @@
+"""This gateway's jobs in a remote queue. They are always looked up by token, since a job's id can change."""
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from backends.base import CredentialError, HoldCode, RemoteState, Report
+from backends.condor.link import Link
+from translators import classads
+from translators.ad import Ad
+from translators.condor import DONE_WITH, TOKEN_ATTRIBUTE
+
+_REPLACED = "Replaced by gridgate"
+_SPOOLING = 16
+_MAX_LISTED = 500
+_ATTRIBUTES = [
+    TOKEN_ATTRIBUTE,
+    *("ClusterId", "ProcId", "JobStatus", "StageInFinish", "CompletionDate", "BytesSent", "DiskUsage"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "LastRejMatchReason"),
+]
+# Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
+_OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
+
+
+class Status(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    TRANSFERRING_OUTPUT = 6
+    SUSPENDED = 7
+
+
+_STATES: dict[int, RemoteState] = {
+    Status.IDLE: RemoteState.QUEUED,
+    Status.RUNNING: RemoteState.RUNNING,
+    Status.REMOVED: RemoteState.ENDED,
+    Status.COMPLETED: RemoteState.ENDED,
+    Status.TRANSFERRING_OUTPUT: RemoteState.RUNNING,
+    Status.SUSPENDED: RemoteState.RUNNING,
+}
+
+
+class RemoteJob(NamedTuple):
+    ad: Ad
+
+    @property
+    def id(self) -> str:
+        return f"{self.ad.integer('ClusterId')}.{self.ad.integer('ProcId')}"
+
+    @property
+    def status(self) -> int:
+        return self.ad.integer("JobStatus")
+
+    @property
+    def spooled(self) -> bool:
+        """Whether it was ever free to run."""
+        if self.status == Status.REMOVED and self.ad.text("RemoveReason").startswith(_REPLACED):
+            return False
+        return self.ad.integer("StageInFinish") > 0 or self.status not in (Status.HELD, Status.REMOVED)
+
+    @property
+    def completed(self) -> bool:
+        return self.status == Status.COMPLETED or self.ad.integer("CompletionDate") > 0
+
+    @property
+    def output_size(self) -> int:
+        """At least the size of what waits in the spool."""
+        return max(self.ad.integer("BytesSent"), self.ad.integer("DiskUsage") * 1024)
+
+    def report(self) -> Report:
+        code = self.ad.integer("HoldReasonCode")
+        if self.status == Status.HELD and code == _SPOOLING:
+            return Report(RemoteState.QUEUED, "spooling input")
+        if self.status == Status.HELD:
+            codes = f"code {code}, subcode {self.ad.integer('HoldReasonSubCode')}"
+            detail = f"the pool held job {self.id} ({codes}): {self.ad.text('HoldReason')}"
+            return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE)
+        if self.status not in _STATES:
+            return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")
+        why = self.ad.text({1: "LastRejMatchReason", 3: "RemoveReason"}.get(self.status, "")).strip()
+        name = Status(self.status).name.lower().replace("_", " ")
+        return Report(_STATES[self.status], f"{name}: {why}" if why else name)
+
+
+class Queue:
+    def __init__(self, link: Link, gateway_id: str) -> None:
+        self._link = link
+        # An HTCondor-CE routes a job by copying it, token and all; the copy is the CE's to manage.
+        prefix = f"substr({TOKEN_ATTRIBUTE}, 0, {len(gateway_id)}) =?= {classads.quote(gateway_id)}"
+        self._ours = f"{prefix} && RoutedFromJobId is undefined"
+
+    def look(self, tokens: Iterable[str] | None = None) -> dict[str, RemoteJob]:
+        """In one query, the job that counts for each token: unspooled twins may linger beside it."""
+        constraints = [] if tokens is None else list(self.constraints(tokens))
+        constraint = constraints[0] if len(constraints) == 1 else self._ours
+        jobs = [RemoteJob(Ad(ad)) for ad in self._link.call("query", constraint=constraint, attributes=_ATTRIBUTES)]
+        jobs.sort(key=lambda job: (job.spooled, job.status != Status.REMOVED, job.ad.integer("ClusterId")))
+        return {job.ad.text(TOKEN_ATTRIBUTE): job for job in jobs}
+
+    def constraints(self, tokens: Iterable[str]) -> Iterator[str]:
+        listed = tuple(tokens)
+        for start in range(0, len(listed), _MAX_LISTED):
+            yield f"{self._ours} && member({TOKEN_ATTRIBUTE}, {classads.unparse(listed[start : start + _MAX_LISTED])})"
+
+    def supersede(self, tokens: Iterable[str]) -> None:
+        """Make sure that unspooled jobs never run. They stay in the queue as proof of that, until `purge`."""
+        self._act("Remove", tokens, f"JobStatus == {Status.HELD} && StageInFinish is undefined", _REPLACED)
+
+    def remove(self, tokens: Iterable[str]) -> None:
+        self._act("Remove", tokens, f"JobStatus != {Status.REMOVED}", DONE_WITH)
+
+    def purge(self, tokens: Iterable[str]) -> None:
+        """Drop the removed jobs that `leave_in_queue` keeps. Those of `remove` go by themselves once stopped."""
+        kept = f'JobStatus == {Status.REMOVED} && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}"'
+        self._act("RemoveX", tokens, kept, DONE_WITH)
+
+    def _act(self, action: str, tokens: Iterable[str], condition: str, reason: str) -> None:
+        for constraint in self.constraints(tokens):
+            if self._link.call("act", action=action, constraint=f"{constraint} && {condition}", reason=reason):
+                raise CredentialError(
+                    f"{self._link.name} does not let the token in {self._link.token_file} remove our jobs. "
+                    "Use a token of the user who submitted them."
+                )

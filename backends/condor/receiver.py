@@ -1,0 +1,132 @@
+"""Bringing finished jobs' outputs from a remote spool, and saying how each job ended."""
+
+import dataclasses
+import posixpath
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from backends import staging
+from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
+from backends.condor.link import Link, UnreachableError
+from backends.condor.queue import Queue, RemoteJob, Status
+from translators import condor, runner
+from translators.job import Job
+
+BATCH_JOBS = 100
+BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
+SECONDS_PER_JOB = 0.5
+
+_ARCHIVE = posixpath.basename(runner.OUTPUT_ARCHIVE)
+_NODES = posixpath.basename(condor.NODE_ARCHIVES)
+
+
+class Receiver:
+    def __init__(self, link: Link, queue: Queue, site_schemes: frozenset[str]) -> None:
+        self._link = link
+        self._queue = queue
+        self._site_schemes = site_schemes
+
+    def collect(self, attempts: Sequence[Attempt]) -> dict[str, Outcome | SiteError]:
+        jobs = self._queue.look(attempt.token for attempt in attempts)
+        results: dict[str, Outcome | SiteError] = {}
+        batches: list[list[Attempt]] = []
+        size = 0
+        for attempt in attempts:
+            job = jobs.get(attempt.token)
+            if not job or not job.completed:
+                results[attempt.token] = _without_outputs(job)
+                continue
+            if not batches or len(batches[-1]) == BATCH_JOBS or size > BATCH_BYTES:
+                batches.append([])
+                size = 0
+            batches[-1].append(attempt)
+            size += job.output_size
+        try:
+            for batch in batches:
+                self._fetch(batch, jobs, results)
+        except (UnreachableError, CredentialError) as error:
+            return {attempt.token: results.get(attempt.token, error) for attempt in attempts}
+        return results
+
+    def _fetch(self, batch: list[Attempt], jobs: dict[str, RemoteJob], results: dict[str, Outcome | SiteError]) -> None:
+        tokens = [attempt.token for attempt in batch]
+        (constraint,) = self._queue.constraints(tokens)
+        size = sum(jobs[token].output_size for token in tokens)
+        self._discard(tokens)
+        try:
+            self._link.call(
+                "retrieve", constraint=constraint, transfer=size, extra_seconds=len(batch) * SECONDS_PER_JOB
+            )
+        except (UnreachableError, CredentialError):
+            raise
+        except TransientError as error:
+            if len(batch) == 1:
+                gone = "reading from file" in str(error)
+                results[tokens[0]] = (
+                    Outcome(failure=PermanentError(str(error), HoldCode.OUTPUT_TRANSFER)) if gone else error
+                )
+            else:  # one bad job stops the whole transfer
+                self._fetch(batch[: len(batch) // 2], jobs, results)
+                self._fetch(batch[len(batch) // 2 :], jobs, results)
+        else:
+            results.update({attempt.token: self._land(attempt) for attempt in batch})
+        finally:
+            self._discard(tokens)
+
+    def _land(self, attempt: Attempt) -> Outcome | SiteError:
+        """A parallel job ends as its node 0 did, unless another node's outputs failed."""
+        folder = self._link.jobs / attempt.token
+        try:
+            if not (folder / _NODES).is_dir():
+                return self._land_archive(attempt, folder / _ARCHIVE)
+            nodes = [node for node in range(1, attempt.job.nodes) if (folder / _NODES / f"{node}.tar").exists()]
+            *others, first = (
+                self._land_archive(attempt._replace(job=_on_node(attempt.job, node)), folder / _NODES / f"{node}.tar")
+                for node in (*nodes, 0)
+            )
+        except PermanentError as error:
+            return Outcome(failure=error)
+        except SiteError as error:
+            return error
+        except OSError as error:
+            return TransientError(f"can't read the outputs in {folder}: {error.strerror}")
+        unlanded = (node.failure for node in others if node.failure and node.failure.code == HoldCode.OUTPUT_TRANSFER)
+        return dataclasses.replace(first, failure=first.failure or next(unlanded, None))
+
+    def _land_archive(self, attempt: Attempt, archive: Path) -> Outcome:
+        with staging.landing_folder(attempt, self._link.jobs / attempt.token) as sandbox:
+            if archive.exists():  # `retrieve` brings nothing, and succeeds, for a job that has just gone
+                with archive.open("rb") as stream:
+                    staging.unpack(stream, sandbox)
+            return staging.land(attempt.job, sandbox, site_schemes=self._site_schemes)
+
+    def _discard(self, tokens: Sequence[str]) -> None:
+        for token in tokens:
+            shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+
+
+def _without_outputs(job: RemoteJob | None) -> Outcome | SiteError:
+    if job is None:
+        return Outcome(
+            failure=PermanentError("the job was lost: the pool no longer has it; release it to run it again")
+        )
+    if job.status != Status.REMOVED:
+        return TransientError(f"job {job.id} has not ended at the pool")
+    if not job.spooled:
+        return Outcome(failure=PermanentError("the job's input never reached the pool"), evicted=True, ran=False)
+    reason = f"job {job.id} was removed at the pool: {job.ad.text('RemoveReason') or 'no reason was given'}"
+    return Outcome(failure=PermanentError(reason))
+
+
+def _on_node(job: Job, node: int) -> Job:
+    def named(text: str) -> str:
+        return text.replace(condor.NODE, str(node))
+
+    return dataclasses.replace(
+        job,
+        stdout=named(job.stdout),
+        stderr=named(job.stderr),
+        outputs=job.outputs and tuple(map(named, job.outputs)),
+        remaps={named(name): named(path) for name, path in job.remaps.items()},
+    )

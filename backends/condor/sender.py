@@ -1,0 +1,230 @@
+"""Getting jobs into a remote queue and their input into its spool, so that no token runs twice.
+
+A job can't run until it is spooled, and only the process that submitted it can spool it. When that process is gone,
+the job is removed on condition that it is still unspooled, and submitted again. From its first submit until it is
+cancelled or cleaned, a token always has a job in the queue, so that a missing job is never taken for an unsent one.
+"""
+
+import os
+import re
+import shutil
+import tarfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from backends import staging
+from backends.base import CredentialError, HoldCode, Parcel, PermanentError, SiteError, TransientError, UnsureError
+from backends.condor.link import Link, UnreachableError, Worker
+from backends.condor.queue import Queue, RemoteJob
+from translators import condor, runner
+from translators.translation import Manifest, StagedFile
+
+MAX_CLUSTER_JOBS = 500
+MAX_CLUSTER_BYTES = 1 << 30  # a failed upload is repeated for its whole cluster
+SECONDS_PER_JOB = 0.5  # a few round trips, over a long way
+
+# Anything else may be a broken connection, after which the job is looked for.
+_REFUSAL = re.compile(r"Failed to create (job|a cluster) ad|Unable to commit transaction\W+\w|parse_up_to_q_line")
+_BUSY = re.compile(r"MAX_JOBS|too many|timed? ?out", re.IGNORECASE)
+
+
+class _Cluster(NamedTuple):
+    """Submitted by the present worker, and not yet spooled."""
+
+    id: int
+    tokens: tuple[str, ...]
+    size: int
+
+
+class Sender:
+    def __init__(self, link: Link, queue: Queue) -> None:
+        self._link = link
+        self._queue = queue
+        self._lock = threading.Lock()
+        self._worker: Worker | None = None
+        self._unspooled: dict[str, _Cluster] = {}
+
+    def create(self, parcels: Sequence[Parcel]) -> dict[str, str | SiteError]:
+        jobs, sendable = self._settle(parcels)
+        with self._lock:
+            try:
+                results = self._submit(sendable, twins=jobs.keys())
+            finally:
+                self._rest()
+        return {token: job.id for token, job in jobs.items() if job.spooled} | results
+
+    def start(self, parcels: Sequence[Parcel]) -> dict[str, SiteError]:
+        failures: dict[str, SiteError] = {}
+        with self._lock:
+            try:
+                if orphans := self._spool(parcels, failures):
+                    self._resubmit(orphans, failures)
+            finally:
+                self._rest()
+        return failures
+
+    def forget(self, tokens: Iterable[str]) -> None:
+        for token in tokens:
+            self._unspooled.pop(token, None)
+
+    def close(self) -> None:
+        """Call it after the link has killed its workers."""
+        with self._lock:
+            self._rest()
+
+    def _resubmit(self, parcels: Sequence[Parcel], failures: dict[str, SiteError]) -> None:
+        jobs, sendable = self._settle(parcels)
+        # A token with no job is left to the next poll: it may have run.
+        sendable = [parcel for parcel in sendable if parcel.attempt.token in jobs]
+        for token, result in self._submit(sendable, twins=jobs.keys()).items():
+            if isinstance(result, SiteError):
+                failures[token] = TransientError(str(result)) if isinstance(result, UnsureError) else result
+        for parcel in self._spool([parcel for parcel in sendable if parcel.attempt.token not in failures], failures):
+            failures[parcel.attempt.token] = TransientError(f"the connection to {self._link.name} broke")
+
+    def _settle(self, parcels: Sequence[Parcel]) -> tuple[dict[str, RemoteJob], list[Parcel]]:
+        """The jobs that these tokens have, and the parcels that now have none which ran or could run."""
+        tokens = [parcel.attempt.token for parcel in parcels]
+        self.forget(tokens)
+        jobs = self._queue.look(tokens)
+        if stale := [token for token in tokens if token in jobs and not jobs[token].spooled]:
+            self._queue.supersede(stale)
+            jobs = self._queue.look(tokens)
+        jobs = {token: jobs[token] for token in tokens if token in jobs}
+        running = {token for token, job in jobs.items() if job.spooled}
+        return jobs, [parcel for parcel in parcels if parcel.attempt.token not in running]
+
+    def _submit(self, parcels: Sequence[Parcel], twins: Iterable[str]) -> dict[str, str | SiteError]:
+        """A token that is left out was not tried."""
+        results: dict[str, str | SiteError] = {}
+        for text, group in _clusters(self._stage(parcels, results)):
+            tokens = tuple(parcel.attempt.token for parcel in group)
+            try:
+                worker = self._hire()
+            except TransientError as error:
+                results |= dict.fromkeys(tokens, error)
+                break
+            try:
+                cluster = worker.call(
+                    "submit",
+                    text=text,
+                    items=[{condor.TOKEN_MACRO: token} for token in tokens],
+                    wanted=list({cluster.id for cluster in self._unspooled.copy().values()}),
+                    extra_seconds=len(tokens) * SECONDS_PER_JOB,
+                )
+            except TransientError as error:
+                results |= dict.fromkeys(tokens, _submit_failure(error))
+                if isinstance(error, UnreachableError | CredentialError):
+                    break
+                continue
+            size = sum(_size(parcel.manifest) for parcel in group) + _extra_size(group[0]) * len(group)
+            self._unspooled.update(dict.fromkeys(tokens, _Cluster(cluster, tokens, size)))
+            results |= {token: f"{cluster}.{proc}" for proc, token in enumerate(tokens)}
+        with suppress(TransientError):  # `clean` purges too
+            self._queue.purge(token for token in twins if isinstance(results.get(token), str))
+        return results
+
+    def _spool(self, parcels: Sequence[Parcel], failures: dict[str, SiteError]) -> list[Parcel]:
+        """Spool the clusters that lie wholly within `parcels`, and return the parcels that are left."""
+        left = {parcel.attempt.token: parcel for parcel in parcels}
+        for cluster in dict.fromkeys(filter(None, map(self._unspooled.get, left))):
+            whole = all(token in left and self._unspooled.get(token) is cluster for token in cluster.tokens)
+            self.forget([token for token in cluster.tokens if self._unspooled.get(token) is cluster])
+            if not (whole and self._worker and self._worker.alive):
+                continue
+            try:
+                extra = len(cluster.tokens) * SECONDS_PER_JOB
+                self._worker.call("spool", cluster=cluster.id, transfer=cluster.size, extra_seconds=extra)
+            except (UnreachableError, CredentialError) as error:
+                failures |= dict.fromkeys(left, error)
+                self.forget(left)
+                return []
+            except TransientError as error:
+                unreadable = "reading from file" in str(error)
+                failure = PermanentError(str(error), HoldCode.INPUT_TRANSFER) if unreadable else error
+                failures |= dict.fromkeys(cluster.tokens, failure)
+            for token in cluster.tokens:
+                del left[token]
+                shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+        return list(left.values())
+
+    def _stage(self, parcels: Sequence[Parcel], failures: dict[str, str | SiteError]) -> list[Parcel]:
+        """Fill each job's private folder. Jobs with the same inputs share one archive on disk."""
+        archives: dict[tuple[StagedFile, ...], Path] = {}
+        for parcel in parcels:
+            token, files = parcel.attempt.token, parcel.manifest.files
+            folder = self._link.jobs / token
+            try:
+                if parcel.translation.refusal:
+                    raise PermanentError(parcel.translation.refusal)
+                shutil.rmtree(folder, ignore_errors=True)
+                staging.place(Manifest(), parcel.translation.documents[1:], folder)
+                if files:
+                    _archive(files, folder / runner.INPUT_ARCHIVE, archives.get(files))
+                    archives[files] = folder / runner.INPUT_ARCHIVE
+            except SiteError as error:
+                failures[token] = error
+            except OSError as error:
+                failures[token] = TransientError(f"can't prepare the input in {folder}: {error.strerror}")
+        return [parcel for parcel in parcels if parcel.attempt.token not in failures]
+
+    def _hire(self) -> Worker:
+        self._rest()
+        self._worker = self._worker or self._link.take()
+        return self._worker
+
+    def _rest(self) -> None:
+        """Keep the worker only while it has something to spool."""
+        if self._worker and not (self._unspooled and self._worker.alive):
+            self._link.give_back(self._worker)
+            self._worker = None
+            self._unspooled.clear()
+
+
+def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None:
+    if same:
+        with suppress(OSError):  # not every file system has hard links
+            os.link(same, path)
+            return
+    with tarfile.open(path, "w") as tar:
+        staging.add_to_archive(tar, files)
+
+
+def _clusters(parcels: Sequence[Parcel]) -> Iterator[tuple[str, list[Parcel]]]:
+    alike: dict[str, list[Parcel]] = {}
+    for parcel in parcels:
+        alike.setdefault(condor.cluster_text(parcel.translation), []).append(parcel)
+    for text, members in alike.items():
+        limit = 1 if condor.is_parallel(text) else MAX_CLUSTER_JOBS  # a parallel cluster is one job
+        group: list[Parcel] = []
+        size = 0
+        for parcel in members:
+            if len(group) == limit or size > MAX_CLUSTER_BYTES:
+                yield text, group
+                group, size = [], 0
+            group.append(parcel)
+            size += _size(parcel.manifest)
+        yield text, group
+
+
+def _size(manifest: Manifest) -> int:
+    return sum(file.size for file in manifest.files)
+
+
+def _extra_size(parcel: Parcel) -> int:
+    """HTCondor itself adds a container image of this machine to the input."""
+    job = parcel.attempt.job
+    with suppress(OSError, ValueError):
+        return os.path.getsize(job.path(job.ad.text("ContainerImage")))
+    return 0
+
+
+def _submit_failure(error: TransientError) -> SiteError:
+    if isinstance(error, CredentialError):
+        return error
+    if _REFUSAL.search(str(error)) and not _BUSY.search(str(error)):
+        return PermanentError(str(error))
+    return UnsureError(str(error))

@@ -1,0 +1,126 @@
+"""The process that calls the htcondor wheel: a request and a reply are one JSON line each.
+
+The wheel holds the GIL while it waits, has no time limit on some calls, and keeps its login for the whole process.
+This file is run as a script and imports nothing of gridgate.
+"""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import sys
+from typing import Any
+
+Json = dict[str, Any]
+
+
+class UnknownScheddError(Exception):
+    pass
+
+
+class Session:
+    def __init__(self, schedd: str, collector: str, parameters: dict[str, str]) -> None:
+        import htcondor2
+
+        self._htcondor = htcondor2
+        for name, value in parameters.items():
+            htcondor2.param[name] = value
+        self._name = schedd
+        self._collector = htcondor2.Collector(collector)
+        self._unspooled: dict[int, Any] = {}
+        self.location: Any = None
+
+    def locate(self) -> str:
+        if self.location is None and self._name.startswith("<"):
+            address = {"MyType": "Scheduler", "MyAddress": self._name, "CondorVersion": self._htcondor.version()}
+            self.location = self._htcondor.classad.ClassAd(address)
+        if self.location is None:
+            self.location = self._collector.locate(self._htcondor.DaemonType.Schedd, self._name)
+        if self.location is None:
+            raise UnknownScheddError(f"the collector knows no schedd named {self._name}")
+        return str(self.location["MyAddress"])
+
+    def schedds(self) -> list[str]:
+        return sorted(ad["Name"] for ad in self._collector.locateAll(self._htcondor.DaemonType.Schedd))
+
+    def slots(self) -> list[Json]:
+        found = self._collector.query(self._htcondor.AdType.Startd, 'SlotType =!= "Dynamic"')
+        return [_literals(ad) for ad in found]
+
+    def whoami(self) -> str:
+        self.locate()
+        return str(self._htcondor.ping(self.location, "WRITE")["MyRemoteUserName"])
+
+    def query(self, constraint: str, attributes: list[str]) -> list[Json]:
+        return [_literals(ad) for ad in self._schedd().query(constraint, attributes)]
+
+    def submit(self, text: str, items: list[dict[str, str]], wanted: list[int]) -> int:
+        """`wanted` are the earlier clusters that may still be spooled."""
+        self._unspooled = {cluster: self._unspooled[cluster] for cluster in wanted}
+        result = self._schedd().submit(self._htcondor.Submit(text), spool=True, itemdata=iter(items))
+        self._unspooled[result.cluster()] = result
+        return int(result.cluster())
+
+    def spool(self, cluster: int) -> None:
+        self._schedd().spool(self._unspooled.pop(cluster))
+
+    def retrieve(self, constraint: str) -> None:
+        self._schedd().retrieve(constraint)
+
+    def act(self, action: str, constraint: str, reason: str) -> int:
+        """How many jobs we were not allowed to touch."""
+        result = self._schedd().act(self._htcondor.JobAction[action], constraint, reason=(reason, 0))
+        return int(result["TotalPermissionDenied"]) if result else 0
+
+    def _schedd(self) -> Any:
+        self.locate()
+        return self._htcondor.Schedd(self.location)
+
+
+def _literals(ad: Any) -> Json:
+    """The attributes that are plain numbers, strings or booleans."""
+    values = json.loads(ad.printJson(), strict=False)
+    return {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, int | float) or (isinstance(value, str) and not value.startswith("/Expr("))
+    }
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """The kernel kills us when the pipe's other end closes. PR_SET_PDEATHSIG would tie us to a thread instead."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([lifeline], [], [], 0)[0]:
+        sys.exit()
+
+
+def _hold_tokens(tokens: list[str], descriptor: int) -> None:
+    """Keep the tokens in a file that exists only in this process's memory, at a descriptor that the parent named."""
+    memory = os.memfd_create("tokens")
+    os.fchmod(memory, 0o600)
+    os.write(memory, "".join(f"{token}\n" for token in tokens).encode())
+    os.dup2(memory, descriptor)
+
+
+def main() -> None:
+    _die_with_parent(int(sys.argv[1]))
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # the library prints warnings
+    login = json.loads(sys.stdin.readline())
+    _hold_tokens(login.pop("tokens"), login.pop("descriptor"))
+    session = Session(**login)
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            reply = {"result": getattr(session, request.pop("call"))(**request)}
+        except Exception as error:
+            reply = {"error": str(error) or type(error).__name__}
+            session.location = None  # a schedd has a new address after a restart
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

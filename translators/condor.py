@@ -1,0 +1,236 @@
+"""A job as a submit file for a remote pool: plain for its access point, or around the runner for the gateway."""
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from translators import jobad, runner, submit_writer
+from translators.ad import Ad, Expr
+from translators.errors import InputError
+from translators.job import Job, url_scheme
+from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
+from translators.translation import Document, Order, Translation
+
+TARGET = "condor"
+SITE_SCHEMES = frozenset(("osdf", "pelican", "stash", "s3", "gs", "ftp", "dav", "davs", "box", "gdrive", "onedrive"))
+TOKEN_MACRO = "token"
+TOKEN_ATTRIBUTE = "GridgateToken"
+DONE_WITH = "Removed by gridgate"  # how the RemoveReason starts when the gateway has no more use for a job
+NODE = "#pArAlLeLnOdE#"  # what `$(Node)` leaves in a job's ad
+NODE_ARCHIVES = f"{runner.FOLDER}/nodes"  # a parallel job's outputs: 0.tar, 1.tar, ...
+KEPT_DAYS = 30
+
+# A job that ended, or that someone else removed, stays as evidence until the gateway has seen it.
+_LEAVE_IN_QUEUE = (
+    f'(JobStatus == 4 || JobStatus == 3 && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
+    f" && time() - EnteredCurrentStatus < {KEPT_DAYS * 86400}"
+)
+# The nodes share one spool folder, so each sends its archive under its own number. The pool would put that number
+# into the text of this very command, which is why sed matches the placeholder with a dot.
+_START_NODE = (
+    f"mkdir {NODE_ARCHIVES} && ln -s ../out.tar {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar"
+    f" && sed -i s/.{NODE[1:]}/$_CONDOR_PROCNO/g {runner.SPEC} && exec /bin/sh {runner.SCRIPT}"
+)
+# Attributes that start the runner, move its files or keep its state.
+_MACHINERY = re.compile(
+    r"Gridgate.*|Transfer.*|SUBMIT_.*|Stream.*|StageIn.*|Routed.*|Cmd|Args|Arguments|Env|Environment|In|Out|Err|"
+    r"(Remote)?Iwd|UserLog.*|ShouldTransferFiles|WhenToTransferOutput|PreserveRelativePaths|OutputDestination|"
+    r"LeaveJobInQueue|JobStatus|HoldReason.*|RemoveReason|ClusterId|ProcId|QDate|CompletionDate|Owner|User|"
+    r"ScitokensFile|M(in|ax)Hosts",
+    re.IGNORECASE,
+)
+_POLICY = re.compile(
+    r"(OnExit|Periodic|Deferral|Cron).*|Allowed(Job|Execute)Duration|JobMaxRetries|JobSuccessExitCode|TimerRemove",
+    re.IGNORECASE,
+)
+_PREFIX = "remote_"
+_REMOTE_COMMANDS = {"jobuniverse": "remote_universe", "gridresource": "remote_grid_resource"}
+_BATCH_ATTRIBUTES = {"batch_queue": ("BatchQueue", "queue"), "batch_project": ("BatchProject", "project")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolFacts:
+    site_schemes: frozenset[str] = SITE_SCHEMES
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """No setting of a pool bears on its submit files."""
+        return cls()
+
+
+def write(orders: Sequence[Order], facts: PoolFacts) -> list[Translation]:
+    return [_managed(order, facts) if order.managed else _standalone(order) for order in orders]
+
+
+def cluster_text(translation: Translation) -> str:
+    """A managed job's commands without its token, which is the first line. Like jobs have the same."""
+    return translation.documents[0].text.partition("\n")[2].removesuffix("queue\n")
+
+
+def is_parallel(text: str) -> bool:
+    return text.startswith("universe = parallel\n")
+
+
+def _standalone(order: Order) -> Translation:
+    remote = _remote_attributes(order.job)
+    job, refusal = _at_pool(order.job, remote)
+    lines = Lines(order._replace(job=job), TARGET)
+    refusal = submit_writer.describe(lines) or refusal
+    _batch(lines)
+    for name, means in _remote_meanings(order.job, remote).items():
+        if name.lower() in _REMOTE_COMMANDS or name.lower() == "requirements":
+            _claim_applied(lines, name, means)
+        else:
+            lines.attribute(name, remote[name], means)
+    lines.ledger.exact("grid_resource", "", "the file is for the pool's own access point")
+    for command in ("batch_extra_submit_args", "arc_rte", "arc_rsl"):
+        lines.ledger.dropped(command, "a pool has nothing like it; use requirements or a +attribute")
+    return submit_writer.finish(lines, TARGET, refusal)
+
+
+def _managed(order: Order, facts: PoolFacts) -> Translation:
+    remote = _remote_attributes(order.job)
+    allowed = Ad({name: value for name, value in remote.items() if not _MACHINERY.fullmatch(name)})
+    job, refusal = _at_pool(order.job, allowed)
+    lines = Lines(order._replace(job=job), TARGET)
+    lines.raw("universe", job.universe)
+    lines.raw("executable", "/bin/sh")
+    lines.raw("transfer_executable", "false")
+    lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else runner.SCRIPT)
+    lines.raw("initialdir", f"$({TOKEN_MACRO})")
+    lines.raw(f"+{TOKEN_ATTRIBUTE}", f'"$({TOKEN_MACRO})"')
+    lines.raw("leave_in_queue", _LEAVE_IN_QUEUE)
+    refusal = _transfers(lines, order, facts) or refusal or _refusal(job)
+    _placement(lines)
+    _batch(lines)
+    for name, command in custom_attributes(job):
+        if not _POLICY.fullmatch(name) and name not in remote:
+            _pass_on(lines, name, job.ad, command.means)
+    for name, means in _remote_meanings(order.job, remote).items():
+        _pass_on(lines, name, remote, means)
+    runner.claim(lines.ledger, order)
+    directory = order.job.iwd if order.job.shared_filesystem else ""
+    travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
+    description = Document(submit_writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{lines.text()}queue\n")
+    return Translation(TARGET, (description, *travelling), lines.ledger.fates(), refusal)
+
+
+def _remote_attributes(job: Job) -> Ad:
+    return Ad({name[len(_PREFIX) :]: job.ad[name] for name in job.ad if name.lower().startswith(_PREFIX)})
+
+
+def _remote_meanings(job: Job, remote: Ad) -> dict[str, list[str]]:
+    """For each attribute, the commands that may have set it."""
+    meanings = {name: [_REMOTE_COMMANDS.get(name.lower(), f"+{_PREFIX}{name}".lower())] for name in remote}
+    for name in remote:
+        for command in job.commands:
+            if re.sub(r"^\+|^my\.|_", "", command.name) == f"remote{name}".replace("_", "").lower():
+                meanings[name] += command.means
+    return meanings
+
+
+def _at_pool(job: Job, remote: Ad) -> tuple[Job, str]:
+    """The job as the pool is to see it, and why there is no such job, if so."""
+    at_pool, refusal = job, ""
+    if remote:
+        own = jobad.describe(job).ad | {name: value for name, value in job.ad.items() if isinstance(value, Expr)}
+        ad = Ad({name: value for name, value in own.items() if not name.lower().startswith(_PREFIX)}) | remote
+        try:
+            at_pool = jobad.job_from_ad(ad, job.commands)
+        except InputError as error:
+            refusal = f"{_PREFIX}{error}"
+    universe = at_pool.universe
+    if "JobUniverse" not in remote and universe in ("grid", "local", "scheduler"):
+        universe = "vanilla"
+    if universe == "vanilla":
+        universe = jobad.universe_of(at_pool.ad | {"JobUniverse": jobad.UNIVERSES["vanilla"]})
+    ad = at_pool.ad | {"ShouldTransferFiles": "YES"} if job.universe == "grid" else at_pool.ad
+    grid_resource = remote.text("GridResource") if universe == "grid" else ""
+    return dataclasses.replace(at_pool, universe=universe, grid_resource=grid_resource, ad=ad), refusal
+
+
+def _claim_applied(lines: Lines, name: str, means: Sequence[str]) -> None:
+    job = lines.job
+    results = {"jobuniverse": f"universe = {job.universe}", "gridresource": f"grid_resource = {job.grid_resource}"}
+    for command in means:
+        lines.ledger.exact(command, results.get(name.lower(), f"requirements = {job.requirements or 'true'}"))
+    if name.lower() == "requirements":
+        lines.ledger.approximate("requirements", "", "+remote_Requirements takes its place")
+
+
+def _pass_on(lines: Lines, name: str, ad: Ad, means: Sequence[str]) -> None:
+    if name.lower() in _REMOTE_COMMANDS or name.lower() == "requirements":
+        _claim_applied(lines, name, means)
+    elif not _MACHINERY.fullmatch(name):
+        lines.attribute(name, ad[name], means)
+    elif name.lower() in ("shouldtransferfiles", "whentotransferoutput", "scitokensfile"):
+        for command in means:
+            lines.ledger.emulated(command, "the gateway logs in and moves the files")
+    else:
+        for command in means:
+            lines.ledger.dropped(command, f"the gateway sets {name} at the pool; use the plain submit command")
+
+
+def _placement(lines: Lines) -> None:
+    job, ledger = lines.job, lines.ledger
+    lines.needs(evaluated=True)
+    if image := job.ad.text("ContainerImage"):
+        lines.say("container_image", job.path(image))
+    if job.universe == "parallel":
+        lines.expression("machine_count", job.nodes)
+    elif job.nodes > 1:
+        ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
+    if job.notification != "never":
+        lines.say("notification", job.notification)
+        ledger.approximate("notification", "", "the pool sends the mail, for each attempt")
+    ledger.exact("notification", "")
+    if job.notify_user:
+        lines.say("notify_user", job.notify_user)
+
+
+def _batch(lines: Lines) -> None:
+    """A pool enforces a time limit itself. An HTCondor-CE hands the Batch attributes to its batch system."""
+    job = lines.job
+    if job.wall_time:
+        own = job.ad.integer("AllowedExecuteDuration", job.wall_time)
+        lines.expression("allowed_execute_duration", min(own, job.wall_time), ["batch_runtime"])
+        lines.attribute("BatchRuntime", job.wall_time, ["batch_runtime"])
+    for command, (name, field) in _BATCH_ATTRIBUTES.items():
+        if value := getattr(job, field):
+            lines.attribute(name, value, [command])
+            lines.ledger.approximate(command, "", "an HTCondor-CE may pass it on; a plain pool ignores it")
+
+
+def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
+    """Our own folder, and the URLs that only the pool can reach. Returns why the job can't be sent, if so."""
+    job = order.job
+    sent = runner.sent_by_site(job, facts.site_schemes)
+    urls = dict(order.manifest.urls)
+    archive = NODE_ARCHIVES if lines.job.universe == "parallel" else runner.OUTPUT_ARCHIVE
+    names = {posixpath.basename(path): url for path, url in sent.items()}
+    for name, url in urls.items():
+        if name != jobad.input_named(url).name:
+            return f"the pool can't fetch a URL under another name or into a folder, as {name!r} needs; rename it"
+    for item in (*urls.values(), *sent, *sent.values()):
+        if problem := obstacle(item) or list_obstacle(item) or ("a blank" if " " in item else ""):
+            return f"the pool can't transfer {item.partition('?')[0]!r}, which has {problem}; rename it"
+    if len(names) < len(sent) or posixpath.basename(archive) in names:
+        return "two outputs that the pool is to upload have the same name, or the name of gridgate's own; rename one"
+    if job.outputs is None and url_scheme(job.output_destination) in facts.site_schemes:
+        return "the pool can upload to output_destination only the outputs that transfer_output_files names; list them"
+    lines.raw("should_transfer_files", "YES")
+    lines.say("transfer_input_files", ", ".join((runner.FOLDER, *urls.values())))
+    lines.say("transfer_output_files", ", ".join((archive, *sent)))
+    submit_writer.remaps(lines, names)
+    return ""
+
+
+def _refusal(job: Job) -> str:
+    if job.universe not in ("vanilla", "container", "docker", "parallel"):
+        return f"the gateway can't run a {job.universe} universe job at a remote pool; use the vanilla universe"
+    if not job.executable:
+        return "the job has no executable, and the runner can't start a container's own; name one"
+    return ""

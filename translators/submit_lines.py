@@ -1,0 +1,217 @@
+"""The lines of a submit file that is being written, and the commands that both of its writers say alike."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from translators import classads, formats
+from translators.ad import Expr, Value
+from translators.job import KIB, MIB, Command, FateKind, Job
+from translators.ledger import Ledger
+from translators.translation import Order
+
+NOTHING = "$(nothing)"  # an unset macro, which keeps a blank or a backslash from a line's end
+
+_MACRO = re.compile(r"(?<!\$)\$(?=\w*\()")
+# `$(DOLLAR)` stands for one `$`, and HTCondor scans the result again.
+_UNESCAPABLE = re.compile(r"\$\$\w+\(|\$\$\$\(|(?<!\$)\$\(DOLLAR[):]", re.IGNORECASE)
+_UNWRITABLE = re.compile("[\n\r\0\ud800-\udfff]")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+# Commands that set one attribute, to their text or to their value as an expression.
+POOL_TEXTS = {
+    "batch_name": "JobBatchName",
+    "description": "JobDescription",
+    "accounting_group": "AcctGroup",
+    "accounting_group_user": "AcctGroupUser",
+    "concurrency_limits": "ConcurrencyLimits",
+    "docker_image": "DockerImage",
+    "docker_network_type": "DockerNetworkType",
+    "docker_pull_policy": "DockerPullPolicy",
+    "container_target_dir": "ContainerTargetDir",
+    "job_machine_attrs": "JobMachineAttrs",
+    "x509userproxy": "x509userproxy",
+}
+POOL_EXPRESSIONS = {
+    "rank": "Rank",
+    "require_gpus": "RequireGPUs",
+    "concurrency_limits_expr": "ConcurrencyLimits",
+    "job_lease_duration": "JobLeaseDuration",
+    "job_max_vacate_time": "JobMaxVacateTime",
+    "max_job_retirement_time": "MaxJobRetirementTime",
+    "want_graceful_removal": "WantGracefulRemoval",
+    "want_io_proxy": "WantIOProxy",
+    "max_transfer_input_mb": "MaxTransferInputMB",
+    "max_transfer_output_mb": "MaxTransferOutputMB",
+    "nice_user": "NiceUser",
+    "coresize": "CoreSize",
+    "stack_size": "StackSize",
+}
+# `require_gpus` already holds their conditions, which name these attributes.
+_GPU_LIMITS = {
+    "gpus_minimum_capability": "GPUsMinCapability",
+    "gpus_maximum_capability": "GPUsMaxCapability",
+    "gpus_minimum_memory": "GPUsMinMemory",
+    "gpus_minimum_runtime": "GPUsMinRuntime",
+}
+_STANDARD_REQUESTS = frozenset(("requestcpus", "requestmemory", "requestdisk", "requestgpus"))
+
+
+class _Ledger(Ledger):
+    """It remembers which commands have been dealt with."""
+
+    def __init__(self, order: Order, target: str) -> None:
+        super().__init__(order, target)
+        self.claimed: set[str] = set()
+
+    def claim(self, command: str, kind: FateKind, result: str = "", reason: str = "") -> None:
+        self.claimed.add(command)
+        super().claim(command, kind, result, reason)
+
+
+class Lines:
+    """Each command is said once, the last time winning. What can't be said is left out and claimed as dropped."""
+
+    def __init__(self, order: Order, target: str) -> None:
+        self.job = order.job
+        self.ledger = _Ledger(order, target)
+        self._lines: dict[str, str] = {}
+
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines.values())
+
+    def raw(self, name: str, text: str) -> str:
+        """A line of our own, which may use macros."""
+        line = self._lines[name.lower()] = f"{name} = {text}".rstrip(" ")
+        return line
+
+    def say(self, name: str, text: str, means: Iterable[str] = ()) -> bool:
+        """A command whose value is read back as `text`. `means` are the job's commands that it stands for."""
+        commands = tuple(means) or (name,)
+        if problem := obstacle(text):
+            for command in commands:
+                self.lose(command, f"its value has {problem}")
+            return False
+        line = self.raw(name, _escaped(text))
+        for command in commands:
+            self.ledger.exact(command, line)
+            if "$$(" in text and not self._from_submit_file():
+                self.ledger.approximate(command, "", "HTCondor replaces $$(...) with an attribute of the machine")
+        return True
+
+    def expression(self, name: str, value: Value, means: Iterable[str] = ()) -> None:
+        text = classads.unparse_old(value)
+        if _survives(value):
+            self.say(name, text, means)
+            return
+        for command in tuple(means) or (name,):
+            self.lose(command, "a string in it has a control character, or a backslash at its end")
+
+    def attribute(self, name: str, value: Value, means: Iterable[str]) -> None:
+        if _NAME.fullmatch(name):
+            self.expression(f"+{name}", value, means)
+            return
+        for command in means:
+            self.lose(command, f"{name!r} is not a plain attribute name")
+
+    def sayable(self, command: str, items: Iterable[str], check: Callable[[str], str] = lambda item: "") -> list[str]:
+        """The items that can be written; each of the others is reported."""
+        kept = []
+        for item in items:
+            if problem := obstacle(item) or check(item):
+                self.lose(command, f"{item[:60]!r} has {problem}")
+            else:
+                kept.append(item)
+        return kept
+
+    def lose(self, command: str, cause: str) -> None:
+        self.ledger.dropped(command, f"{cause}, which a submit file can't say; change it")
+
+    def simple(self, texts: Mapping[str, str], expressions: Mapping[str, str]) -> None:
+        ad = self.job.ad
+        for command, attribute in texts.items():
+            if text := ad.text(attribute):
+                self.say(command, text)
+        for command, attribute in expressions.items():
+            if ((value := ad.value(attribute)) is not None and not isinstance(value, str)) or (
+                ad.text(attribute) and attribute not in texts.values()
+            ):
+                self.expression(command, value)
+
+    def needs(self, *, evaluated: bool) -> None:
+        """What the job asks of a slot. `evaluated` gives a request's present value where it has one."""
+        job, ad = self.job, self.job.ad
+        amounts = (
+            ("request_cpus", "RequestCpus", job.cpus),
+            ("request_memory", "RequestMemory", job.memory and -(-job.memory // MIB)),
+            ("request_disk", "RequestDisk", job.disk and -(-job.disk // KIB)),
+            ("request_gpus", "RequestGPUs", job.gpus),
+        )
+        for command, attribute, amount in amounts:
+            if isinstance(ad.value(attribute), Expr) and not (evaluated and amount):
+                self.expression(command, ad[attribute])
+            elif amount:
+                self.expression(command, amount)
+            else:
+                self.ledger.exact(command, "")
+        for name in ad:
+            if name.lower().startswith("request") and name.lower() not in _STANDARD_REQUESTS and _NAME.fullmatch(name):
+                command = f"request_{name[7:]}"
+                if any(command.lower() in stated.means for stated in job.commands):
+                    self.expression(command, ad[name], [command.lower()])
+        if job.requirements:
+            self.expression("requirements", Expr(job.requirements))
+        else:
+            self.ledger.exact("requirements", "")
+        for command, attribute in _GPU_LIMITS.items():
+            if attribute in ad:
+                self.attribute(attribute, ad[attribute], [command])
+        if job.name:
+            self.say("batch_name", job.name)
+        if job.priority:
+            self.expression("priority", job.priority)
+        self.ledger.exact("priority", "")
+        self.simple(POOL_TEXTS, POOL_EXPRESSIONS)
+
+    def _from_submit_file(self) -> bool:
+        return all(formats.format_of(command.file, "") == "submit" for command in self.job.commands)
+
+
+def obstacle(text: str) -> str:
+    """What keeps a text from being a value; empty if nothing does."""
+    if found := _UNWRITABLE.search(text):
+        return "a line break" if found[0] in "\n\r" else "a byte that is not text"
+    found = _UNESCAPABLE.search(text)
+    return f"the macro-like `{found[0]}`" if found else ""
+
+
+def list_obstacle(item: str) -> str:
+    """The same for an item of a file list."""
+    if "," in item:
+        return "a comma"
+    return "a blank or a quote at one end" if item != item.strip().strip('"') else ""
+
+
+def custom_attributes(job: Job) -> Iterator[tuple[str, Command]]:
+    """The attributes that `+Name` and `MY.Name` lines set, as the ad spells them."""
+    spellings = None
+    for command in job.commands:
+        if command.name.startswith(("+", "my.")) and command.means:
+            spellings = spellings or {name.lower(): name for name in job.ad}
+            if name := spellings.get(command.name.removeprefix("+").removeprefix("my.")):
+                yield name, command
+
+
+def _escaped(text: str) -> str:
+    text = _MACRO.sub("$(DOLLAR)", text)
+    before = NOTHING if text[:1].isspace() or text.startswith("=") else ""
+    after = NOTHING if text[-1:].isspace() or text.endswith("\\") else ""
+    return before + text + after
+
+
+def _survives(value: Value) -> bool:
+    """Old syntax has no escape but `\\"`, so a string can end in a backslash only at the end of the line."""
+    if isinstance(value, str):
+        return "\n" not in value
+    strings = re.findall(r'"((?:[^"\\]|\\.)*)"', classads.unparse(value))
+    escapes = {escape for string in strings for escape in re.findall(r"\\(.)", string)}
+    return escapes <= set("\\\"'") and not any(string.endswith("\\") for string in strings)
