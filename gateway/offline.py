@@ -43,7 +43,7 @@ def translate(
     name = os.fspath(file)
     for description in _read(name, read_text(name), os.getcwd(), warn):
         try:
-            job = job_from_ad(*description)
+            job = _without_unasked_variables(job_from_ad(*description))
         except InputError as error:
             raise InputError(error.cause, name) from None
         ((target, settings),) = chooser.destinations(job)
@@ -129,6 +129,14 @@ def _serves(site: Site, target: str) -> bool:
 
 def _read(name: str, text: str, cwd: str, warn: Callable[[str], None]) -> Iterator[Description]:
     return formats.read(text, ReadContext(file=name, cwd=cwd, environ=os.environ, now=int(time.time()), warn=warn))
+
+
+def _without_unasked_variables(job: Job) -> Job:
+    """An sbatch script inherits by default. Text that is printed and passed on should not hold this shell's values."""
+    if not job.inherited or any("getenv" in command.means for command in job.commands):
+        return job
+    declared = {name: value for name, value in job.environment.items() if name not in job.inherited}
+    return replace(job, environment=declared, inherited=frozenset())
 
 
 def _audit_file(name: str, text: str, cwd: str, chooser: _Chooser) -> FileAudit:

@@ -7,6 +7,7 @@ import sys
 
 from gateway import offline
 from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.home import Home
 from translators.audit import html_report, json_report, text_report
 from translators.audit.records import Audit
 from translators.audit.wording import printable
@@ -37,9 +38,9 @@ def _audit(arguments: Arguments) -> int:
 
 
 def _of_job(job_id: str) -> Audit:
-    from gateway.api import Gateway
+    from gateway.api import sent_attempts
 
-    if not (attempts := Gateway().attempts(job_id)):
+    if not (attempts := sent_attempts(Home.find(), job_id)):
         raise InputError(f"nothing has been sent for job {job_id}; `gridgate q` shows its state, or audit its file")
     return offline.audit_sent(attempts)
 

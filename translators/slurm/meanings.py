@@ -87,9 +87,8 @@ def commands_of(directive: Directive, file: str) -> list[Command]:
         tasks = command._replace(fate=FateKind.EMULATED, reason="each index is a job, with SLURM_ARRAY_TASK_ID set")
         return [tasks._replace(means=("max_materialize",)) if "%" in value else tasks]
     if name == "export":
-        if "=" in value:
-            return [command._replace(means=("environment",))]
-        return [command._replace(means=("getenv",))]
+        meant = ("environment" if "=" in entry else "getenv" for entry in value.split(","))
+        return [command._replace(means=tuple(dict.fromkeys(meant)))]
     for_slurm = command._replace(means=(f"--{name}",))
     if name == "gres" or name in GPU_OPTIONS:
         counted = [command._replace(means=("request_gpus",))] if name != "gres" or values.gres_gpus(value) else []

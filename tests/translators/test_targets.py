@@ -1,0 +1,43 @@
+import pytest
+
+from translators import targets
+from translators.ad import Ad
+from translators.errors import InputError
+from translators.job import Job
+from translators.translation import Order
+
+
+@pytest.mark.parametrize(
+    ("resource", "target"),
+    [
+        ("", ""),
+        ("arc ce.example.org", "xrsl"),
+        ("NorduGrid ce", "xrsl"),
+        ("batch slurm me@login", "slurm"),
+        ("slurmrest https://example.org", "slurm"),
+        ("condor a b", "condor"),
+        ("batch pbs", ""),
+        ("site mine", ""),
+    ],
+)
+def test_a_resource_names_its_target(resource, target):
+    assert targets.own_target(Job(executable="x", iwd="/", grid_resource=resource)) == target
+
+
+def test_xrsl_gives_way_to_adl_job_by_job():
+    ads = [Ad(), Ad({"ArcResources": "<QueueName>a</QueueName>"}), Ad()]
+    written = targets.write("xrsl", [Order(Job(executable="x", iwd="/", ad=ad)) for ad in ads])
+    assert [translation.target for translation in written] == ["xrsl", "adl", "xrsl"]
+
+
+def test_only_a_managed_order_goes_through_the_runner():
+    job = Job(executable="x", iwd="/")
+    plain, managed = targets.write("slurm", [Order(job), Order(job, token="0" * 24)], {"queue": "short"})
+    assert "exec ./x" in plain.documents[0].text
+    assert "runner.sh" in managed.documents[0].text
+    assert all("--partition=short" in written.documents[0].text for written in (plain, managed))
+
+
+def test_an_unknown_target_is_answered_with_the_known_ones():
+    with pytest.raises(InputError, match="xrsl, adl"):
+        targets.write("pbs", [])
