@@ -1,1 +1,37 @@
-"""The public API."""
+"""gridgate's Python API. The names in `__all__` are public and stable; all else in the distribution is internal."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gateway.api import Gateway
+    from gateway.errors import StoreError, WaitTimeout
+    from gateway.results import Changes, JobInfo, Progress, Submission
+    from gateway.states import Status
+    from translators.ad import Expr
+    from translators.errors import GridgateError, InputError
+
+__all__ = [
+    "Changes",
+    "Expr",
+    "Gateway",
+    "GridgateError",
+    "InputError",
+    "JobInfo",
+    "Progress",
+    "Status",
+    "StoreError",
+    "Submission",
+    "WaitTimeout",
+]
+
+_HOMES = ("translators.errors", "translators.ad", "gateway.errors", "gateway.states", "gateway.results", "gateway.api")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Load on first use, since every command and the agent import this package."""
+        for module in map(importlib.import_module, _HOMES if name in __all__ else ()):
+            if hasattr(module, name):
+                return getattr(module, name)
+        raise AttributeError(f"module 'gateway' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Counts from $1 up to, but not including, $2.
+seq "$1" "$(($2 - 1))"

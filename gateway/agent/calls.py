@@ -1,0 +1,149 @@
+"""The calls that move attempts on. Each runs in a thread, touches no store, and answers with news."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from backends import staging
+from backends.base import (
+    Attempt,
+    Backend,
+    HoldCode,
+    Parcel,
+    PermanentError,
+    SiteError,
+    TransientError,
+    UnsureError,
+)
+from gateway import news
+from gateway.home import Home
+from gateway.spool import Spool
+from translators.errors import InputError
+from translators.translation import Order, Translation
+
+
+class Lane(Enum):
+    """Calls in different lanes run side by side, so a long transfer delays no poll."""
+
+    SEND = "send"
+    WATCH = "watch"
+    FETCH = "fetch"
+    CLEAN = "clean"
+
+
+class Call(Enum):
+    """In each lane, the first that has work goes first."""
+
+    START = ("start", Lane.SEND, 1000)
+    CREATE = ("create", Lane.SEND, 1000)
+    FIND = ("find", Lane.SEND, 1000)
+    PREPARE = ("prepare", Lane.SEND, 1000)
+    CANCEL = ("cancel", Lane.WATCH, 1000)
+    POLL = ("poll", Lane.WATCH, 1_000_000)
+    COLLECT = ("collect", Lane.FETCH, 200)
+    CLEAN = ("clean", Lane.CLEAN, 1000)
+
+    def __init__(self, _: str, lane: Lane, batch_size: int) -> None:
+        self.lane = lane
+        self.batch_size = batch_size
+
+    @property
+    def must_last(self) -> bool:
+        """Whether its answer must be on disk before the next call, for a power cut to lose or repeat nothing."""
+        return self in (Call.PREPARE, Call.CREATE, Call.FIND, Call.COLLECT)
+
+
+@dataclass
+class Answer:
+    call: Call
+    tokens: list[str]
+    results: dict[str, news.News | SiteError] = field(default_factory=dict)
+    parcels: dict[str, Parcel] = field(default_factory=dict)
+    identity: str = ""
+    trouble: SiteError | None = None  # the site as a whole failed
+
+
+def perform(
+    call: Call, backend: Backend, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+) -> Answer:
+    answer = Answer(call, [attempt.token for attempt in attempts])
+    try:
+        _perform(answer, backend, home, attempts, parcels)
+    except PermanentError as error:
+        if call in (Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
+            answer.results = dict.fromkeys(answer.tokens, error)
+        else:
+            answer.trouble = error
+    except SiteError as error:
+        answer.trouble = error
+    except Exception as error:
+        # Not the site's fault, so its other jobs go on. These are tried again one by one.
+        if not isinstance(error, OSError):
+            logging.exception("%s failed", call.name.lower())
+        reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {home.agent_log}"
+        if call is Call.POLL:
+            answer.trouble = UnsureError(reason)
+        else:
+            answer.results = dict.fromkeys(answer.tokens, UnsureError(reason))
+    return answer
+
+
+def _perform(
+    answer: Answer, backend: Backend, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+) -> None:
+    results = answer.results
+    match answer.call:
+        case Call.PREPARE:
+            _prepare(answer, backend, home, attempts)
+            answer.identity = backend.identity()
+        case Call.CREATE:
+            created = backend.create([parcels[attempt.token] for attempt in attempts])
+            if not created:
+                raise TransientError("the site takes no more jobs just now")
+            results |= {token: news.Created(made) if isinstance(made, str) else made for token, made in created.items()}
+        case Call.FIND:
+            found = backend.find(attempts)
+            for token in answer.tokens:
+                results[token] = news.Created(found[token]) if token in found else news.NotSent(doubtful=True)
+        case Call.START:
+            _prepare(answer, backend, home, [attempt for attempt in attempts if attempt.token not in parcels])
+            known = {**parcels, **answer.parcels}
+            ready = [known[item.token]._replace(attempt=item) for item in attempts if item.token in known]
+            failures = backend.start(ready) if ready else {}
+            results |= {parcel.attempt.token: failures.get(parcel.attempt.token, news.Started()) for parcel in ready}
+        case Call.CANCEL:
+            backend.cancel(attempts)
+        case Call.POLL:
+            results |= backend.poll(attempts)
+        case Call.COLLECT:
+            results |= backend.collect(attempts)
+        case Call.CLEAN:
+            backend.clean(attempts)
+            results |= dict.fromkeys(answer.tokens, news.Cleaned())
+
+
+def _prepare(answer: Answer, backend: Backend, home: Home, attempts: Iterable[Attempt]) -> None:
+    orders = []
+    for token, job, _ in attempts:
+        try:
+            manifest = staging.gather(job, backend.site_schemes, Spool(home, job.cluster).url_cache)
+        except SiteError as error:
+            answer.results[token] = error
+        else:
+            orders.append(Order(job, manifest, token))
+    for order, translation in zip(orders, _translate(backend, orders), strict=True):
+        if isinstance(translation, InputError) or translation.refusal:
+            refusal = str(translation) if isinstance(translation, InputError) else translation.refusal
+            answer.results[order.token] = PermanentError(refusal, HoldCode.SITE)
+        else:
+            answer.parcels[order.token] = Parcel(Attempt(order.token, order.job), order.manifest, translation)
+
+
+def _translate(backend: Backend, orders: Sequence[Order]) -> Sequence[Translation | InputError]:
+    """One job that can't be written must not fail those beside it."""
+    try:
+        return backend.translate(orders) if orders else []
+    except InputError as error:
+        half = len(orders) // 2
+        return [*_translate(backend, orders[:half]), *_translate(backend, orders[half:])] if half else [error]

@@ -1,0 +1,95 @@
+"""Whether a site is answering, kept for each lane, and what its jobs and `q` are told about it."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable
+
+from backends.base import CredentialError
+from gateway import news, refresh
+from gateway.agent.calls import Lane
+from gateway.agent.pacing import Backoff
+from gateway.agent.settings import file_stamp
+from gateway.states import AttemptState, Route
+from gateway.store import Store
+from gateway.store.routes import Health
+from translators.errors import GridgateError
+
+_CREDENTIAL_CHECK = 1.0
+
+
+class SiteHealth:
+    def __init__(self, store: Store, route: Route) -> None:
+        self._store = store
+        self._route = route
+        self._stored = store.routes.health(route.id)
+        self._troubles: dict[Lane, tuple[GridgateError, Backoff]] = {}
+        self._told: dict[str, str] = {}
+        self._credentials = self._credential_stamps()
+
+    @property
+    def trouble(self) -> GridgateError | None:
+        return next((error for error, _ in self._troubles.values()), None)
+
+    def resumes_at(self, lane: Lane) -> float:
+        return self._troubles[lane][1].until if lane in self._troubles else 0
+
+    def next_look(self, now: float) -> float:
+        """A renewed credential ends the pause at once, so its file is watched."""
+        if not self._troubles or not self._credentials:
+            return math.inf
+        stamps, self._credentials = self._credentials, self._credential_stamps()
+        if stamps != self._credentials:
+            self.try_again()
+        return now + _CREDENTIAL_CHECK
+
+    def try_again(self) -> None:
+        for _, backoff in self._troubles.values():
+            backoff.until = 0
+
+    def failed(self, lane: Lane, error: GridgateError, now: float) -> None:
+        backoff = self._troubles[lane][1] if lane in self._troubles else Backoff()
+        backoff.fail(now)
+        self._troubles[lane] = error, backoff
+        if str(self.trouble) != self._stored.trouble:
+            logging.warning("%s: %s", self._route.site, error)
+            since = self._stored.trouble_since or int(time.time())
+            self._save(self._stored._replace(trouble=str(self.trouble), trouble_since=since))
+
+    def answered(self, lane: Lane) -> None:
+        if self._troubles.pop(lane, None):
+            self.try_again()
+        self._save(self._stored._replace(heard_at=int(time.time())))
+        if self._stored.trouble and not self._troubles:
+            logging.info("%s answers again", self._route.site)
+            self._clear()
+
+    def has_no_work(self, lane: Lane) -> None:
+        """A failure that will not be retried says nothing about the site any more."""
+        if self._troubles.pop(lane, None) and not self._troubles:
+            self._clear()
+
+    def tell(self, attempts: Iterable[AttemptState]) -> None:
+        """Give each job the reason why it waits, once."""
+        if not (error := self.trouble):
+            return
+        reason = str(error)
+        item = news.Delayed(reason) if isinstance(error, CredentialError) else news.SiteDown(reason)
+        for attempt in attempts:
+            if attempt.current and self._told.get(attempt.token) != reason:
+                self._told[attempt.token] = reason
+                self._store.report(attempt.token, item)
+
+    def _clear(self) -> None:
+        self._save(Health(heard_at=self._stored.heard_at))
+        self._told.clear()
+        for _, attempt in self._store.attempts.open_at(self._route.id):
+            self._store.report(attempt.token, news.SiteUp())
+
+    def _save(self, health: Health) -> None:
+        if health != self._stored:
+            self._stored = health
+            self._store.routes.set_health(self._route.id, health)
+
+    def _credential_stamps(self) -> list[object]:
+        return [file_stamp(path) for path in refresh.credential_files(self._route.login)]

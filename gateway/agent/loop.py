@@ -1,0 +1,132 @@
+"""The agent's main thread. It alone uses the store; calls to sites run in threads and report back here."""
+
+import contextlib
+import logging
+import os
+import queue
+import select
+import signal
+import time
+from collections.abc import Callable
+
+from gateway import spool, userlog
+from gateway.agent import control
+from gateway.agent.calls import Answer
+from gateway.agent.scheduler import Scheduler
+from gateway.agent.settings import Settings
+from gateway.agent.watch import PolicyWatch
+from gateway.agent.worker import Worker
+from gateway.store import Store
+
+_LINGER = 5  # seconds of idleness before leaving, so that a run of commands shares one agent
+_HEARTBEAT = 2  # how often the config, the lease and the idleness are looked at
+_TIDY_EVERY = 60
+
+
+class Agent:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._settings = Settings(store.home)
+        self._workers: dict[int, Worker] = {}
+        self._scheduler = Scheduler(store, self._worker)
+        self._watch = PolicyWatch(store)
+        self._answers: queue.SimpleQueue[tuple[Worker, Answer | None]] = queue.SimpleQueue()
+        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._stopping = False
+        self._tidy_at = time.monotonic() + _TIDY_EVERY
+        self._complaints: set[str] = set()
+
+    def run(self, *, stay: bool) -> bool:
+        """True if it ended for want of work, False if it was told to."""
+        pipe = control.wake_pipe(self._store.home)
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(pipe, 0o600)
+        calls = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(ending, self._stop)
+        try:
+            self._serve(calls, stay)
+        finally:
+            os.close(calls)
+            for worker in self._workers.values():
+                worker.close()
+        return not self._stopping
+
+    def _serve(self, calls: int, stay: bool) -> None:
+        store_changed, beat_at, busy_at = True, 0.0, time.monotonic()
+        while not self._stopping:
+            now = time.monotonic()
+            if now >= beat_at:
+                beat_at = now + _HEARTBEAT
+                self._keep_house(now)
+                if stay or self._store.has_work() or any(worker.busy for worker in self._workers.values()):
+                    busy_at = now
+                elif now - busy_at > _LINGER and not store_changed:
+                    spool.tidy(self._store)
+                    return
+                store_changed |= self._settings.reload()
+            if store_changed:
+                busy_at = now
+                self._settings.reload()
+            self._turn(store_changed)
+            due = min(beat_at, self._watch.due, *(worker.due for worker in self._workers.values()))
+            timeout = 0 if self._scheduler.unfinished else max(0, due - time.monotonic())
+            ready, _, _ = select.select([calls, self._bell], [], [], timeout)
+            for descriptor in ready:
+                os.read(descriptor, 4096)
+            store_changed = calls in ready
+
+    def _turn(self, store_changed: bool) -> None:
+        """Store all that was heard and decide what comes next, in one transaction; then make the calls."""
+        now = time.monotonic()
+        answers = [self._answers.get() for _ in range(self._answers.qsize())]
+        due = store_changed or self._scheduler.unfinished or self._watch.due <= now
+        if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
+            return
+        durable = any(answer and answer.call.must_last and not worker.route.is_local for worker, answer in answers)
+        with self._store.transaction(durable=durable):
+            for worker, answer in answers:
+                worker.hear(answer)
+            store_changed |= self._watch.apply(now)
+            if store_changed:
+                for route in self._store.attempts.open_routes():
+                    self._worker(route).due = 0
+            if store_changed or answers or self._scheduler.unfinished:
+                self._scheduler.dispatch()
+            calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
+        self._flush_logs()
+        for call in calls:
+            call()
+
+    def _worker(self, route: int) -> Worker:
+        if route not in self._workers:
+            self._workers[route] = Worker(self._store, self._store.routes.get(route), self._settings, self._post(route))
+        return self._workers[route]
+
+    def _post(self, route: int) -> Callable[[Answer | None], None]:
+        def post(answer: Answer | None) -> None:
+            self._answers.put((self._workers[route], answer))
+            os.eventfd_write(self._bell, 1)
+
+        return post
+
+    def _keep_house(self, now: float) -> None:
+        if not self._store.home.database.exists():
+            logging.error("the store is gone")
+            self._stopping = True
+            return
+        self._store.home.lease()
+        self._flush_logs()
+        if now >= self._tidy_at:
+            self._tidy_at = now + _TIDY_EVERY
+            spool.tidy(self._store)
+
+    def _flush_logs(self) -> None:
+        for problem in userlog.flush(self._store):
+            if problem not in self._complaints:
+                self._complaints.add(problem)
+                logging.warning("%s", problem)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        os.eventfd_write(self._bell, 1)

@@ -1,0 +1,78 @@
+"""The command line. Each verb lives in a module of its own, loaded only when it is typed."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from gateway.cli.flags import Verb
+from translators.errors import GridgateError, InputError
+
+# verb: (module, name there, summary)
+VERBS = {
+    "submit": ("submit", "SUBMIT", "Queue the jobs of a submit file, an xRSL file or an sbatch script"),
+    "q": ("queue", "Q", "Show the jobs in the queue"),
+    "history": ("history", "HISTORY", "Show the jobs that have left the queue"),
+    "wait": ("wait", "WAIT", "Wait until jobs have left the queue"),
+    "rm": ("act", "RM", "Remove jobs"),
+    "hold": ("act", "HOLD", "Stop jobs and keep them in the queue"),
+    "release": ("act", "RELEASE", "Let held jobs run"),
+    "retry": ("act", "RETRY", "Run again only the jobs that failed"),
+    "translate": ("translate", "TRANSLATE", "Print a job file in another system's language"),
+    "audit": ("audit", "AUDIT", "Show what becomes of every line of a job file, or what was sent for a job"),
+    "agent": ("agent", "AGENT", "Start, stop or ask after the background process"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="surrogateescape" if stream is sys.stdout else "backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except GridgateError as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"ERROR: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def load_verb(name: str) -> Verb:
+    if name not in VERBS:
+        import difflib
+
+        likely = difflib.get_close_matches(name.removeprefix("condor_"), VERBS, n=1)
+        hint = f"did you mean `{likely[0]}`?" if likely else "`gridgate --help` lists them"
+        raise InputError(f"`{name}` is not a gridgate command; {hint}")
+    module, attribute, _ = VERBS[name]
+    verb: Verb = getattr(importlib.import_module(f"gateway.cli.{module}"), attribute)
+    return verb
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
+    if not argv or argv[0] in ("-h", "-help", "--help"):
+        listing = "\n".join(f"  {name:<12} {summary}" for name, (_, _, summary) in VERBS.items())
+        print(f"Usage: gridgate COMMAND ...\n\n{listing}\n\n`gridgate COMMAND --help` shows its flags and an example.")
+        return 0 if argv else 1
+    if argv[0] in ("--version", "-version"):
+        from importlib.metadata import version
+
+        print(f"gridgate {version('gridgate')}")
+        return 0
+    verb = load_verb(argv[0])
+    arguments = verb.parse(argv[1:])
+    if "-help" in arguments:
+        print(verb.help(VERBS[argv[0]][2]))
+        return 0
+    return verb.run(arguments)

@@ -1,0 +1,99 @@
+"""`gridgate rm`, `hold`, `release` and `retry`, with the messages and exit codes of HTCondor's tools."""
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from backends.base import HoldCode
+from gateway import api, news
+from gateway.cli import printing
+from gateway.cli.choosing import choose
+from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.home import Home
+from translators.errors import InputError
+
+_CHOOSING = [
+    Flag("-all", "every job in the queue"),
+    Flag("-constraint", "the jobs for which this expression is true", "EXPR"),
+]
+_REASON = Flag("-reason", "the reason to record", "TEXT")
+_JOBS = "[CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]"
+
+
+class Action(NamedTuple):
+    verb: str
+    done: str
+    order: Callable[[Arguments], news.Order]
+
+    def run(self, arguments: Arguments) -> int:
+        groups: list[tuple[str, list[str], str]] = []
+        for word in arguments.words:
+            ids, by_owner = choose([word])
+            groups.append((f" in cluster {word}" if ids else f' of user "{word}"', ids, by_owner))
+        if constraint := printing.constraint_of(arguments):
+            groups.append((f" matching constraint ({constraint})", [], constraint))
+        if "-all" in arguments:
+            groups = [("", [], "true")]
+        if not groups:
+            raise InputError("name a job, a cluster or an owner, or give -constraint or -all")
+        order = self.order(arguments)
+        return max([self._act(order, *group) for group in groups])
+
+    def _act(self, order: news.Order, which: str, ids: list[str], constraint: str) -> int:
+        changes = api.act(Home.find(), ids, constraint, order)
+        if ids and "." in ids[0].rstrip("."):
+            if changes.done:
+                print(f"Job {ids[0]} {self.done}")
+                return 0
+            refusal = next(iter(changes.refused.values()), "not found")
+            print(f"\nJob {ids[0]} {refusal}", file=sys.stderr)
+            return 1
+        if changes.done:
+            print(f"All jobs{which} have been {self.done}")
+            return 0
+        print(f"\nCouldn't find/{self.verb} all jobs{which}", file=sys.stderr)
+        return 1 if which else 0
+
+
+def _retry(arguments: Arguments) -> int:
+    if not arguments.words:
+        raise InputError("name a cluster or a job, as in `gridgate retry 12`")
+    changes = api.Gateway().retry(*arguments.words)
+    if not changes.done and not changes.refused:
+        raise InputError(f"there is no job {' or '.join(arguments.words)}; `gridgate history` lists them")
+    print(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
+    return 0
+
+
+def _hold(arguments: Arguments) -> news.Order:
+    reason = arguments.value("-reason") or api.by_user("hold")
+    return news.Hold(reason, HoldCode.USER, int(arguments.number("-subcode") or 0))
+
+
+def _remove(arguments: Arguments) -> news.Order:
+    return news.Remove(arguments.value("-reason") or api.by_user("rm"), force="-forcex" in arguments)
+
+
+def _release(arguments: Arguments) -> news.Order:
+    return news.Release(arguments.value("-reason") or api.by_user("release"))
+
+
+RM = Verb(
+    f"rm {_JOBS}",
+    "gridgate rm 12.3",
+    Action("remove", "marked for removal", _remove).run,
+    [*_CHOOSING, _REASON, Flag("-forcex", "leave the queue now, without the site's word that the job has stopped")],
+)
+HOLD = Verb(
+    f"hold {_JOBS}",
+    "gridgate hold 12 -reason 'wrong input'",
+    Action("hold", "held", _hold).run,
+    [*_CHOOSING, _REASON, Flag("-subcode", "the HoldReasonSubCode to record", "N")],
+)
+RELEASE = Verb(
+    f"release {_JOBS}",
+    "gridgate release -constraint 'HoldReasonCode == 12'",
+    Action("release", "released", _release).run,
+    [*_CHOOSING, _REASON],
+)
+RETRY = Verb("retry CLUSTER | CLUSTER.PROC...", "gridgate retry 12", _retry)

@@ -1,0 +1,48 @@
+"""`gridgate agent`."""
+
+import json
+
+from gateway.agent import control
+from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.home import Home
+from translators.errors import InputError
+
+
+def _agent(arguments: Arguments) -> int:
+    home = Home.find()
+    match arguments.words or ["status"]:
+        case ["start"]:
+            print(f"The agent is running (pid {control.start(home, take_over='--take-over' in arguments)}).")
+        case ["stop"]:
+            control.stop(home)
+            print("The agent is stopped. Running jobs go on; `gridgate agent start` takes them up again.")
+        case ["run"]:
+            return control.run_in_foreground(home, take_over="--take-over" in arguments)
+        case ["status"]:
+            _print_status(home, as_json="--json" in arguments)
+        case _:
+            raise InputError("`gridgate agent` takes one of start, stop, status and run")
+    return 0
+
+
+def _print_status(home: Home, *, as_json: bool) -> None:
+    pid, stopped = control.running_pid(home), control.is_stopped(home)
+    if as_json:
+        print(json.dumps({"running": pid is not None, "pid": pid, "stopped": stopped}))
+    elif pid:
+        print(f"The agent is running (pid {pid}). Its log is {home.agent_log}.")
+    elif stopped:
+        print("The agent is stopped, until `gridgate agent start`.")
+    else:
+        print("The agent is not running. It starts when there is work.")
+
+
+AGENT = Verb(
+    "agent [start|stop|status|run]",
+    "gridgate agent status --json",
+    _agent,
+    [
+        Flag("--json", "status as JSON"),
+        Flag("--take-over", "start here although another host holds this gateway's folder"),
+    ],
+)

@@ -1,0 +1,153 @@
+"""Ads as HTCondor's tools print them: -af, -format, -long and -json."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+
+from gateway.cli.flags import Arguments, Flag, Use
+from translators import classads
+from translators.ad import Ad, Expr, Value
+from translators.errors import InputError
+
+FLAGS = [
+    Flag("-autoformat", "these attributes or expressions; options after a colon: jlhVr,tng", "ATTR...", 5, "-af"),
+    Flag("-long", "whole ads"),
+    Flag("-json", "whole ads, as JSON"),
+    Flag("-attributes", "limit -long and -json to these", "A,B", 2),
+    Flag("-format", "one attribute or expression, through a printf format", "FORMAT ATTR"),
+    Flag("-constraint", "only those for which this expression is true", "EXPR"),
+    Flag("-limit", "at most this many", "N", 2),
+]
+
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_CONVERSION = re.compile(r"%%|%([-+ #0]*\d{0,4}(?:\.\d{1,4})?)l*([diouxXeEfgGsvV])")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def constraint_of(arguments: Arguments, *more: str) -> str:
+    conditions = [*(use.values[0] for use in arguments.all("-constraint")), *filter(None, more)]
+    for condition in conditions:
+        classads.parse(condition)
+    return " && ".join(f"({condition})" for condition in conditions) if len(conditions) > 1 else "".join(conditions)
+
+
+def print_ads(ads: Iterable[Ad], arguments: Arguments) -> bool:
+    """False if no flag asks for one of these forms, and the verb is to print its own table."""
+    wanted = [name for use in arguments.all("-attributes") for name in re.split(r"[,\s]+", use.values[0])]
+    if columns := arguments.all("-autoformat", "-format"):
+        lines = _columns(ads, columns)
+    elif "-json" in arguments:
+        lines = _json(ads, wanted)
+    elif "-long" in arguments:
+        lines = (long_form(ad, wanted) + "\n" for ad in ads)
+    else:
+        return False
+    sys.stdout.writelines(lines)
+    return True
+
+
+def long_form(ad: Ad, wanted: Iterable[str] = ()) -> str:
+    return "".join(f"{name} = {classads.unparse_old(value)}\n" for name, value in _attributes(ad, wanted))
+
+
+def as_json(value: Value) -> object:
+    if isinstance(value, tuple):
+        return [as_json(item) for item in value]
+    return f"/Expr({value})/" if isinstance(value, Expr) else value
+
+
+def one_line(text: str) -> str:
+    """A job's text must not move the cursor or break a table."""
+    return _CONTROL.sub(" ", text)
+
+
+def _attributes(ad: Ad, wanted: Iterable[str]) -> list[tuple[str, Value]]:
+    only = {name.lower() for name in wanted}
+    names = sorted((name for name in ad if not only or name.lower() in only), key=str.lower)
+    return [(name, ad[name]) for name in names if ad[name] is not None]
+
+
+def _json(ads: Iterable[Ad], wanted: list[str]) -> Iterator[str]:
+    """An empty result is `[]`, where HTCondor prints nothing, so that it always parses."""
+    opening = "[\n"
+    for ad in ads:
+        text = json.dumps({name: as_json(value) for name, value in _attributes(ad, wanted)}, indent=2)
+        # HTCondor's parsers tell an expression from a string by the escaped slashes.
+        yield opening + re.sub(r'(?m)(?<=": )"/Expr\((.*)\)/"(,?)$', r'"\\/Expr(\1)\\/"\2', text)
+        opening = "\n,\n"
+    yield "[]\n" if opening == "[\n" else "\n]\n"
+
+
+def _columns(ads: Iterable[Ad], uses: list[Use]) -> Iterator[str]:
+    options = "".join(use.options for use in uses)
+    if unknown := set(options) - set("jlhVr,tng"):
+        raise InputError(f"-af has no option `{unknown.pop()}`; it takes j, l, h, V, r, comma, t, n and g")
+    headings = [name for use in uses if use.name == "-autoformat" for name in use.values]
+    if not headings:
+        formatters = [_formatter(*use.values) for use in uses]
+        return ("".join([formatter(ad) for formatter in formatters]) for ad in ads)
+    cells: list[Callable[[Ad], str]] = [_job_id] if "j" in options else []
+    for use in uses:
+        cells += [_formatter(*use.values)] if use.name == "-format" else [_cell(name, options) for name in use.values]
+    separator = ("," if "," in options else "") + ("\n" if "n" in options else "\t" if "t" in options else " ")
+    rows: Iterable[list[str]] = ([cell(ad) for cell in cells] for ad in ads)
+    if "h" in options and len(cells) == len(headings) + ("j" in options):
+        rows = _aligned([["ID"] * ("j" in options) + headings, *rows])
+    before = "\n" if "g" in options else ""
+    return (f"{before}{separator.join(row)}\n" for row in rows)
+
+
+def _aligned(rows: list[list[str]]) -> list[list[str]]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [[*(cell.ljust(width) for cell, width in zip(row[:-1], widths, strict=False)), row[-1]] for row in rows]
+
+
+def _job_id(ad: Ad) -> str:
+    return f"{ad.value('ClusterId')}.{ad.value('ProcId')}"
+
+
+def _reader(text: str, *, raw: bool = False) -> Callable[[Ad], Value]:
+    if not _NAME.fullmatch(text) or text.lower() in ("currenttime", "true", "false"):
+        expression = classads.parse(text)
+        return lambda ad: expression if raw else classads.evaluate(expression, ad)
+
+    def read(ad: Ad) -> Value:
+        value = ad.value(text)
+        return classads.evaluate(value, ad) if type(value) is Expr and not raw else value
+
+    return read
+
+
+def _cell(text: str, options: str) -> Callable[[Ad], str]:
+    read = _reader(text, raw="r" in options)
+    show = classads.unparse_old if "V" in options or "r" in options else _plain
+    label = f"{text} = " if "l" in options else ""
+    return lambda ad: label + show(read(ad))
+
+
+def _plain(value: Value) -> str:
+    return str(value) if type(value) in (str, int) else classads.unparse_old(value)
+
+
+def _formatter(template: str, text: str) -> Callable[[Ad], str]:
+    template = template.replace("\\n", "\n").replace("\\t", "\t")
+    read = _reader(text)
+
+    def convert(conversion: re.Match[str], value: Value) -> str:
+        width, letter = conversion.groups()
+        if not letter:
+            return "%"
+        if letter in "svV":
+            return f"%{width}s" % (classads.unparse_old(value) if letter == "V" else _plain(value))
+        if not isinstance(value, int | float) or abs(value) == float("inf") or value != value:
+            return ""
+        return f"%{width}{letter}" % (int(value) if letter in "diouxX" else value)
+
+    def formatted(ad: Ad) -> str:
+        value = read(ad)
+        if value is None and "%v" not in template.lower():
+            return ""
+        return _CONVERSION.sub(lambda conversion: convert(conversion, value), template)
+
+    return formatted

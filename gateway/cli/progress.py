@@ -1,0 +1,62 @@
+"""Live progress: a bar on a terminal, and plain lines in a file or pipe."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gateway.cli.printing import one_line
+from gateway.results import Progress
+
+_LINE_EVERY = 2.0
+
+
+@contextmanager
+def live() -> Iterator[Callable[[Progress], None]]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.TextColumn("{task.description}"), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=Console(stderr=True)) as bar:
+        task, tell = bar.add_task("", total=None), Notes()
+
+        def show(state: Progress) -> None:
+            tell(state)
+            total = state.done + state.idle + state.running + state.held
+            bar.update(task, total=total, completed=state.done, description=_counts(state))
+
+        yield show
+
+
+class Notes:
+    """Says each reason for waiting once."""
+
+    def __init__(self) -> None:
+        self._said: tuple[str, ...] = ()
+
+    def __call__(self, state: Progress) -> None:
+        for note in state.notes:
+            if note not in self._said:
+                print(one_line(note), file=sys.stderr)
+        self._said = state.notes
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._notes = Notes()
+        self._last = ""
+        self._printed_at = 0.0
+
+    def __call__(self, state: Progress) -> None:
+        self._notes(state)
+        line, over = _counts(state), not (state.idle or state.running)
+        if line != self._last and (over or time.monotonic() - self._printed_at > _LINE_EVERY):
+            self._last, self._printed_at = line, time.monotonic()
+            print(line, file=sys.stderr)
+
+
+def _counts(state: Progress) -> str:
+    return f"{state.done} done, {state.running} running, {state.idle} idle, {state.held} held"

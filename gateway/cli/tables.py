@@ -1,0 +1,134 @@
+"""The job tables of `q` and `history`, with HTCondor's columns."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from gateway.cli.printing import one_line
+from gateway.states import Status
+from translators import classads
+from translators.ad import Ad
+from translators.jobad import universe_of
+
+_LETTERS = dict(zip(Status, "IRXCH", strict=True))
+
+
+def jobs(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"
+    for ad in ads:
+        size, priority = ad.integer("MemoryUsage"), ad.integer("JobPrio")
+        state = f"{_letter(ad)}  {priority:<3} {size:4.1f}"
+        yield f"{_start(ad)} {_date(ad, 'QDate')} {_run_time(ad)} {state} {_command(ad)}"
+
+
+def held(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER          HELD_SINCE  HOLD_REASON"
+    for ad in ads:
+        yield f"{_start(ad)} {_date(ad, 'EnteredCurrentStatus')} {one_line(ad.text('HoldReason'))}"
+
+
+def running(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER            SUBMITTED     RUN_TIME HOST(S)"
+    for ad in ads:
+        yield f"{_start(ad)} {_date(ad, 'QDate')} {_run_time(ad)} {one_line(ad.text('RemoteHost'))}"
+
+
+def idle(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER          UNIVERSE  CPUS MEMORY STARTS LAST_HOST"
+    for ad in ads:
+        cpus, memory = (classads.evaluate(ad.value(name), ad) or "" for name in ("RequestCpus", "RequestMemory"))
+        starts, host = ad.integer("NumJobStarts"), one_line(ad.text("LastRemoteHost"))
+        yield f"{_start(ad)} {universe_of(ad):<9} {cpus!s:>4} {memory!s:>6} {starts:>6} {host}"
+
+
+def grid(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER          STATUS     GRID->MANAGER    HOST       GRID_JOB_ID"
+    for ad in ads:
+        resource = ad.text("GridResource")
+        kind, *place = resource.replace("batch slurm", "batch->slurm", 1).split() or [""]
+        status = ad.text("GridJobStatus").partition(" ")[0] or Status(ad.integer("JobStatus")).name
+        remote_id = ad.text("GridJobId").removeprefix(resource).strip()
+        yield one_line(f"{_start(ad)} {status:<10} {kind:<16} {next(iter(place), 'localhost'):<10} {remote_id}")
+
+
+def history(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID     OWNER          SUBMITTED   RUN_TIME     ST COMPLETED   CMD"
+    for ad in ads:
+        start = f"{_id(ad):<7} {one_line(ad.text('Owner')):<14} {_date(ad, 'QDate')} {_run_time(ad)}"
+        yield f"{start} {_letter(ad)}  {_date(ad, 'CompletionDate')} {_command(ad, whole_path=True)}"
+
+
+@dataclass
+class _Batch:
+    first: Ad
+    last: Ad
+    counts: Counter[int] = field(default_factory=Counter)
+    clusters: Counter[int] = field(default_factory=Counter)
+
+
+def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -> Iterator[str]:
+    """`still_queued` gives a cluster's jobs in the queue, and its size."""
+    found: dict[str, _Batch] = {}
+    for ad in ads:
+        name = one_line(ad.text("JobBatchName")) or f"ID: {ad.integer('ClusterId')}"
+        batch = found.get(name) or found.setdefault(name, _Batch(ad, ad))
+        batch.last = ad
+        batch.counts[ad.integer("JobStatus")] += 1
+        batch.clusters[ad.integer("ClusterId")] += 1
+    owner_width = max([5, *(len(batch.first.text("Owner")) for batch in found.values())])
+    name_width = max([11, *map(len, found)])
+    names = f"{'OWNER':<{owner_width}} {'BATCH_NAME':<{name_width}}"
+    yield f"{names}   SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS"
+    for name, batch in found.items():
+        queued, total = map(sum, zip(*map(still_queued, batch.clusters), strict=True))
+        numbers = (total - queued, *(batch.counts[status] for status in (Status.RUNNING, Status.IDLE, Status.HELD)))
+        cells = " ".join(f"{number or '_':>6}" for number in (*numbers, total))
+        owner = batch.first.text("Owner")
+        yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_span(batch)}"
+
+
+def totals(label: str, counts: Counter[Status]) -> str:
+    order = (Status.COMPLETED, Status.REMOVED, Status.IDLE, Status.RUNNING, Status.HELD)
+    parts = ", ".join(f"{counts[status]} {status.name.lower()}" for status in order)
+    return f"Total for {label}: {counts.total()} jobs; {parts}, 0 suspended"
+
+
+def _span(batch: _Batch) -> str:
+    if batch.first is batch.last:
+        return _id(batch.first)
+    if len(batch.clusters) > 1:
+        return f"{_id(batch.first)} ... {_id(batch.last)}"
+    return f"{_id(batch.first)}-{batch.last.integer('ProcId')}"
+
+
+def _id(ad: Ad) -> str:
+    return f"{ad.integer('ClusterId')}.{ad.integer('ProcId')}"
+
+
+def _start(ad: Ad) -> str:
+    return f"{ad.integer('ClusterId'):>4}.{ad.integer('ProcId'):<3} {one_line(ad.text('Owner')):<14}"
+
+
+def _letter(ad: Ad) -> str:
+    return _LETTERS[Status(ad.integer("JobStatus"))]
+
+
+def _date(ad: Ad, name: str) -> str:
+    if not ad.integer(name):
+        return " " * 11
+    moment = time.localtime(ad.integer(name))
+    return f"{moment.tm_mon:>2}/{moment.tm_mday:<2} {moment.tm_hour:02}:{moment.tm_min:02}"
+
+
+def _run_time(ad: Ad) -> str:
+    seconds = ad.integer("RemoteWallClockTime")
+    if ad.integer("JobStatus") == Status.RUNNING:
+        seconds += max(0, int(time.time()) - ad.integer("JobCurrentStartDate"))
+    return f"{seconds // 86400:>3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _command(ad: Ad, *, whole_path: bool = False) -> str:
+    program = ad.text("Cmd") if whole_path else os.path.basename(ad.text("Cmd"))
+    return one_line(f"{program} {ad.text('Arguments') or ad.text('Args')}".rstrip())

@@ -1,0 +1,175 @@
+"""The optional config file: the built-in pool's size, and settings for sites."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from backends import registry
+from backends.base import Site
+from gateway.home import Home
+from translators.errors import InputError, located
+from translators.job import MIB
+from translators.text import read_text
+
+LOCAL = "local"
+
+Types: TypeAlias = Mapping[str, type | tuple[type, ...]]
+
+_TOP_KEYS: Types = {"pool": dict, "sites": dict}
+_POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list)}
+_SITE_KEYS: Types = {"resource": str, "max_jobs": int, "min_poll": (int, float), "refresh_command": str}
+_AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle")
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    str: "text in quotes",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+}
+_SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+
+
+@dataclass(frozen=True)
+class Config:
+    """A table is checked when it is first used, so one that can't be used fails only its own site."""
+
+    file: str = ""
+    text: str = ""
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list, compare=False)
+
+    @property
+    def site_names(self) -> list[str]:
+        return [LOCAL, *(name for name in self.tables.get("sites", {}) if name != LOCAL)]
+
+    def site(self, name: str) -> Site:
+        if name == LOCAL:
+            return Site(LOCAL, LOCAL, self._pool_settings())
+        table = self.tables.get("sites", {}).get(name)
+        if table is None:
+            known = ", ".join(self.site_names)
+            raise InputError(f"there is no site `{name}` in {self.file}; the sites are: {known}")
+        section = f"sites.{name}"
+        if not isinstance(table, dict) or not isinstance(table.get("resource"), str):
+            raise self._error(f'[{section}] needs a line such as resource = "batch slurm"', section)
+        try:
+            check_site_name(name)
+            backend = registry.backend_for(table["resource"])
+        except InputError as error:
+            raise self._error(error.cause, section, "resource") from None
+        settings = self._checked(table, {**backend.settings, **_SITE_KEYS}, section)
+        return Site(name, _normalised(settings.pop("resource")), settings)
+
+    def site_for(self, resource: str, name: str = "") -> Site:
+        """The site of a `grid_resource`: the table with that resource (`name`, among several), else a bare one."""
+        resource = _normalised(resource)
+        kind, _, rest = resource.partition(" ")
+        if kind == "site":
+            return self.site(rest)
+        if resource == LOCAL:
+            return self.site(LOCAL)
+        names = [
+            candidate
+            for candidate, table in self.tables.get("sites", {}).items()
+            if isinstance(table, dict) and _same_place(str(table.get("resource")), resource)
+        ]
+        if not names:
+            return Site(resource, resource)
+        return self.site(name if name in names else names[0])
+
+    def _pool_settings(self) -> dict[str, Any]:
+        settings = self._checked(self.tables.get("pool", {}), _POOL_KEYS, "pool")
+        if "memory" in settings:
+            size = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMGT])i?B?)?\s*", str(settings["memory"]), re.IGNORECASE)
+            if not size or not float(size[1]):
+                raise self._error('memory must be a size such as "16GB", or a number of MiB', "pool", "memory")
+            settings["memory"] = int(float(size[1]) * MIB * 1024 ** ("KMGT".index((size[2] or "M").upper()) - 1))
+        return settings
+
+    def _checked(self, table: Mapping[str, Any], types: Types, section: str) -> dict[str, Any]:
+        for key, value in table.items():
+            if key not in types:
+                self._warn_of_unknown(key, types, section)
+                continue
+            kinds = kind if isinstance(kind := types[key], tuple) else (kind,)
+            if type(value) not in kinds and not (type(value) is int and float in kinds):
+                wanted = " or ".join(_TYPE_NAMES.get(kind, kind.__name__) for kind in kinds)
+                raise self._error(f"{key} must be {wanted}, not {value!r}", section, key)
+            least = 1 if key in _AT_LEAST_ONE else 0
+            if type(value) in (int, float) and not least <= value < 2**53:
+                raise self._error(f"{key} must be a finite number, at least {least}", section, key)
+        return {key: value for key, value in table.items() if key in types}
+
+    def _warn_of_unknown(self, key: str, types: Types, section: str) -> None:
+        import difflib
+
+        likely = difflib.get_close_matches(key.lower(), types, n=1)
+        hint = f"did you mean `{likely[0]}`?" if likely else f"the settings here are: {', '.join(sorted(types))}"
+        warning = located(f"`{key}` is not a setting and is ignored; {hint}", self.file, self._line(section, key))
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def _error(self, cause: str, section: str, key: str = "") -> InputError:
+        return InputError(cause, self.file, self._line(section, key))
+
+    def _line(self, section: str, key: str) -> int | None:
+        """tomllib keeps no positions, so look for the key under its header."""
+        current, header_line = "", None
+        for number, line in enumerate(self.text.split("\n"), 1):
+            if header := re.match(r"\s*\[+([^\]=]*)\]", line):
+                current = re.sub(r"[\s\"']", "", header[1])
+                if not section and current.partition(".")[0] == key:
+                    return number
+                header_line = header_line or (number if current == section else None)
+            elif current == section and key and re.match(rf"\s*{re.escape(key)}\s*=", line):
+                return number
+        return header_line
+
+
+def load(home: Home | None = None) -> Config:
+    path = (home or Home.find()).config_file
+    return parse(read_text(path), str(path)) if path.exists() else Config(str(path))
+
+
+def parse(text: str, file: str) -> Config:
+    import tomllib
+
+    # No-break spaces come with text pasted from a web page. Inside quotes they are the user's own.
+    text = re.sub(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|([^\S\n])""", lambda match: " " if match[1] else match[0], text)
+    try:
+        config = Config(file, text, tomllib.loads(text))
+    except RecursionError:
+        raise InputError("its lists or tables are nested too deeply", file) from None
+    except ValueError as error:
+        position = re.search(r"line (\d+)", str(error))
+        line = int(position[1]) if position else text.rstrip("\n").count("\n") + 1
+        curly = re.search("[\u2018\u2019\u201c\u201d]", text.split("\n")[line - 1])
+        cure = 'use a plain " in place of the curly quote' if curly else "text needs quotes, and a key appears once"
+        raise InputError(f"not valid TOML: {str(error).partition(' (at')[0]}; {cure}", file, line) from None
+    config._checked(config.tables, _TOP_KEYS, "")
+    if LOCAL in config.tables.get("sites", {}):
+        cause = "`local` names the built-in pool, so this table is ignored; use [pool], or another name"
+        config.warnings.append(located(cause, file, config._line("sites.local", "")))
+    return config
+
+
+def check_site_name(name: str) -> None:
+    if not _SITE_NAME.fullmatch(name) or name in (LOCAL, "auto"):
+        raise InputError(
+            f"{shlex.quote(name)} can't name a site; use letters, digits, `.`, `_` and `-`, but not `local` or `auto`"
+        )
+
+
+def _normalised(resource: str) -> str:
+    kind, *rest = resource.split() or [""]
+    return " ".join([kind.lower(), *rest])
+
+
+def _same_place(one: str, other: str) -> bool:
+    def spelt_alike(resource: str) -> str:
+        return re.sub(r"^nordugrid\b", "arc", re.sub(r"^batch slurm\b", "slurm", _normalised(resource)))
+
+    return spelt_alike(one) == spelt_alike(other)

@@ -1,0 +1,53 @@
+"""What a job asks of a machine. Jobs that ask the same share one Demand, and are matched once."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from translators import classads
+from translators.ad import Ad, Expr, Value
+
+_MATCHED = (
+    "jobuniverse",
+    "requestcpus",
+    "requestmemory",
+    "requestdisk",
+    "requestgpus",
+    "maxhosts",
+    "requirements",
+)
+
+
+class Demand(NamedTuple):
+    id: int
+    routes: tuple[int, ...]  # where the job may go
+    ad: Ad  # the job's attributes that matching reads; None for one that the job lacks
+
+
+class Claim(NamedTuple):
+    """A share of the built-in pool."""
+
+    cpus: int = 0
+    memory: int = 0  # MiB
+    gpus: int = 0
+
+    def plus(self, other: "Claim") -> "Claim":
+        return Claim(self.cpus + other.cpus, self.memory + other.memory, self.gpus + other.gpus)
+
+    def minus(self, other: "Claim") -> "Claim":
+        return Claim(self.cpus - other.cpus, self.memory - other.memory, self.gpus - other.gpus)
+
+    def fits_in(self, free: "Claim") -> bool:
+        return all(asked == 0 or asked <= left for asked, left in zip(self, free, strict=True))
+
+
+def shape(ad: Ad, also: Iterable[str] = ()) -> dict[str, Value]:
+    """The attributes that decide where a job can run, with all that their expressions read."""
+    found: dict[str, Value] = {}
+    waiting = [*_MATCHED, *also]
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            value = found[name] = ad.value(name)
+            if isinstance(value, Expr):
+                waiting += sorted(classads.references(value))
+    return found

@@ -1,0 +1,97 @@
+"""All that can happen to a job: the input of the lifecycle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from backends.base import Outcome, PermanentError, Report
+from gateway.states import Route
+from translators.ad import Value
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    code: int
+    subcode: int = 0
+
+
+@dataclass(frozen=True)
+class Release:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Remove:
+    reason: str
+    force: bool = False  # leave the queue without waiting for the site to confirm
+
+
+@dataclass(frozen=True)
+class Retry:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    attributes: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed: periodic policy is due."""
+
+
+@dataclass(frozen=True)
+class Dispatched:
+    token: str
+    route: Route
+
+
+@dataclass(frozen=True)
+class Sending:
+    """`create` is about to be called."""
+
+
+@dataclass(frozen=True)
+class NotSent:
+    """`create` surely did nothing, or, with `doubtful`, `find` saw nothing."""
+
+    doubtful: bool = False
+
+
+@dataclass(frozen=True)
+class Created:
+    remote_id: str
+
+
+@dataclass(frozen=True)
+class Started:
+    """The site has all that it needs."""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """Nothing of the attempt is left at the site."""
+
+
+@dataclass(frozen=True)
+class Delayed:
+    """A step failed for this attempt alone, and will be tried again."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class SiteDown:
+    reason: str
+
+
+@dataclass(frozen=True)
+class SiteUp:
+    """The site answers again."""
+
+
+Order: TypeAlias = Hold | Release | Remove | Retry | Edit | Tick | Dispatched
+Progress: TypeAlias = Sending | NotSent | Created | Started | Report | Outcome | PermanentError | Cleaned
+News: TypeAlias = Order | Progress | Delayed | SiteDown | SiteUp

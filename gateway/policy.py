@@ -1,0 +1,99 @@
+"""A job's own policy: what its expressions ask for when it exits, and as time passes."""
+
+from backends.base import HoldCode
+from gateway.news import Hold, Release, Remove
+from gateway.states import Status
+from translators import classads
+from translators.ad import Ad, Expr
+
+_DURATIONS = {
+    "AllowedJobDuration": ("job", HoldCode.JOB_DURATION),
+    "AllowedExecuteDuration": ("execute", HoldCode.EXECUTE_DURATION),
+}
+_PERIODIC = {
+    Status.IDLE: ("PeriodicHold", "PeriodicRemove"),
+    Status.RUNNING: ("PeriodicHold", "PeriodicRemove", *_DURATIONS),
+    Status.HELD: ("PeriodicRelease", "PeriodicRemove"),
+}
+_YEAR = 365 * 86400
+
+
+def is_watched(ad: Ad, status: Status) -> bool:
+    """Whether time alone could change the job."""
+    return any(ad.value(name) for name in _PERIODIC.get(status, ()))
+
+
+def periodic(ad: Ad, now: int) -> Hold | Release | Remove | None:
+    status = ad.integer("JobStatus")
+    if status == Status.RUNNING and (late := overrun(ad, now - ad.integer("JobCurrentStartDate", now))):
+        return late
+    if status != Status.HELD and _fires(ad, "PeriodicHold", now):
+        return _hold(ad, "PeriodicHold")
+    if status == Status.HELD and _may_release(ad, now):
+        return Release(_because(ad, "PeriodicRelease"))
+    if _fires(ad, "PeriodicRemove", now):
+        return Remove(_because(ad, "PeriodicRemove"))
+    return None
+
+
+def overrun(ad: Ad, seconds: float) -> Hold | None:
+    for name, (what, code) in _DURATIONS.items():
+        limit = classads.evaluate(ad.value(name), ad)
+        if isinstance(limit, int | float) and 0 < limit < seconds:
+            return Hold(f"The job exceeded allowed {what} duration of {limit} s; raise {name} and release it", code)
+    return None
+
+
+def hold_on_exit(ad: Ad, now: int) -> Hold | None:
+    return _hold(ad, "OnExitHold") if _fires(ad, "OnExitHold", now) else None
+
+
+def requeue_on_exit(ad: Ad) -> str:
+    """Why the job runs again; empty if it is done. An undefined OnExitRemove lets it go."""
+    verdict = classads.evaluate(ad.value("OnExitRemove"), ad)
+    return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
+
+
+def will_leave_hold(ad: Ad, now: int) -> bool:
+    """Whether a held job's periodic_release, as far as it waits for time to pass, will free it."""
+    return _may_release(ad | {"EnteredCurrentStatus": now - _YEAR}, now)
+
+
+def succeeded(ad: Ad) -> bool:
+    return (
+        ad.integer("JobStatus") == Status.COMPLETED
+        and not ad.value("ExitBySignal")
+        and ad.value("ExitCode") == ad.integer("JobSuccessExitCode")
+    )
+
+
+def failed(ad: Ad) -> bool:
+    """Ended badly, or held by something other than the user."""
+    if ad.integer("JobStatus") == Status.HELD:
+        return ad.integer("HoldReasonCode") not in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD)
+    return ad.integer("JobStatus") == Status.COMPLETED and not succeeded(ad)
+
+
+def _may_release(ad: Ad, now: int) -> bool:
+    return ad.integer("HoldReasonCode") != HoldCode.USER and _fires(ad, "PeriodicRelease", now)
+
+
+def _fires(ad: Ad, name: str, now: int) -> bool:
+    expression = ad.value(name)
+    if isinstance(expression, Expr):
+        expression = classads.evaluate(expression, ad | {"CurrentTime": now, "ServerTime": now})
+    return classads.is_true(expression)
+
+
+def _hold(ad: Ad, name: str) -> Hold:
+    reason = classads.evaluate(ad.value(f"{name}Reason"), ad)
+    subcode = classads.evaluate(ad.value(f"{name}SubCode"), ad)
+    return Hold(
+        reason if reason and isinstance(reason, str) else _because(ad, name),
+        HoldCode.JOB_POLICY,
+        int(subcode) if isinstance(subcode, int) else 0,
+    )
+
+
+def _because(ad: Ad, name: str, value: str = "TRUE") -> str:
+    return f"The job attribute {name} expression '{classads.unparse_old(ad.value(name))}' evaluated to {value}"

@@ -1,0 +1,62 @@
+"""Matchmaking for the built-in pool: whether a job can ever run there, and what share it takes."""
+
+import math
+from typing import NamedTuple
+
+from backends import registry
+from backends.base import Context
+from gateway.config import LOCAL, Config
+from gateway.demand import Claim
+from gateway.home import Home
+from translators import classads
+from translators.ad import Ad
+from translators.jobad import universe_of
+
+_UNMATCHED_UNIVERSES = ("local", "scheduler")  # these start at once and take no slot
+
+
+class Match(NamedTuple):
+    claim: Claim
+    obstacle: str = ""  # why the job can never run here as it is
+
+
+class Pool:
+    def __init__(self, machine: Ad) -> None:
+        self.machine = machine
+        self.size = Claim(machine.integer("Cpus"), machine.integer("Memory"), machine.integer("GPUs"))
+
+    @classmethod
+    def of(cls, home: Home, config: Config) -> "Pool":
+        backend = registry.backend_for(LOCAL)(config.site(LOCAL), {}, Context(home.folder, ""))
+        try:
+            return cls(backend.describe()[0])
+        finally:
+            backend.close()
+
+    def match(self, job: Ad) -> Match:
+        if universe_of(job) in _UNMATCHED_UNIVERSES:
+            return Match(Claim())
+        nodes = max(1, job.integer("MaxHosts", 1))
+        claim = Claim(
+            nodes * max(1, self._request(job, "RequestCpus")),
+            nodes * self._request(job, "RequestMemory"),
+            nodes * self._request(job, "RequestGPUs"),
+        )
+        for asked, most, unit, attribute in (
+            (claim.cpus, self.size.cpus, "CPUs", "RequestCpus"),
+            (claim.memory, self.size.memory, "MiB of memory", "RequestMemory"),
+            (claim.gpus, self.size.gpus, "GPUs", "RequestGPUs"),
+            (self._request(job, "RequestDisk"), self.machine.integer("Disk"), "KiB of disk", "RequestDisk"),
+        ):
+            if asked > most:
+                return Match(claim, f"it asks for {asked} {unit} ({attribute}) and the built-in pool has {most}")
+        requirements = job.value("Requirements")
+        if requirements is not None and not classads.is_true(classads.evaluate(requirements, job, self.machine)):
+            return Match(
+                claim, f"the built-in pool does not meet its Requirements, {classads.unparse_old(requirements)}"
+            )
+        return Match(claim)
+
+    def _request(self, job: Ad, name: str) -> int:
+        value = classads.evaluate(job.value(name), job, self.machine)
+        return math.ceil(value) if isinstance(value, int | float) and 0 < value < 2**62 else 0

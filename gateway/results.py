@@ -1,0 +1,74 @@
+"""What the Python API returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway import policy
+from gateway.states import Status
+from translators.ad import Ad, Value
+
+
+@dataclass(frozen=True)
+class Submission:
+    cluster: int
+    size: int
+    warnings: tuple[str, ...]
+
+    @property
+    def ids(self) -> list[str]:
+        return [f"{self.cluster}.{proc}" for proc in range(self.size)]
+
+
+class JobInfo:
+    """A job as it was when it was read."""
+
+    __slots__ = ("_ad",)
+
+    def __init__(self, ad: Ad) -> None:
+        self._ad = ad
+
+    @property
+    def ad(self) -> Mapping[str, Value]:
+        """Its ClassAd. Names ignore case; an expression is an Expr, and `undefined` is None."""
+        return self._ad
+
+    @property
+    def id(self) -> str:
+        return f"{self._ad['ClusterId']}.{self._ad['ProcId']}"
+
+    @property
+    def status(self) -> Status:
+        return Status(self._ad.integer("JobStatus"))
+
+    @property
+    def exit_code(self) -> int | None:
+        """Of its last run; None if it has not exited, or a signal ended it."""
+        code = self._ad.value("ExitCode")
+        return code if isinstance(code, int) else None
+
+    @property
+    def hold_reason(self) -> str:
+        return self._ad.text("HoldReason")
+
+    @property
+    def succeeded(self) -> bool:
+        """Completed with exit code 0, or with its `success_exit_code`."""
+        return policy.succeeded(self._ad)
+
+    def __repr__(self) -> str:
+        return f"<JobInfo {self.id} {self.status.name}>"
+
+
+@dataclass(frozen=True)
+class Changes:
+    done: tuple[str, ...]  # job ids
+    refused: Mapping[str, str]  # job id: why, such as "already held"
+
+
+@dataclass(frozen=True)
+class Progress:
+    idle: int
+    running: int
+    held: int
+    done: int  # completed or removed
+    notes: tuple[str, ...]  # what keeps jobs waiting, such as a site that is down

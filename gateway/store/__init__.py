@@ -1,0 +1,113 @@
+"""The SQLite store. Commands and the agent each open it, and change a job only through the lifecycle."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from gateway import demand, lifecycle, news
+from gateway.demand import Claim
+from gateway.errors import StoreError
+from gateway.home import Home
+from gateway.states import AttemptState, Status
+from gateway.store import schema
+from gateway.store.attempts import Attempts
+from gateway.store.events import Events
+from gateway.store.intake import Intake
+from gateway.store.jobs import Jobs, StoredJob
+from gateway.store.routes import Routes
+
+_CLEANUP_PATIENCE = 600  # seconds for which a clean-up at a silent site keeps the agent up
+_NO_CLAIM = Claim()
+
+
+class Store:
+    def __init__(self, home: Home, connection: sqlite3.Connection) -> None:
+        self.home = home
+        self._connection = connection
+        self._durable: bool | None = None
+        self.routes = Routes(connection)
+        self.jobs = Jobs(connection)
+        self.attempts = Attempts(connection, self.routes)
+        self.events = Events(connection)
+
+    @property
+    def gateway_id(self) -> str:
+        return str(self._connection.execute("SELECT value FROM meta WHERE key = 'gateway_id'").fetchone()[0])
+
+    @property
+    def next_cluster(self) -> int:
+        return int(self._connection.execute("SELECT value + 1 FROM meta WHERE key = 'cluster'").fetchone()[0])
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """Any commit outlives a killed process. A durable one also outlives a power cut."""
+        if durable != self._durable:
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self._connection.execute("BEGIN IMMEDIATE")
+        try:
+            with self._connection:
+                yield
+        except BaseException:
+            self.routes.forget()
+            raise
+
+    def intake(self) -> Intake:
+        return Intake(self._connection)
+
+    def has_work(self) -> bool:
+        return self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
+
+    def order(self, job: StoredJob, order: news.Order, claim: Claim = _NO_CLAIM) -> lifecycle.Step:
+        """Apply an order to a job that was read in this transaction."""
+        current = self.attempts.get(job.token) if job.token else None
+        return self._apply(job, current[1] if current else None, order, claim)
+
+    def report(self, token: str, *items: news.News) -> None:
+        """Apply news about one attempt. Its job may have been pruned since."""
+        for item in items:
+            found = self.attempts.get(token)
+            if found and (job := self.jobs.get(found[0])):
+                self._apply(job, found[1], item, _NO_CLAIM)
+
+    def _apply(self, job: StoredJob, before: AttemptState | None, item: news.News, claim: Claim) -> lifecycle.Step:
+        now = int(time.time())
+        step = lifecycle.step(job.ad, before, item, now)
+        token = job.token
+        if step.attempt and step.attempt != before:
+            if before:
+                self.attempts.update(step.attempt)
+            else:
+                self.attempts.add(job.id, step.attempt, claim)
+            if not before or before.current:
+                token = step.attempt.token if step.attempt.current else None
+        if step.changes or token != job.token:
+            job = job._replace(ad=job.ad | step.changes, token=token)
+            self.jobs.save(self._reshaped(job) if job.ad.integer("JobStatus") == Status.IDLE and not token else job)
+        if step.events:
+            self.events.add(job.id, job.ad, step.events, now)
+        return step
+
+    def _reshaped(self, job: StoredJob) -> StoredJob:
+        """A job that waits again may ask for something else: it was edited, or a request reads NumJobStarts."""
+        old = self.routes.demand(job.demand)
+        return job._replace(demand=self.routes.add_demand(old.routes, demand.shape(job.ad, old.ad))) if old.ad else job
+
+
+@contextmanager
+def open_store(home: Home) -> Iterator[Store]:
+    home.create()
+    home.lease()
+    try:
+        with closing(schema.connect(home.database)) as connection:
+            yield Store(home, connection)
+    except sqlite3.OperationalError as error:
+        raise StoreError(f"can't use {home.database}: {error}; check its disk's free space and permissions") from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise StoreError(
+            f"{home.database} is damaged ({error}) and is left untouched. Restore it from a backup, "
+            "or move it away to start with an empty queue"
+        ) from error

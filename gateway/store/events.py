@@ -1,0 +1,79 @@
+"""Every job's events. They double as the outbox of the user logs."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gateway.events import Event, EventCode
+from gateway.states import JobId
+from gateway.store import codec
+from gateway.store.selection import Selection
+from translators.ad import Ad
+
+
+class StoredEvent(NamedTuple):
+    id: int
+    job: JobId
+    time: int
+    code: EventCode
+    text: str
+
+
+class OwedEvent(NamedTuple):
+    event: StoredEvent
+    log: bytes
+    log_size: int | None  # set if an append was begun
+
+
+def log_of(ad: Ad) -> bytes | None:
+    name = ad.text("UserLog")
+    return os.fsencode(os.path.join(ad.text("Iwd"), name)) if name and name != os.devnull else None
+
+
+class Events:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def add(self, job: JobId, ad: Ad, events: Iterable[Event], now: int) -> None:
+        log = log_of(ad)
+        self._connection.executemany(
+            "INSERT INTO events (cluster, proc, time, code, text, owed_to) VALUES (?, ?, ?, ?, ?, ?)",
+            [(*job, now, event.code, codec.dump(event.text), log) for event in events],
+        )
+
+    def read(self, selection: Selection, after: int = 0, limit: int = 10_000) -> list[StoredEvent]:
+        rows = self._connection.execute(
+            f"SELECT id, cluster, proc, time, code, text FROM events WHERE id > ? AND {selection.sql}"
+            " ORDER BY id LIMIT ?",
+            (after, limit),
+        )
+        return [_event(*row) for row in rows]
+
+    def owed(self, after: int, limit: int) -> list[OwedEvent]:
+        rows = self._connection.execute(
+            "SELECT id, cluster, proc, time, code, text, owed_to, log_size FROM events INDEXED BY events_owed"
+            " WHERE owed_to IS NOT NULL AND id > ? ORDER BY id LIMIT ?",
+            (after, limit),
+        )
+        return [OwedEvent(_event(*row[:6]), *row[6:]) for row in rows]
+
+    def begin_append(self, log: bytes, batch: Sequence[OwedEvent], log_size: int) -> None:
+        self._update("log_size = ?", (log_size,), log, batch)
+
+    def end_append(self, log: bytes, batch: Sequence[OwedEvent]) -> None:
+        self._update("owed_to = NULL, log_size = NULL", (), log, batch)
+
+    def _update(self, change: str, values: tuple[object, ...], log: bytes, batch: Sequence[OwedEvent]) -> None:
+        if len(batch) < 8:
+            for owed in batch:
+                self._connection.execute(f"UPDATE events SET {change} WHERE id = ?", (*values, owed.event.id))
+            return
+        span = batch[0].event.id, batch[-1].event.id
+        self._connection.execute(
+            f"UPDATE events SET {change} WHERE id BETWEEN ? AND ? AND owed_to = ?", (*values, *span, log)
+        )
+
+
+def _event(number: int, cluster: int, proc: int, time: int, code: int, text: str) -> StoredEvent:
+    return StoredEvent(number, JobId(cluster, proc), time, EventCode(code), codec.load(text))

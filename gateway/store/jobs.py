@@ -1,0 +1,148 @@
+"""Jobs: a cluster's common ad once, and each job's differences from it."""
+
+import functools
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gateway import policy
+from gateway.states import JobId, Status
+from gateway.store import codec
+from gateway.store.selection import Selection
+from translators.ad import Ad, Value
+from translators.job import Command
+
+_SELECT = "SELECT cluster, proc, source, demand, token, ad FROM jobs"
+_WAITING = "jobs INDEXED BY jobs_waiting WHERE status = 1 AND token IS NULL"
+
+
+class StoredJob(NamedTuple):
+    id: JobId
+    ad: Ad
+    source: int
+    demand: int
+    token: str | None  # of its current attempt
+
+
+class Turn(NamedTuple):
+    """A waiting job's place in line."""
+
+    turn: int
+    cluster: int
+    proc: int
+
+
+class Jobs:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+        self._common = functools.lru_cache(256)(self._read_common)
+        self._commands = functools.lru_cache(256)(self._read_commands)
+
+    def get(self, job: JobId) -> StoredJob | None:
+        row = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ?", job).fetchone()
+        return self._read(row) if row else None
+
+    def commands(self, job: StoredJob) -> tuple[Command, ...]:
+        return self._commands(job.id.cluster, job.source)
+
+    def queued(self, selection: Selection, status: Status | None = None) -> Iterator[StoredJob]:
+        only = f"AND status = {status:d}" if status else ""
+        query = f"{_SELECT} WHERE left_at IS NULL AND {selection.sql} {only} ORDER BY cluster, proc"
+        return map(self._read, self._sql(query))
+
+    def history(self, selection: Selection, *, oldest_first: bool = False) -> Iterator[StoredJob]:
+        order = "left_at" if oldest_first else "left_at DESC, cluster DESC, proc DESC"
+        return map(self._read, self._sql(f"{_SELECT} WHERE left_at IS NOT NULL AND {selection.sql} ORDER BY {order}"))
+
+    def every(self, selection: Selection) -> Iterator[StoredJob]:
+        return map(self._read, self._sql(f"{_SELECT} WHERE {selection.sql} ORDER BY cluster, proc"))
+
+    def counts(self, selection: Selection) -> Counter[Status]:
+        """Of the jobs in the queue."""
+        rows = self._sql(f"SELECT status, COUNT(*) FROM jobs WHERE left_at IS NULL AND {selection.sql} GROUP BY status")
+        return Counter({Status(status): count for status, count in rows})
+
+    def count(self, selection: Selection) -> int:
+        """In the queue and the history together."""
+        return int(self._sql(f"SELECT COUNT(*) FROM jobs WHERE {selection.sql}").fetchone()[0])
+
+    def queued_clusters(self) -> tuple[int, ...]:
+        return tuple(cluster for (cluster,) in self._sql("SELECT DISTINCT cluster FROM jobs WHERE left_at IS NULL"))
+
+    def any_queued(self, selection: Selection, *, besides_held: bool = False) -> bool:
+        only = f"AND status != {Status.HELD:d}" if besides_held else ""
+        return bool(self._sql(f"SELECT 1 FROM jobs WHERE left_at IS NULL AND {selection.sql} {only}").fetchone())
+
+    def cluster_size(self, cluster: int) -> int:
+        row = self._sql("SELECT size FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        return int(row[0]) if row else 0
+
+    def any_waiting_or_watched(self) -> bool:
+        return any(self._sql(f"SELECT 1 FROM {where}").fetchone() for where in (_WAITING, "jobs WHERE watched"))
+
+    def waiting_demands(self) -> list[int]:
+        """Hops from each demand to the next, so the cost does not grow with the jobs."""
+        rows = self._sql(
+            f"WITH RECURSIVE hop (demand) AS (SELECT MIN(demand) FROM {_WAITING} UNION ALL"
+            f" SELECT (SELECT MIN(demand) FROM {_WAITING} AND demand > hop.demand) FROM hop WHERE demand IS NOT NULL)"
+            " SELECT demand FROM hop WHERE demand IS NOT NULL"
+        )
+        return [demand for (demand,) in rows]
+
+    def first_waiting(self, demand: int) -> Turn | None:
+        query = f"SELECT turn, cluster, proc FROM {_WAITING} AND demand = ? ORDER BY turn, cluster, proc LIMIT 1"
+        row = self._sql(query, (demand,)).fetchone()
+        return Turn(*row) if row else None
+
+    def watched(self, after: JobId, limit: int) -> list[JobId]:
+        rows = self._sql(
+            "SELECT cluster, proc FROM jobs INDEXED BY jobs_watched WHERE watched AND (cluster, proc) > (?, ?)"
+            " ORDER BY cluster, proc LIMIT ?",
+            (*after, limit),
+        )
+        return [JobId(*row) for row in rows]
+
+    def save(self, job: StoredJob) -> None:
+        status = Status(job.ad.integer("JobStatus"))
+        has_left = status in (Status.COMPLETED, Status.REMOVED) and job.token is None
+        self._sql(
+            "UPDATE jobs SET demand = ?, status = ?, turn = ?, watched = ?, token = ?, left_at = ?, ad = ?"
+            " WHERE cluster = ? AND proc = ?",
+            (
+                job.demand,
+                *summary(job.ad),
+                job.token,
+                time.time() if has_left else None,
+                codec.dump_attributes(job.ad.difference(self._common(job.id.cluster))),
+                *job.id,
+            ),
+        )
+
+    def _read(self, row: Any) -> StoredJob:
+        cluster, proc, source, demand, token, own = row
+        return StoredJob(
+            JobId(cluster, proc), self._common(cluster) | codec.load_attributes(own), source, demand, token
+        )
+
+    def _read_common(self, cluster: int) -> Ad:
+        return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))
+
+    def _read_commands(self, cluster: int, source: int) -> tuple[Command, ...]:
+        row = self._sql("SELECT commands FROM sources WHERE cluster = ? AND number = ?", (cluster, source)).fetchone()
+        return codec.load_commands(row[0])
+
+
+def summary(ad: Ad) -> tuple[int, int, bool]:
+    """The columns that mirror the ad: status, turn and watched."""
+    status = ad.integer("JobStatus")
+    return status, -max(-(2**62), min(ad.integer("JobPrio"), 2**62)), policy.is_watched(ad, Status(status))
+
+
+def own_attributes(ad: Ad, common: Ad) -> dict[str, Value]:
+    """How a new job differs from its cluster's first, which may have attributes that it lacks."""
+    own = ad.difference(common)
+    if len(ad) - sum(name not in common for name in own) < len(common):
+        own |= {name: None for name in common if name not in ad}
+    return own

@@ -1,0 +1,63 @@
+"""Where jobs may go: routes with their health, and the demands that point at them."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from backends.base import Site
+from gateway.demand import Demand
+from gateway.states import Route
+from gateway.store import codec
+from translators.ad import Ad, Value
+
+
+class Health(NamedTuple):
+    trouble: str = ""  # why calls to the site fail now
+    trouble_since: int = 0
+    heard_at: int = 0  # the last answer
+
+
+class Routes:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+        self._routes: dict[int, Route] = {}
+        self._demands: dict[int, Demand] = {}
+
+    def add(self, site: Site, login: Mapping[str, str]) -> Route:
+        place = codec.dump([site.name, site.resource, dict(sorted(login.items()))])
+        self._sql("INSERT OR IGNORE INTO routes (place) VALUES (?)", (place,))
+        return self.get(self._sql("SELECT id FROM routes WHERE place = ?", (place,)).fetchone()[0])
+
+    def get(self, route: int) -> Route:
+        if route not in self._routes:
+            (place,) = self._sql("SELECT place FROM routes WHERE id = ?", (route,)).fetchone()
+            self._routes[route] = Route(route, *codec.load(place))
+        return self._routes[route]
+
+    def all(self) -> list[Route]:
+        return [self.get(route) for (route,) in self._sql("SELECT id FROM routes").fetchall()]
+
+    def health(self, route: int) -> Health:
+        return Health(**codec.load(self._sql("SELECT health FROM routes WHERE id = ?", (route,)).fetchone()[0]))
+
+    def set_health(self, route: int, health: Health) -> None:
+        self._sql("UPDATE routes SET health = ? WHERE id = ?", (codec.dump(health._asdict()), route))
+
+    def add_demand(self, routes: Sequence[int], shape: Mapping[str, Value]) -> int:
+        key = codec.dump(list(routes)), codec.dump_attributes(dict(sorted(shape.items())))
+        known = self._sql("SELECT id FROM demands WHERE routes = ? AND ad = ?", key).fetchone()
+        if not known:
+            self._sql("INSERT OR IGNORE INTO demands (routes, ad) VALUES (?, ?)", key)
+            return self.add_demand(routes, shape)
+        return int(known[0])
+
+    def demand(self, demand: int) -> Demand:
+        if demand not in self._demands:
+            routes, ad = self._sql("SELECT routes, ad FROM demands WHERE id = ?", (demand,)).fetchone()
+            self._demands[demand] = Demand(demand, tuple(codec.load(routes)), Ad(codec.load_attributes(ad)))
+        return self._demands[demand]
+
+    def forget(self) -> None:
+        """After a rollback, an id may be given out again."""
+        self._routes.clear()
+        self._demands.clear()

@@ -1,0 +1,141 @@
+"""The store's format. Its version is SQLite's user_version: the number of migrations applied."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from gateway.errors import StoreError
+
+APPLICATION_ID = 0x67726964  # "grid"
+
+_FORMAT_1 = """
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+-- `ad` is the first job's ad. Each job keeps only how it differs.
+CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, size INTEGER NOT NULL);
+-- The lines behind the jobs of one queue statement.
+CREATE TABLE sources (
+    cluster INTEGER NOT NULL, number INTEGER NOT NULL, commands TEXT NOT NULL, PRIMARY KEY (cluster, number)
+);
+
+-- A site under one login. `health` is the agent's last word on it.
+CREATE TABLE routes (id INTEGER PRIMARY KEY, place TEXT NOT NULL UNIQUE, health TEXT NOT NULL DEFAULT '{}');
+CREATE TABLE demands (id INTEGER PRIMARY KEY, routes TEXT NOT NULL, ad TEXT NOT NULL, UNIQUE (routes, ad));
+
+CREATE TABLE jobs (
+    cluster INTEGER NOT NULL,
+    proc INTEGER NOT NULL,
+    source INTEGER NOT NULL,
+    demand INTEGER NOT NULL,
+    status INTEGER NOT NULL,
+    turn INTEGER NOT NULL,     -- minus JobPrio, so that ascending order is the order of service
+    watched INTEGER NOT NULL,  -- has periodic policy for its present status
+    token TEXT,                -- its current attempt
+    left_at REAL,              -- when it left the queue for the history
+    ad TEXT NOT NULL,
+    PRIMARY KEY (cluster, proc)
+) WITHOUT ROWID;
+CREATE INDEX jobs_waiting ON jobs (demand, turn, cluster, proc) WHERE status = 1 AND token IS NULL;
+CREATE INDEX jobs_queued ON jobs (cluster, proc, status) WHERE left_at IS NULL;
+CREATE INDEX jobs_watched ON jobs (cluster, proc) WHERE watched;
+CREATE INDEX jobs_history ON jobs (left_at) WHERE left_at IS NOT NULL;
+
+CREATE TABLE attempts (
+    id INTEGER PRIMARY KEY,
+    token TEXT NOT NULL UNIQUE,
+    cluster INTEGER NOT NULL,
+    proc INTEGER NOT NULL,
+    route INTEGER NOT NULL,
+    since INTEGER NOT NULL,
+    phase INTEGER NOT NULL,
+    remote_id TEXT NOT NULL,
+    stop INTEGER NOT NULL,
+    current INTEGER NOT NULL,
+    doubtful INTEGER NOT NULL,
+    running INTEGER NOT NULL,
+    detail TEXT NOT NULL,
+    cpus INTEGER NOT NULL DEFAULT 0,  -- its claim on the built-in pool
+    memory INTEGER NOT NULL DEFAULT 0,
+    gpus INTEGER NOT NULL DEFAULT 0,
+    sent TEXT                         -- for audits: when, as whom, and digests into `texts`
+);
+CREATE INDEX attempts_open ON attempts (route) WHERE phase < 6;
+CREATE INDEX attempts_of_job ON attempts (cluster, proc);
+-- Documents and fates, once for each cluster however many of its attempts share them.
+CREATE TABLE texts (cluster INTEGER NOT NULL, digest TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (cluster, digest));
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    cluster INTEGER NOT NULL,
+    proc INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    code INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    owed_to BLOB,       -- the user log that does not have it yet
+    log_size INTEGER    -- that log's size just before we began to append it
+);
+CREATE INDEX events_of_job ON events (cluster, proc);
+CREATE INDEX events_owed ON events (id) WHERE owed_to IS NOT NULL;
+"""
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    for statement in _FORMAT_1.split(";\n"):
+        connection.execute(statement)
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.executemany("INSERT INTO meta VALUES (?, ?)", [("gateway_id", os.urandom(4).hex()), ("cluster", 0)])
+
+
+# Entry N takes format N to N + 1, inside one transaction. A released entry never changes: add another.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create]
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open the store in the current format. One that is newer, or not ours, is left untouched."""
+    if not path.exists():
+        _build(path)
+    connection = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
+    try:
+        if _version(connection, path) < len(MIGRATIONS):
+            _migrate(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _build(path: Path) -> None:
+    """The store appears whole or not at all, however many commands race to make it."""
+    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+            _migrate(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+        draft.chmod(0o600)
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _version(connection: sqlite3.Connection, path: Path) -> int:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is empty, or another program's file")
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{path} has format {version}, from a newer gridgate; this one reads up to {len(MIGRATIONS)}. "
+            "It is left untouched. Upgrade gridgate"
+        )
+    return version
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        for migration in MIGRATIONS[connection.execute("PRAGMA user_version").fetchone()[0] :]:
+            migration(connection)
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
