@@ -1,25 +1,36 @@
 """The only door to classad2. Text is checked before it gets there, since a long expression can crash it."""
 
 import functools
+import itertools
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
 
 MAX_EXPRESSION_LENGTH = 100_000
 MAX_OPERATORS = 1_000  # classad2 recurses once for each; a small thread stack holds about 2,000
+MAX_NESTING = 100
+MAX_WORK = 1_000_000  # the size of an expression once every attribute that it names is written out in it
+MAX_GROWTH = 100_000_000  # the size that functions which multiply text could reach
 
 ERROR = Expr("error")
 
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+# A quote that is never closed runs to the end, so that no scan starts over inside it.
+_QUOTED = r""""(?:[^"\\]++|\\.?)*+(?:"|\Z)|'(?:[^'\\]++|\\.?)*+(?:'|\Z)"""
+_COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _TOKEN = re.compile(rf"{_QUOTED}|[\w.]+|&&|\|\||=[?!]=|[<>=!]=|\?:|\S", re.DOTALL)
-_OPERATOR = re.compile(r"&&|\|\||=[?!]=|[<>=!]=|[-+*/%<>&|^?!~.\[]|\bis(?:nt)?\b", re.IGNORECASE)
-_OLD_STRING = re.compile(r'"((?:[^"\\]|\\"(?!\s*\Z)|\\)*+)"')
+_OPERATOR = re.compile(r"&&|\|\||=[?!]=|[<>=!]=|[-+*/%<>&|^?!~.\[]|is(?:nt)?\b", re.IGNORECASE)
+_OLD_STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\s*+\Z)|\\)*+)("|\Z)')
+_MULTIPLIER = re.compile(r"\b(?:join|regexps|replace|replaceall|evalineachcontext|countmatches)\s*+\(")
+_COMPUTED_EVAL = re.compile(r'\beval\s*+\((?!\s*+"[\w.]*+"\s*+\))')
+_WHOLE_AD = re.compile(r"\b(?:my|target|self|parent|root|toplevel)\b(?!\s*+\.)")
+_LARGE_INTEGER = re.compile(r"(?<![\w.])[0-9]{19,}+(?![\w.])")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _CURLY_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
 _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
@@ -39,17 +50,26 @@ def _library() -> ModuleType:
 def parse(text: str) -> Value:
     """Read an expression as submit files and command lines write it, where a backslash is no escape but in `\\"`."""
     text = text.strip()
-    if len(text) > MAX_EXPRESSION_LENGTH and not _OLD_STRING.fullmatch(text):
+    if (string := _OLD_STRING.fullmatch(text)) and string[2]:
+        return string[1].replace('\\"', '"')
+    if len(text) > MAX_EXPRESSION_LENGTH:
         raise InputError(f"the expression is longer than the limit of {MAX_EXPRESSION_LENGTH:,} characters")
-    if text.lower() in _KEYWORDS:
+    if len(text) < 10 and text.lower() in _KEYWORDS:
         return _KEYWORDS[text.lower()]
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
         return int(text)
     if re.fullmatch(r"-?[0-9]{1,18}\.[0-9]+", text):
         return float(text)
-    if string := _OLD_STRING.fullmatch(text):
-        return string[1].replace('\\"', '"')
-    return Expr(str(_tree(_OLD_STRING.sub(lambda old: quote(old[1].replace('\\"', '"')), text))))
+    new = _OLD_STRING.sub(_new_string, text)
+    try:
+        return Expr(str(_tree(new)))
+    except (ValueError, SystemError):
+        raise InputError("the expression has an escape that gives no valid character") from None
+
+
+def _new_string(old: re.Match[str]) -> str:
+    quoted = quote(old[1].replace('\\"', '"'))
+    return quoted if old[2] else quoted[:-1]
 
 
 def is_expression(text: str) -> bool:
@@ -98,15 +118,17 @@ def unparse_old(value: Value) -> str:
 
 
 def evaluate(expression: Value, ad: Mapping[str, Value], target: Mapping[str, Value] | None = None) -> Value:
-    """The value of an expression in `ad`: None if undefined, ERROR if in error."""
+    """The value of an expression in `ad`: None if undefined, ERROR if in error or past a limit."""
     if not isinstance(expression, Expr):
         return expression
-    names = _reachable(expression, ad, target or {})
-    try:
-        result = _tree(expression.text).eval(_native(ad, names), _native(target or {}, names))
-    except (_library().ClassAdException, RuntimeError, ValueError):
+    ad, target = (each if isinstance(each, Ad) else Ad(each) for each in (ad, target or {}))
+    names = _reachable(expression, ad, target)
+    if _too_costly(expression, ad, target):
         return ERROR
-    return _plain(result)
+    try:
+        return _plain(_tree(expression.text).eval(_native(ad, names), _native(target, names)))
+    except (_library().ClassAdException, RuntimeError, ValueError, SystemError, InputError):
+        return ERROR
 
 
 def is_true(value: Value) -> bool:
@@ -164,7 +186,7 @@ def _outermost(text: str) -> list[re.Match[str]]:
 @functools.lru_cache(maxsize=4096)
 def _words(text: str) -> frozenset[str]:
     # `eval("Name")` reads an attribute through a string.
-    bare = text if "eval" in text.lower() else re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
+    bare = text if "eval" in text.lower() or "'" in text else _without_strings(text)
     return frozenset(re.findall(r"[a-z_]\w*", bare.lower())) - {"my", "target"}
 
 
@@ -180,6 +202,65 @@ def _reachable(expression: Expr, *ads: Mapping[str, Value]) -> set[str]:
     return found
 
 
+class _Shape(NamedTuple):
+    size: float
+    multipliers: int
+    mentions: tuple[tuple[str, int], ...]
+    has_list: bool
+    repeats: float  # how often the attributes of a record inside the expression can make it run
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape(text: str) -> _Shape:
+    text = text.lower()
+    bare = _without_strings(text)
+    mentions = Counter(re.findall(r"[a-z_]\w*+", text if "eval" in text or "'" in text else bare))
+    bound = re.findall(r"(?<!\w)(\w++)'?\s*+=(?![=?]|!=)", text) if "[" in bare else []
+    repeats = math.prod(max(1.0, mentions[name] - 1.0) for name in bound)
+    # What a computed name reads can't be known beforehand, nor whether a record's list holds itself.
+    computed = ("eval" in bare and _COMPUTED_EVAL.search(text)) or _WHOLE_AD.search(bare)
+    size = math.inf if computed or ("{" in bare and any(mentions[name] > 1 for name in bound)) else len(text)
+    return _Shape(size, len(_MULTIPLIER.findall(bare)), tuple(mentions.items()), "{" in bare, repeats)
+
+
+def _too_costly(expression: Expr, *ads: Ad) -> bool:
+    """The library keeps no results, so `A = B + B`, `B = C + C` and so on would take it for ever."""
+    costs: dict[str, tuple[float, float]] = {}
+    path: set[str] = set()
+    circular = has_list = False
+
+    def cost(value: Value) -> tuple[float, float]:
+        nonlocal circular, has_list
+        if not isinstance(value, Expr | tuple):
+            return (len(value) / 100 if isinstance(value, str) else 0), 0
+        if len(path) > MAX_NESTING:
+            return math.inf, 0
+        shape = _shape(unparse(value))
+        size, multipliers = shape.size, float(shape.multipliers)
+        has_list |= shape.has_list
+        for name, count in shape.mentions:
+            circular |= name in path
+            if name not in costs:
+                costs[name] = (0, 0)
+                path.add(name)
+                found = [cost(ad.value(name)) for ad in ads]
+                path.remove(name)
+                costs[name] = (max(each[0] for each in found), max(each[1] for each in found))
+            size += count * costs[name][0]
+            multipliers += count * costs[name][1]
+        return size * shape.repeats, multipliers * shape.repeats
+
+    size, multipliers = cost(expression)
+    # The library stops at a circle of attributes, unless it goes through a list.
+    if size > MAX_WORK or (circular and has_list):
+        return True
+    return bool(multipliers) and (multipliers + 1) * math.log(max(2, size / (multipliers + 1))) > math.log(MAX_GROWTH)
+
+
+def _without_strings(text: str) -> str:
+    return re.sub(f"{_QUOTED}|{_COMMENT}", '""', text, flags=re.DOTALL)
+
+
 def _native(ad: Mapping[str, Value], names: set[str]) -> Any:
     native = _library().ClassAd()
     for name in names:
@@ -192,11 +273,18 @@ def _native(ad: Mapping[str, Value], names: set[str]) -> Any:
 
 @functools.lru_cache(maxsize=4096)
 def _tree(text: str) -> Any:
-    bare = re.sub(_QUOTED, '""', text, flags=re.DOTALL)
+    if "\xa0" in text:
+        text = re.sub(f"({_QUOTED})|\xa0", lambda found: found[1] or " ", text, flags=re.DOTALL)
+    bare = _without_strings(text)
     if _CURLY_QUOTES.search(bare):
         raise InputError('the expression has a curly quote, as word processors type them; use a plain " instead')
     if len(_OPERATOR.findall(bare)) > MAX_OPERATORS:
         raise InputError(f"the expression has more than the limit of {MAX_OPERATORS:,} operators; use member()")
+    depths = itertools.accumulate(1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", bare))
+    if max(depths, default=0) > MAX_NESTING:
+        raise InputError(f"the expression has brackets nested deeper than the limit of {MAX_NESTING}")
+    if any(len(digits) > 19 or int(digits) >= 2**63 for digits in _LARGE_INTEGER.findall(bare)):
+        raise InputError("the expression has an integer that does not fit in 64 bits; put it in quotes to keep it")
     try:
         # A lone surrogate, from an undecodable file name, would crash the library.
         return _library().ExprTree(text.encode(errors="replace").decode().replace("\0", "?"))

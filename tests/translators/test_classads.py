@@ -71,3 +71,50 @@ def test_simple_requirements_are_recognised():
         ("arch", "==", "X86_64"),
         ("", "", None),
     ]
+
+
+def chain(form, length):
+    return {f"a{n}": Expr(form.replace("X", f"a{n + 1}")) for n in range(length)} | {f"a{length}": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1" + "is 1" * 15_000,
+        '1/*"*/' + "+1" * 20_000 + '/*"*/',
+        "{" * 40_000 + "}" * 40_000,
+        '"\\' * 40_000,
+        'a == "open',
+        "9" * 30,
+    ],
+    ids=["word operators", "in comments", "nested lists", "escaped quotes", "open quote", "past 64 bits"],
+)
+def test_text_that_would_crash_stall_or_mislead_the_library_is_refused(text):
+    with pytest.raises(InputError):
+        classads.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "ad"),
+    [
+        ("a0", chain("X + X", 60)),
+        ("a0", chain("X", 3_000)),
+        ("sum(a)", {"a": Expr("{ sum(a) }")}),
+        ("[a = {sum(a)}].a", {}),
+        ("a", {"a": Expr('{ sum(MY["a"]) }')}),
+        ("[" + ";".join(f"a{n} = a{n + 1} + a{n + 1}" for n in range(60)) + "; a60 = 1].a0", {}),
+        ("join(" * 12 + '"aaaaaaaa"' + ", {1,1,1,1,1,1,1,1,1,1,1})" * 12, {}),
+        ('eval(strcat("1", "+1"))', {}),
+        ('substr("\xe9", 0, 1)', {}),
+    ],
+    ids=["doubling", "deep", "own list", "record list", "subscript", "record", "growth", "eval", "half a character"],
+)
+def test_an_evaluation_past_a_limit_is_an_error(text, ad):
+    assert classads.evaluate(classads.parse(text), ad) == classads.ERROR
+
+
+def test_the_limits_leave_everyday_expressions_alone():
+    job = {"Memory": Expr("TARGET.Memory / 2"), "Sites": ("a", "b"), "Need": Expr("max({ 10,Used * 2 })"), "Used": 8}
+    assert classads.evaluate(Expr("MY.Memory"), job, {"Memory": 8}) == 4
+    assert classads.evaluate(classads.parse('strcat(join(",", Sites), eval("Need"))'), job) == "a,b16"
+    assert classads.parse('a\xa0== "x\xa0y"') == classads.parse('a == "x\xa0y"') != classads.parse('a == "x y"')

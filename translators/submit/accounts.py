@@ -40,7 +40,7 @@ def meaning(key: str) -> tuple[str, ...]:
     if key.startswith("my."):
         return (known.command_for(key.removeprefix("my.")),)
     name = known.canonical(key)
-    return (name,) if known.lookup(name) else known.OLD_FORMS.get(key, ())
+    return known.PART_OF.get(name) or ((name,) if known.lookup(name) else ())
 
 
 class Accounts:

@@ -1,6 +1,7 @@
 """`environment` and `getenv`."""
 
 import fnmatch
+import functools
 import re
 
 from translators.errors import InputError
@@ -20,11 +21,12 @@ _CREDENTIAL_VALUE = re.compile(r"PRIVATE KEY-----|\beyJ[\w-]{8,}+\.[\w-]{8,}+\.|
 
 def environment(settings: Settings) -> Attributes:
     declared = _declared(settings["environment"])
-    inherited = {name: value for name, value in _inherited(settings).items() if name not in declared}
-    attributes: Attributes = {"Environment": join_environment(inherited | declared)}
-    if inherited:
-        attributes["GridgateInherited"] = tuple(sorted(inherited))
-    return attributes
+    names, inherited, withheld = _inherited(settings, settings["getenv"], frozenset(declared))
+    if withheld:
+        reason = f"left out as credentials: {withheld}; name one in getenv to pass it on"
+        settings.judge("getenv", FateKind.APPROXIMATE, reason)
+    text = " ".join(filter(None, (inherited, join_environment(declared))))
+    return {"Environment": text, "GridgateInherited": names} if names else {"Environment": text}
 
 
 def _declared(text: str) -> dict[str, str]:
@@ -38,26 +40,24 @@ def _declared(text: str) -> dict[str, str]:
     return to_variables(entries)
 
 
-def _inherited(settings: Settings) -> dict[str, str]:
-    text = settings["getenv"]
+@functools.lru_cache(maxsize=1)
+def _inherited(settings: Settings, text: str, declared: frozenset[str]) -> tuple[tuple[str, ...], str, str]:
+    """The names that `getenv = text` takes, their assignments, and the credentials that it leaves out."""
     everything = (values.FLAGS | {"1": True, "0": False}).get(text.lower())
     if not text or everything is False:
-        return {}
+        return (), "", ""
     patterns = ["*"] if everything else re.findall(r"[^\s,;]+", values.unquoted(text).upper())
     unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
     found, withheld = {}, []
     for name, value in settings.context.environ.items():
-        if not _matches(name, wanted) or _matches(name, unwanted):
+        if name in declared or not _matches(name, wanted) or _matches(name, unwanted):
             continue
         if name.upper() not in wanted and _is_credential(name, value):
             withheld.append(name)
         else:
             found[name] = value
-    if withheld:
-        reason = f"left out as credentials: {', '.join(sorted(withheld))}; name one in getenv to pass it on"
-        settings.judge("getenv", FateKind.APPROXIMATE, reason)
-    return found
+    return tuple(sorted(found)), join_environment(found), ", ".join(sorted(withheld))
 
 
 def _matches(name: str, patterns: list[str]) -> bool:

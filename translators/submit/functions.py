@@ -79,14 +79,11 @@ def _call(function: str, body: str, scope: Scope) -> str:
             scope.touched.add(RANDOM)
             return str(random.randrange(low, high + 1, step))
         case "BASENAME", 1 | 2:
-            name = posixpath.basename(scope.lookup(arguments[0]) or "")
-            return name.removesuffix(form.strip())
+            return posixpath.basename(argument(first)).removesuffix(form.strip())
         case "DIRNAME", 1:
-            return _file_parts("p", scope.lookup(body) or "", scope.cwd)
+            return _file_parts("p", argument(body), scope.cwd)
         case _ if function.startswith("F"):
-            name, _, default = body.partition(":")
-            path = scope.lookup(name)
-            return default if path is None else _file_parts(function[1:].lower(), path, scope.cwd)
+            return _file_parts(function[1:].lower(), argument(body), scope.cwd)
     raise InputError("the number of arguments is wrong")
 
 

@@ -168,8 +168,10 @@ COMMANDS: dict[str, Known] = {
     **_retired("memory_usage", "a job's use of memory is measured; use request_memory to ask for it"),
 }
 
-# Older commands that say a part of what today's commands say.
-OLD_FORMS = {
+# Commands that are read as a part of others, so that writers need not know them.
+PART_OF = {
+    "transfer_common_input": ("transfer_input_files",),
+    "public_input_files": ("transfer_input_files",),
     "transfer_files": ("should_transfer_files", "when_to_transfer_output"),
     "transferfiles": ("should_transfer_files", "when_to_transfer_output"),
     **dict.fromkeys(

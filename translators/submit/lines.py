@@ -42,7 +42,9 @@ def logical_lines(text: str, file: str) -> Iterator[Line]:
     for number, physical in enumerate(text.split("\n"), 1):
         part = physical.strip().strip(_INVISIBLE).strip()
         if part.startswith("#"):
-            continue
+            if not parts or part.endswith("\\"):
+                continue
+            part = ""  # a comment with no backslash of its own ends a continued line
         if not parts:
             start = number
         parts.append(part.removesuffix("\\"))
@@ -62,7 +64,7 @@ def assignment(line: Line, following: Iterator[Line]) -> Assignment | None:
     sign, name, operator, rest = match.groups()
     value = rest.strip()
     if operator == "@=":
-        body = []
+        body: list[str] = []
         for inner in following:
             if inner.text == f"@{value}":
                 return Assignment(sign + name, "\n".join(body), line)

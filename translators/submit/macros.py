@@ -1,6 +1,7 @@
 """Macros: `$(name)`, `$(name:default)` and calls such as `$INT(name)`."""
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -14,12 +15,12 @@ from translators.submit import functions
 MAX_DEPTH = 50
 MAX_LENGTH = 1_000_000
 MAX_REFERENCES = 100_000
-NODE = "#pArAlLeLnOdE#"  # stands for `$(Node)` until each node of a parallel job starts
 
 _START = re.compile(rf"\$\$+|\$({functions.NAMES}|)\(")
 _PARENTHESIS = re.compile(r"[()]")
 _NAME = re.compile(r"[A-Za-z0-9_./]+")
-_HEAD = re.compile(r"[A-Za-z0-9_./]*+[:$)]")
+_HEAD = re.compile(r"[A-Za-z0-9_./]*+(?:[$)]|:(?:[A-Za-z0-9_./$ ,\\:]++|\([^)]{0,200}+\))*+\))")
+_BAD_DEFAULT = re.compile(r"(?<!\$)\$\((?=[\w.]++:)")
 _TOO_LONG = f"macros make this value longer than the limit of {MAX_LENGTH:,} characters"
 _TOO_DEEP = f"macros nest deeper than the limit of {MAX_DEPTH}; check that none is defined through itself"
 
@@ -51,14 +52,13 @@ class Macros:
             "joblistid": str(context.cluster),
             "jobid": "$(ClusterId).$(ProcId)",
             **dict.fromkeys(("process", "procid", "taskid", "step", "row", "itemindex"), "0"),
-            "node": NODE,
             "request_cpus": "$(RequestCpus)",
             "request_memory": "$(RequestMemory)",
             "arch": "X86_64" if machine == "x86_64" else machine,
             "opsys": "LINUX",
-            "islinux": "true",
-            "iswindows": "false",
-            "submit_file": os.path.join(context.cwd, context.file),
+            "islinux": "1",
+            "iswindows": "0",
+            "submit_file": context.file,
             "submit_time": str(context.now),
             "year": f"{today:%Y}",
             "month": f"{today:%m}",
@@ -133,6 +133,11 @@ def names_in(text: str) -> Iterator[str]:
             yield found[1].lower() + "*" * len(found[2])
             if found[2] and (inner := _NAME.match(text, found.end() + 1)):
                 yield inner[0].lower()
+
+
+def has_unusable_default(text: str) -> bool:
+    """Whether a `$(name:default)` stays as it is written, because HTCondor allows few characters in a default."""
+    return any(not _HEAD.match(text, start.end()) for start in itertools.islice(_BAD_DEFAULT.finditer(text), 20))
 
 
 def _reference(source: str) -> _Reference | None:

@@ -9,6 +9,8 @@ from translators.submit import retired, values
 from translators.submit.settings import Attributes, Settings, full_path
 from translators.words import join_words
 
+NODE = "#pArAlLeLnOdE#"  # stands for `$(Node)` until each node of a parallel job starts
+
 _NUMBERS = UNIVERSES | {"docker": 5, "container": 5, "standard": 5, "mpi": 11, "globus": 9, "pvm": retired.PVM}
 _NAMES = {str(number): name for name, number in UNIVERSES.items()} | {"1": "standard", "8": "mpi"}
 _OLD_TRANSFER = {"ONEXIT": ("YES", "ON_EXIT"), "ALWAYS": ("YES", "ON_EXIT_OR_EVICT"), "NEVER": ("NO", "")}
@@ -49,6 +51,8 @@ def _old_grid_resource(settings: Settings, universe: str) -> str:
 def _nodes(settings: Settings, universe: str) -> Attributes:
     wanted = settings["want_parallel_scheduling"] or settings["my.wantparallelscheduling"]
     parallel = universe in ("parallel", "mpi") or (wanted and values.flag(wanted))
+    if "node" not in settings.spellings:
+        settings.macros.values["node"] = NODE if parallel else ""
     text = settings["machine_count"]
     if not text:
         if parallel and not settings["my.maxhosts"]:

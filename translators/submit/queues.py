@@ -16,7 +16,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 _QUALIFIER = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
 _SLICE = re.compile(r"\[\s*+(-?\d{1,18})?\s*+(?:(:)\s*+(-?\d{1,18})?\s*+(?::\s*+(-?\d{1,18})?\s*+)?)?\]\s*")
 _WORD = re.compile(r"[^\s,]+")
-_SEPARATOR = re.compile(r"[ \t\xa0]*+,[ \t\xa0]*+|[ \t]++")
+_SEPARATOR = re.compile(r"[, \t][ \t\xa0]*+")
 
 
 class Queue(NamedTuple):
@@ -80,6 +80,8 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     else:
         lines = [rest]
     items = lines if form == "from" else [word for line in lines for word in _WORD.findall(line)]
+    if form == "from" and len(variables) > 1 and any(" ," in item for item in items):
+        sources.warn("an item has a space before a comma, which makes an empty value between them; remove the space")
     if form == "matching":
         items = _matches(items, qualifier, sources)
     return Queue(count, variables or ("Item",), items, range(len(items))[selection])
@@ -123,10 +125,12 @@ def _matches(patterns: list[str], qualifier: str, sources: Sources) -> list[str]
     found: dict[str, None] = {}
     for pattern in patterns:
         paths = [
-            path.rstrip("/") or "/"
-            for path in sorted(glob.glob(pattern, root_dir=sources.cwd))
-            if qualifier in ("", "any") or os.path.isdir(os.path.join(sources.cwd, path)) == (qualifier == "dirs")
+            os.path.join(path, "") if os.path.isdir(os.path.join(sources.cwd, path)) else path
+            for path in glob.iglob(pattern, root_dir=sources.cwd)
         ]
+        paths = sorted(
+            path for path in paths if qualifier in ("", "any") or path.endswith("/") == (qualifier == "dirs")
+        )
         if not paths:
             sources.warn(f"{values.shown(pattern)} matches nothing")
         found |= dict.fromkeys(paths)

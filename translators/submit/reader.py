@@ -137,7 +137,7 @@ class _Cluster:
         """Fill a statement's first ad. Returns the steps to the others, in which only what varies is still a rule."""
         steps: list[Ad | Rule] = []
         verdicts = dict(self._outspelt)
-        stale = self._changed | varying
+        stale = self._changed | varying | {"node"}  # the universe decides what $(Node) is
         for rule in (*RULES, *self._rules.values()):
             result = self._results.get(rule)
             if not result or not stale.isdisjoint(result.touched):

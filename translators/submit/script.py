@@ -14,7 +14,7 @@ from translators.submit import known, queues
 from translators.submit.accounts import Usage, masked
 from translators.submit.conditions import Conditions
 from translators.submit.lines import Assignment, Line, assignment, bracketed, logical_lines
-from translators.submit.macros import Macros
+from translators.submit.macros import Macros, has_unusable_default
 from translators.submit.queues import Queue
 from translators.submit.sources import Sources
 from translators.text import MAX_FILE_SIZE
@@ -60,13 +60,15 @@ class Script:
         conditions.close()
 
     def finish(self) -> None:
-        """Account for the lines that follow the last `queue` statement."""
-        reason = "it comes after the last queue statement, so no job has it; move it up"
+        """Account for the lines that follow the last jobs."""
+        while len(self.batches) > 1 and not self.batches[-1].queue.jobs:
+            empty = self.batches.pop()
+            self._assignments[:0], self._others[:0] = empty.assignments, empty.others
+        reason = "no job is queued after it, so none has it; move it above a queue statement"
         for late, _ in self._assignments:
             self._context.warn(located(f"{late.name}: {reason}", late.line.file, late.line.number))
             self._note(late.line, late.name, masked(late, self.usage), FateKind.DROPPED, reason)
-        last = next((batch for batch in reversed(self.batches) if batch.queue.jobs), self.batches[-1])
-        last.others.extend(self._others)
+        self.batches[-1].others.extend(self._others)
 
     def _count(self, text: str, file: str) -> None:
         self._size += len(text)
@@ -119,6 +121,11 @@ class Script:
         key = setting.key
         if setting.doubled and (key.startswith("my.") or known.lookup(known.canonical(key))):
             raise InputError(f"`{setting.name} ==` compares; write a single = to set {setting.name}")
+        if "$(" in setting.value and has_unusable_default(setting.value):
+            Sources(self._context, setting.line).warn(
+                "$(name:default) is not expanded, since a default may have only letters, digits, spaces and _./,:\\$; "
+                "put the default in a macro of its own and write $(name:$(other))"
+            )
         self._macros.define(key, setting.value)
         text = self._macros.values[key]
         if text is not setting.value:
@@ -164,7 +171,7 @@ class Script:
         self._includes += 1
         if depth >= MAX_INCLUDE_DEPTH or self._includes > MAX_INCLUDES:
             raise InputError(
-                f"includes are limited to {MAX_INCLUDES:,} in all, {MAX_INCLUDE_DEPTH} deep; does a file include itself?"
+                f"includes are limited to {MAX_INCLUDES:,} in all, {MAX_INCLUDE_DEPTH} deep; does one include itself?"
             )
         text = self._included(self._macros.expand(options), argument, sources)
         fate = FateKind.DROPPED if sources.skipped else FateKind.EXACT

@@ -46,7 +46,12 @@ class Sources:
             text = self.output(source[:-1])
         else:
             text = self.file("/dev/stdin" if source == "-" else source)
-        return None if text is None else [item for line in text.split("\n") if (item := line.strip())]
+        if text is None:
+            return None
+        items = [item for line in text.split("\n") if (item := line.strip())]
+        if any(item.startswith("#") for item in items):
+            self.warn(f"a line of {source} starts with #, and makes a job like any other; item files have no comments")
+        return items
 
     def _skip(self, reason: str) -> None:
         self.skipped = reason
