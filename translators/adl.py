@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from translators.errors import InputError
@@ -73,6 +74,8 @@ def write(orders: Sequence[Order], facts: ArcFacts) -> list[Translation]:
 
 
 def _write(order: Order, facts: ArcFacts) -> Translation:
+    if "<QueueName" in order.job.ad.text("ArcResources"):
+        facts = replace(facts, queue="")  # the site's queue is only a default
     request = compose(order, facts, TARGET, lambda node: "".join(piece.xml for piece in _pieces(node)))
     if _NOT_XML.search(
         "".join(map(str, _leaves([node.values for node in request.nodes if isinstance(node, Relation)])))

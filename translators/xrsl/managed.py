@@ -42,15 +42,22 @@ def _inputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
         sizes.append((runner.INPUT_ARCHIVE, uploads.archive_size(archived)))
     request.say("inputfiles", *((name, str(size)) for name, size in sizes))
     urls = {item.name: item.source for item in order.job.inputs if url_scheme(item.source) in SITE_SCHEMES}
+    if urls:
+        request.ledger.exact("transfer_input_files", "", "the CE itself fetches the URLs")
     for name, url in (urls | dict(order.manifest.urls)).items():
         request.say("inputfiles", (name, *options.get(url, (url,))), by="transfer_input_files" * (name in urls))
 
 
 def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
     job = request.job
-    request.say("outputfiles", (runner.FOLDER, ""))
+    by_site = runner.sent_by_site(job, SITE_SCHEMES)
+    kept = [runner.FOLDER]
+    if any(path.startswith(runner.FOLDER + "/") for path in by_site):
+        # Once a file in a folder is named, a CE deletes the folder's other files.
+        kept = [runner.RECORD, runner.OUTPUT_ARCHIVE, SITE_OUTPUT, *runner.streams_of(job)]
+    request.say("outputfiles", *((path, "") for path in kept if path not in by_site))
     folders = {path for output, path in runner.output_paths(job).items() if output.endswith("/")}
-    for path, url in runner.sent_by_site(job, SITE_SCHEMES).items():
+    for path, url in by_site.items():
         name = "./" * path.startswith("@") + path + "/" * (path in folders)
         by = "transfer_output_remaps" if url in job.remaps.values() else "output_destination"
         request.say("outputfiles", (name, *options.get(url, (url, _EVEN_AFTER_FAILURE))), by=by)

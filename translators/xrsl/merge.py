@@ -6,7 +6,8 @@ from dataclasses import replace
 from translators.errors import InputError
 from translators.job import Job
 from translators.xrsl import grammar
-from translators.xrsl.folding import Folded, fold
+from translators.xrsl.draft import Folded
+from translators.xrsl.folding import fold
 from translators.xrsl.grammar import Node
 
 

@@ -8,7 +8,8 @@ from translators.errors import InputError, located
 from translators.job import Command, Description, Job
 from translators.reading import ReadContext
 from translators.xrsl import grammar, values
-from translators.xrsl.folding import Folded, fold
+from translators.xrsl.draft import Folded
+from translators.xrsl.folding import fold
 from translators.xrsl.grammar import Node, Relation
 
 

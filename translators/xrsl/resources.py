@@ -13,11 +13,11 @@ from translators.xrsl.request import Request
 
 ANY_NODES = "GridgateAnyNodes"  # in the ad of a job whose `count` came with no `countpernode`
 USUAL_PRIORITY = 50
-PLATFORMS = {  # HTCondor's Arch, and ARC's names for it
-    "X86_64": ("x86_64", "amd64"),
+PLATFORMS = {  # HTCondor's Arch, and ARC's names for it; CEs publish the first
+    "X86_64": ("amd64", "x86_64"),
     "INTEL": ("i686", "i386"),
     "AARCH64": ("aarch64", "arm64"),
-    "PPC64LE": ("ppc64le",),
+    "PPC64LE": ("powerpc64le", "ppc64le"),
 }
 
 _MINIMUMS = {"memory": MIB, "disk": KIB, "cpus": 1}

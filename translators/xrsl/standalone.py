@@ -39,6 +39,7 @@ def launch(request: Request, entries: Sequence[Transfer]) -> None:
         if item.entry[0].startswith("@"):
             request.say("outputfiles", item.entry)
     _environment(request)
+    request.ledger.approximate("initialdir", "", "inputs are taken from there, but arcget chooses where outputs go")
     for command in ("output", "error", "input", "arguments", "environment", "getenv", "transfer_input_files"):
         request.ledger.exact(command, "")
     for command in ("should_transfer_files", "transfer_output_files", "preserve_relative_paths"):
@@ -73,7 +74,7 @@ def _sent_as(job: Job, path: str, inputs: dict[str, str]) -> str:
         if other == source and _plain(name.replace("/", "")) == name.replace("/", ""):
             return name
     name = _plain(posixpath.basename(source.partition("?")[0] if url_scheme(source) else source))
-    while name in inputs:
+    while name in inputs or name in ("", ".", ".."):
         name = "_" + name
     inputs[name] = source
     return name
@@ -91,6 +92,8 @@ def _command(request: Request, inputs: dict[str, str]) -> None:
     elif not program.startswith(("/", "$")) and posixpath.normpath(program) not in inputs:
         program, arguments = "/usr/bin/env", (program, *arguments)
         but = f"ARC searches no PATH, so env starts {job.executable}"
+    elif _MANGLED_ARGUMENT.search(program):
+        but = "the node's shell changes $, ` and \\ in the executable's name"
     request.say("executable", program, by="executable transfer_executable", but=but)
     if arguments:
         odd = [str(place) for place, text in enumerate(job.arguments, 1) if _MANGLED_ARGUMENT.search(text)]
@@ -155,14 +158,12 @@ def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
             ledger.dropped("transfer_output_files", f"ARC keeps only files inside the job's folder, not {output}")
             continue
         name = "./" * path.startswith("@") + path + "/" * output.endswith("/")
+        remapped = path in job.remaps or posixpath.basename(path) in job.remaps
         if url_scheme(destination):
-            remapped = destination in job.remaps.values()
             by = "transfer_output_files " + ("transfer_output_remaps" if remapped else "output_destination")
             request.say("outputfiles", (name, *options.get(destination, (destination,))), by=by)
         else:
-            moved = posixpath.normpath(destination) != job.path(path) and destination not in map(
-                job.path, job.remaps.values()
-            )
+            moved = posixpath.normpath(destination) != job.path(path) and not remapped
             but = f"arcget keeps the path {path}" if moved and not job.output_destination else ""
             request.say("outputfiles", (name, ""), by="transfer_output_files", but=but)
         _note_comments(request, "transfer_output_files", name)

@@ -11,7 +11,14 @@ TARGET = "xrsl"
 
 
 def write(orders: Sequence[Order], facts: ArcFacts) -> list[Translation]:
-    return [translation(compose(order, facts, TARGET, unparse), TARGET, "job.xrsl", _render) for order in orders]
+    return [_write(order, facts) for order in orders]
+
+
+def _write(order: Order, facts: ArcFacts) -> Translation:
+    request = compose(order, facts, TARGET, unparse)
+    for command in ("arc_resources", "arc_application", "arc_data_staging"):
+        request.ledger.dropped(command, "it is ADL, which xRSL can't hold; translate to adl, or use arc_rsl")
+    return translation(request, TARGET, "job.xrsl", _render)
 
 
 def _render(nodes: Sequence[Node]) -> str:
