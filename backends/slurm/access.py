@@ -7,6 +7,7 @@ import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -132,8 +133,11 @@ class _JobOwnersShell:
         with suppress(KeyError):
             group = pwd.getpwuid(user).pw_gid
         with suppress(OSError):  # the shell then tries for itself, and says why it can't
-            os.makedirs(self._folder, 0o700)
-            os.lchown(self._folder, user, group)
+            folder = Path(self._folder)
+            for path in (*reversed(folder.parents), folder):
+                if not os.path.lexists(path):
+                    path.mkdir(0o700)
+                    os.lchown(path, user, group)
         return user, group
 
 

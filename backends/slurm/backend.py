@@ -61,7 +61,8 @@ class SlurmBackend:
         self._scheduler, self._files, self._workdir_path = open_access(site, login, context.gateway_id)
         self._workdir = Workdir(self._files, managed.gateway_folder(self._workdir_path, context.gateway_id))
         self._array_size: int | None = site.settings.get("max_array_size")
-        # These two only save round trips.
+        # These three only save work.
+        self._created: set[str] = set()
         self._owners: dict[str, Task] = {}
         self._endings: dict[str, tuple[Task, Status]] = {}
 
@@ -129,6 +130,7 @@ class SlurmBackend:
                 results[token] = task.remote_id
                 if token not in before:
                     self._owners[token] = task
+                    self._created.add(token)
         return results
 
     def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
@@ -158,6 +160,10 @@ class SlurmBackend:
             for token, status in statuses.items():
                 if status and not states.has_ended(status) and not traces[token].is_closed:
                     results[token] = TransientError(f"Slurm has the job as {status.state}, so its outputs must wait")
+            for attempt in part:
+                if attempt.token not in self._created:  # a killed collect may have led another group with this one
+                    with staging.landing_folder(attempt, self._context.folder):
+                        pass
             results |= self._land([attempt for attempt in part if attempt.token not in results], traces, statuses)
         return results
 
@@ -180,6 +186,7 @@ class SlurmBackend:
             for token in tokens:
                 self._owners.pop(token, None)
                 self._endings.pop(token, None)
+                self._created.discard(token)
 
     def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
         tokens, logs, old_marks = self._workdir.leftovers()
@@ -258,7 +265,9 @@ class SlurmBackend:
         """Goes by tags and never by a stored number, so it takes duplicates too, and nobody else's job."""
         tasks = [_task(attempt) for attempt in attempts if attempt.remote_id]
         slots = slots_of(traces) | {task.slot for task in tasks}
-        queue = self._queue([*(task.cluster for task in tasks), *(name for t in traces for name in t.clusters)])
+        placed = {task.slot: task.cluster for task in tasks}
+        guessed = [name for trace in traces if not placed.keys() >= set(trace.slots) for name in trace.clusters]
+        queue = self._queue([*placed.values(), *guessed])
         if live := [task for task, status in queue.items() if task.slot in slots and not states.has_ended(status)]:
             self._scheduler.cancel(live)
 

@@ -12,6 +12,11 @@ from translators.slurm.directives import Options
 from translators.slurm.options import EXTRA
 
 _ENVIRONMENT = ["PATH=/usr/local/bin:/usr/bin:/bin"]
+_SET_BY_SBATCH = {
+    "cpus_per_task": "SLURM_CPUS_PER_TASK",
+    "tasks": "SLURM_NTASKS",
+    "tasks_per_node": "SLURM_NTASKS_PER_NODE",
+}
 _MAIL = {
     "ALL": ["BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT", "INVALID_DEPENDENCY"],
     "NONE": [],
@@ -100,4 +105,5 @@ def job_for(options: Mapping[str, str | None], script: str) -> dict[str, Any]:
         field, convert = _FIELDS[name]
         said = convert(value or "")
         job[field] = f"{job[field]},{said}" if field == "tres_per_node" and field in job else said
-    return job | {"script": script}
+    variables = [f"{variable}={job[field]}" for field, variable in _SET_BY_SBATCH.items() if field in job]
+    return job | {"environment": [*job["environment"], *variables], "script": script}

@@ -1,0 +1,322 @@
+"""The backend against stand-in commands."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from backends.base import HoldCode, PermanentError, RemoteState, TransientError, UnsureError
+from backends.slurm import shell
+from backends.staging import landing_folder
+from tests.support.attempts import create, finish, pack, send
+from tests.support.slurm import FakeSlurm, files_in, script_job
+from translators.job import Input
+from translators.translation import Order
+
+
+@pytest.fixture
+def slurm(tmp_path):
+    return FakeSlurm(tmp_path / "site")
+
+
+@pytest.fixture
+def iwd(tmp_path):
+    return tmp_path / "iwd"
+
+
+def jobs(iwd, count, body="true", **fields):
+    return [script_job(iwd, f"echo {n} >>{iwd}/runs; {body}", n, **fields) for n in range(count)]
+
+
+def runs(iwd):
+    return sorted((iwd / "runs").read_text().split()) if (iwd / "runs").exists() else []
+
+
+def states(backend, attempts):
+    return [report.state for report in backend.poll(attempts).values()]
+
+
+@pytest.mark.parametrize("reply", ["Submitted batch job 42 on cluster c1", "42;c1"])
+def test_a_reply_may_name_a_cluster(slurm, iwd, reply):
+    slurm.answer_submits(f"echo 'sbatch: Warning: 7 days left'; echo '{reply}'")
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 1))
+    slurm.set("42", "RUNNING")
+    assert states(slurm.backend(), attempts) == [RemoteState.RUNNING]
+    assert len(slurm.calls("squeue")) == 1 and " -M c1 " in slurm.calls("squeue")[0]
+    slurm.backend().cancel(attempts)
+    assert slurm.calls("scancel") == ["scancel -M c1 42"]
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ("Invalid partition name specified", PermanentError),
+        ("Requested node configuration is not available", PermanentError),
+        ("Job violates accounting/QOS policy", PermanentError),
+        ("QOSMaxSubmitJobPerUserLimit\nsbatch: error: Job violates accounting/QOS policy", TransientError),
+        ("Required partition not available (inactive or drain)", TransientError),
+        ("Unable to contact slurm controller (connect failure)", TransientError),
+        ("Slurm temporarily unable to accept job, sleeping and retrying", TransientError),
+        ("Socket timed out on send/recv operation", UnsureError),
+        ("Zero Bytes were transmitted or received", UnsureError),
+        ("Unable to contact slurm controller (receive failure)", UnsureError),
+    ],
+)
+def test_errors_are_classified(slurm, iwd, said, kind):
+    slurm.answer_submits(f"echo 'sbatch: error: {said}' >&2; exit 1")
+    backend = slurm.backend()
+    (error,) = backend.create(pack(backend, slurm.context, jobs(iwd, 1))).values()
+    assert type(error) is kind and said.splitlines()[0] in str(error)
+
+
+@pytest.mark.parametrize("ending", ["kill -9 $$", "exit 1", "exit 0", "sleep 30"])
+def test_a_job_is_found_after_sbatch_hangs_or_fails(slurm, iwd, ending, monkeypatch):
+    backend = slurm.backend()
+    parcels = pack(backend, slurm.context, jobs(iwd, 3))
+    slurm.answer_submits(ending)
+    if "sleep" in ending:
+        monkeypatch.setattr(shell, "SILENCE", 2)
+    assert {type(error) for error in backend.create(parcels).values()} == {UnsureError}
+    slurm.set("42_[0-2]", "PENDING")
+    found = slurm.backend().find([parcels[2].attempt])
+    assert found[parcels[2].attempt.token].startswith("42_2/")
+    assert slurm.backend().create(parcels[2:]) == found and len(slurm.calls("sbatch")) == 1
+
+
+@pytest.fixture
+def twins(slurm, iwd):
+    """One attempt whose id is 43, while the array task 42_1, which Slurm showed late, has the same token."""
+    backend = slurm.backend()
+    parcels = pack(backend, slurm.context, jobs(iwd, 2, "exit 3"))
+    backend.create(parcels)
+    (token, job, _), manifest, _ = parcels[1]
+    alone = parcels[1]._replace(translation=backend.translate([Order(job, manifest, token)])[0])
+    return [create(backend, [alone])[0].attempt]
+
+
+def test_a_duplicates_end_is_not_the_jobs_end(slurm, iwd, twins):
+    backend = slurm.backend()
+    slurm.run("42_1")
+    slurm.set("42_1", "RUNNING")
+    slurm.run("43")
+    assert isinstance(slurm.backend().collect(twins)[twins[0].token], TransientError)
+    assert states(backend, twins) == [RemoteState.RUNNING]
+    slurm.set("42_1", "FAILED")
+    assert finish(backend, twins)[0].exit_code == 3 and runs(iwd) == ["1"]
+
+
+def test_a_waiting_duplicate_delays_nothing_and_never_runs(slurm, iwd, twins):
+    slurm.set("43", "PENDING")
+    slurm.set("42_0", "PENDING")
+    slurm.run("42_1")
+    assert finish(slurm.backend(), twins)[0].exit_code == 3
+    assert slurm.calls("scancel") == ["scancel 43"]
+    slurm.run("43")
+    assert runs(iwd) == ["1"] and not [path for path in files_in(slurm.workdir) if twins[0].token in str(path)]
+
+
+def test_sending_again_leaves_a_used_sandbox_alone(slurm, iwd):
+    backend = slurm.backend()
+    parcels = pack(backend, slurm.context, jobs(iwd, 1, "echo new >made"))
+    ids = backend.create(parcels)
+    slurm.run("42")
+    slurm.forget()
+    again = create(slurm.backend(), parcels)[0].attempt
+    assert again.remote_id == ids[again.token] and len(slurm.calls("sbatch")) == 1
+    assert finish(backend, [again])[0].exit_code == 0 and (iwd / "made").read_text() == "new\n"
+
+
+def test_a_cancelled_attempt_never_starts(slurm, iwd):
+    backend = slurm.backend()
+    parcels = create(backend, pack(backend, slurm.context, jobs(iwd, 1)))
+    backend.cancel([parcels[0].attempt])
+    slurm.run("42")
+    (outcome,) = finish(backend, [parcels[0].attempt])
+    assert runs(iwd) == [] and not outcome.ran and "never started" in str(outcome.failure)
+    assert [type(error) for error in backend.create(parcels).values()] == [PermanentError]
+
+
+@pytest.mark.parametrize("name", ["by hand", "gridgate.{gateway}0123456789abcdef", "a|b\n42|RUNNING"])
+def test_a_reused_id_is_neither_believed_nor_touched(slurm, iwd, name):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 1))
+    slurm.forget(f"42|RUNNING|None|{name.format(gateway=slurm.context.gateway_id)}\n")
+    slurm.command("sacct", "echo '42|COMPLETED|0:0|by hand'")
+    assert states(backend, attempts) == [RemoteState.ABSENT]
+    backend.cancel(attempts)
+    assert "no longer lists" in str(finish(backend, attempts)[0].failure) and slurm.calls("scancel") == []
+
+
+def test_an_outage_is_no_result(slurm, iwd):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 1))
+    slurm.command("squeue", "echo 'Unable to contact slurm controller (connect failure)' >&2; exit 1")
+    for call in (backend.poll, backend.find, backend.collect):
+        with pytest.raises(TransientError, match="Unable to contact"):
+            call(attempts)
+
+
+def test_a_forgotten_job_is_judged_by_its_record_or_is_lost(slurm, iwd):
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 2, "exit 3"))
+    slurm.run("42_0")
+    slurm.run("42_1")
+    (slurm.workdir / slurm.context.gateway_id / "jobs" / attempts[1].token / ".gridgate/record").unlink()
+    slurm.forget()
+    recorded, lost = finish(slurm.backend(), attempts)
+    assert (recorded.exit_code, recorded.failure) == (3, None)
+    assert lost.exit_code is None and lost.ran and "lost" in str(lost.failure)
+
+
+KILLED = "slurmstepd: error: *** JOB {} ON node1 CANCELLED AT 2026-01-01T00:00:00{} ***\n"
+
+
+@pytest.mark.parametrize("source", ["squeue", "sacct", "log"])
+@pytest.mark.parametrize(
+    ("state", "words", "code", "evicted"),
+    [
+        ("TIMEOUT", KILLED.format(42, " DUE TO TIME LIMIT"), HoldCode.EXECUTE_DURATION, False),
+        ("OUT_OF_MEMORY", "Detected 1 oom_kill event in StepId=42.batch.\n", HoldCode.OUT_OF_RESOURCES, False),
+        ("CANCELLED by 1000", KILLED.format(42, ""), HoldCode.SITE, False),
+        ("PREEMPTED", KILLED.format(42, " DUE TO PREEMPTION"), HoldCode.SITE, True),
+    ],
+)
+def test_slurms_verdict_outranks_exit_code_0(slurm, iwd, source, state, words, code, evicted):
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 1, "echo mine >&2"))
+    slurm.run("42", words if source == "log" else "")
+    slurm.set("42", state) if source == "squeue" else slurm.forget()
+    if source == "sacct":
+        slurm.command("sacct", f"echo '42|{state}|0:0|{slurm.name('42')}'")
+    (outcome,) = finish(slurm.backend(), attempts)
+    assert (outcome.exit_code, outcome.failure.code, outcome.evicted) == (0, code, evicted)
+    assert state.split()[0] in str(outcome.failure) and (iwd / "err.0").read_text() == "mine\n"
+
+
+def test_only_slurms_words_on_this_very_job_are_a_verdict(slurm, iwd):
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 1, f"echo '{KILLED.format(42, '')}' >&2"))
+    slurm.run("42", KILLED.format(420, ""))
+    slurm.forget()
+    assert finish(slurm.backend(), attempts)[0].failure is None
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "expected"),
+    [
+        ("CANCELLED by 1000", "None", RemoteState.ENDED),
+        ("SUSPENDED", "None", RemoteState.RUNNING),
+        ("COMPLETING", "TimeLimit", RemoteState.RUNNING),
+        ("REQUEUED", "None", RemoteState.QUEUED),
+        ("PONDERING", "None", RemoteState.UNKNOWN),
+        ("SPECIAL_EXIT", "None", RemoteState.STUCK),
+        ("PENDING", "QOSMaxWallDurationPerJobLimit", RemoteState.STUCK),
+        ("PENDING", "AssocMaxCpuPerJobLimit", RemoteState.STUCK),
+        ("PENDING", "QOSMaxJobsPerUserLimit", RemoteState.QUEUED),
+        ("PENDING", "ReqNodeNotAvail, Reserved for maintenance", RemoteState.QUEUED),
+    ],
+)
+def test_states(slurm, iwd, state, reason, expected):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 1))
+    slurm.set("42", state, reason)
+    (report,) = backend.poll(attempts).values()
+    assert report.state is expected and (state if reason == "None" else reason) in report.detail
+
+
+def test_arrays_split_at_the_sites_limit_and_poll_in_one_call(slurm, iwd):
+    slurm.command("scontrol", "echo 'MaxArraySize = 9'; echo 'SchedulerParameters = bf_continue,max_array_tasks=2'")
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 5))
+    assert [attempt.remote_id.partition("/")[0] for attempt in attempts] == ["42_0", "42_1", "43_0", "43_1", "44"]
+    backend.poll(attempts)
+    assert len(slurm.calls("squeue")) == 1
+
+
+def test_a_job_with_a_lost_input_fails_alone(slurm, iwd):
+    backend = slurm.backend()
+    parcels = pack(backend, slurm.context, jobs(iwd, 4))
+    (iwd / "job1.sh").unlink()
+    (iwd / "job3.sh").write_text("shorter")
+    tokens = [parcel.attempt.token for parcel in parcels]
+    failures = backend.create(parcels)
+    assert {token: type(error) for token, error in failures.items()} == {
+        tokens[1]: PermanentError,
+        tokens[3]: TransientError,
+    }
+    create(backend, [parcels[0], parcels[2]])
+    assert slurm.calls("sbatch")[0].endswith("--array=0-0,2-2")
+    backend.clean([parcel.attempt for parcel in parcels])
+    assert files_in(slurm.workdir) == []
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_a_common_input_is_sent_once_and_each_job_has_a_copy(slurm, iwd, hard_links, monkeypatch):
+    everyone = jobs(iwd, 3, "echo x >>big; wc -c <big", outputs=(), inputs=(Input("big", "big"),))
+    (iwd / "big").write_bytes(b"x" * 1_000_000)
+    sent, write = [], shell._Pipes.write
+    monkeypatch.setattr(shell._Pipes, "write", lambda self, data: sent.append(len(data)) or write(self, data))
+    if not hard_links:
+        run = shell.LocalShell.run
+        monkeypatch.setattr(shell.LocalShell, "run", lambda s, x, *a, **k: run(s, f"ln() {{ false; }}\n{x}", *a, **k))
+    backend = slurm.backend()
+    first = send(backend, slurm.context, everyone[:2])
+    slurm.run("42_0")
+    finish(backend, first[:1])
+    rest = first[1:] + send(slurm.backend(), slurm.context, everyone[2:])
+    slurm.run("42_1")
+    slurm.run("43")
+    finish(backend, rest)
+    assert sum(sent) // 1_000_000 == (1 if hard_links else 3)
+    assert [(iwd / f"out.{n}").read_text() for n in range(3)] == ["1000002\n"] * 3
+    assert files_in(slurm.workdir) == []
+
+
+def test_a_changed_input_is_sent_anew(slurm, iwd):
+    backend, (job,) = slurm.backend(), jobs(iwd, 1, "head -c 1 big", inputs=(Input("big", "big"),))
+    attempts = []
+    for proc, letter in enumerate("ab"):
+        (iwd / "big").write_text(letter * 5000)
+        os.utime(iwd / "big", (proc, proc))
+        attempts += send(backend, slurm.context, [replace(job, stdout=letter)])
+    slurm.run("42")
+    slurm.run("43")
+    finish(backend, attempts)
+    assert [(iwd / letter).read_text() for letter in "ab"] == ["a", "b"]
+
+
+def test_unreadable_outputs_hold_only_their_own_job(slurm, iwd):
+    backend = slurm.backend()
+    bodies = ["touch d/x", "ln -s loop d/loop; echo kept", "ln -s nowhere d/x"]
+    everyone = [script_job(iwd, f"mkdir d; {body}", n, outputs=("d",)) for n, body in enumerate(bodies)]
+    attempts = send(backend, slurm.context, everyone)
+    for n in range(3):
+        slurm.run(f"42_{n}")
+    assert [o.failure and o.failure.code for o in finish(backend, attempts)] == [None, HoldCode.OUTPUT_TRANSFER, None]
+    assert (iwd / "out.1").read_text() == "kept\n"
+
+
+def test_a_killed_collect_leaves_nothing_in_the_users_folder(slurm, iwd):
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 2))
+    slurm.run("42_0")
+    slurm.run("42_1")
+    with landing_folder(attempts[1], slurm.context.folder) as left_behind:
+        pass
+    left_behind.mkdir()
+    finish(slurm.backend(), attempts)
+    assert not left_behind.exists()
+
+
+def test_sweep_prunes_only_old_markers_that_nobody_wants(slurm, iwd):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 3))
+    backend.clean(attempts)
+    old, wanted, young = (slurm.workdir / slurm.context.gateway_id / "marks" / a.token for a in attempts)
+    for marker in (old, wanted):
+        os.utime(marker, (0, 0))
+    backend.sweep({wanted.name}.__contains__)
+    assert set(old.parent.iterdir()) == {wanted, young}
+
+
+def test_check_names_a_missing_sbatch(slurm, monkeypatch):
+    run = shell.LocalShell.run
+    monkeypatch.setattr(shell.LocalShell, "run", lambda s, script: run(s, f"command() {{ false; }}\n{script}"))
+    (step,) = slurm.backend().check()
+    assert (step.name, step.passed) == ("sbatch", False) and "slurm_bin" in step.cure

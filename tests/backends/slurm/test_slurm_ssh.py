@@ -1,0 +1,89 @@
+"""The SSH way, with a stand-in ssh that runs the command in a noisy login shell of this machine."""
+
+import os
+import shutil
+
+import pytest
+
+from backends.base import TransientError, UnsureError
+from backends.slurm import ssh
+from tests.support.attempts import create, finish, pack, send
+from tests.support.slurm import FakeSlurm, files_in, script_job
+from translators.job import Input
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    slurm = FakeSlurm(tmp_path / "site")
+    monkeypatch.setenv("PATH", f"{slurm.bin}:{os.environ['PATH']}")
+    monkeypatch.setattr(ssh, "SOCKETS", str(tmp_path))
+    connect(slurm)
+    return slurm
+
+
+def connect(slurm, line='sh -c "$command"'):
+    noise = "printf Welcome123; echo 'Socket timed out' >&2"
+    slurm.command("ssh", f"for command; do :; done; {noise}; {line}; printf 'Bye 7'")
+
+
+@pytest.mark.parametrize("login_shell", ["sh", "bash", "tcsh"])
+def test_a_job_gets_through_login_noise_and_any_shell(slurm, tmp_path, login_shell, monkeypatch):
+    if not shutil.which(login_shell):
+        pytest.skip(f"{login_shell} is not installed")
+    connect(slurm, f'{login_shell} -c "$command"')
+    monkeypatch.setenv("SQUEUE_STATES", "PENDING")
+    slurm.command("squeue", f"[ -n \"$SQUEUE_STATES\" ] || cat '{slurm.folder}/queue'")
+    backend, data = slurm.backend("batch slurm me@login"), os.urandom(300_000)
+    (tmp_path / "in").write_bytes(data)
+    name = f"é! '$(touch {tmp_path}/ran)' `x` \\n"[:100]
+    attempts = send(backend, slurm.context, [script_job(tmp_path, "cat in", name=name, inputs=(Input("in", "in"),))])
+    assert slurm.name("42").startswith("\"é! '$(touch ")
+    slurm.script("42").write_text(slurm.script("42").read_text().replace(slurm.name("42"), f"x.{attempts[0].token}"))
+    slurm.run("42")
+    assert backend.poll(attempts)[attempts[0].token].detail == "COMPLETED"
+    assert finish(backend, attempts)[0].exit_code == 0 and (tmp_path / "out.0").read_bytes() == data
+    assert not (tmp_path / "ran").exists()
+    assert all("-oBatchMode=yes" in call and "-oStrictHostKeyChecking=yes" in call for call in slurm.calls("ssh"))
+
+
+@pytest.mark.parametrize("blocks", [0, 1, 2, 3, 40])
+def test_a_cut_upload_starts_nothing_and_is_repeated(slurm, tmp_path, blocks):
+    backend = slurm.backend("batch slurm login")
+    parcels = pack(backend, slurm.context, [script_job(tmp_path, "echo whole", n) for n in range(3)])
+    cut = f"{{ IFS= read -r line; printf '%s\\n' \"$line\"; head -c {512 * blocks}; }}"
+    connect(slurm, f'{cut} | sh -c "$command"')
+    with pytest.raises(TransientError):
+        backend.create(parcels)
+    assert slurm.calls("sbatch") == [] and files_in(slurm.workdir) == []
+    connect(slurm)
+    attempt = create(backend, parcels)[2].attempt
+    slurm.run("42_2")
+    assert finish(backend, [attempt])[0].exit_code == 0
+
+
+@pytest.mark.parametrize("size", [0, 24, 24 + 2048, 50_000])
+def test_a_cut_download_delivers_nothing_and_costs_no_rerun(slurm, tmp_path, size):
+    backend = slurm.backend("batch slurm login")
+    attempts = send(backend, slurm.context, [script_job(tmp_path, "head -c 100000 /dev/zero")])
+    slurm.run("42")
+    connect(slurm, f'sh -c "$command" | head -c {size}')
+    with pytest.raises(TransientError, match=r"dropped.*gridgate sites login hpc"):
+        backend.collect(attempts)
+    assert not (tmp_path / "out.0").exists()
+    connect(slurm)
+    assert finish(backend, attempts)[0].exit_code == 0 and (tmp_path / "out.0").stat().st_size == 100_000
+
+
+def test_a_connection_lost_around_sbatch_is_unsure(slurm, tmp_path):
+    backend = slurm.backend("batch slurm login")
+    connect(slurm, 'sh -c "$command" | sed -E "/^.{24}42$/,\\$d"')
+    results = backend.create(pack(backend, slurm.context, [script_job(tmp_path, "true")]))
+    assert [type(error) for error in results.values()] == [UnsureError]
+
+
+def test_a_socket_folder_that_others_can_enter_is_refused(slurm, tmp_path):
+    folder = tmp_path / f"gridgate-ssh-{os.geteuid()}"
+    folder.mkdir()
+    folder.chmod(0o755)
+    with pytest.raises(TransientError, match="not a private folder"):
+        slurm.backend("batch slurm login").describe()
