@@ -4,6 +4,7 @@ import re
 
 from translators.job import FateKind, Job
 from translators.submit.known import lookup
+from translators.submit.retired import cannot_run
 from translators.translation import Order
 
 
@@ -141,8 +142,11 @@ _SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
 
 def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
     job = order.job
-    if command == "universe" and job.universe in _NOT_RUN:
+    by_pool = target == "condor" and job.universe in ("docker", "container", "parallel")
+    if command == "universe" and job.universe in _NOT_RUN and not by_pool:
         return FateKind.DROPPED, _NOT_RUN[job.universe]
+    if command == "grid_resource" and (obstacle := cannot_run(job.ad)):
+        return FateKind.DROPPED, obstacle
     if command in _STRUCTURE:
         return FateKind.EXACT, _STRUCTURE[command]
     if command.startswith("--"):

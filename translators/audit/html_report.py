@@ -26,7 +26,7 @@ code, pre { font: 13px/1.5 ui-monospace, monospace; white-space: pre-wrap; overf
 pre { background: #8881; padding: .7rem; border-radius: 4px; }
 summary { cursor: pointer; padding: .3rem 0; } details details { margin-left: 1rem; }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem; } dd { margin: 0; }
-small, dt, .quiet { color: GrayText; font-size: 14px; } td small { display: block; }
+small, dt, .quiet { color: color-mix(in srgb, CanvasText 70%, Canvas); font-size: 14px; } td small { display: block; }
 .fate { color: #fff; border-radius: 1rem; padding: .05rem .55rem; font-size: 13px; white-space: nowrap; }
 .exact { background: var(--exact); } .emulated { background: var(--emulated); }
 .approximate { background: var(--approximate); } .dropped { background: var(--dropped); }

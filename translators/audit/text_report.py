@@ -124,6 +124,9 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], width: int, wrap
     room = width - sum(widths) + widths[flexible] - 2 * (len(heads) - 1)
     widths[flexible] = max(room, _NARROWEST_LAST_CELL) if wrap_last else min(widths[flexible], max(room, 12))
     for row in cells:
+        if not wrap_last and len(row[1]) > widths[1]:  # a name reads better whole, on a line of its own
+            yield from textwrap.wrap(f"{row[0].ljust(widths[0])}  {row[1]}", width)
+            row[:2] = "", ""
         wrapped = [
             [piece for line in cell.split("\n") for piece in textwrap.wrap(line, size, break_on_hyphens=False)]
             for cell, size in zip(row, widths, strict=True)

@@ -24,7 +24,7 @@ def read_array(text: str, max_jobs: int) -> Array:
         listed = listed[1:-1]
     if percent and not re.fullmatch(r"[0-9]{1,9}", throttle):
         raise InputError(f"`%{throttle}` is not a limit on running tasks; write a whole number, as in 1-100%10")
-    ranges = list(map(_range, listed.split(",")))
+    ranges = list(map(_range, listed.removesuffix(",").split(",")))
     if (total := sum(map(len, ranges))) > max_jobs:
         raise InputError(f"the array has {total:,} tasks, over the limit of {max_jobs:,} jobs; split it")
     return Array(sorted(set().union(*ranges)), int(throttle or 0))

@@ -9,7 +9,7 @@ from translators.errors import InputError
 
 Options: TypeAlias = dict[str, str | None]  # by long name without dashes; None for a bare flag
 
-# Slurm 24.11. `=` takes a value, `?` may have one attached, and a letter before `,` is the short form.
+# Slurm 24.11, and the older --workdir. `=` takes a value, `?` may have one attached, and `X,` is the short form.
 _TABLE = """
 A,account= acctg-freq= a,array= batch= b,begin= bb= bbf= cluster-constraint= D,chdir= M,clusters= comment= container=
 container-id= context= contiguous C,constraint= S,core-spec= cores-per-socket= cpu-freq= cpus-per-gpu= c,cpus-per-task=

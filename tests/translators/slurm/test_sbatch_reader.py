@@ -70,7 +70,7 @@ def test_options_reach_slurm_as_they_were_written(line):
 
 
 @pytest.mark.parametrize(
-    ("array", "indexes"), [("0-2", [0, 1, 2]), ("1-9:4%2", [1, 5, 9]), ("7,1-2,2", [1, 2, 7]), ("[3]", [3])]
+    ("array", "indexes"), [("0-2", [0, 1, 2]), ("1-9:4%2", [1, 5, 9]), ("7,1-2,2,", [1, 2, 7]), ("[3]", [3])]
 )
 def test_each_array_index_is_a_job(array, indexes):
     jobs = jobs_of(f"--array={array}")
