@@ -14,12 +14,20 @@ _UNIVERSES = ("vanilla", "grid", "local", "scheduler")
 
 
 def write(orders: Sequence[Order]) -> list[Translation]:
-    # A cluster's jobs share their commands, and no fate names a value that differs between them.
-    known: dict[tuple[int, str, bool, bool], tuple[Fate, ...]] = {}
+    # A cluster's jobs share their commands, and their fates turn on only a few of their values.
+    known: dict[tuple[object, ...], tuple[Fate, ...]] = {}
     translations = []
     for order in orders:
         job = order.job
-        kind = (id(job.commands), job.universe, job.shared_filesystem, order.managed)
+        kind = (
+            id(job.commands),
+            job.universe,
+            job.shared_filesystem,
+            job.notification,
+            job.nodes,
+            job.gpus,
+            order.managed,
+        )
         if kind not in known:
             known[kind] = _fates(order)
         translations.append(Translation(TARGET, (_document(order),), known[kind], refusal(job)))

@@ -110,13 +110,13 @@ def claim_eviction(ledger: Ledger, job: Job) -> None:
 
 def executable_name(job: Job) -> str:
     """A transferred executable's path in the sandbox."""
-    return input_named(job.executable).name
+    return _file_name(job.executable)
 
 
 def stdin_name(job: Job, manifest: Manifest) -> str:
     """As in HTCondor, the job also finds its stdin in the sandbox, under the file's own name."""
     displaced = any(entry[0] == STDIN for entry in (*manifest.files, *manifest.urls))
-    return STDIN if displaced else input_named(job.stdin).name
+    return STDIN if displaced else _file_name(job.stdin)
 
 
 def variables_of(job: Job) -> dict[str, str]:
@@ -131,7 +131,7 @@ def variables_of(job: Job) -> dict[str, str]:
 
 def joins_streams(job: Job) -> bool:
     """Whether stderr goes into stdout's file."""
-    if not job.stdout or not job.stderr:
+    if not job.stdout or not job.stderr or job.stdout.rpartition("/")[2] != job.stderr.rpartition("/")[2]:
         return False
     return posixpath.normpath(job.path(job.stdout)) == posixpath.normpath(job.path(job.stderr))
 
@@ -182,6 +182,11 @@ def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
 @functools.cache
 def _script() -> Document:
     return Document(SCRIPT, Path(__file__).with_name("runner.sh").read_text(encoding="utf-8"))
+
+
+@functools.lru_cache(maxsize=64)
+def _file_name(source: str) -> str:
+    return input_named(source).name
 
 
 def _in_sandbox(name: str) -> str:

@@ -7,7 +7,6 @@ lets go of it when the starter does, however that happens.
 import fcntl
 import getpass
 import os
-import shutil
 import signal
 import threading
 import time
@@ -97,6 +96,7 @@ class LocalBackend:
             try:
                 with self._lock:
                     self._start(parcel)
+                    self._state(parcel.attempt.token)  # takes it up, if an earlier agent started it
             except SiteError as error:
                 failures[parcel.attempt.token] = error
             except OSError as error:
@@ -279,12 +279,8 @@ class LocalBackend:
                 self._cancel(token)
                 return
             self._states.pop(token, None)
-        sandbox = self._sandbox(token)
         try:
-            _remove_tree(sandbox)
-            for ending in (layout.STDOUT, layout.STDERR, layout.NEW_FILES, layout.CANCEL, layout.RECORD):
-                with suppress(FileNotFoundError):
-                    os.unlink(sandbox + ending)
+            layout.remove(self._sandbox(token))
         except OSError as error:
             raise TransientError(f"the pool can't remove {error.filename}: {error.strerror}") from None
 
@@ -298,20 +294,3 @@ def _try_lock(descriptor: int, kind: int) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-def _remove_tree(path: str) -> None:
-    """What still resists, such as a file that root made for the job, is left to a later `sweep`."""
-    try:
-        shutil.rmtree(path)
-    except FileNotFoundError:
-        return
-    except OSError:  # jobs leave read-only folders
-        with suppress(OSError):
-            if not os.path.islink(path):
-                os.chmod(path, 0o700)
-                for parent, folders, _ in os.walk(path):
-                    for folder in (os.path.join(parent, name) for name in folders):
-                        if not os.path.islink(folder):
-                            os.chmod(folder, 0o700)
-        shutil.rmtree(path, ignore_errors=True)

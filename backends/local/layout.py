@@ -3,8 +3,38 @@
 They lie beside the sandbox, so that a job which empties its folder destroys no evidence.
 """
 
+import os
+from contextlib import suppress
+
 RECORD = ".record"  # locked for as long as a starter has the job
 STDOUT = ".stdout"
 STDERR = ".stderr"
 NEW_FILES = ".outputs"
 CANCEL = ".cancel"
+
+
+def remove(sandbox: str) -> None:
+    """The record goes last, so that a removal cut short is finished later."""
+    _remove_sandbox(sandbox)
+    for ending in (STDOUT, STDERR, NEW_FILES, CANCEL, RECORD):
+        with suppress(FileNotFoundError):
+            os.unlink(sandbox + ending)
+
+
+def _remove_sandbox(sandbox: str) -> None:
+    """What resists, such as a file that root made for the job, is left to a later sweep."""
+    if os.path.islink(sandbox):
+        os.unlink(sandbox)
+        return
+    folders = [sandbox]
+    for folder in folders:
+        with suppress(OSError):
+            os.chmod(folder, 0o700)  # jobs leave read-only folders
+            for entry in list(os.scandir(folder)):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                else:
+                    os.unlink(entry)
+    for folder in reversed(folders):
+        with suppress(OSError):
+            os.rmdir(folder)

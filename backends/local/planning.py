@@ -4,14 +4,13 @@ import functools
 import os
 import pwd
 import signal
-from collections.abc import Mapping
 
 from backends.local import layout
 from backends.local.machine import DEFAULT_PATH, Machine
 from backends.local.run import Plan
 from backends.staging.files import local_path
 from translators import classads, runner
-from translators.ad import Value
+from translators.ad import Ad, Value
 from translators.job import MIB, Job
 from translators.local import runs_in_place
 from translators.translation import Manifest
@@ -118,7 +117,7 @@ def _kill_signal(value: Value) -> int:
 
 
 def _job_ad(job: Job) -> bytes:
-    return _ad_text(job.ad or {"ClusterId": job.cluster, "ProcId": job.proc})
+    return _ad_text(job.ad or Ad({"ClusterId": job.cluster, "ProcId": job.proc}))
 
 
 @functools.lru_cache(maxsize=64)
@@ -132,8 +131,9 @@ def _slot_ad(machine: Machine, cpus: int, memory: int | None, gpus: tuple[str, .
     return _ad_text(machine.ad | slot)
 
 
-def _ad_text(ad: Mapping[str, Value]) -> bytes:
-    return "".join([_ad_line(name, value) for name, value in ad.items()]).encode(errors="surrogateescape")
+def _ad_text(ad: Ad) -> bytes:
+    attributes = ad.difference(Ad())  # all of them, several times faster than `items`
+    return "".join(map(_ad_line, attributes, attributes.values())).encode(errors="surrogateescape")
 
 
 @functools.lru_cache(maxsize=512, typed=True)  # most lines are the same for a whole cluster

@@ -103,10 +103,11 @@ class Starters:
 
 
 def _start_nursery() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    utf8 = sys.getfilesystemencoding() == "utf-8"  # both sides must turn names into the same bytes
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, str(Path(__file__).parents[2])],
+            [sys.executable, "-I", "-S", "-X", f"utf8={utf8:d}", "-c", _BOOTSTRAP, str(Path(__file__).parents[2])],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
