@@ -27,6 +27,7 @@ _COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _TOKEN = re.compile(rf"{_QUOTED}|[\w.]+|&&|\|\||=[?!]=|[<>=!]=|\?:|\S", re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||=[?!]=|[<>=!]=|[-+*/%<>&|^?!~.\[]|is(?:nt)?\b", re.IGNORECASE)
 _OLD_STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\s*+\Z)|\\)*+)("|\Z)')
+_ARITHMETIC = re.compile(r"(?:[0-9]{1,18}+(?![0-9])|[-+*/%(). ]){1,60}+")
 _MULTIPLIER = re.compile(r"\b(?:join|regexps|replace|replaceall|evalineachcontext|countmatches)\s*+\(")
 _COMPUTED_EVAL = re.compile(r'\beval\s*+\((?!\s*+"[\w.]*+"\s*+\))')
 _WHOLE_AD = re.compile(r"\b(?:my|target|self|parent|root|toplevel)\b(?!\s*+\.)")
@@ -129,6 +130,17 @@ def evaluate(expression: Value, ad: Mapping[str, Value], target: Mapping[str, Va
         return _plain(_tree(expression.text).eval(_native(ad, names), _native(target, names)))
     except (_library().ClassAdException, RuntimeError, ValueError, SystemError, InputError):
         return ERROR
+
+
+def constant(text: str) -> Value:
+    """The value of an expression that stands alone; None if the text is no expression."""
+    if not _ARITHMETIC.fullmatch(text):
+        return evaluate(parse(text), {}) if is_expression(text) else None
+    # Sums such as `$(Process) + 1` differ for each job, and are too small to need the checks.
+    try:
+        return _plain(_library().ExprTree(text).eval())
+    except _library().ClassAdException:
+        return None
 
 
 def is_true(value: Value) -> bool:

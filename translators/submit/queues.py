@@ -17,6 +17,13 @@ _QUALIFIER = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
 _SLICE = re.compile(r"\[\s*+(-?\d{1,18})?\s*+(?:(:)\s*+(-?\d{1,18})?\s*+(?::\s*+(-?\d{1,18})?\s*+)?)?\]\s*")
 _WORD = re.compile(r"[^\s,]+")
 _SEPARATOR = re.compile(r"[, \t][ \t\xa0]*+")
+# Rows as spreadsheets save them, which HTCondor reads otherwise than their author meant.
+_DOUBTS = (
+    (re.compile(r"^[^, \t]*+$"), "has one value for several variables"),
+    (re.compile(r" ,"), "has a space before a comma, which makes an empty value"),
+    (re.compile(r'^"|,"'), "has quotes, which stay in the value and group nothing"),
+    (re.compile(r",$"), "ends in a comma"),
+)
 
 
 class Queue(NamedTuple):
@@ -80,8 +87,10 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     else:
         lines = [rest]
     items = lines if form == "from" else [word for line in lines for word in _WORD.findall(line)]
-    if form == "from" and len(variables) > 1 and any(" ," in item for item in items):
-        sources.warn("an item has a space before a comma, which makes an empty value between them; remove the space")
+    if form == "from" and len(variables) > 1:
+        for shape, doubt in _DOUBTS:
+            if item := next((item for item in filter(shape.search, items) if "\x1f" not in item), ""):
+                sources.warn(f"the item {values.shown(item)} {doubt}; values are split at each comma or space")
     if form == "matching":
         items = _matches(items, qualifier, sources)
     return Queue(count, variables or ("Item",), items, range(len(items))[selection])

@@ -23,10 +23,7 @@ def shown(text: str) -> str:
 
 def constant(text: str) -> Value:
     """The value of an expression that stands alone; None if it has none."""
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    value = classads.parse(text) if classads.is_expression(text) else None
-    return classads.evaluate(value, {})
+    return int(text) if _INTEGER.fullmatch(text) else classads.constant(text)
 
 
 def number(text: str) -> int | float:

@@ -72,6 +72,20 @@ def test_what_varies_is_worked_out_for_each_job_and_statement():
     assert attribute("Out", 'output = $(Process)\n+Out = "same"\nqueue 2') == ["same", "same"]
 
 
+@pytest.mark.parametrize("row", ["a;1", "a , 1", '"a","1"', "a,1,", "# a"])
+def test_a_row_that_may_not_read_as_meant_gets_a_warning(tmp_path, row):
+    (tmp_path / "rows.csv").write_text(f"b,2\n{row}\n")
+    warnings = []
+    assert len(described("queue x, y from rows.csv", cwd=tmp_path, warn=warnings.append)) == 2
+    assert len(warnings) == 1
+
+
+@pytest.mark.parametrize("count", ["1/0", "1+", "(1", "9" * 30, ")("])
+def test_bad_arithmetic_is_refused(count):
+    with pytest.raises(InputError, match="not a number"):
+        described(f"queue {count}")
+
+
 def test_the_command_line():
     text = "output = $(a)$(b)$(c)$(Item)\nb = file\nc = file"
     options = {"definitions": ["a=1", "b=2"], "append": ["c=3"]}
