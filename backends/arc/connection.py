@@ -179,7 +179,9 @@ class Connection:
         else:
             cure = "Put the certificate of the CE's CA in a hashed folder, and name it in X509_CERT_DIR or `ca_dir`."
         trusted = self._ca_folder or "this system"
-        return Untrusted(f"can't verify the certificate of {self.host} with the CAs of {trusted}: {words}", cure)
+        return Untrusted(
+            f"can't verify the certificate of {self.host} with the CAs of {trusted}: {words.rstrip('.')}", cure
+        )
 
 
 def file_stamp(path: str) -> list[int]:

@@ -8,7 +8,6 @@ from backends.arc.glue import Information
 from backends.arc.rest import Rest, Unreadable
 from backends.base import Parcel, PermanentError, SiteError
 from translators import adl, runner
-from translators.errors import InputError
 from translators.job import Job, url_scheme
 from translators.translation import Order, Translation
 from translators.xrsl import writer
@@ -29,18 +28,15 @@ def translate(
         facts = replace(facts, runtime_environments=offer.runtime_environments)
     delegation_id, translations = "", []
     for order in orders:
-        try:
-            job = absorb(order.job)
-            urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
-            needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
-            if needs and delegation:
-                delegation_id = delegation_id or delegation.current()
-            write = adl.write if adl.needs_adl(job) else writer.write
-            (translation,) = write([order], replace(facts, delegation_id=delegation_id if needs else ""))
-            if not delegation and (unmet := needs & {"ENV/PROXY", *_ONLY_WITH_PROXY}):
-                translation = replace(translation, refusal=f"{min(unmet)} {_NO_PROXY}")
-        except InputError as error:
-            translation = Translation(writer.TARGET, (), (), str(error))
+        job = absorb(order.job)
+        urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
+        needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
+        if needs and delegation:
+            delegation_id = delegation_id or delegation.current()
+        write = adl.write if adl.needs_adl(job) else writer.write
+        (translation,) = write([order], replace(facts, delegation_id=delegation_id if needs else ""))
+        if not delegation and (unmet := needs & {"ENV/PROXY", *_ONLY_WITH_PROXY}):
+            translation = replace(translation, refusal=f"{min(unmet)} {_NO_PROXY}")
         translations.append(translation)
     return translations
 

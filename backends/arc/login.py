@@ -10,7 +10,7 @@ from backends.credentials import places, tokens
 from translators.ad import Ad
 from translators.errors import InputError
 
-_HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]+")
+_HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+")
 
 
 def rest_url(resource: str) -> str:
@@ -44,21 +44,15 @@ def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]
         )
         wants_token = not wants_proxy
 
-    # The agent runs the refresh command before it needs the credential.
-    must_be_fresh = not site.settings.get("refresh_command")
     login = {}
     if wants_proxy:
-        login["proxy"] = places.find_proxy_file(site.settings, ad, environ) or places.default_proxy_file(environ)
-        if must_be_fresh:
-            from backends.credentials.proxies import check_proxy_file
+        from backends.credentials.proxies import check_proxy_file
 
-            check_proxy_file(login["proxy"])
+        login["proxy"] = places.find_proxy_file(site.settings, ad, environ) or places.default_proxy_file(environ)
+        check_proxy_file(login["proxy"])
     if wants_token and (token_file := tokens.find_token_file(site.settings, ad, environ)):
         login["token_file"] = token_file
-        if must_be_fresh:
-            tokens.check_token_file(token_file)
-    if not login and not must_be_fresh:
-        login["proxy"] = places.default_proxy_file(environ)
+        tokens.check_token_file(token_file)
     if not login:
         raise InputError(
             f"{site.name} needs an X.509 proxy or a bearer token, and none was found. Make a proxy with "

@@ -35,8 +35,9 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
         if record and not packed and not record.problem and (not verdict or verdict.after_payload):
             cause = f"the job's outputs are missing at {rest.host}. Release the job to run it again."
             verdict = Verdict(PermanentError(cause, HoldCode.OUTPUT_TRANSFER))
-        if not record and not verdict and rest.diagnose(session.id, "status") is None:
-            verdict = Verdict(PermanentError(f"the job was lost: {rest.host} no longer knows it. Release it to rerun."))
+        if not record and not verdict and (rest.diagnose(session.id, "status") or "DELETED").strip() == "DELETED":
+            cause = f"the job was lost: {rest.host} no longer has it. Release it to run it again."
+            verdict = Verdict(PermanentError(cause))
         outranking = verdict.error if verdict and not verdict.after_payload else None
         outcome = staging.land(job, folder, verdict=outranking, site_schemes=SITE_SCHEMES)
     if not record and (words := _runner_words(session)):

@@ -17,9 +17,11 @@ Element: TypeAlias = etree._Element
 
 _IDS_PER_CALL = 2000  # the CE cuts a list of ids at 1 MiB
 _ID = re.compile(r"[\w-]+", re.ASCII)
-_UNREADABLE = re.compile(r"pars(e|ing)|not recognized|too (big|large)", re.IGNORECASE)
+_UNREADABLE = re.compile(r"pars(e|ing)|not recognized|Payload is empty|too (big|large)", re.IGNORECASE)
+_NOT_NOW = re.compile(r"No more jobs|New job submission is not allowed")
 _SITE_TROUBLE = re.compile(
-    r"no more jobs|not accepting|disabled|fail\w* to (create|store|allocate|write|find valid session)", re.IGNORECASE
+    rf"{_NOT_NOW.pattern}|Internal (error|failure)"
+    r"|Failed (to (create|store|allocate|write|find valid session|acquire A-REX)|registering|writing)"
 )
 
 repeatable = retry(
@@ -57,8 +59,8 @@ class Rest:
             response = self.connection.request("POST", "jobs?action=new", description, {"Content-Type": kind})
             if response.status_code == 413 or (not response.ok and _UNREADABLE.search(response.reason)):
                 raise Unreadable(f"{self.host} refused the job: {response.reason}")
-            if response.status_code == 503 or _SITE_TROUBLE.search(response.reason):
-                raise self._refusal(response.reason or "it is not accepting jobs")
+            if response.status_code == 503 or _NOT_NOW.search(response.reason):
+                raise TransientError(f"{self.host} can't take jobs now: {response.reason}")
             items = self._items(response)
             if len(items) == 1 < count and not items[0].id and _UNREADABLE.search(items[0].reason):
                 raise Unreadable(f"{self.host} refused the job: {items[0].reason}")
@@ -147,7 +149,7 @@ class Rest:
 
     def _refusal(self, reason: str) -> SiteError:
         reason = " ".join(reason.split()) or "no reason given"
-        if _SITE_TROUBLE.search(reason) or "unavailable" in reason.lower():
+        if _SITE_TROUBLE.search(reason):
             return TransientError(f"{self.host} can't take jobs now: {reason}")
         return PermanentError(f"{self.host} refused the job: {reason}")
 

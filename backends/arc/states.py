@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from backends.arc.glue import Information
 from backends.arc.rest import Element, Rest, text
-from backends.base import Attempt, RemoteState, Report, TransientError
+from backends.base import Attempt, RemoteState, Report
 
 EARLY = ("ACCEPTING", "ACCEPTED", "PREPARING")
 FINAL = ("FINISHED", "FAILED", "KILLED", "WIPED")
@@ -37,13 +37,11 @@ class Watcher:
 
     def _unlisted(self, ids: list[str]) -> dict[str, str]:
         """The list misses a job that is changing state, or in a state that we didn't ask for. Only 404 means gone."""
-        states = {}
-        for id, item in self._rest.act("status", ids).items():
-            if item.status == "200":
-                states[id] = text(item.element, "state")
-            elif item.status != "404":
-                raise TransientError(f"{self._rest.host} can't tell the state of job {id}: {item.reason}")
-        return states
+        return {
+            id: text(item.element, "state") if item.status == "200" else item.reason
+            for id, item in self._rest.act("status", ids).items()
+            if item.status != "404"
+        }
 
     def _report(self, id: str, state: str | None) -> Report:
         if state is None:

@@ -51,7 +51,7 @@ def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | 
             return Verdict(missing, never_ran=True)
         cure = "Check the queue, and the CPUs, memory and time that the job asks for."
         return Verdict(error(f"the batch system behind {host} refused the job", cure), never_ran=True)
-    if says(r"job timeout|(wall|cpu) ?time|time limit"):
+    if says(r"job timeout|(wall|cpu) ?time|time limit|killed:? (wall|cput)"):
         cure = "Ask for more with `batch_runtime`."
         return Verdict(error(f"the job ran out of time at {host}", cure, HoldCode.EXECUTE_DURATION))
     if says(r"memory|\b[pv]?mem\b"):

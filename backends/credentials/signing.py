@@ -116,6 +116,8 @@ def _issue(signer: Signer, public: rsa.RSAPublicKey | ec.EllipticCurvePublicKey,
         .not_valid_before(datetime.fromtimestamp(min(now, end) - _CLOCK_SKEW, UTC))
         .not_valid_after(datetime.fromtimestamp(end, UTC))
         .add_extension(_KEY_USAGE, critical=True)
+        # Without this, voms-proxy-init 2.1 can't verify the proxy that it makes from ours.
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
         .add_extension(x509.UnrecognizedExtension(PROXY_CERT_INFO, _policy(parent)), critical=True)
         .sign(signer.key, hashes.SHA256())
     )

@@ -79,11 +79,11 @@ def storage():
         def answer(self):
             path, status, body = urlsplit(self.path).path, 404, b""
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if self.command == "PUT" and not path.startswith("/closed/"):
+            if self.command == "PUT":
                 files[path], status = sent, 201
             elif self.command in ("GET", "HEAD") and path in files:
                 status, body = 200, files[path]
-            self.send_response({"PROPFIND": 405}.get(self.command, 403 if path.startswith("/closed/") else status))
+            self.send_response(405 if self.command == "PROPFIND" else status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
@@ -155,6 +155,8 @@ def test_jobs_get_their_files_and_resources_and_come_home(ce, storage):
             outputs=("result",),
             remaps={"result": f"{url}/result"},
         ),
+        ce.job("fails", "echo said; exit 4", output_destination=f"{url}/fails/", outputs=()),
+        ce.job("adl", slurm, cpus=2, ad=Ad({"ArcResources": "<QueueName>short</QueueName>"}), wall_time=120),
     ]
     for item in many:
         (ce.folder / "many" / item.name).write_text(item.name * (item.name != "empty"))
@@ -162,8 +164,8 @@ def test_jobs_get_their_files_and_resources_and_come_home(ce, storage):
     attempts, outcomes = run(ce, ce.backend("nordugrid " + ce.rest.host), jobs)
 
     _, _, three, killed, missing, *_ = outcomes
-    assert [outcome.failure for outcome in outcomes if outcome is not missing] == [None] * 7
-    assert [outcome.exit_code for outcome in outcomes] == [0, 0, 3, None, 0, 0, 0, 0]
+    assert [outcome.failure for outcome in outcomes if outcome is not missing] == [None] * 9
+    assert [outcome.exit_code for outcome in outcomes] == [0, 0, 3, None, 0, 0, 0, 0, 4, 0]
     assert ce.read("args/out") == '[$HOME]["][][`]'
     assert sorted(os.listdir(ce.folder / "args")) == ["err", "made", "out", "run.sh"]
     assert (ce.read("many/out"), ce.read("many/d/x")) == ("ä b%#?.txtf9", "x\n")
@@ -172,7 +174,8 @@ def test_jobs_get_their_files_and_resources_and_come_home(ce, storage):
     assert "never" in str(missing.failure)
     assert {"NumNodes=1", "NumCPUs=8", "MinMemoryCPU=2G", "TimeLimit=02:00:00"} <= set(ce.read("big/out").split())
     assert ce.read("rte/out") == "3.6\n"
-    assert files["/result"] == b"FROM AFAR\n"
+    assert (files["/result"], files["/fails/out"]) == (b"FROM AFAR\n", b"said\n")
+    assert {"Partition=short", "NumCPUs=2"} <= set(ce.read("adl/out").split())
     assert not (ce.context.folder / "delegation.json").exists()
     ce.await_gone(*(attempt.remote_id for attempt in attempts))
 
@@ -204,9 +207,9 @@ def test_the_sites_verdicts(ce, storage, sites):
         ce.job("sbatch", cpus=64),
         ce.job("rte"),
         ce.job("input", inputs=(Input(f"{url}/absent?secret=1", "absent"),)),
-        ce.job("output", "echo said; echo x >x", outputs=("x",), remaps={"x": f"{url}/closed/x"}),
+        ce.job("output", "echo said", outputs=("unwritten",), remaps={"unwritten": f"{url}/x"}),
         ce.job("scancel", 'echo said; scancel "$SLURM_JOB_ID"; sleep 60'),
-        ce.job("timeout", 'echo said; scontrol update job "$SLURM_JOB_ID" TimeLimit=1; sleep 200', wall_time=60),
+        ce.job("timeout", "echo said; sleep 200", wall_time=60),
     ]
     parcels = drive.pack(backend, ce.context, jobs)
     parcels[1] = reworded(parcels[1], "&", '&(runtimeenvironment="NO/SUCH")')
@@ -224,7 +227,7 @@ def test_the_sites_verdicts(ce, storage, sites):
         (HoldCode.EXECUTE_DURATION, True),
     ]
     for outcome, words in zip(
-        outcomes, ["sbatch: error", "NO/SUCH", "/absent", "/closed/x", "cancel", "time"], strict=True
+        outcomes, ["sbatch: error", "NO/SUCH", "/absent", "unwritten", "cancel", "time"], strict=True
     ):
         print(outcome.failure)
         assert words in str(outcome.failure)
@@ -413,7 +416,6 @@ def test_check_names_the_step_that_fails_and_its_cure(ce, tmp_path):
         ]
         for backend, name, detail, cure in cases:
             *passed, failed = backend.check()
-            print(failed)
             assert all(step.passed for step in passed)
             assert (failed.name, failed.passed) == (name, False)
             assert detail in failed.detail
