@@ -11,17 +11,19 @@ from translators import jobad, runner, submit_writer
 from translators.ad import Ad, Expr
 from translators.errors import InputError
 from translators.job import Job, url_scheme
+from translators.submit import known
+from translators.submit.payload import NODE
 from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
-from translators.translation import Document, Order, Translation
+from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
 TARGET = "condor"
 SITE_SCHEMES = frozenset(("osdf", "pelican", "stash", "s3", "gs", "ftp", "dav", "davs", "box", "gdrive", "onedrive"))
 TOKEN_MACRO = "token"
 TOKEN_ATTRIBUTE = "GridgateToken"
 DONE_WITH = "Removed by gridgate"  # how the RemoveReason starts when the gateway has no more use for a job
-NODE = "#pArAlLeLnOdE#"  # what `$(Node)` leaves in a job's ad
 NODE_ARCHIVES = f"{runner.FOLDER}/nodes"  # a parallel job's outputs: 0.tar, 1.tar, ...
 KEPT_DAYS = 30
+OUT_OF_TIME = 47  # the subcode of our periodic_hold, and HTCondor's code for allowed_execute_duration
 
 # A job that ended, or that someone else removed, stays as evidence until the gateway has seen it.
 _LEAVE_IN_QUEUE = (
@@ -42,12 +44,19 @@ _MACHINERY = re.compile(
     r"ScitokensFile|M(in|ax)Hosts",
     re.IGNORECASE,
 )
-_POLICY = re.compile(
-    r"(OnExit|Periodic|Deferral|Cron).*|Allowed(Job|Execute)Duration|JobMaxRetries|JobSuccessExitCode|TimerRemove",
-    re.IGNORECASE,
-)
+# What a pool does by itself for a job that runs through the runner.
+_NATIVE = """
+    rank description accounting_group accounting_group_user project_name nice_user concurrency_limits
+    concurrency_limits_expr require_gpus gpus_minimum_capability gpus_maximum_capability gpus_minimum_memory
+    gpus_minimum_runtime cuda_version docker_image docker_network_type docker_pull_policy docker_override_entrypoint
+    container_target_dir container_service_names mount_under_scratch want_job_networking primary_unix_group
+    encrypt_execute_directory job_lease_duration job_max_vacate_time max_job_retirement_time want_graceful_removal
+    kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout keep_claim_idle want_io_proxy max_transfer_input_mb
+    max_transfer_output_mb core_size stack_size image_size disk_usage job_machine_attrs job_machine_attrs_history_length
+    email_attributes x509userproxy delegate_job_gsi_credentials_lifetime
+""".split()  # noqa: SIM905
 _PREFIX = "remote_"
-_REMOTE_COMMANDS = {"jobuniverse": "remote_universe", "gridresource": "remote_grid_resource"}
+_APPLIED = ("jobuniverse", "gridresource", "requirements")  # these change a command, not just its attribute
 _BATCH_ATTRIBUTES = {"batch_queue": ("BatchQueue", "queue"), "batch_project": ("BatchProject", "project")}
 
 
@@ -70,6 +79,12 @@ def cluster_text(translation: Translation) -> str:
     return translation.documents[0].text.partition("\n")[2].removesuffix("queue\n")
 
 
+def image_files(job: Job, manifest: Manifest) -> tuple[StagedFile, ...]:
+    """A container image of this machine. The pool needs it before the runner starts, so it can't be in the archive."""
+    name = job.ad.text("ContainerImage") if "ContainerImageFullPath" in job.ad else ""
+    return tuple(file for file in manifest.files if file.name.partition("/")[0] == name)
+
+
 def is_parallel(text: str) -> bool:
     return text.startswith("universe = parallel\n")
 
@@ -81,13 +96,11 @@ def _standalone(order: Order) -> Translation:
     refusal = submit_writer.describe(lines) or refusal
     _batch(lines)
     for name, means in _remote_meanings(order.job, remote).items():
-        if name.lower() in _REMOTE_COMMANDS or name.lower() == "requirements":
+        if name.lower() in _APPLIED:
             _claim_applied(lines, name, means)
         else:
             lines.attribute(name, remote[name], means)
     lines.ledger.exact("grid_resource", "", "the file is for the pool's own access point")
-    for command in ("batch_extra_submit_args", "arc_rte", "arc_rsl"):
-        lines.ledger.dropped(command, "a pool has nothing like it; use requirements or a +attribute")
     return submit_writer.finish(lines, TARGET, refusal)
 
 
@@ -96,7 +109,7 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
     allowed = Ad({name: value for name, value in remote.items() if not _MACHINERY.fullmatch(name)})
     job, refusal = _at_pool(order.job, allowed)
     lines = Lines(order._replace(job=job), TARGET)
-    lines.raw("universe", job.universe)
+    lines.say("universe", job.universe)
     lines.raw("executable", "/bin/sh")
     lines.raw("transfer_executable", "false")
     lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else runner.SCRIPT)
@@ -106,12 +119,16 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
     refusal = _transfers(lines, order, facts) or refusal or _refusal(job)
     _placement(lines)
     _batch(lines)
+    _time_limit(lines)
     for name, command in custom_attributes(job):
-        if not _POLICY.fullmatch(name) and name not in remote:
+        if command.means[0].startswith("+") and name not in remote and not name.lower().startswith(_PREFIX):
             _pass_on(lines, name, job.ad, command.means)
     for name, means in _remote_meanings(order.job, remote).items():
         _pass_on(lines, name, remote, means)
     runner.claim(lines.ledger, order)
+    for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
+        if any("$$(" in word for word in words):
+            lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
     directory = order.job.iwd if order.job.shared_filesystem else ""
     travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
     description = Document(submit_writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{lines.text()}queue\n")
@@ -124,12 +141,13 @@ def _remote_attributes(job: Job) -> Ad:
 
 def _remote_meanings(job: Job, remote: Ad) -> dict[str, list[str]]:
     """For each attribute, the commands that may have set it."""
-    meanings = {name: [_REMOTE_COMMANDS.get(name.lower(), f"+{_PREFIX}{name}".lower())] for name in remote}
-    for name in remote:
-        for command in job.commands:
-            if re.sub(r"^\+|^my\.|_", "", command.name) == f"remote{name}".replace("_", "").lower():
-                meanings[name] += command.means
-    return meanings
+    meanings = {name.lower(): [f"+{_PREFIX}{name.lower()}"] for name in remote}
+    for command in job.commands:
+        for meaning in command.means:
+            entry = known.lookup(meaning)
+            if entry and entry.attribute.lower().startswith(_PREFIX):
+                meanings.get(entry.attribute.lower().removeprefix(_PREFIX), []).append(meaning)
+    return {name: meanings[name.lower()] for name in remote}
 
 
 def _at_pool(job: Job, remote: Ad) -> tuple[Job, str]:
@@ -162,13 +180,13 @@ def _claim_applied(lines: Lines, name: str, means: Sequence[str]) -> None:
 
 
 def _pass_on(lines: Lines, name: str, ad: Ad, means: Sequence[str]) -> None:
-    if name.lower() in _REMOTE_COMMANDS or name.lower() == "requirements":
+    if name.lower() in _APPLIED:
         _claim_applied(lines, name, means)
     elif not _MACHINERY.fullmatch(name):
         lines.attribute(name, ad[name], means)
-    elif name.lower() in ("shouldtransferfiles", "whentotransferoutput", "scitokensfile"):
+    elif name.lower() in ("shouldtransferfiles", "whentotransferoutput"):
         for command in means:
-            lines.ledger.emulated(command, "the gateway logs in and moves the files")
+            lines.ledger.emulated(command, "the gateway moves the files")
     else:
         for command in means:
             lines.ledger.dropped(command, f"the gateway sets {name} at the pool; use the plain submit command")
@@ -178,17 +196,26 @@ def _placement(lines: Lines) -> None:
     job, ledger = lines.job, lines.ledger
     lines.needs(evaluated=True)
     if image := job.ad.text("ContainerImage"):
-        lines.say("container_image", job.path(image))
+        lines.say("container_image", image, ["container_image", "transfer_container"])
+        lines.raw("transfer_container", "false")  # if it is a file, it is among the inputs already
+    lines.plain(_NATIVE)
     if job.universe == "parallel":
         lines.expression("machine_count", job.nodes)
     elif job.nodes > 1:
         ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
+    lines.mail()
     if job.notification != "never":
-        lines.say("notification", job.notification)
         ledger.approximate("notification", "", "the pool sends the mail, for each attempt")
-    ledger.exact("notification", "")
-    if job.notify_user:
-        lines.say("notify_user", job.notify_user)
+
+
+def _time_limit(lines: Lines) -> None:
+    """allowed_execute_duration alone misses a job that starts in the same second as its shadow."""
+    if seconds := lines.job.wall_time:
+        began = "JobCurrentStartExecutingDate"
+        condition = f"JobStatus == 2 && {began} >= JobCurrentStartDate && time() - {began} > {seconds}"
+        lines.say("periodic_hold", condition, ["batch_runtime"])
+        lines.raw("periodic_hold_reason", f'"The job ran for longer than its batch_runtime of {seconds} s"')
+        lines.raw("periodic_hold_subcode", str(OUT_OF_TIME))
 
 
 def _batch(lines: Lines) -> None:
@@ -210,27 +237,29 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
     sent = runner.sent_by_site(job, facts.site_schemes)
     urls = dict(order.manifest.urls)
     archive = NODE_ARCHIVES if lines.job.universe == "parallel" else runner.OUTPUT_ARCHIVE
-    names = {posixpath.basename(path): url for path, url in sent.items()}
+    image = [file.name for file in image_files(job, order.manifest)[:1]]
     for name, url in urls.items():
         if name != jobad.input_named(url).name:
             return f"the pool can't fetch a URL under another name or into a folder, as {name!r} needs; rename it"
-    for item in (*urls.values(), *sent, *sent.values()):
+    for item in (*image, *urls.values(), *sent, *sent.values()):
         if problem := obstacle(item) or list_obstacle(item) or ("a blank" if " " in item else ""):
             return f"the pool can't transfer {item.partition('?')[0]!r}, which has {problem}; rename it"
-    if len(names) < len(sent) or posixpath.basename(archive) in names:
+    if len(set(map(posixpath.basename, (archive, *sent)))) <= len(sent):
         return "two outputs that the pool is to upload have the same name, or the name of gridgate's own; rename one"
     if job.outputs is None and url_scheme(job.output_destination) in facts.site_schemes:
         return "the pool can upload to output_destination only the outputs that transfer_output_files names; list them"
     lines.raw("should_transfer_files", "YES")
-    lines.say("transfer_input_files", ", ".join((runner.FOLDER, *urls.values())))
+    lines.say("transfer_input_files", ", ".join((runner.FOLDER, *image, *urls.values())))
     lines.say("transfer_output_files", ", ".join((archive, *sent)))
-    submit_writer.remaps(lines, names)
+    lines.remaps(sent)
     return ""
 
 
 def _refusal(job: Job) -> str:
     if job.universe not in ("vanilla", "container", "docker", "parallel"):
         return f"the gateway can't run a {job.universe} universe job at a remote pool; use the vanilla universe"
+    if job.ad.text("ContainerImageFullPath").endswith("/"):
+        return "a slash at the end of container_image would send the folder's contents and not the folder; remove it"
     if not job.executable:
         return "the job has no executable, and the runner can't start a container's own; name one"
     return ""

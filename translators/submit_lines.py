@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from translators import classads, formats
 from translators.ad import Expr, Value
 from translators.job import KIB, MIB, Command, FateKind, Job
+from translators.jobad import join_remaps
 from translators.ledger import Ledger
+from translators.submit.known import COMMANDS, Known, lookup
 from translators.translation import Order
 
-NOTHING = "$(nothing)"  # an unset macro, which keeps a blank or a backslash from a line's end
+NOTHING = "$(nothing)"  # an unset macro, which keeps a backslash from a line's end, or `=` from its start
 
 _MACRO = re.compile(r"(?<!\$)\$(?=\w*\()")
 # `$(DOLLAR)` stands for one `$`, and HTCondor scans the result again.
@@ -17,43 +19,19 @@ _UNESCAPABLE = re.compile(r"\$\$\w+\(|\$\$\$\(|(?<!\$)\$\(DOLLAR[):]", re.IGNORE
 _UNWRITABLE = re.compile("[\n\r\0\ud800-\udfff]")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
-# Commands that set one attribute, to their text or to their value as an expression.
-POOL_TEXTS = {
-    "batch_name": "JobBatchName",
-    "description": "JobDescription",
-    "accounting_group": "AcctGroup",
-    "accounting_group_user": "AcctGroupUser",
-    "concurrency_limits": "ConcurrencyLimits",
-    "docker_image": "DockerImage",
-    "docker_network_type": "DockerNetworkType",
-    "docker_pull_policy": "DockerPullPolicy",
-    "container_target_dir": "ContainerTargetDir",
-    "job_machine_attrs": "JobMachineAttrs",
-    "x509userproxy": "x509userproxy",
+# Commands whose attribute is not simply their value, or that the table of commands gives another attribute.
+_RULES: dict[str, Known] = {
+    "accounting_group": Known("text", "AcctGroup"),
+    "accounting_group_user": Known("text", "AcctGroupUser"),
+    "concurrency_limits": Known("text", "ConcurrencyLimits"),
+    "docker_image": Known("text", "DockerImage"),
+    "nice_user": Known("flag", "NiceUser"),
+    "gpus_minimum_memory": Known("expression", "GPUsMinMemory"),
+    "gpus_minimum_runtime": Known("expression", "GPUsMinRuntime"),
+    "image_size": Known("expression", "ImageSize"),
+    "disk_usage": Known("expression", "DiskUsage"),
 }
-POOL_EXPRESSIONS = {
-    "rank": "Rank",
-    "require_gpus": "RequireGPUs",
-    "concurrency_limits_expr": "ConcurrencyLimits",
-    "job_lease_duration": "JobLeaseDuration",
-    "job_max_vacate_time": "JobMaxVacateTime",
-    "max_job_retirement_time": "MaxJobRetirementTime",
-    "want_graceful_removal": "WantGracefulRemoval",
-    "want_io_proxy": "WantIOProxy",
-    "max_transfer_input_mb": "MaxTransferInputMB",
-    "max_transfer_output_mb": "MaxTransferOutputMB",
-    "nice_user": "NiceUser",
-    "coresize": "CoreSize",
-    "stack_size": "StackSize",
-}
-# `require_gpus` already holds their conditions, which name these attributes.
-_GPU_LIMITS = {
-    "gpus_minimum_capability": "GPUsMinCapability",
-    "gpus_maximum_capability": "GPUsMaxCapability",
-    "gpus_minimum_memory": "GPUsMinMemory",
-    "gpus_minimum_runtime": "GPUsMinRuntime",
-}
-_STANDARD_REQUESTS = frozenset(("requestcpus", "requestmemory", "requestdisk", "requestgpus"))
+_FAMILY = re.compile(r"(request|require)_\w+|\w+_container_port")
 
 
 class _Ledger(Ledger):
@@ -74,6 +52,7 @@ class Lines:
     def __init__(self, order: Order, target: str) -> None:
         self.job = order.job
         self.ledger = _Ledger(order, target)
+        self._stated = dict.fromkeys(meaning for command in self.job.commands for meaning in command.means)
         self._lines: dict[str, str] = {}
 
     def text(self) -> str:
@@ -87,7 +66,7 @@ class Lines:
     def say(self, name: str, text: str, means: Iterable[str] = ()) -> bool:
         """A command whose value is read back as `text`. `means` are the job's commands that it stands for."""
         commands = tuple(means) or (name,)
-        if problem := obstacle(text):
+        if problem := obstacle(text) or ("a blank at one end" if text != text.strip() else ""):
             for command in commands:
                 self.lose(command, f"its value has {problem}")
             return False
@@ -99,7 +78,7 @@ class Lines:
         return True
 
     def expression(self, name: str, value: Value, means: Iterable[str] = ()) -> None:
-        text = classads.unparse_old(value)
+        text = re.sub(r"\n *", " ", classads.unparse_old(value)).strip()  # lists are printed over several lines
         if _survives(value):
             self.say(name, text, means)
             return
@@ -123,19 +102,44 @@ class Lines:
                 kept.append(item)
         return kept
 
+    def remaps(self, destinations: Mapping[str, str]) -> None:
+        entries = (join_remaps({name: path}).replace('"', '\\"') for name, path in destinations.items())
+        if kept := self.sayable("transfer_output_remaps", entries):
+            self.say("transfer_output_remaps", '"' + "; ".join(kept) + '"')
+
+    def mail(self) -> None:
+        if self.job.notification != "never":
+            self.say("notification", self.job.notification)
+        if self.job.notify_user:
+            self.say("notify_user", self.job.notify_user)
+
     def lose(self, command: str, cause: str) -> None:
         self.ledger.dropped(command, f"{cause}, which a submit file can't say; change it")
 
-    def simple(self, texts: Mapping[str, str], expressions: Mapping[str, str]) -> None:
+    def plain(self, commands: Iterable[str]) -> None:
+        """Say those commands that just set an attribute, if the job has it and nothing has said it yet."""
         ad = self.job.ad
-        for command, attribute in texts.items():
-            if text := ad.text(attribute):
-                self.say(command, text)
-        for command, attribute in expressions.items():
-            if ((value := ad.value(attribute)) is not None and not isinstance(value, str)) or (
-                ad.text(attribute) and attribute not in texts.values()
-            ):
+        for command in commands:
+            entry = _RULES.get(command) or lookup(command)
+            if not entry or entry.kind in ("rule", "retired") or entry.attribute not in ad:
+                continue
+            if command in self.ledger.claimed or f"+{entry.attribute.lower()}" in self._stated:
+                continue
+            value = ad[entry.attribute]
+            if command.startswith("concurrency_limits") and isinstance(value, str) == command.endswith("_expr"):
+                continue
+            if command == "accounting_group" and value == "nice-user" and ad.value("NiceUser"):
+                continue
+            if entry.kind in ("expression", "integer", "flag"):
+                fits = entry.kind == "expression" or isinstance(value, int)
+            else:
+                fits = isinstance(value, str) and value != ""
+            if not fits:
+                self.attribute(entry.attribute, value, [command])
+            elif entry.kind in ("expression", "integer", "flag"):
                 self.expression(command, value)
+            else:
+                self.say(command, _protected(str(value)) if entry.kind == "unquoted" else str(value))
 
     def needs(self, *, evaluated: bool) -> None:
         """What the job asks of a slot. `evaluated` gives a request's present value where it has one."""
@@ -153,24 +157,16 @@ class Lines:
                 self.expression(command, amount)
             else:
                 self.ledger.exact(command, "")
-        for name in ad:
-            if name.lower().startswith("request") and name.lower() not in _STANDARD_REQUESTS and _NAME.fullmatch(name):
-                command = f"request_{name[7:]}"
-                if any(command.lower() in stated.means for stated in job.commands):
-                    self.expression(command, ad[name], [command.lower()])
         if job.requirements:
             self.expression("requirements", Expr(job.requirements))
         else:
             self.ledger.exact("requirements", "")
-        for command, attribute in _GPU_LIMITS.items():
-            if attribute in ad:
-                self.attribute(attribute, ad[attribute], [command])
         if job.name:
-            self.say("batch_name", job.name)
+            self.say("batch_name", _protected(job.name))
         if job.priority:
             self.expression("priority", job.priority)
         self.ledger.exact("priority", "")
-        self.simple(POOL_TEXTS, POOL_EXPRESSIONS)
+        self.plain(meaning for meaning in self._stated if meaning not in COMMANDS and _FAMILY.fullmatch(meaning))
 
     def _from_submit_file(self) -> bool:
         return all(formats.format_of(command.file, "") == "submit" for command in self.job.commands)
@@ -201,10 +197,15 @@ def custom_attributes(job: Job) -> Iterator[tuple[str, Command]]:
                 yield name, command
 
 
+def _protected(text: str) -> str:
+    """For a command that takes off one pair of quotes."""
+    return text if text == text.strip().strip('"') else f'"{text}"'
+
+
 def _escaped(text: str) -> str:
     text = _MACRO.sub("$(DOLLAR)", text)
-    before = NOTHING if text[:1].isspace() or text.startswith("=") else ""
-    after = NOTHING if text[-1:].isspace() or text.endswith("\\") else ""
+    before = NOTHING if text.startswith("=") else ""
+    after = NOTHING if text.endswith("\\") else ""
     return before + text + after
 
 

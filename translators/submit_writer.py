@@ -1,11 +1,11 @@
 """Any Job as a plain submit file, which condor_submit and gridgate both read back to the same job."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from translators.ad import Expr
 from translators.job import Command, Job
-from translators.jobad import input_named, join_remaps
+from translators.jobad import input_named, split_list
+from translators.submit import known
 from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.translation import Document, Order, Translation
 from translators.words import join_environment, join_words
@@ -14,38 +14,7 @@ TARGET = "submit"
 FILE_NAME = "job.sub"
 
 _HELD = 5
-_TEXTS = {
-    "container_image": "ContainerImage",
-    "log": "UserLog",
-    "remote_initialdir": "RemoteIwd",
-    "scitokens_file": "ScitokensFile",
-    "submit_event_notes": "SubmitEventNotes",
-    "submit_event_user_notes": "SubmitEventUserNotes",
-    "transfer_checkpoint_files": "TransferCheckpoint",
-    "arc_resources": "ArcResources",
-    "arc_application": "ArcApplication",
-    "arc_data_staging": "ArcDataStaging",
-    "jar_files": "JarFiles",
-}
-_EXPRESSIONS = {
-    "on_exit_hold": "OnExitHold",
-    "on_exit_hold_reason": "OnExitHoldReason",
-    "on_exit_hold_subcode": "OnExitHoldSubCode",
-    "periodic_hold": "PeriodicHold",
-    "periodic_hold_reason": "PeriodicHoldReason",
-    "periodic_hold_subcode": "PeriodicHoldSubCode",
-    "periodic_release": "PeriodicRelease",
-    "periodic_remove": "PeriodicRemove",
-    "periodic_vacate": "PeriodicVacate",
-    "allowed_job_duration": "AllowedJobDuration",
-    "allowed_execute_duration": "AllowedExecuteDuration",
-    "leave_in_queue": "LeaveJobInQueue",
-    "deferral_time": "DeferralTime",
-    "deferral_window": "DeferralWindow",
-    "checkpoint_exit_code": "SuccessCheckpointExitCode",
-    "stream_output": "StreamOut",
-    "stream_error": "StreamErr",
-}
+_AT_GRID_SITES = ("batch_queue", "batch_project", "batch_runtime", "batch_extra_submit_args", "arc_", "remote_")
 _RETRIES = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove")
 _ONLY_OURS = {"GridgateCpuTime": "cpu_time", "GridgateTasksPerNode": "tasks_per_node"}
 
@@ -55,7 +24,7 @@ def write(orders: Sequence[Order]) -> list[Translation]:
     for order in orders:
         lines = Lines(order, TARGET)
         refusal = describe(lines)
-        grid_commands(lines)
+        _grid_commands(lines)
         translations.append(finish(lines, TARGET, refusal))
     return translations
 
@@ -73,25 +42,23 @@ def describe(lines: Lines) -> str:
         lines.expression("machine_count", job.nodes)
     elif job.nodes > 1:
         lines.ledger.dropped("machine_count", "only the parallel universe has several nodes; it starts the job on each")
-    if job.notification != "never":
-        lines.say("notification", job.notification)
-    lines.ledger.exact("notification", "")
-    if job.notify_user:
-        lines.say("notify_user", job.notify_user)
+    lines.mail()
     if job.ad.integer("JobStatus") == _HELD:
         lines.say("hold", "true")
     lines.ledger.exact("hold", "")
-    lines.simple(_TEXTS, {command: name for command, name in _EXPRESSIONS.items() if job.ad.value(name)})
-    for command, name in _EXPRESSIONS.items():
-        if name in job.ad:
-            lines.ledger.exact(command, "")
     _retries(lines)
+    if image := job.ad.text("ContainerImageFullPath") or job.ad.text("ContainerImage"):
+        lines.say("container_image", image)
+    if words := job.ad.text("JavaVMArguments"):
+        lines.say("java_vm_args", _quoted(words))
+    lines.plain(name for name in known.COMMANDS if name == "remote_initialdir" or not name.startswith(_AT_GRID_SITES))
     for name, stated in custom_attributes(job):
-        lines.attribute(name, job.ad[name], stated.means)
+        if stated.means[0] not in lines.ledger.claimed and not stated.means[0].startswith(_AT_GRID_SITES):
+            lines.attribute(name, job.ad[name], stated.means)
     return refusal
 
 
-def grid_commands(lines: Lines) -> None:
+def _grid_commands(lines: Lines) -> None:
     job = lines.job
     values = {
         "batch_queue": job.queue,
@@ -101,12 +68,17 @@ def grid_commands(lines: Lines) -> None:
         "arc_rte": ",".join(lines.sayable("arc_rte", job.runtime_environments, list_obstacle)),
         "arc_rsl": job.extra_xrsl,
     }
-    # A reader leaves what only Slurm or ARC can honour in the extra arguments, under names of its own.
-    options = [meaning for command in job.commands for meaning in command.means if meaning.startswith("--")]
     for command, text in values.items():
-        means = [command, *options] if command == "batch_extra_submit_args" else [command]
-        if text and lines.say(command, text, means) and job.universe != "grid":
+        if command == "batch_runtime" and isinstance(job.ad.value("BatchRuntime"), Expr):
+            lines.expression(command, job.ad["BatchRuntime"])
+        elif text and lines.say(command, text) and job.universe != "grid":
             lines.ledger.exact(command, "", "HTCondor itself reads it only in the grid universe")
+    lines.plain(name for name in known.COMMANDS if name.startswith(_AT_GRID_SITES) and name not in values)
+    for stated in job.commands:
+        for meaning in stated.means:
+            entry = known.lookup(meaning) if meaning.startswith("remote_") else None
+            if entry and entry.attribute in job.ad and meaning not in lines.ledger.claimed:
+                lines.attribute(entry.attribute, job.ad[entry.attribute], [meaning])
     for name, field in _ONLY_OURS.items():
         if value := getattr(job, field):
             lines.attribute(name, value, [field])
@@ -116,10 +88,9 @@ def grid_commands(lines: Lines) -> None:
 def finish(lines: Lines, target: str, refusal: str) -> Translation:
     """Commands that we have no attribute for are copied, where their text is all there is to them."""
     job, ledger = lines.job, lines.ledger
-    for command in [
-        command for command in job.commands if _copyable(command) and command.means[0] not in ledger.claimed
-    ]:
-        lines.say(command.means[0], command.value)
+    for command in filter(_copyable, job.commands):
+        if command.means[0] not in ledger.claimed and not command.means[0].startswith(_AT_GRID_SITES):
+            lines.say(command.means[0], command.value)
     ledger.exact("queue", "queue", "each job has a file of its own")
     return Translation(target, (Document(FILE_NAME, lines.text() + "queue\n"),), ledger.fates(), refusal)
 
@@ -130,8 +101,8 @@ def _copyable(command: Command) -> bool:
         len(command.means) == 1
         and command.fate is None
         and command.means[0].replace("_", "") == command.name.replace("_", "")
-        and re.fullmatch(r"[a-z]\w*", command.name) is not None
-        and command.name != "queue"
+        and command.means[0] in known.COMMANDS
+        and command.value != "***"  # a masked secret
         and "$" not in command.value
     )
 
@@ -191,24 +162,23 @@ def _files(lines: Lines) -> None:
     for item in job.inputs:
         if (name := input_named(item.source, job.preserve_relative_paths).name) != item.name:
             lines.lose("transfer_input_files", f"{item.source!r} is to be named {item.name!r}, not {name!r}")
-    if sources := lines.sayable("transfer_input_files", (item.source for item in job.inputs), list_obstacle):
+    implied = {job.ad.text("ContainerImageFullPath")}
+    implied |= set(split_list(job.ad.text("JarFiles")) if job.universe == "java" else ())
+    listed = (item.source for item in job.inputs if item.source not in implied)
+    for command in ("transfer_common_input", "public_input_files"):
+        ledger.approximate(command, "", "the files are listed in transfer_input_files")
+    if sources := lines.sayable("transfer_input_files", listed, list_obstacle):
         lines.say("transfer_input_files", ", ".join(sources))
     if job.executable_inputs:
         ledger.approximate("transfer_input_files", "", "an input is executable only if it is so here; use chmod +x")
     if job.outputs is not None:
         outputs = lines.sayable("transfer_output_files", job.outputs, list_obstacle)
         lines.say("transfer_output_files", ", ".join(outputs) or '""')
-    remaps(lines, job.remaps)
+    lines.remaps(job.remaps)
     if job.output_destination:
         lines.say("output_destination", job.output_destination)
     if job.preserve_relative_paths:
         lines.say("preserve_relative_paths", "true")
-
-
-def remaps(lines: Lines, destinations: Mapping[str, str]) -> None:
-    entries = (join_remaps({name: path}).replace('"', '\\"') for name, path in destinations.items())
-    if kept := lines.sayable("transfer_output_remaps", entries):
-        lines.say("transfer_output_remaps", '"' + "; ".join(kept) + '"')
 
 
 def _retries(lines: Lines) -> None:

@@ -25,7 +25,9 @@ _HOST = r"[\w.:\[\]?=&-]+"
 _ADDRESS = r"<[\w.:\[\]?=&%+#,-]+>"
 _RESOURCE = re.compile(rf"condor\s+({_NAME}|{_ADDRESS})\s+({_HOST}(?:,{_HOST})*|{_ADDRESS})", re.IGNORECASE | re.ASCII)
 _REFUSED = re.compile(r"AUTHENTICATE:100[34]|SECMAN:2010|Failed to authenticate|\bDENIED\b")
-_UNREACHED = re.compile(r"to connect|communication with collector|collector host|locate collector|knows no schedd")
+_UNREACHED = re.compile(
+    r"to connect|SECMAN:20(07|11)|communication with collector|collector host|locate collector|knows no schedd"
+)
 
 
 class UnreachableError(TransientError):

@@ -8,7 +8,8 @@ from backends.base import CredentialError, HoldCode, RemoteState, Report
 from backends.condor.link import Link
 from translators import classads
 from translators.ad import Ad
-from translators.condor import DONE_WITH, TOKEN_ATTRIBUTE
+from translators.condor import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
+from translators.runner import OUTPUT_ARCHIVE
 
 _REPLACED = "Replaced by gridgate"
 _SPOOLING = 16
@@ -16,7 +17,7 @@ _MAX_LISTED = 500
 _ATTRIBUTES = [
     TOKEN_ATTRIBUTE,
     *("ClusterId", "ProcId", "JobStatus", "StageInFinish", "CompletionDate", "BytesSent", "DiskUsage"),
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "LastRejMatchReason"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "SpooledOutputFiles", "LastRejMatchReason"),
 ]
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
@@ -74,8 +75,12 @@ class RemoteJob(NamedTuple):
         if self.status == Status.HELD and code == _SPOOLING:
             return Report(RemoteState.QUEUED, "spooling input")
         if self.status == Status.HELD:
-            codes = f"code {code}, subcode {self.ad.integer('HoldReasonSubCode')}"
-            detail = f"the pool held job {self.id} ({codes}): {self.ad.text('HoldReason')}"
+            subcode, reason = self.ad.integer("HoldReasonSubCode"), self.ad.text("HoldReason")
+            detail = f"the pool held job {self.id} (code {code}, subcode {subcode}): {reason}"
+            if OUTPUT_ARCHIVE in reason:
+                detail += ". The runner was killed, or the node has no tar or no free space"
+            if (code, subcode) == (HoldCode.JOB_POLICY, OUT_OF_TIME):
+                code = HoldCode.EXECUTE_DURATION
             return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE)
         if self.status not in _STATES:
             return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")

@@ -12,6 +12,8 @@ from backends.condor.link import Link, UnreachableError
 from backends.condor.queue import Queue, RemoteJob, Status
 from translators import condor, runner
 from translators.job import Job
+from translators.jobad import split_list
+from translators.submit.payload import NODE
 
 BATCH_JOBS = 100
 BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
@@ -55,6 +57,7 @@ class Receiver:
         size = sum(jobs[token].output_size for token in tokens)
         self._discard(tokens)
         try:
+            self._make_folders(tokens)
             self._link.call(
                 "retrieve", constraint=constraint, transfer=size, extra_seconds=len(batch) * SECONDS_PER_JOB
             )
@@ -70,7 +73,7 @@ class Receiver:
                 self._fetch(batch[: len(batch) // 2], jobs, results)
                 self._fetch(batch[len(batch) // 2 :], jobs, results)
         else:
-            results.update({attempt.token: self._land(attempt) for attempt in batch})
+            results.update({each.token: _checked(self._land(each), jobs[each.token]) for each in batch})
         finally:
             self._discard(tokens)
 
@@ -101,9 +104,26 @@ class Receiver:
                     staging.unpack(stream, sandbox)
             return staging.land(attempt.job, sandbox, site_schemes=self._site_schemes)
 
+    def _make_folders(self, tokens: Sequence[str]) -> None:
+        """`retrieve` makes a missing folder for a file, but not for a folder."""
+        try:
+            for token in tokens:
+                (self._link.jobs / token).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise TransientError(f"can't make a folder in {self._link.jobs}: {error.strerror}") from None
+
     def _discard(self, tokens: Sequence[str]) -> None:
         for token in tokens:
             shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+
+
+def _checked(result: Outcome | SiteError, job: RemoteJob) -> Outcome | SiteError:
+    """A pool that does not honour a remap to a URL keeps the file in its spool, and says nothing."""
+    unsent = [name for name in split_list(job.ad.text("SpooledOutputFiles")) if name not in (_ARCHIVE, _NODES)]
+    if not unsent or not isinstance(result, Outcome) or result.failure:
+        return result
+    cause = f"the pool did not upload {', '.join(unsent)}; send it to a path or an http(s) URL instead"
+    return dataclasses.replace(result, failure=PermanentError(cause, HoldCode.OUTPUT_TRANSFER))
 
 
 def _without_outputs(job: RemoteJob | None) -> Outcome | SiteError:
@@ -121,7 +141,7 @@ def _without_outputs(job: RemoteJob | None) -> Outcome | SiteError:
 
 def _on_node(job: Job, node: int) -> Job:
     def named(text: str) -> str:
-        return text.replace(condor.NODE, str(node))
+        return text.replace(NODE, str(node))
 
     return dataclasses.replace(
         job,

@@ -120,7 +120,7 @@ class Sender:
                 if isinstance(error, UnreachableError | CredentialError):
                     break
                 continue
-            size = sum(_size(parcel.manifest) for parcel in group) + _extra_size(group[0]) * len(group)
+            size = sum(_size(parcel.manifest) for parcel in group)
             self._unspooled.update(dict.fromkeys(tokens, _Cluster(cluster, tokens, size)))
             results |= {token: f"{cluster}.{proc}" for proc, token in enumerate(tokens)}
         with suppress(TransientError):  # `clean` purges too
@@ -155,13 +155,16 @@ class Sender:
         """Fill each job's private folder. Jobs with the same inputs share one archive on disk."""
         archives: dict[tuple[StagedFile, ...], Path] = {}
         for parcel in parcels:
-            token, files = parcel.attempt.token, parcel.manifest.files
+            token = parcel.attempt.token
+            image = condor.image_files(parcel.attempt.job, parcel.manifest)
+            loose = set(image)
+            files = tuple(file for file in parcel.manifest.files if file not in loose)
             folder = self._link.jobs / token
             try:
                 if parcel.translation.refusal:
                     raise PermanentError(parcel.translation.refusal)
                 shutil.rmtree(folder, ignore_errors=True)
-                staging.place(Manifest(), parcel.translation.documents[1:], folder)
+                staging.place(Manifest(image), parcel.translation.documents[1:], folder)
                 if files:
                     _archive(files, folder / runner.INPUT_ARCHIVE, archives.get(files))
                     archives[files] = folder / runner.INPUT_ARCHIVE
@@ -212,14 +215,6 @@ def _clusters(parcels: Sequence[Parcel]) -> Iterator[tuple[str, list[Parcel]]]:
 
 def _size(manifest: Manifest) -> int:
     return sum(file.size for file in manifest.files)
-
-
-def _extra_size(parcel: Parcel) -> int:
-    """HTCondor itself adds a container image of this machine to the input."""
-    job = parcel.attempt.job
-    with suppress(OSError, ValueError):
-        return os.path.getsize(job.path(job.ad.text("ContainerImage")))
-    return 0
 
 
 def _submit_failure(error: TransientError) -> SiteError:

@@ -1,0 +1,166 @@
+"""What needs no pool: finding a token, pools that are closed or silent, and folding slots."""
+
+import base64
+import json
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from backends.base import Attempt, CredentialError, HoldCode, RemoteState, Site, TransientError
+from backends.condor import login, slots
+from backends.condor.backend import CondorBackend
+from backends.condor.queue import RemoteJob
+from tests.support.attempts import new_context
+from translators.ad import Ad
+from translators.errors import InputError
+from translators.job import Job
+
+ATTEMPT = Attempt("0" * 24, Job(executable="/bin/true", iwd="/"), "1.0")
+
+
+def write_token(path, algorithm="HS256", **claims):
+    parts = ({"alg": algorithm}, {"sub": "me@pool", **claims}, path.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts))
+    path.chmod(0o600)
+    return str(path)
+
+
+def backend_at(port, folder, **settings):
+    site = Site("pool", f"condor ap 127.0.0.1:{port}", settings)
+    return closing(CondorBackend(site, {"token_file": write_token(folder / "token")}, new_context(folder / "state")))
+
+
+@pytest.fixture
+def silent():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        yield listener
+
+
+def test_the_token_is_looked_for_in_order(tmp_path):
+    def found(settings=None, **attributes):
+        site = Site("pool", "condor ap cm", settings or {})
+        return CondorBackend.login(site, Ad(attributes), environ)["token_file"]
+
+    environ = {"HOME": str(tmp_path), "BEARER_TOKEN_FILE": write_token(tmp_path / "bearer")}
+    assert found() == environ["BEARER_TOKEN_FILE"]
+    write_token(tmp_path / ".condor/tokens.d/campus")
+    assert found() == f"{tmp_path}/.condor/tokens.d"
+    assert found(ScitokensFile=write_token(tmp_path / "job")) == f"{tmp_path}/job"
+    write_token(tmp_path / "site")
+    assert found({"token_file": "~/site"}, ScitokensFile=f"{tmp_path}/job") == f"{tmp_path}/site"
+
+
+def test_a_folder_offers_all_its_fresh_pool_tokens(tmp_path):
+    paths = [write_token(tmp_path / name) for name in ("a", "b")]
+    write_token(tmp_path / "old", exp=1)
+    write_token(tmp_path / "oauth", "ES256")
+    assert login.read(str(tmp_path)) == tuple(login.read(path)[0] for path in paths)
+
+
+@pytest.mark.parametrize(("algorithm", "method"), [("HS256", "IDTOKENS"), ("ES256", "SCITOKENS")])
+def test_the_token_decides_the_method(algorithm, method, tmp_path):
+    (token,) = login.read(write_token(tmp_path / "token", algorithm))
+    assert login.parameters(token, tmp_path, "")["SEC_CLIENT_AUTHENTICATION_METHODS"] == method
+
+
+def test_an_unusable_token_is_refused_at_submit(tmp_path):
+    write_token(tmp_path / "expired", exp=1)
+    os.chmod(write_token(tmp_path / "open"), 0o644)
+    for name, words in (("expired", "expired"), ("open", "open to others"), ("missing", "does not exist")):
+        with pytest.raises(InputError, match=words):
+            CondorBackend.login(Site("pool", "condor ap cm", {"token_file": str(tmp_path / name)}), Ad(), {})
+
+
+@pytest.mark.parametrize("resource", ["condor", "condor ap", "condor ap cm more", 'condor a"p cm', "condor ap $(X)"])
+def test_a_malformed_resource_is_refused(resource):
+    with pytest.raises(InputError, match="condor SCHEDD COLLECTOR"):
+        CondorBackend.login(Site("pool", resource), Ad(), {})
+
+
+def test_an_expired_token_makes_work_wait(silent, tmp_path):
+    with backend_at(silent.getsockname()[1], tmp_path) as backend:
+        write_token(tmp_path / "token", exp=1)
+        with pytest.raises(CredentialError, match="expired"):
+            backend.poll([ATTEMPT])
+        (step,) = backend.check()
+        assert (step.name, step.passed) == ("token", False) and "expired" in step.detail
+        assert backend.identity() == "me@pool"
+
+
+def test_a_closed_port_is_an_outage(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with backend_at(closed.getsockname()[1], tmp_path) as backend:
+            with pytest.raises(TransientError, match="can't reach"):
+                backend.poll([ATTEMPT])
+            *_, step = backend.check()
+    assert (step.name, step.passed) == ("reach", False) and "port" in step.cure
+
+
+def test_a_silent_pool_is_given_up_on(silent, tmp_path):
+    with (
+        backend_at(silent.getsockname()[1], tmp_path, timeout=1) as backend,
+        pytest.raises(TransientError, match="did not answer"),
+    ):
+        backend.poll([ATTEMPT])
+
+
+def test_threads_do_not_wait_for_each_other_and_close_frees_them(silent, tmp_path):
+    with ThreadPoolExecutor() as threads, backend_at(silent.getsockname()[1], tmp_path) as backend:
+        calls = [threads.submit(backend.poll, [ATTEMPT]), threads.submit(backend.describe)]
+        with silent.accept()[0], silent.accept()[0]:
+            assert not any(call.done() for call in calls)
+            backend.close()
+            assert all("client ended" in str(call.exception()) for call in calls)
+
+
+def test_a_blocked_worker_dies_with_the_agent(silent, tmp_path):
+    script = f"""
+from pathlib import Path
+from backends.condor.link import Address, Link
+login = {{"token_file": {write_token(tmp_path / "token")!r}}}
+Link(Address("ap", "127.0.0.1:{silent.getsockname()[1]}"), login, Path({str(tmp_path)!r}), 600).call("schedds")
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as agent, silent.accept()[0] as connection:
+        agent.kill()
+        connection.settimeout(15)  # the library itself would hang up only later
+        while connection.recv(4096):
+            pass
+    assert agent.returncode < 0
+
+
+@pytest.mark.parametrize(
+    ("attributes", "state", "code"),
+    [
+        ({"JobStatus": 5, "HoldReasonCode": 16}, RemoteState.QUEUED, HoldCode.SITE),
+        ({"JobStatus": 5, "HoldReasonCode": 34}, RemoteState.STUCK, HoldCode.OUT_OF_RESOURCES),
+        ({"JobStatus": 5, "HoldReasonCode": 26}, RemoteState.STUCK, HoldCode.SITE),
+        ({"JobStatus": 7}, RemoteState.RUNNING, HoldCode.SITE),
+        ({"JobStatus": 42}, RemoteState.UNKNOWN, HoldCode.SITE),
+    ],
+)
+def test_states(attributes, state, code):
+    report = RemoteJob(Ad(attributes)).report()
+    assert (report.state, report.code) == (state, code)
+
+
+def test_alike_slots_are_folded():
+    def slot(machine, free, **more):
+        sizes = {"TotalSlotCpus": 8, "Cpus": free, "TotalSlotMemory": 900, "Memory": 1, "TotalSlotDisk": 50.0 + free}
+        own = {"Name": f"slot1@{machine}", "Machine": machine, "FileSystemDomain": machine, "LoadAvg": free}
+        return Ad({**sizes, **own, "State": "Unclaimed", "Rack": 7, **more})
+
+    plain, special = slots.fold([slot("b", 2), slot("a", 8), slot("c", 0, HasCVMFS=True)])
+
+    assert dict(plain) == {
+        "Name": "slot1@a", "Machine": "a", "Count": 2, "Nodes": 2, "Rack": 7,
+        "Cpus": 8, "Memory": 900, "Disk": 58, "GPUs": 0, "TotalCpus": 16, "FreeCpus": 10,
+    }
+    assert (special["Count"], special["HasCVMFS"]) == (1, True)
