@@ -141,9 +141,12 @@ class SlurmBackend:
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
         tasks = {attempt.token: self._owners.get(attempt.token) or _task(attempt) for attempt in attempts}
-        queue = self._queue(task.cluster for task in tasks.values())
+        doubtful = [token for token in tasks if token not in self._owners]
+        numbers = {task.number for task in tasks.values()}
+        only = numbers.pop() if len(numbers) == 1 and not doubtful else ""
+        queue = self._queue((task.cluster for task in tasks.values()), only)
         # A duplicate ends only after the owner has made the marker, so reading the markers second misses none.
-        if doubtful := [token for token in tasks if token not in self._owners]:
+        if doubtful:
             for token, trace in self._workdir.inspect(doubtful).items():
                 if trace.owner or len(trace.slots) == 1:
                     tasks[token] = self._owners[token] = _owner(trace, tasks[token], queue)
@@ -212,8 +215,8 @@ class SlurmBackend:
     def close(self) -> None:
         self._scheduler.close()
 
-    def _queue(self, clusters: Iterable[str]) -> dict[Task, Status]:
-        return {task: status for name in set(clusters) for task, status in self._scheduler.queue(name).items()}
+    def _queue(self, clusters: Iterable[str], number: str = "") -> dict[Task, Status]:
+        return {task: status for name in set(clusters) for task, status in self._scheduler.queue(name, number).items()}
 
     def _find(self, traces: Mapping[str, Trace]) -> dict[str, str]:
         traces = {token: trace for token, trace in traces.items() if not trace.is_closed}

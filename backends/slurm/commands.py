@@ -49,7 +49,7 @@ class Commands:
             raise self._failure("sbatch", reply)
         raise submit_error(reply.complaint, refused=reply.status in (1, 255) and bool(_REFUSAL.search(reply.err)))
 
-    def queue(self, cluster: str) -> dict[Task, Status]:
+    def queue(self, cluster: str, number: str = "") -> dict[Task, Status]:
         return _rows(self._ask(f"squeue{_on(cluster)} --me -a -h -r -t all -o '%i|%T|%r|%j'"), cluster)
 
     def history(self, tasks: Sequence[Task]) -> dict[Task, Status]:

@@ -51,9 +51,10 @@ class Rest:
             return str(reply["job_id"]), ""
         raise submit_error(_complaint(response), refused=bool(reply.get("errors")) and response.status_code < 502)
 
-    def queue(self, cluster: str) -> dict[Task, Status]:
+    def queue(self, cluster: str, number: str = "") -> dict[Task, Status]:
         found = {}
-        with self._reading("jobs/") as reply:
+        # The full list has every user's jobs, at some 6 kB each.
+        with self._reading(f"job/{number}" if number else "jobs/") as reply:
             for job in reply["jobs"]:
                 if tag := tag_in(job.get("name") or ""):
                     states = job["job_state"]
@@ -143,6 +144,9 @@ class Rest:
     def _reading(self, endpoint: str) -> Iterator[Mapping[str, Any]]:
         response = self._request("GET", self._path(endpoint))
         reply = _json(response)
+        if endpoint.startswith("job/") and "Invalid job id" in _complaint(response):
+            yield {"jobs": []}
+            return
         if response.status_code == 404:
             self._version = ""  # the site was upgraded
         if response.status_code != 200 or reply.get("errors"):

@@ -64,8 +64,8 @@ class Scheduler(Protocol):
     def submit(self, translation: Translation, elements: str) -> tuple[str, str]:
         """The job's number and cluster. `elements`, unless empty, is the part of the script's array to run."""
 
-    def queue(self, cluster: str) -> dict[Task, Status]:
-        """Every job with a tag that Slurm remembers."""
+    def queue(self, cluster: str, number: str = "") -> dict[Task, Status]:
+        """The jobs with a tag that Slurm remembers. Given a job's or array's `number`, the rest may be left out."""
 
     def history(self, tasks: Sequence[Task]) -> dict[Task, Status]:
         """What accounting knows of these, if there is any."""

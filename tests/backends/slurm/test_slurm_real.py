@@ -259,6 +259,10 @@ def test_rest_faults_are_named_and_the_token_is_read_afresh(connect, closed_port
     assert backend.describe()
 
 
+def test_rest_takes_an_unknown_number_for_absent(connect):
+    assert connect("rest")._scheduler.queue("", "60000000") == {}
+
+
 def test_rest_learns_that_an_array_is_too_large(connect, context, tmp_path):
     backend = connect("rest", max_array_size=1002)
     job = script_job(tmp_path, "true", queue="short", wall_time=3600)
