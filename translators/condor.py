@@ -53,7 +53,7 @@ _NATIVE = """
     encrypt_execute_directory job_lease_duration job_max_vacate_time max_job_retirement_time want_graceful_removal
     kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout keep_claim_idle want_io_proxy max_transfer_input_mb
     max_transfer_output_mb core_size stack_size image_size disk_usage job_machine_attrs job_machine_attrs_history_length
-    email_attributes x509userproxy delegate_job_gsi_credentials_lifetime
+    email_attributes
 """.split()  # noqa: SIM905
 _PREFIX = "remote_"
 _APPLIED = ("jobuniverse", "gridresource", "requirements")  # these change a command, not just its attribute
@@ -109,7 +109,7 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
     allowed = Ad({name: value for name, value in remote.items() if not _MACHINERY.fullmatch(name)})
     job, refusal = _at_pool(order.job, allowed)
     lines = Lines(order._replace(job=job), TARGET)
-    lines.say("universe", job.universe)
+    lines.universe()
     lines.raw("executable", "/bin/sh")
     lines.raw("transfer_executable", "false")
     lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else runner.SCRIPT)
@@ -203,6 +203,8 @@ def _placement(lines: Lines) -> None:
         lines.expression("machine_count", job.nodes)
     elif job.nodes > 1:
         ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
+    for command in ("x509userproxy", "use_x509userproxy"):
+        ledger.dropped(command, "the gateway logs in to a pool with a token, and the job gets no proxy; remove it")
     lines.mail()
     if job.notification != "never":
         ledger.approximate("notification", "", "the pool sends the mail, for each attempt")

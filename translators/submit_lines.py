@@ -107,6 +107,11 @@ class Lines:
         if kept := self.sayable("transfer_output_remaps", entries):
             self.say("transfer_output_remaps", '"' + "; ".join(kept) + '"')
 
+    def universe(self) -> None:
+        """The container universe takes a docker_image too, and then needs no Docker on the node."""
+        any_runtime = self.job.universe == "docker" and self.job.ad.value("WantContainer")
+        self.say("universe", "container" if any_runtime else self.job.universe)
+
     def mail(self) -> None:
         if self.job.notification != "never":
             self.say("notification", self.job.notification)

@@ -32,7 +32,7 @@ def write(orders: Sequence[Order]) -> list[Translation]:
 def describe(lines: Lines) -> str:
     """Say all but what only a grid site reads. Returns why the job can't be written at all, if so."""
     job = lines.job
-    lines.say("universe", job.universe)
+    lines.universe()
     if job.grid_resource:
         lines.say("grid_resource", job.grid_resource)
     refusal = _payload(lines)

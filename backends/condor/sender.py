@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from backends import staging
 from backends.base import CredentialError, HoldCode, Parcel, PermanentError, SiteError, TransientError, UnsureError
+from backends.condor import login
 from backends.condor.link import Link, UnreachableError, Worker
 from backends.condor.queue import Queue, RemoteJob
 from translators import condor, runner
@@ -175,6 +176,8 @@ class Sender:
         return [parcel for parcel in parcels if parcel.attempt.token not in failures]
 
     def _hire(self) -> Worker:
+        if self._worker and self._worker.tokens != login.read(self._link.token_file):
+            self._unspooled.clear()
         self._rest()
         self._worker = self._worker or self._link.take()
         return self._worker

@@ -54,6 +54,7 @@ FILES = {
     "shared": "executable = /bin/true\ntransfer_executable = false\nshould_transfer_files = NO",
     "container": "executable = /bin/true\ncontainer_image = my.sif\nrequest_gpus = 1\ngpus_minimum_memory = 4GB",
     "docker": "universe = docker\ndocker_image = debian",
+    "docker image": "universe = container\nexecutable = /bin/true\ndocker_image = debian",
     "parallel": "universe = parallel\nexecutable = /bin/true\nmachine_count = 3\noutput = o.$(Node)",
     "grid": """
         universe = grid

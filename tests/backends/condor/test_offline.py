@@ -160,7 +160,16 @@ def test_alike_slots_are_folded():
     plain, special = slots.fold([slot("b", 2), slot("a", 8), slot("c", 0, HasCVMFS=True)])
 
     assert dict(plain) == {
-        "Name": "slot1@a", "Machine": "a", "Count": 2, "Nodes": 2, "Rack": 7,
-        "Cpus": 8, "Memory": 900, "Disk": 58, "GPUs": 0, "TotalCpus": 16, "FreeCpus": 10,
+        "Name": "slot1@a",
+        "Machine": "a",
+        "Count": 2,
+        "Nodes": 2,
+        "Rack": 7,
+        "Cpus": 8,
+        "Memory": 900,
+        "Disk": 58,
+        "GPUs": 0,
+        "TotalCpus": 16,
+        "FreeCpus": 10,
     }
     assert (special["Count"], special["HasCVMFS"]) == (1, True)

@@ -16,6 +16,7 @@ from backends.base import CredentialError, HoldCode, PermanentError, RemoteState
 from backends.condor.backend import CondorBackend
 from backends.condor.link import Worker
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
+from tests.support.submit_files import read_job
 from tests.support.waiting import eventually
 from translators import classads
 from translators.ad import Ad, Expr
@@ -260,6 +261,29 @@ def test_a_job_that_the_pool_refuses_spares_the_others(gateway):
     assert isinstance(accepted, str)
 
 
+def test_the_pool_accepts_what_only_it_does(gateway, sites):
+    """No slot of the test pool has a GPU or a container runtime, so these jobs only wait."""
+    (gateway.iwd / "my.sif").write_text("image")
+    files = (
+        "container_image = my.sif\nrequest_gpus = 1\ngpus_minimum_memory = 2GB\naccounting_group = physics",
+        "universe = docker\ndocker_image = debian\nrank = Mips",
+    )
+    jobs = [read_job(f"executable = /bin/true\n{lines}\nqueue", gateway.iwd) for lines in files]
+    backend = gateway.backend()
+    send(backend, gateway.context, jobs)
+
+    ads = gateway.queue("ContainerImage", "GPUsMinMemory", "AccountingGroup", "DockerImage")
+    assert ads == ["my.sif 2048 physics.me undefined", "undefined undefined undefined debian"]
+    assert gateway.queue("TransferInput") == [".gridgate,my.sif", ".gridgate"]
+
+
+def test_a_token_of_a_kind_that_the_pool_does_not_take_is_refused(gateway, sites):
+    gateway.token_file.write_text(Path(sites.env["BEARER_TOKEN_FILE"]).read_text())
+    backend = gateway.backend()
+    (refused,) = backend.create(pack(backend, gateway.context, [gateway.job("true")])).values()
+    assert isinstance(refused, CredentialError)
+
+
 def test_a_node_of_a_parallel_job_brings_its_outputs(gateway):
     """The node's own command line and archive, in the vanilla universe."""
     backend = gateway.backend()
@@ -317,7 +341,8 @@ def test_a_changed_token_takes_effect(gateway):
     assert backend.identity() == "griduser@localhost"
     assert [step.passed for step in backend.check()] == [True] * 5
     good = gateway.token_file.read_text()
-    parcels = pack(backend, gateway.context, [gateway.job("true")])
+    unstarted, *parcels = pack(backend, gateway.context, [gateway.job("true")] * 2)
+    create(backend, [unstarted])
 
     gateway.token_file.write_text(good.strip()[:-8] + "A" * 8)
     (refused,) = backend.create(parcels).values()

@@ -1,0 +1,87 @@
+"""Spools that the real pool can't be made to show, filled by running the real commands here."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from backends import staging
+from backends.base import Attempt, HoldCode, TransientError
+from backends.condor.queue import Queue
+from backends.condor.receiver import Receiver
+from tests.support.submit_files import read_job
+from translators import condor
+from translators.job import Job
+from translators.submit.payload import NODE
+from translators.translation import Manifest, Order
+
+
+class Spool:
+    """Stands in for a Link."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.jobs = folder / "jobs"
+        self.ads = {}
+        self.errors = {}
+
+    def run(self, script, **fields):
+        job = Job(
+            executable="/bin/sh", transfer_executable=False, arguments=("-c", script), iwd=str(self.folder), **fields
+        )
+        token = f"{len(self.ads):024x}"
+        description, *documents = condor.write([Order(job, token=token)], condor.PoolFacts())[0].documents
+        remote = read_job(description.text)
+        for node in range(job.nodes):
+            sandbox = self.folder / f"execute-{token}-{node}"
+            staging.place(Manifest(), documents, sandbox)
+            environment = {"PATH": os.defpath, "_CONDOR_PROCNO": str(node)}
+            subprocess.run([remote.executable, *remote.arguments], cwd=sandbox, env=environment)
+            (spooled := self.folder / "spool" / token).mkdir(parents=True, exist_ok=True)
+            subprocess.run(["cp", "-RL", *remote.outputs, spooled], cwd=sandbox, check=True)
+        self.ads[token] = {"GridgateToken": token, "JobStatus": 4}
+        return Attempt(token, job)
+
+    def call(self, name, constraint, **rest):
+        tokens = [token for token in self.ads if token in constraint]
+        if name == "query":
+            return [self.ads[token] for token in tokens]
+        for token in tokens:
+            if token in self.errors:
+                raise TransientError(self.errors[token])
+            shutil.copytree(self.folder / "spool" / token, self.jobs / token, dirs_exist_ok=True)
+        return None
+
+    def collect(self, *attempts):
+        results = Receiver(self, Queue(self, "00000000"), frozenset()).collect(attempts)
+        return [results[attempt.token] for attempt in attempts]
+
+
+@pytest.fixture
+def spool(tmp_path):
+    return Spool(tmp_path)
+
+
+def test_each_node_lands_and_node_0_gives_the_ending(spool, tmp_path):
+    attempt = spool.run(f"echo node {NODE}; exit $((3 + {NODE}))", universe="parallel", nodes=3, stdout=f"{NODE}.out")
+    (outcome,) = spool.collect(attempt)
+    assert (outcome.exit_code, outcome.failure) == (3, None)
+    assert [(tmp_path / f"{node}.out").read_text() for node in range(3)] == ["node 0\n", "node 1\n", "node 2\n"]
+
+
+def test_one_bad_job_does_not_keep_the_others_back(spool):
+    attempts = [spool.run(f"exit {code}") for code in range(4)]
+    spool.errors = {attempts[0].token: "reading from file out.tar: (errno 2)", attempts[2].token: "broken pipe"}
+    damaged, one, broken, three = spool.collect(*attempts)
+    assert damaged.failure.code == HoldCode.OUTPUT_TRANSFER and isinstance(broken, TransientError)
+    assert (one.exit_code, three.exit_code) == (1, 3)
+
+
+def test_no_evidence_is_never_success(spool, tmp_path):
+    emptied, forgotten, unsent = (spool.run("true") for _ in range(3))
+    (tmp_path / "spool" / emptied.token / "out.tar").unlink()
+    del spool.ads[forgotten.token]
+    spool.ads[unsent.token]["SpooledOutputFiles"] = "out.tar,result"
+    reasons = [str(outcome.failure) for outcome in spool.collect(emptied, forgotten, unsent)]
+    assert "lost" in reasons[0] and "lost" in reasons[1] and "did not upload result" in reasons[2]
