@@ -200,7 +200,8 @@ def reworded(parcel, old, new):
     return parcel._replace(translation=replace(parcel.translation, documents=documents))
 
 
-def test_the_sites_verdicts(ce, storage, sites):
+@pytest.mark.timeout(600)
+def test_the_sites_verdicts(ce, storage):
     url, _ = storage
     backend = ce.backend()
     jobs = [
@@ -216,7 +217,9 @@ def test_the_sites_verdicts(ce, storage, sites):
     parcels = drive.create(backend, parcels)
     assert not backend.start(parcels)
 
-    outcomes = drive.finish(backend, [parcel.attempt for parcel in parcels])
+    attempts = [parcel.attempt for parcel in parcels]
+    drive.await_state(backend, attempts, RemoteState.ENDED, timeout=420)  # Slurm's shortest time-out takes minutes
+    outcomes = drive.finish(backend, attempts)
 
     assert [(outcome.failure.code, outcome.ran) for outcome in outcomes] == [
         (HoldCode.SITE, False),
@@ -229,7 +232,6 @@ def test_the_sites_verdicts(ce, storage, sites):
     for outcome, words in zip(
         outcomes, ["sbatch: error", "NO/SUCH", "/absent", "unwritten", "cancel", "time"], strict=True
     ):
-        print(outcome.failure)
         assert words in str(outcome.failure)
         assert "secret" not in str(outcome.failure)
     assert [ce.read(f"{name}/out") for name in ("output", "scancel", "timeout")] == ["said\n"] * 3
@@ -344,6 +346,15 @@ def test_a_token_alone_is_enough(ce):
     assert [step.passed for step in backend.check()] == [True] * 4
     _, (outcome,) = run(ce, backend, [ce.job("job", "echo hello")])
     assert (outcome.exit_code, ce.read("job/out"), backend.identity()) == (0, "hello\n", "test-user")
+
+
+def test_a_token_logs_in_while_a_proxy_is_delegated(ce):
+    backend = ce.backend(token_file=ce.env["BEARER_TOKEN_FILE"])
+    job = ce.job("job", 'grep -c "BEGIN.*PRIVATE" "$X509_USER_PROXY"', runtime_environments=("ENV/PROXY",))
+    attempts = drive.send(backend, ce.context, [job])
+    assert attempts[0].remote_id not in ce.rest.states(states.ALL)  # it belongs to the token's subject
+    drive.finish(backend, attempts)
+    assert ce.read("job/out") == "1\n"
 
 
 def test_our_own_proxy_logs_in_is_delegated_and_is_renewed(ce, sites, scratch):
