@@ -119,7 +119,7 @@ def submit_source(
     settings, now = config.load(home), int(time.time())
     warnings: dict[str, None] = {}
     router = Router(settings, os.environ, site=site, checks=checks)
-    inspector = submission.Inspector(router, warnings.setdefault, checks, strict)
+    inspector = submission.Inspector(router, warnings, checks, strict)
     with open_store(home) as store:
         cluster, size = submission.enqueue(
             store, lambda cluster: source.read(cluster, now, warnings.setdefault), inspector, now

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from translators import classads
 from translators.ad import Ad, Expr, Value
 
+THROTTLE = "jobmaterializelimit"  # how many jobs of the cluster may be under way at once
+
 _MATCHED = (
     "jobuniverse",
     "requestcpus",
@@ -40,10 +42,15 @@ class Claim(NamedTuple):
         return all(asked == 0 or asked <= left for asked, left in zip(self, free, strict=True))
 
 
-def shape(ad: Ad, also: Iterable[str] = ()) -> dict[str, Value]:
-    """The attributes that decide where a job can run, with all that their expressions read."""
+def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str, Value]:
+    """The attributes that decide when and where a job can run, with all that their expressions read.
+
+    A job bound for one remote site is not `matched`: that site judges its requests.
+    """
     found: dict[str, Value] = {}
-    waiting = [*_MATCHED, *also]
+    waiting = [*(_MATCHED if matched else ()), *also]
+    if ad.value(THROTTLE):
+        waiting += [THROTTLE, "clusterid"]
     while waiting:
         name = waiting.pop()
         if name not in found:

@@ -153,10 +153,10 @@ class _Job:
         """An outage is written down, and never changes a job's state."""
         down_since = self.ad.value("GridResourceUnavailableTime")
         self._set(**{WAIT_REASON: None if isinstance(item, news.SiteUp) else item.reason})
-        if isinstance(item, news.SiteDown) and not down_since:
+        if isinstance(item, news.SiteDown) and down_since is None:
             self._set(GridResourceUnavailableTime=self.now)
             self.events.append(events.site_down(self.attempt.route.resource))
-        elif isinstance(item, news.SiteUp) and down_since:
+        elif isinstance(item, news.SiteUp) and down_since is not None:
             self._set(GridResourceUnavailableTime=None)
             self.events.append(events.site_up(self.attempt.route.resource))
 

@@ -23,6 +23,9 @@ class Spool:
     def url_cache(self) -> Path:
         return self.folder / "urls"
 
+    def __contains__(self, executable: str) -> bool:
+        return executable in self._copies
+
     def keep(self, executable: str) -> str:
         if executable not in self._copies:
             copy = self.folder / str(len(self._copies)) / os.path.basename(executable)

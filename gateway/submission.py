@@ -16,7 +16,7 @@ from gateway.store import Store
 from gateway.store.events import log_of
 from gateway.user import user_name
 from translators import targets
-from translators.ad import Ad, Value
+from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job, url_scheme
 from translators.jobad import UNIVERSES
@@ -38,7 +38,7 @@ class Inspector:
     """Refuses what can't run, and warns once of each command that will have no effect."""
 
     router: Router
-    warn: Callable[[str], None]
+    warnings: dict[str, None]  # an ordered set, which the reader adds to as well
     checks: bool = True
     strict: bool = False
 
@@ -62,7 +62,7 @@ class Inspector:
 
     def _inspect(self, ad: Ad, commands: tuple[Command, ...], destination: Destination) -> Accepted:
         job = job_at(destination.site.resource, ad, commands)
-        if self.checks:
+        if self.checks and not ad.value("GridgateSkipFileChecks"):
             staging.check(job, destination.backend.site_schemes)
             self._check_log(ad, commands)
         if commands is not self._audited[0] or destination is not self._audited[1]:
@@ -98,7 +98,9 @@ class Inspector:
             raise InputError(f"--strict refuses a job with dropped commands:{listing}", job.commands[0].file)
         for fate, message in losses:
             self._warned.add((fate.file, fate.line, fate.command))
-            self.warn(message)
+            place = located("", fate.file, fate.line)
+            if not (fate.line and any(warning.startswith(place) for warning in self.warnings)):
+                self.warnings[message] = None
 
 
 def with_state(descriptions: Iterable[Description], now: int) -> Iterator[Description]:
@@ -119,7 +121,7 @@ def enqueue(
     try:
         for description in with_state(read(intake.cluster), now):
             job = inspector.accept(description)
-            if job.executable and (inspector.checks or os.path.isfile(job.executable)) and "$$(" not in job.executable:
+            if job.executable in spool or os.path.isfile(job.executable):
                 job.ad["GridgateExecutable"] = spool.keep(job.executable)
             intake.add(job.ad, job.commands, _demand_of(store, job, demands))
         if intake.size:
@@ -137,7 +139,7 @@ def enqueue(
 
 def _demand_of(store: Store, job: Accepted, known: dict[tuple[object, ...], int]) -> int:
     site, _, login = job.destination
-    shape: dict[str, Value] = demand.shape(job.ad) if site.resource == LOCAL else {}
+    shape = demand.shape(job.ad, matched=site.resource == LOCAL)
     key = (id(job.destination), *shape.items())
     if key not in known:
         with store.transaction(durable=False):

@@ -62,6 +62,10 @@ class Ad(MutableMapping[str, Value]):
     def __repr__(self) -> str:
         return f"Ad({dict(self._entries.values())!r})"
 
+    def pairs(self) -> Iterable[tuple[str, Value]]:
+        """`items`, several times faster."""
+        return self._entries.values()
+
     def value(self, name: str) -> Value:
         """The attribute as written; None when absent."""
         entry = self._entries.get(name.lower())

@@ -25,6 +25,7 @@ _BY_GATEWAY = _table(
             "the gateway keeps it in the job's ad"
         ),
         "hold": "the gateway keeps the job until it is released",
+        "max_materialize": "the gateway has at most so many of these jobs under way",
         "priority": "the gateway starts your jobs in this order",
         "batch_name": "the gateway shows it in `q` and `history`",
         "initialdir": "the gateway takes the job's paths from there",
@@ -82,8 +83,8 @@ _INSTEAD = _table(
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
         "virtual_display": "no display is started; call xvfb-run in the job's script",
         "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
-        "concurrency_limits concurrency_limits_expr max_materialize": (
-            "nothing limits how many of these jobs run at once; set the site's max_jobs"
+        "concurrency_limits concurrency_limits_expr": (
+            "nothing limits how many of these jobs run at once; use max_materialize, or the site's max_jobs"
         ),
         "nice_user": "use a negative priority",
         "deferral_time deferral_window deferral_prep_time cron_minute cron_hour cron_day_of_month cron_month"

@@ -1,6 +1,7 @@
 """From a job to what a starter needs: where it runs, with which files, streams and variables."""
 
 import functools
+import itertools
 import os
 import pwd
 import signal
@@ -14,6 +15,7 @@ from translators.ad import Ad, Value
 from translators.job import MIB, Job
 from translators.local import runs_in_place
 from translators.translation import Manifest
+from translators.words import split_words, to_variables
 
 DEFAULT_GRACE = 5  # seconds from the job's kill_sig to SIGKILL
 
@@ -91,6 +93,7 @@ def _environment(job: Job, sandbox: str, directory: str, machine: Machine, gpus:
         "_CONDOR_SLOT": "slot1",
         "_CONDOR_JOB_IWD": directory,
         "_CONDOR_MACHINE_AD": f"{sandbox}/{_MACHINE_AD}",
+        **to_variables(split_words(job.ad.text("GridgateLocalEnvironment"))),
         **runner.variables_of(job),
         "_CONDOR_JOB_AD": f"{sandbox}/{_JOB_AD}",
     }
@@ -132,8 +135,7 @@ def _slot_ad(machine: Machine, cpus: int, memory: int | None, gpus: tuple[str, .
 
 
 def _ad_text(ad: Ad) -> bytes:
-    attributes = ad.difference(Ad())  # all of them, several times faster than `items`
-    return "".join(map(_ad_line, attributes, attributes.values())).encode(errors="surrogateescape")
+    return "".join(itertools.starmap(_ad_line, ad.pairs())).encode(errors="surrogateescape")
 
 
 @functools.lru_cache(maxsize=512, typed=True)  # most lines are the same for a whole cluster

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from gateway import news
 from gateway.agent.worker import Worker
-from gateway.demand import Claim, Demand
+from gateway.demand import THROTTLE, Claim, Demand
 from gateway.pool import Match, Pool
 from gateway.states import JobId
 from gateway.store import Store
@@ -47,6 +47,8 @@ class Scheduler:
         self.unfinished = True
 
     def _place(self, turn: Turn, demand: Demand, room: "_Room") -> bool:
+        if (limit := demand.ad.integer(THROTTLE)) > 0 and self._store.attempts.under_way(turn.cluster) >= limit:
+            return False
         worker = self._worker(demand.routes[0])
         backend = worker.backend()
         # A site whose settings are broken takes one job, which then says why it waits.

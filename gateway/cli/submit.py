@@ -75,7 +75,7 @@ def _dry_run(home: Home, source: Source, use: Use, arguments: Arguments) -> int:
     ads: Iterable[Ad] = (job.ad for job in jobs)
     if "-disable" not in arguments:
         router = Router(config.load(home), os.environ, site=arguments.value("--site"))
-        inspector = submission.Inspector(router, warnings.setdefault, strict="--strict" in arguments)
+        inspector = submission.Inspector(router, warnings, strict="--strict" in arguments)
         ads = (inspector.accept(job).ad for job in jobs)
     count = _write_ads(iter(ads), use.values[0], whole="full" in options)
     _warn(warnings)

@@ -92,7 +92,7 @@ class Store:
     def _reshaped(self, job: StoredJob) -> StoredJob:
         """A job that waits again may ask for something else: it was edited, or a request reads NumJobStarts."""
         old = self.routes.demand(job.demand)
-        return job._replace(demand=self.routes.add_demand(old.routes, demand.shape(job.ad, old.ad))) if old.ad else job
+        return job._replace(demand=self.routes.add_demand(old.routes, demand.shape(job.ad, old.ad, matched=False)))
 
 
 @contextmanager

@@ -76,6 +76,10 @@ class Attempts:
         )
         return {route: Load(jobs, idle, Claim(*claimed)) for route, jobs, idle, *claimed in rows}
 
+    def under_way(self, cluster: int) -> int:
+        query = "SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND phase < 4 AND cluster = ?"
+        return int(self._sql(query, (cluster,)).fetchone()[0])
+
     def add(self, job: JobId, attempt: AttemptState, claim: Claim) -> None:
         self._sql(
             f"INSERT INTO attempts (cluster, proc, {_STATE}, cpus, memory, gpus) VALUES (?{', ?' * 14})",

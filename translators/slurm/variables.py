@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from translators.job import MIB, Job
 from translators.slurm.arrays import Array
 from translators.slurm.directives import Options
-from translators.submit.environment import _is_credential
+from translators.submit.environment import is_credential
 
 
 def exported(export: str, environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -23,7 +23,7 @@ def exported(export: str, environ: Mapping[str, str]) -> tuple[dict[str, str], d
 
 def _travels(name: str, value: str) -> bool:
     """The variables of an allocation that the submitter sits in would mislead the new job."""
-    return not name.startswith(("SLURM_", "SBATCH_")) and not _is_credential(name, value)
+    return not name.startswith(("SLURM_", "SBATCH_")) and not is_credential(name, value)
 
 
 def of_script(job: Job, options: Options, array: Array | None, cwd: str) -> dict[str, str]:

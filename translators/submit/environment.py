@@ -53,7 +53,7 @@ def _inherited(settings: Settings, text: str, declared: frozenset[str]) -> tuple
     for name, value in settings.context.environ.items():
         if name in declared or not _matches(name, wanted) or _matches(name, unwanted):
             continue
-        if name.upper() not in wanted and _is_credential(name, value):
+        if name.upper() not in wanted and is_credential(name, value):
             withheld.append(name)
         else:
             found[name] = value
@@ -64,6 +64,6 @@ def _matches(name: str, patterns: list[str]) -> bool:
     return any(fnmatch.fnmatchcase(name.upper(), pattern) for pattern in patterns)
 
 
-def _is_credential(name: str, value: str) -> bool:
+def is_credential(name: str, value: str) -> bool:
     by_name = _CREDENTIAL_NAME.search(name) and not _LOCATION_NAME.search(name)
     return bool(by_name or _CREDENTIAL_VALUE.search(value))

@@ -10,7 +10,6 @@ from translators.xrsl import extras, managed, resources, runtime, standalone, va
 from translators.xrsl.facts import ArcFacts
 from translators.xrsl.grammar import Node, Relation
 from translators.xrsl.merge import merge
-from translators.xrsl.periods import read_period, write_period
 from translators.xrsl.request import Request
 
 _FILE_LISTS = ("inputfiles", "outputfiles")
@@ -49,19 +48,9 @@ def compose(order: Order, facts: ArcFacts, target: str, spell: Callable[[Node], 
         if folded.fate:
             ledger.claim("arc_rsl", folded.fate, "", folded.reason)
         elif folded.means:
-            ledger.exact("arc_rsl", *_as_merged(node, folded.means[0], spell))
+            ledger.exact("arc_rsl", spell(node), f"{node.name} is merged with `{folded.means[0]}`")
             ledger.exact(_commands(node)[1], "")
     return request
-
-
-def _as_merged(node: Node, command: str, spell: Callable[[Node], str]) -> tuple[str, str]:
-    """The result and the reason, for a relation that is now one of the job's own fields."""
-    if isinstance(node, Relation) and node.name in ("walltime", "cputime") and (time := values.single(node)).isdigit():
-        with_unit = node._replace(values=(write_period(read_period(time)),))
-        return spell(
-            with_unit
-        ), f'{node.name}={time} is minutes, as for arcsub; write "{time} seconds" if you mean that'
-    return spell(node), f"{node.name} is merged with `{command}`"
 
 
 def _commands(node: Node) -> list[str]:

@@ -8,7 +8,9 @@ from translators.job import Job
 from translators.xrsl import grammar
 from translators.xrsl.draft import Folded
 from translators.xrsl.folding import fold
-from translators.xrsl.grammar import Node
+from translators.xrsl.grammar import Node, Relation
+
+_TIMES = ("walltime", "cputime", "lifetime")
 
 
 def absorb(job: Job) -> Job:
@@ -41,4 +43,13 @@ def _parsed(text: str) -> tuple[Node, ...]:
     nodes, *others = grammar.parse(text)
     if others:
         raise InputError("+ describes several jobs; give the relations of one, and use queue for more")
-    return nodes
+    return tuple(map(_in_seconds, nodes))
+
+
+def _in_seconds(node: Node) -> Node:
+    """HTCondor hands `arc_rsl` to the CE as it is, and to a CE a bare time is seconds."""
+    if isinstance(node, Relation) and node.name in _TIMES and len(node.values) == 1:
+        (time,) = node.values
+        if isinstance(time, str) and time.strip().isdecimal():
+            return node._replace(values=(f"{time.strip()} seconds",))
+    return node

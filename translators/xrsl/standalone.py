@@ -53,7 +53,8 @@ def _inputs(request: Request) -> tuple[dict[str, str], list[str]]:
     """The source of each sandbox file, and the names of those that are programs."""
     job, manifest = request.job, request.order.manifest
     declared = {item.name: job.path(local_path(item.source)) for item in job.inputs}
-    ours = {runner.STDIN, runner.executable_name(job) if job.transfer_executable else ""} - declared.keys()
+    program = runner.executable_name(job) if job.transfer_executable else ""
+    ours = {program, runner.stdin_name(job, manifest) if job.stdin else ""} - declared.keys()
     files = [file for file in manifest.files if file.name not in ours]
     folders = {file.name for file in files if file.is_folder}
     inputs = {name: source for name, source in declared.items() if name and name not in folders}

@@ -8,7 +8,7 @@ from translators.xrsl.merge import absorb
 
 EVERYTHING = """(executable=run.sh)(arguments=a)(environment=(B 2))(inputfiles=(near /data/n)(far http://example.org/f))
 (executables=near)(stdout=log)(outputfiles=(sub/kept "")(sent srm://example.org/s)(log srm://example.org/l))(join=yes)
-(runtimeenvironment=APPS/B-1)(count=4)(memory=100)(walltime=120)(queue=q)(priority=60)(notify="e a@example.org")"""
+(runtimeenvironment=APPS/B-1)(count=4)(memory=100)(walltime=7200)(queue=q)(priority=60)(notify="e a@example.org")"""
 
 
 def test_lists_and_requests_join_the_jobs_own():
@@ -59,7 +59,7 @@ def test_the_old_executable_workaround_gives_no_duplicate(token):
         ("(count=2)", "request_cpus", {"cpus": 1}),
         ("(count=4)(countpernode=2)", "request_cpus", {"cpus": 4}),
         ("(memory=400)", "request_memory", {"cpus": 4, "memory": 400 * MIB}),
-        ("(walltime=120)", "batch_runtime", {"wall_time": 120}),
+        ("(walltime=7200)", "batch_runtime", {"wall_time": 120}),
         ("(queue=b)", "batch_queue", {"queue": "a"}),
         ("(environment=(A 2))", "environment", {"environment": {"A": "1"}}),
         ("(inputfiles=(a /other))", "transfer_input_files", {"inputs": (Input("a", "a"),)}),
@@ -79,15 +79,15 @@ def test_the_old_middleware_workaround_is_obsolete(token):
     assert (translation.fates[0].kind, "obsolete" in translation.fates[0].reason) == ("dropped", True)
 
 
-def test_bare_times_are_minutes_here_too():
-    text = text_of(written(job_with(extra_xrsl="(cputime=90)(lifetime=60)(benchmarks=(b 1 2))"), TOKEN))
+def test_bare_times_are_seconds_as_under_htcondor():
+    text = text_of(written(job_with(extra_xrsl="(cputime=5400)(lifetime=3600)(benchmarks=(b 1 2))"), TOKEN))
     for relation in ('(cputime="90 minutes")', '(lifetime="1 hour")', '(benchmarks=("b" "1" "2 minutes"))'):
         assert relation in text
 
 
 def test_the_fate_of_a_bare_time_shows_its_unit():
     (fate,) = written(job_with("arc_rsl", extra_xrsl="(walltime=86400)"), TOKEN).fates
-    assert (fate.result, "is minutes" in fate.reason) == ('(walltime="60 days")', True)
+    assert fate.result == '(walltime="86400 seconds")'
 
 
 def test_a_dry_run_is_not_sent():
