@@ -1,6 +1,8 @@
 """The real sites of tests/sites, as tests reach them."""
 
+import shutil
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +29,15 @@ class Sites:
         )
         assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
         return done
+
+    @contextmanager
+    def scratch(self):
+        folder = Path(tempfile.mkdtemp(prefix="test-", dir=self.env["SITES_SCRATCH"]))
+        folder.chmod(0o777)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def control(self, site, action):
         subprocess.run([SCRIPT, "ctl", site, action], check=True, stdin=subprocess.DEVNULL, timeout=180)

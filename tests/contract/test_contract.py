@@ -1,0 +1,288 @@
+"""One file, one result, anywhere: the same jobs at every real target, with nothing changed but `grid_resource`.
+
+Sites are slow, so each target gets all the jobs at once and each test looks at its own.
+"""
+
+import contextlib
+import functools
+import http.server
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support import places
+from tests.support.user import User
+from tests.support.waiting import eventually
+from translators.words import join_environment, join_words
+
+pytestmark = pytest.mark.timeout(600)
+
+AWKWARD = ["two  words", "", "it's", '"q"', "$HOME", "`id`", "a\\b", "\\\\n", "x;y,z", "naïve 日本", "*", "%j #1", "-n"]
+VARIABLES = {f"V{number}": value for number, value in enumerate(AWKWARD)}
+NOT_A_SHELL_S_WORD = "fit(a,b) $HOME #1"
+
+
+def quoted(words):
+    return '"' + words.replace('"', '""') + '"'
+
+
+# name: (script, submit commands, other files)
+CASES = {
+    "arguments": ("printf '%s\\0' \"$@\"", f"arguments = {quoted(join_words(AWKWARD))}", {}),
+    "variables": (
+        "printf '%s\\0' " + " ".join(f'"${{{name}-unset}}"' for name in VARIABLES),
+        f"environment = {quoted(join_environment(VARIABLES))}",
+        {},
+    ),
+    "old-syntax": ('printf "%s|" "$@" "$A" "$B"', "args = -l  two\nenvironment = A=1;B=x y", {}),
+    "stdin": ("tr a-z A-Z", "input = in/words", {"in/words": "hello\n"}),
+    "input-folder": (
+        "cat data/a data/deep/b flat",
+        "transfer_input_files = data, other/",
+        {"data/a": "a", "data/deep/b": "b", "other/flat": "c"},
+    ),
+    "output-folder": ("mkdir -p sub/deep; echo x >sub/deep/x; echo >top", "transfer_output_files = sub", {}),
+    "output-in-folder": ("mkdir d; echo x >d/x; echo >d/y", "transfer_output_files = d/x", {}),
+    "url-input": (
+        "cat web.txt here.txt",
+        "transfer_input_files = {web}/web.txt, file://{folder}/a/here.txt",
+        {"a/here.txt": "here"},
+    ),
+    "second-executable": ("./tool.sh", "transfer_input_files = tool.sh", {"tool.sh": "#!/bin/sh\necho tool\n"}),
+    "remaps": (
+        "echo a >a.txt; echo b >b.txt",
+        'transfer_output_remaps = "a.txt = results/renamed.txt; b.txt = {folder}/absolute.txt"',
+        {},
+    ),
+    "new-files": (
+        "echo >top.txt; mkdir sub; echo >sub/x.txt; echo more >>changed",
+        "transfer_input_files = in/changed, in/untouched",
+        {"in/changed": "old\n", "in/untouched": ""},
+    ),
+    "odd-paths": (
+        "cat 'in 5%.txt'; echo err >&2; echo made >'out 100%s.txt'",
+        "initialdir = my runs/a\noutput = eff_95%j run 1.out\nerror = {folder}/abs 2.err\n"
+        f"transfer_input_files = in 5%.txt\nbatch_name = {NOT_A_SHELL_S_WORD}",
+        {"my runs/a/in 5%.txt": "odd"},
+    ),
+    "exit-3": ("echo out; echo err >&2; exit 3", "", {}),
+    "signal-9": ("kill -9 $$", "", {}),
+    "exit-137": ("exit 137", "", {}),
+    "missing-output": ("echo out; echo err >&2; echo >made; exit 2", "transfer_output_files = made, nope.dat", {}),
+    "retries": ("exit 3", "max_retries = 2", {}),
+    "retry-until": ("exit 7", "max_retries = 5\nretry_until = 7", {}),
+    "hold-on-exit": ("exit 1", 'on_exit_hold = ExitCode != 0\non_exit_hold_reason = "bad exit"', {}),
+    "too-long": ("sleep 200", "allowed_execute_duration = 2", {}),
+    "resources": (
+        'echo "$OMP_NUM_THREADS"\n'
+        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "$_CONDOR_JOB_AD"; fi',
+        "request_cpus = 2\nrequest_memory = 600MB",
+        {},
+    ),
+    "own-program": ("", "executable = /bin/echo\ntransfer_executable = false\narguments = theirs", {}),
+    "cancel": ("sleep 200", "", {}),
+}
+
+
+class Run:
+    def __init__(self, user, place, web):
+        self.user, self.place = user, place
+        self.clusters = {name: self._submit(name, *case, web) for name, case in CASES.items()}
+        user.await_job(self.clusters["cancel"], timeout=400, JobStatus=2)
+        user.run("rm", self.clusters["cancel"])
+        eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 400, pause=2)
+        self.ads = user.jobs()
+
+    def _submit(self, name, script, commands, files, web):
+        folder = self.user.folder / name
+        self.user.script(folder / "run.sh", script)
+        for file, text in files.items():
+            self.user.write(folder / file, text, 0o755 if file.endswith(".sh") else 0o644)
+        where = "" if self.place == "local" else f"universe = grid\ngrid_resource = site {self.place}\n"
+        commands = commands.replace("{folder}", str(folder)).replace("{web}", web)
+        text = f"{where}executable = run.sh\noutput = out\nerror = err\nlog = log\n{commands}\nqueue\n"
+        return self.user.submit(text, cwd=name)
+
+    def ad(self, name):
+        return self.ads[f"{self.clusters[name]}.0"]
+
+    def finished(self, name):
+        """The case's folder, once it is known to have succeeded."""
+        ad = self.ad(name)
+        assert (ad["JobStatus"], ad.get("ExitCode")) == (4, 0), ad.get("HoldReason")
+        return self.user.folder / name
+
+    def stdout(self, name):
+        return (self.finished(name) / "out").read_text()
+
+    def brought_home(self, name):
+        folder = self.user.folder / name
+        before = {"run.sh", "job.sub", "out", "err", "log", *CASES[name][2]}
+        return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} - before
+
+
+def _target(place, who="root"):
+    marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
+    name = place if who == "root" else f"{place}-as-{who}"
+    return pytest.param((place, who), id=name, marks=[*marks, pytest.mark.xdist_group(name)])
+
+
+TARGETS = [_target(place, who) for place in ("local", *places.REMOTE) for who in ("root", "griduser")]
+
+
+@pytest.fixture(scope="module")
+def web(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("web")
+    (folder / "web.txt").write_text("web")
+
+    class Files(http.server.SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(folder / Path(path).name)  # a CE asks with the whole URL
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
+        threading.Thread(target=functools.partial(server.serve_forever, 0.05), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def run(request, tmp_path_factory, web):
+    place, who = request.param
+    pool = '[pool]\ncpus = 8\nmemory = "4GB"\n'
+    with contextlib.ExitStack() as stack:
+        if (place, who) == ("local", "root"):
+            sites, user = None, User(tmp_path_factory.mktemp("contract"), pool)
+        else:
+            sites = request.getfixturevalue("sites")
+            base = stack.enter_context(sites.scratch())
+            if who == "root":
+                user = User(base)
+            else:
+                program = request.getfixturevalue("login_node_program")
+                user = places.LoginNodeUser(base, program, sites.run("id", "-u").stdout.strip())
+            places.connect(user, sites, pool)
+        if place == "arc-token":
+            del user.env["X509_USER_PROXY"]
+        stack.callback(user.close)
+        done = Run(user, place, web)
+        done.sites = sites
+        yield done
+
+
+def test_arguments_arrive_exactly(run):
+    assert run.stdout("arguments").split("\0")[:-1] == AWKWARD
+
+
+def test_variables_arrive_exactly(run):
+    assert run.stdout("variables").split("\0")[:-1] == AWKWARD
+
+
+def test_the_old_syntaxes_work_and_the_program_s_name_is_no_argument(run):
+    assert run.stdout("old-syntax") == "-l|two|1|x y|"
+
+
+def test_stdin(run):
+    assert run.stdout("stdin") == "HELLO\n"
+
+
+def test_input_folders(run):
+    assert run.stdout("input-folder") == "abc"
+
+
+def test_an_output_folder(run):
+    assert (run.finished("output-folder") / "sub/deep/x").read_text() == "x\n"
+    assert run.brought_home("output-folder") == {"sub/deep/x"}
+
+
+def test_an_output_inside_a_folder_lands_by_its_last_name(run):
+    assert (run.finished("output-in-folder") / "x").read_text() == "x\n"
+    assert run.brought_home("output-in-folder") == {"x"}
+
+
+def test_url_inputs(run):
+    assert run.stdout("url-input") == "webhere"
+    assert run.brought_home("url-input") == set()
+
+
+def test_a_second_executable_keeps_its_mode(run):
+    assert run.stdout("second-executable") == "tool\n"
+
+
+def test_remaps(run):
+    assert (run.finished("remaps") / "results/renamed.txt").read_text() == "a\n"
+    assert run.brought_home("remaps") == {"results/renamed.txt", "absolute.txt"}
+
+
+def test_new_and_changed_top_level_files_come_home_and_nothing_else(run):
+    assert (run.finished("new-files") / "changed").read_text() == "old\nmore\n"
+    assert run.brought_home("new-files") == {"top.txt", "changed"}
+
+
+def test_spaces_and_percent_signs_in_paths_and_shell_words_in_a_name(run):
+    folder = run.finished("odd-paths")
+    assert (folder / "my runs/a/eff_95%j run 1.out").read_text() == "odd"
+    assert (folder / "abs 2.err").read_text() == "err\n"
+    assert (folder / "my runs/a/out 100%s.txt").read_text() == "made\n"
+    assert run.ad("odd-paths")["JobBatchName"] == NOT_A_SHELL_S_WORD
+
+
+def test_exit_code_3_completes_with_its_streams(run):
+    ad = run.ad("exit-3")
+    assert (ad["JobStatus"], ad["ExitCode"], ad["ExitBySignal"], ad["NumJobStarts"]) == (4, 3, False, 1)
+    assert (run.user.read("exit-3/out"), run.user.read("exit-3/err")) == ("out\n", "err\n")
+    assert [code for code in run.user.events("exit-3/log") if code != 27] == [0, 1, 5]
+
+
+def test_signal_9_is_told_from_exit_137(run):
+    killed, exited = run.ad("signal-9"), run.ad("exit-137")
+    assert (killed["JobStatus"], killed["ExitBySignal"], killed["ExitSignal"]) == (4, True, 9)
+    assert (exited["JobStatus"], exited["ExitBySignal"], exited["ExitCode"]) == (4, False, 137)
+
+
+def test_a_missing_output_holds_the_job_and_the_rest_comes_home(run):
+    ad = run.ad("missing-output")
+    assert (ad["JobStatus"], ad["HoldReasonCode"], ad["ExitCode"]) == (5, 12, 2)
+    assert "nope.dat" in ad["HoldReason"]
+    assert (run.user.read("missing-output/out"), run.user.read("missing-output/err")) == ("out\n", "err\n")
+    assert run.brought_home("missing-output") == {"made"}
+
+
+def test_retries(run):
+    assert [run.ad("retries")[name] for name in ("JobStatus", "ExitCode", "NumJobStarts")] == [4, 3, 3]
+    assert [run.ad("retry-until")[name] for name in ("JobStatus", "ExitCode", "NumJobStarts")] == [4, 7, 1]
+
+
+def test_policy_holds(run):
+    assert [run.ad("hold-on-exit")[name] for name in ("JobStatus", "HoldReasonCode", "HoldReason")] == [
+        5,
+        3,
+        "bad exit",
+    ]
+    assert [run.ad("too-long")[name] for name in ("JobStatus", "HoldReasonCode")] == [5, 47]
+
+
+def test_cpus_and_memory_as_the_site_sees_them(run):
+    threads, *record = run.stdout("resources").split("\n")
+    assert threads == "2"
+    if run.place in ("local", "condor"):
+        assert {"RequestCpus = 2", "RequestMemory = 600"} <= set(record)
+    else:
+        assert "AllocTRES=cpu=2,mem=600M,node=1" in "".join(record)
+
+
+def test_a_program_of_the_site_s_own(run):
+    assert run.stdout("own-program") == "theirs\n"
+
+
+def test_cancel(run):
+    assert run.ad("cancel")["JobStatus"] == 3
+    assert run.user.events("cancel/log")[-2:] == [4, 9]
+
+
+def test_nothing_is_left_at_the_site(run):
+    run.user.await_idle()
+    eventually(lambda: not places.leftovers(run.user, run.sites, run.place), pause=1)
