@@ -18,6 +18,7 @@ from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from gateway.user import user_name
 from translators import classads
+from translators.ad import Value
 from translators.errors import InputError
 from translators.text import read_text
 
@@ -98,6 +99,12 @@ class Gateway:
     def remove(self, *ids: str | int, constraint: str = "") -> Changes:
         return act(self._home, ids, constraint, news.Remove(by_user("rm")))
 
+    def edit(self, *ids: str | int, attributes: Mapping[str, Value], constraint: str = "") -> Changes:
+        """Set ClassAd attributes. A str is a string; give an expression as an Expr."""
+        from gateway.editing import edit
+
+        return edit(self._home, ids, constraint, attributes)
+
     def retry(self, *ids: str | int, constraint: str = "") -> Changes:
         """Run again the jobs that ended badly, or were held by anything but the user."""
         return act(self._home, ids, constraint, news.Retry(by_user("retry")))
@@ -124,18 +131,17 @@ def submit_source(
         cluster, size = submission.enqueue(
             store, lambda cluster: source.read(cluster, now, warnings.setdefault), inspector, now
         )
-        problems = _announce(store)
+        problems = announce(store)
     return Submission(cluster, size, (*settings.warnings, *warnings, *problems))
 
 
 def act(home: Home, ids: Sequence[str | int], constraint: str, order: news.Order) -> Changes:
-    if not ids and not constraint:
-        raise InputError("name some jobs, or give a constraint; the constraint `true` means all")
+    selection = chosen(ids, constraint)
     done, refused = [], {}
     with open_store(home) as store:
         jobs = store.jobs.every if isinstance(order, news.Retry) else store.jobs.queued
-        chosen = iter([job.id for job in matching(jobs(Selection.of(ids)), constraint)])
-        while batch := list(itertools.islice(chosen, _JOBS_PER_TRANSACTION)):
+        remaining = iter([job.id for job in matching(jobs(selection), constraint)])
+        while batch := list(itertools.islice(remaining, _JOBS_PER_TRANSACTION)):
             with store.transaction():
                 for job in filter(None, map(store.jobs.get, batch)):
                     if refusal := store.order(job, order).refusal:
@@ -147,7 +153,7 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, order: news.Order
                 spool.Spool(home, cluster).reopen()
         elif isinstance(order, news.Remove):
             spool.tidy(store)
-        _announce(store)
+        announce(store)
     return Changes(tuple(map(str, done)), refused)
 
 
@@ -164,6 +170,12 @@ def matching(jobs: Iterable[StoredJob], constraint: str) -> Iterable[StoredJob]:
     return (job for job in jobs if matches(job.ad))
 
 
+def chosen(ids: Sequence[str | int], constraint: str) -> Selection:
+    if not ids and not constraint:
+        raise InputError("name some jobs, or give a constraint; the constraint `true` means all")
+    return Selection.of(ids)
+
+
 def known(store: Store, ids: Sequence[str | int]) -> Selection:
     for name in ids:
         if not store.jobs.count(Selection.of([name])):
@@ -175,7 +187,7 @@ def by_user(verb: str) -> str:
     return f"via gridgate {verb} (by user {user_name()})"
 
 
-def _announce(store: Store) -> list[str]:
+def announce(store: Store) -> list[str]:
     """Tell the agent and the user logs of a change. Gives the logs' problems."""
     if control.running_pid(store.home) or store.has_work():
         control.wake(store.home)

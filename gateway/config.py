@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 from backends import registry
 from backends.base import Site
 from gateway.home import Home
+from translators import classads
+from translators.ad import Value
 from translators.errors import InputError, located
 from translators.job import MIB
 from translators.text import read_text
@@ -18,8 +20,15 @@ LOCAL = "local"
 Types: TypeAlias = Mapping[str, type | tuple[type, ...]]
 
 _TOP_KEYS: Types = {"pool": dict, "sites": dict}
-_POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list)}
-_SITE_KEYS: Types = {"resource": str, "max_jobs": int, "min_poll": (int, float), "refresh_command": str}
+_POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list), "start": (str, bool), "attributes": dict}
+_SITE_KEYS: Types = {
+    "resource": str,
+    "max_jobs": int,
+    "max_idle": int,
+    "min_poll": (int, float),
+    "refresh_command": str,
+    "attributes": dict,
+}
 _AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle")
 _TYPE_NAMES = {
     int: "a whole number",
@@ -82,6 +91,8 @@ class Config:
 
     def _pool_settings(self) -> dict[str, Any]:
         settings = self._checked(self.tables.get("pool", {}), _POOL_KEYS, "pool")
+        if "start" in settings:
+            settings["start"] = self._expression(settings["start"], "pool", "start")
         if "memory" in settings:
             size = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMGT])i?B?)?\s*", str(settings["memory"]), re.IGNORECASE)
             if not size or not float(size[1]):
@@ -101,7 +112,26 @@ class Config:
             least = 1 if key in _AT_LEAST_ONE else 0
             if type(value) in (int, float) and not least <= value < 2**53:
                 raise self._error(f"{key} must be a finite number, at least {least}", section, key)
-        return {key: value for key, value in table.items() if key in types}
+        known = {key: value for key, value in table.items() if key in types}
+        if "attributes" in known:
+            known["attributes"] = {name: self._attribute(name, table, section) for name in table["attributes"]}
+        return known
+
+    def _attribute(self, name: str, table: Mapping[str, Any], section: str) -> Value:
+        value = table["attributes"][name]
+        items = value if isinstance(value, list) else [value]
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not all(
+            isinstance(x, str | int | float) for x in items
+        ):
+            cause = f"the attribute `{name}` needs a plain name, and text, a number, true, false or a list of those"
+            raise self._error(cause, f"{section}.attributes", name)
+        return tuple(items) if isinstance(value, list) else items[0]
+
+    def _expression(self, text: str | bool, section: str, key: str) -> Value:
+        try:
+            return classads.parse(str(text))
+        except InputError as error:
+            raise self._error(f"{key}: {error.cause}", section, key) from None
 
     def _warn_of_unknown(self, key: str, types: Types, section: str) -> None:
         import difflib

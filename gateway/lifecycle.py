@@ -106,6 +106,11 @@ class _Job:
                 self.events.append(events.aborted(reason))
                 if force and self.maybe_attempt:
                     self._move(current=False)
+            case news.Vacate() if self.status != Status.RUNNING:
+                return "not running to be vacated"
+            case news.Vacate():
+                self._stop_attempt(Stop.SALVAGE)
+                self._enter(Status.IDLE)
             case news.Edit(attributes):
                 self._set(**attributes)
                 if self.status == Status.IDLE and set(attributes) != {"JobPrio"}:
@@ -199,6 +204,9 @@ class _Job:
             self._begin_running(self.now - int(outcome.wall_seconds or 0))
             self._record_exit(outcome)
         if outcome.evicted:
+            self._stop_running()
+        elif outcome.failure and (more := policy.more_memory(self.ad, outcome.failure.code)):
+            self._set(RequestMemory=more, VacateReason=str(outcome.failure))
             self._stop_running()
         elif failure := outcome.failure:
             self._hold(news.Hold(str(failure), failure.code, failure.subcode))

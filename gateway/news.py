@@ -28,6 +28,11 @@ class Remove:
 
 
 @dataclass(frozen=True)
+class Vacate:
+    """Stop running and wait for a new start."""
+
+
+@dataclass(frozen=True)
 class Retry:
     reason: str
 
@@ -92,6 +97,6 @@ class SiteUp:
     """The site answers again."""
 
 
-Order: TypeAlias = Hold | Release | Remove | Retry | Edit | Tick | Dispatched
+Order: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | Dispatched
 Progress: TypeAlias = Sending | NotSent | Created | Started | Report | Outcome | PermanentError | Cleaned
 News: TypeAlias = Order | Progress | Delayed | SiteDown | SiteUp

@@ -54,6 +54,15 @@ def requeue_on_exit(ad: Ad) -> str:
     return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
 
 
+def more_memory(ad: Ad, hold_code: int) -> int | None:
+    """The next step of `retry_request_memory`, in MiB, for a job that ran out."""
+    steps, had = ad.value("GridgateRetryRequestMemory"), classads.evaluate(ad.value("RequestMemory"), ad)
+    if hold_code != HoldCode.OUT_OF_RESOURCES or not isinstance(steps, tuple):
+        return None
+    least = had if isinstance(had, int | float) else 0
+    return next((step for step in steps if isinstance(step, int) and step > least), None)
+
+
 def will_leave_hold(ad: Ad, now: int) -> bool:
     """Whether a held job's periodic_release, as far as it waits for time to pass, will free it."""
     return _may_release(ad | {"EnteredCurrentStatus": now - _YEAR}, now)

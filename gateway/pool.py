@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from backends import registry
-from backends.base import Context
+from backends.base import Backend, Context, Site
+from gateway.capacity import advertised
 from gateway.config import LOCAL, Config
 from gateway.demand import Claim
 from gateway.home import Home
@@ -21,15 +22,16 @@ class Match(NamedTuple):
 
 
 class Pool:
-    def __init__(self, machine: Ad) -> None:
-        self.machine = machine
+    def __init__(self, site: Site, backend: Backend) -> None:
+        self.machine = machine = advertised(site, backend.describe())[0]
         self.size = Claim(machine.integer("Cpus"), machine.integer("Memory"), machine.integer("GPUs"))
 
     @classmethod
     def of(cls, home: Home, config: Config) -> "Pool":
-        backend = registry.backend_for(LOCAL)(config.site(LOCAL), {}, Context(home.folder, ""))
+        site = config.site(LOCAL)
+        backend = registry.backend_for(LOCAL)(site, {}, Context(home.folder, ""))
         try:
-            return cls(backend.describe()[0])
+            return cls(site, backend)
         finally:
             backend.close()
 
@@ -55,7 +57,15 @@ class Pool:
             return Match(
                 claim, f"the built-in pool does not meet its Requirements, {classads.unparse_old(requirements)}"
             )
+        start = self.machine.value("Start")
+        if start is not None and not classads.is_true(classads.evaluate(start, self.machine, job)):
+            return Match(claim, f"the pool's `start` setting, {classads.unparse_old(start)}, does not accept it")
         return Match(claim)
+
+    @property
+    def reads(self) -> set[str]:
+        """The job attributes that the pool's own expressions may read."""
+        return {name for _, value in self.machine.pairs() for name in classads.references(value)} - {"currenttime"}
 
     def _request(self, job: Ad, name: str) -> int:
         value = classads.evaluate(job.value(name), job, self.machine)

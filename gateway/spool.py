@@ -23,6 +23,9 @@ class Spool:
     def url_cache(self) -> Path:
         return self.folder / "urls"
 
+    def checkpoint_folder(self, proc: int) -> Path:
+        return self.folder / "checkpoints" / str(proc)
+
     def __contains__(self, executable: str) -> bool:
         return executable in self._copies
 

@@ -80,6 +80,7 @@ class Job:
     remaps: Mapping[str, str] = field(default_factory=dict)
     output_destination: str = ""
     preserve_relative_paths: bool = False
+    checkpoint_folder: str = ""  # where the gateway keeps this job's checkpoint; it may not exist yet
 
     cpus: int = 1  # cpus, memory, disk and gpus are for each node
     memory: int | None = None

@@ -23,6 +23,7 @@ _TEXTS = {
     "executable": "Cmd",
     "executable_copy": "GridgateExecutable",
     "iwd": "Iwd",
+    "checkpoint_folder": "GridgateCheckpointFolder",
     "output_destination": "OutputDestination",
     "queue": "BatchQueue",
     "project": "BatchProject",

@@ -35,8 +35,10 @@ def rest_url(resource: str) -> str:
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
     """With both a token and a proxy, the token logs in and the proxy is only delegated."""
     rest_url(site.resource)
-    wants_proxy = bool(ad.text("x509userproxy") or site.settings.get("proxy"))
-    wants_token = bool(ad.text("ScitokensFile") or site.settings.get("token_file") or ad.value("UseScitokens") is True)
+    wants_proxy = bool(ad.text("x509userproxy") or site.settings.get("proxy") or ad.value("GridgateUseProxy") is True)
+    wants_token = bool(
+        ad.text("ScitokensFile") or site.settings.get("token_file") or ad.value("GridgateUseToken") is True
+    )
     if not wants_proxy and not wants_token:
         token_named = environ.get("BEARER_TOKEN") or environ.get("BEARER_TOKEN_FILE")
         wants_proxy = bool(

@@ -70,6 +70,10 @@ class Scheduler:
         if pool is not self._pool:
             self._pool, self._matches = pool, {}
         if demand.id not in self._matches:
+            if not all(name in demand.ad for name in pool.reads):
+                self._store.widen(demand, pool.reads)
+                self.unfinished = True
+                return None
             self._matches[demand.id] = pool.match(demand.ad)
         claim, obstacle = self._matches[demand.id]
         if obstacle:

@@ -26,6 +26,7 @@ from gateway.agent.pacing import Backoff, PollClock
 from gateway.agent.settings import Settings
 from gateway.derive import job_at
 from gateway.pool import Pool
+from gateway.spool import Spool
 from gateway.states import AttemptState, JobId, Phase, Route
 from gateway.store import Store
 from translators.ad import Ad
@@ -75,7 +76,7 @@ class Worker:
             self.health.try_again()
             if backend := self.link.backend:
                 self._clock.min_poll = self.link.site.settings.get("min_poll", backend.min_poll)
-                self.pool = Pool(backend.describe()[0]) if self.route.is_local else None
+                self.pool = Pool(self.link.site, backend) if self.route.is_local else None
         return self.link.backend
 
     def plan(self) -> list[Callable[[], None]]:
@@ -181,6 +182,8 @@ class Worker:
         stored = self._store.jobs.get(job_id)
         assert stored is not None
         machine = self.pool.machine if self.pool else Ad()
+        checkpoints = Spool(self._store.home, job_id.cluster).checkpoint_folder(job_id.proc)
+        stored.ad["GridgateCheckpointFolder"] = str(checkpoints)
         try:
             job = job_at(self.route.resource, stored.ad, self._store.jobs.commands(stored), machine)
         except InputError as error:

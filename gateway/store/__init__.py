@@ -2,14 +2,14 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from gateway import demand, lifecycle, news
-from gateway.demand import Claim
+from gateway.demand import Claim, Demand
 from gateway.errors import StoreError
 from gateway.home import Home
-from gateway.states import AttemptState, Status
+from gateway.states import AttemptState, JobId, Status
 from gateway.store import schema
 from gateway.store.attempts import Attempts
 from gateway.store.events import Events
@@ -70,6 +70,14 @@ class Store:
             found = self.attempts.get(token)
             if found and (job := self.jobs.get(found[0])):
                 self._apply(job, found[1], item, _NO_CLAIM)
+
+    def widen(self, narrow: Demand, names: Iterable[str]) -> None:
+        """Sort a demand's waiting jobs anew, now that matching also reads these attributes."""
+        while turn := self.jobs.first_waiting(narrow.id):
+            job = self.jobs.get(JobId(turn.cluster, turn.proc))
+            assert job is not None
+            shape = demand.shape(job.ad, [*narrow.ad, *names], matched=False)
+            self.jobs.save(job._replace(demand=self.routes.add_demand(narrow.routes, shape)))
 
     def _apply(self, job: StoredJob, before: AttemptState | None, item: news.News, claim: Claim) -> lifecycle.Step:
         now = int(time.time())

@@ -1,0 +1,48 @@
+"""Asking a site directly, from a command rather than from the agent."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from backends import registry
+from backends.base import Backend, Context, Site
+from gateway import config
+from gateway.home import Home
+from gateway.routing import find_login
+from gateway.store import open_store
+from translators.ad import Ad, Value
+
+
+@contextmanager
+def connected(home: Home, site: Site) -> Iterator[Backend]:
+    """The site's backend, under the login that a submit from here would use."""
+    login = find_login(site, Ad(), os.environ)
+    with open_store(home) as store:
+        with store.transaction(durable=False):
+            route = store.routes.add(site, login)
+        context = Context(home.site_folder(route.id), store.gateway_id)
+    backend = registry.backend_for(site.resource)(site, login, context)
+    try:
+        yield backend
+    finally:
+        backend.close()
+
+
+def find_site(home: Home, name: str) -> Site:
+    """By its name in the config, or by a whole `grid_resource`."""
+    settings = config.load(home)
+    return settings.site_for(name) if " " in name.strip() else settings.site(name)
+
+
+def machines(home: Home, site_name: str) -> list[Ad]:
+    site = find_site(home, site_name)
+    with connected(home, site) as backend:
+        return advertised(site, backend.describe())
+
+
+def advertised(site: Site, described: Iterable[Ad]) -> list[Ad]:
+    """What the site reports, with its name and the config's attributes laid over it."""
+    added: dict[str, Value] = {"SiteName": site.name, **site.settings.get("attributes", {})}
+    if "start" in site.settings:
+        added["Start"] = site.settings["start"]
+    return [ad | added for ad in described]

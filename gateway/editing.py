@@ -1,0 +1,69 @@
+"""Changing the attributes of queued jobs. An idle or held job is translated afresh, so the change takes effect."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from gateway import api, config, demand, news
+from gateway.home import Home
+from gateway.results import Changes
+from gateway.routing import Router
+from gateway.store import Store, open_store
+from gateway.store.jobs import StoredJob
+from translators.ad import Ad, Value
+from translators.errors import InputError
+from translators.jobad import job_from_ad
+
+_FIXED = {"clusterid", "procid", "owner", "qdate", "jobstatus", "jobuniverse", "gridjobid"}
+_ROUTING = {"gridresource", "x509userproxy", "scitokensfile"}
+# An edited attribute must not be outranked by its twin.
+_TWINS = {
+    "cmd": "GridgateExecutable",
+    "args": "Arguments",
+    "arguments": "Args",
+    "env": "Environment",
+    "environment": "Env",
+    "transferinput": "GridgateInputs",
+    "transferoutput": "GridgateOutputs",
+}
+
+
+def edit(home: Home, ids: Sequence[str | int], constraint: str, attributes: Mapping[str, Value]) -> Changes:
+    """All the chosen jobs are changed, or, if one of them could not run so, none."""
+    changes = _with_twins_cleared(attributes)
+    router = Router(config.load(home), os.environ) if _ROUTING & {name.lower() for name in changes} else None
+    done, refused = [], {}
+    with open_store(home) as store:
+        with store.transaction():
+            chosen = [job.id for job in api.matching(store.jobs.queued(api.chosen(ids, constraint)), constraint)]
+            for job in filter(None, map(store.jobs.get, chosen)):
+                try:
+                    job_from_ad(job.ad | changes)
+                    refusal = _apply(store, job, changes, router)
+                except InputError as error:
+                    raise InputError(f"job {job.id} is left as it was, and so are the others: {error}") from None
+                if refusal:
+                    refused[str(job.id)] = refusal
+                else:
+                    done.append(str(job.id))
+        api.announce(store)
+    return Changes(tuple(done), refused)
+
+
+def _apply(store: Store, job: StoredJob, changes: dict[str, Value], router: Router | None) -> str:
+    if router:
+        ad = job.ad | changes
+        site, _, login = router.destination(ad)
+        shape = demand.shape(ad, matched=site.resource == config.LOCAL)
+        job = job._replace(demand=store.routes.add_demand([store.routes.add(site, login).id], shape))
+    return store.order(job, news.Edit(changes)).refusal
+
+
+def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:
+    for name in attributes:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise InputError(f"`{name}` is not an attribute's name; use letters, digits and _")
+        if name.lower() in _FIXED or name.lower().startswith("gridgate"):
+            raise InputError(f"{name} can't be edited; it is the gateway's own, or fixed at submit")
+    cleared = Ad({_TWINS[name.lower()]: None for name in attributes if name.lower() in _TWINS})
+    return dict(cleared | attributes)
