@@ -42,7 +42,14 @@ def machines(home: Home, site_name: str) -> list[Ad]:
 
 def advertised(site: Site, described: Iterable[Ad]) -> list[Ad]:
     """What the site reports, with its name and the config's attributes laid over it."""
-    added: dict[str, Value] = {"SiteName": site.name, **site.settings.get("attributes", {})}
+    added: dict[str, Value] = {"SiteName": site.name, "HasFileTransfer": True, **site.settings.get("attributes", {})}
     if "start" in site.settings:
         added["Start"] = site.settings["start"]
-    return [ad | added for ad in described]
+    return [ad | _named_features(site, ad) | added for ad in described]
+
+
+def _named_features(site: Site, machine: Ad) -> dict[str, Value]:
+    """A Slurm site's `features` table says which machine attribute each feature stands for."""
+    present = machine.value("Features")
+    named = site.settings.get("features", {})
+    return {name: feature in present for name, feature in named.items()} if isinstance(present, tuple) else {}

@@ -1,10 +1,10 @@
-"""The optional config file: the built-in pool's size, and settings for sites."""
+"""The optional config file: the built-in pool, sites, and routes to them."""
 
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from backends import registry
 from backends.base import Site
@@ -19,7 +19,9 @@ LOCAL = "local"
 
 Types: TypeAlias = Mapping[str, type | tuple[type, ...]]
 
-_TOP_KEYS: Types = {"pool": dict, "sites": dict}
+_TOP_KEYS: Types = {"pool": dict, "sites": dict, "broker": dict, "routes": list}
+_BROKER_KEYS: Types = {"max_wait": (int, float)}
+_ROUTE_KEYS: Types = {"when": (str, bool), "sites": list, "overflow": bool}
 _POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list), "start": (str, bool), "attributes": dict}
 _SITE_KEYS: Types = {
     "resource": str,
@@ -29,6 +31,7 @@ _SITE_KEYS: Types = {
     "refresh_command": str,
     "attributes": dict,
 }
+_DEFAULT_MAX_WAIT = 1800
 _AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle")
 _TYPE_NAMES = {
     int: "a whole number",
@@ -39,6 +42,12 @@ _TYPE_NAMES = {
     dict: "a table",
 }
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+
+
+class RouteRule(NamedTuple):
+    when: Value
+    sites: tuple[str, ...]
+    overflow: bool
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,15 @@ class Config:
     @property
     def site_names(self) -> list[str]:
         return [LOCAL, *(name for name in self.tables.get("sites", {}) if name != LOCAL)]
+
+    @property
+    def max_wait(self) -> float:
+        """Seconds that a brokered job waits at a site before it may move to a free one."""
+        return float(self.tables.get("broker", {}).get("max_wait", _DEFAULT_MAX_WAIT))
+
+    @property
+    def routes(self) -> list[RouteRule]:
+        return [self._route(table) for table in self.tables.get("routes", [])]
 
     def site(self, name: str) -> Site:
         if name == LOCAL:
@@ -88,6 +106,16 @@ class Config:
         if not names:
             return Site(resource, resource)
         return self.site(name if name in names else names[0])
+
+    def _route(self, table: object) -> RouteRule:
+        rule = self._checked(table, _ROUTE_KEYS, "routes") if isinstance(table, dict) else {}
+        if not rule.get("sites"):
+            raise self._error('each [[routes]] table needs a line such as sites = ["hpc"]', "routes")
+        if unknown := [name for name in rule["sites"] if name not in self.site_names]:
+            cause = f"a route names `{unknown[0]}`, but the sites are: {', '.join(self.site_names)}"
+            raise self._error(cause, "routes", "sites")
+        when = self._expression(rule.get("when", True), "routes", "when")
+        return RouteRule(when, tuple(rule["sites"]), rule.get("overflow", False))
 
     def _pool_settings(self) -> dict[str, Any]:
         settings = self._checked(self.tables.get("pool", {}), _POOL_KEYS, "pool")
@@ -180,6 +208,7 @@ def parse(text: str, file: str) -> Config:
         cure = 'use a plain " in place of the curly quote' if curly else "text needs quotes, and a key appears once"
         raise InputError(f"not valid TOML: {str(error).partition(' (at')[0]}; {cure}", file, line) from None
     config._checked(config.tables, _TOP_KEYS, "")
+    config._checked(config.tables.get("broker", {}), _BROKER_KEYS, "broker")
     if LOCAL in config.tables.get("sites", {}):
         cause = "`local` names the built-in pool, so this table is ignored; use [pool], or another name"
         config.warnings.append(located(cause, file, config._line("sites.local", "")))

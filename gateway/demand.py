@@ -1,8 +1,10 @@
 """What a job asks of a machine. Jobs that ask the same share one Demand, and are matched once."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gateway import broker
 from translators import classads
 from translators.ad import Ad, Expr, Value
 
@@ -17,6 +19,15 @@ _MATCHED = (
     "maxhosts",
     "requirements",
 )
+
+# Brokering also reads the translation, so jobs of different clusters are judged apart.
+_BROKERED = (
+    *("clusterid", "rank", "batchqueue", "batchruntime", "arcrte", "arcrsl", "shouldtransferfiles", "requiregpus"),
+    *("containerimage", "dockerimage"),
+    *(name.lower() for name in (broker.SITES, broker.OVERFLOW, broker.REFUSED_BY, broker.SLOW_AT)),
+)
+_PLACES = ("Cmd", "In", "TransferInput", "TransferOutputRemaps", "OutputDestination")
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,20})://")
 
 
 class Demand(NamedTuple):
@@ -49,6 +60,9 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
     """
     found: dict[str, Value] = {}
     waiting = [*(_MATCHED if matched else ()), *also]
+    if ad.value(broker.SITES):
+        waiting += [*_MATCHED, *_BROKERED]
+        found["urlschemes"] = tuple(sorted({s.lower() for name in _PLACES for s in _SCHEME.findall(ad.text(name))}))
     if ad.value(THROTTLE):
         waiting += [THROTTLE, "clusterid"]
     while waiting:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from gateway import api, config, demand, news
+from gateway import api, broker, config, news
 from gateway.home import Home
 from gateway.results import Changes
 from gateway.routing import Router
@@ -52,10 +52,9 @@ def edit(home: Home, ids: Sequence[str | int], constraint: str, attributes: Mapp
 
 def _apply(store: Store, job: StoredJob, changes: dict[str, Value], router: Router | None) -> str:
     if router:
-        ad = job.ad | changes
-        site, _, login = router.destination(ad)
-        shape = demand.shape(ad, matched=site.resource == config.LOCAL)
-        job = job._replace(demand=store.routes.add_demand([store.routes.add(site, login).id], shape))
+        routing = router.route(job.ad | changes)
+        changes = {**dict.fromkeys((broker.SITES, broker.PASSED_OVER, broker.OVERFLOW)), **changes, **routing.brokered}
+        job = job._replace(demand=store.routes.add_routing(routing, job.ad | changes))
     return store.order(job, news.Edit(changes)).refusal
 
 

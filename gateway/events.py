@@ -76,6 +76,12 @@ def aborted(reason: str) -> Event:
     return Event(EventCode.ABORTED, f"Job was aborted.\n\t{_line(reason)}")
 
 
+def moved(site: str, reason: str) -> Event:
+    """HTCondor's readers keep 127 bytes of a generic event."""
+    text = _line(f"Job moves on from {site}: {reason}")
+    return Event(EventCode.GENERIC, text.encode(errors="replace")[:127].decode(errors="ignore"))
+
+
 def site_down(resource: str) -> Event:
     return Event(EventCode.SITE_DOWN, f"Detected Down Grid Resource\n    GridResource: {_line(resource)}")
 

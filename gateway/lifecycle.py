@@ -7,7 +7,8 @@ started. That is what keeps a job from running twice.
 from typing import Any, NamedTuple
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
-from gateway import events, news, policy
+from gateway import broker, events, news, policy
+from gateway.broker.standing import site_fault
 from gateway.events import Event
 from gateway.states import AttemptState, Phase, Status, Stop
 from translators.ad import Ad, Value
@@ -120,9 +121,9 @@ class _Job:
                     self.obey(due)
             case news.Dispatched() if self.status != Status.IDLE or self.maybe_attempt:
                 return "not waiting"
-            case news.Dispatched(token, route):
+            case news.Dispatched(token, route, choices):
                 self.maybe_attempt = AttemptState(token, route, self.now)
-                self._set(GridgateSite=route.site)
+                self._set(GridgateSite=route.site, **choices)
         return ""
 
     def advance(self, progress: news.Progress) -> None:
@@ -149,8 +150,11 @@ class _Job:
                 if phase is Phase.SENDING:
                     self._move(Phase.NEW)
                 if self.wanted:
-                    self._hold(news.Hold(str(progress), progress.code, progress.subcode))
+                    self._fail(progress, progress)
                 self._stop_attempt(self.attempt.stop)
+            case news.Move(reason, slow) if phase < Phase.ENDED and self.wanted and not self.attempt.running:
+                self._set(**{broker.SLOW_AT: self.attempt.route.site if slow else None})
+                self._move_on(reason, Stop.SALVAGE)
             case news.Cleaned() if phase is Phase.SETTLED:
                 self._move(Phase.CLOSED, current=False)
 
@@ -186,7 +190,7 @@ class _Job:
                 self._begin_running(self.now)
             self._move(running=True)
         elif report.state is RemoteState.STUCK and self.wanted:
-            self._hold(news.Hold(report.detail, report.code))
+            self._fail(PermanentError(report.detail, report.code), report)
         elif report.state is RemoteState.QUEUED and self.attempt.running:
             self._move(running=False)
             if self.wanted:
@@ -200,6 +204,7 @@ class _Job:
         self._settle()
         if not counts:
             return
+        self._move(moved="")  # if it was to move, it finished first
         if outcome.ran:
             self._begin_running(self.now - int(outcome.wall_seconds or 0))
             self._record_exit(outcome)
@@ -208,8 +213,8 @@ class _Job:
         elif outcome.failure and (more := policy.more_memory(self.ad, outcome.failure.code)):
             self._set(RequestMemory=more, VacateReason=str(outcome.failure))
             self._stop_running()
-        elif failure := outcome.failure:
-            self._hold(news.Hold(str(failure), failure.code, failure.subcode))
+        elif outcome.failure:
+            self._fail(outcome.failure, outcome)
         elif outcome.exit_code is None and outcome.signal is None:
             self._hold(news.Hold("The site lost the job: nothing shows how it ended", HoldCode.SITE))
         else:
@@ -263,6 +268,22 @@ class _Job:
             self._enter(Status.IDLE)
             self.events.append(events.evicted())
 
+    def _fail(self, failure: PermanentError, evidence: Report | Outcome | PermanentError) -> None:
+        if not (self.ad.value(broker.SITES) and site_fault(evidence)):
+            self._hold(news.Hold(str(failure), failure.code, failure.subcode))
+            return
+        site, refused = self.attempt.route.site, self.ad.value(broker.REFUSED_BY)
+        refusal = (site, str(failure), int(failure.code), failure.subcode)
+        self._set(**{broker.REFUSED_BY: (*(refused if isinstance(refused, tuple) else ()), site)})
+        self._set(**{broker.LAST_REFUSAL: refusal})
+        self._stop_running()
+        self._move_on(str(failure), Stop.DISCARD)
+
+    def _move_on(self, reason: str, stop: Stop) -> None:
+        self._move(moved=reason)
+        self._stop_attempt(stop)
+        self.events.append(events.moved(self.attempt.route.site, reason))
+
     def _hold(self, hold: news.Hold) -> None:
         self._stop_attempt(Stop.DISCARD)
         self._enter(Status.HELD, HoldReason=hold.reason, HoldReasonCode=int(hold.code), HoldReasonSubCode=hold.subcode)
@@ -272,6 +293,7 @@ class _Job:
     def _release(self, reason: str) -> None:
         for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
             self._set(**{f"Last{name}": self.ad.value(name), name: None})
+        self._set(**dict.fromkeys((broker.REFUSED_BY, broker.LAST_REFUSAL)))
         self._enter(Status.IDLE, ReleaseReason=reason)
         self.events.append(events.released(reason))
 

@@ -1,7 +1,7 @@
 """All that can happen to a job: the input of the lifecycle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from backends.base import Outcome, PermanentError, Report
@@ -51,6 +51,7 @@ class Tick:
 class Dispatched:
     token: str
     route: Route
+    attributes: Mapping[str, Value] = field(default_factory=dict)  # the broker's choices
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,14 @@ class Cleaned:
 
 
 @dataclass(frozen=True)
+class Move:
+    """Take a brokered job that has not started away from its site."""
+
+    reason: str
+    slow: bool = False
+
+
+@dataclass(frozen=True)
 class Delayed:
     """A step failed for this attempt alone, and will be tried again."""
 
@@ -98,5 +107,5 @@ class SiteUp:
 
 
 Order: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | Dispatched
-Progress: TypeAlias = Sending | NotSent | Created | Started | Report | Outcome | PermanentError | Cleaned
+Progress: TypeAlias = Sending | NotSent | Created | Started | Report | Outcome | PermanentError | Cleaned | Move
 News: TypeAlias = Order | Progress | Delayed | SiteDown | SiteUp

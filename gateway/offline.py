@@ -83,7 +83,7 @@ def audit_sent(attempts: Iterable["SentAttempt"]) -> Audit:
                 target=attempt.target,
                 fates=attempt.fates,
                 documents=tuple(KeptDocument(*document) for document in attempt.documents),
-                sent=Sent(attempt.site, when, attempt.identity, attempt.remote_id),
+                sent=Sent(attempt.site, when, attempt.identity, attempt.remote_id, attempt.moved),
             )
         )
     return Audit(files=tuple(FileAudit(file=file, jobs=tuple(jobs)) for file, jobs in files.items()))

@@ -1,13 +1,16 @@
-"""Where a job goes, and as whom. Credentials are found at submit, in the submitter's environment."""
+"""Where a job may go, and as whom. Credentials are found at submit, in the submitter's environment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from backends import registry
 from backends.base import Backend, CredentialError, Site
+from gateway import broker, demand
 from gateway.config import LOCAL, Config
-from translators.ad import Ad
+from translators import classads
+from translators.ad import Ad, Value
 from translators.errors import InputError
+from translators.jobad import UNIVERSES, universe_of
 
 
 class Destination(NamedTuple):
@@ -16,27 +19,84 @@ class Destination(NamedTuple):
     login: Mapping[str, str]
 
 
+class Routing(NamedTuple):
+    options: tuple[Destination, ...]
+    brokered: Mapping[str, Value]  # what to note in the ad of a job whose site the broker chooses; else empty
+    passed_over: tuple[tuple[str, str], ...] = ()
+
+    def shape(self, ad: Ad) -> dict[str, Value]:
+        return demand.shape(ad, matched=self.options[0].site.resource == LOCAL)
+
+    def address(self, ad: Ad) -> Ad:
+        """Make the ad say where the job really goes, whether its file, a flag or a route decided."""
+        if not self.brokered:
+            return addressed(ad, self.options[0].site.resource)
+        ad.merge(self.brokered)
+        return ad
+
+
 class Router:
     def __init__(self, config: Config, environ: Mapping[str, str], *, site: str = "", checks: bool = True) -> None:
         self._config = config
         self._environ = environ
-        self._forced = config.site(site) if site else None
+        self._forced = "auto" if site == "auto" else site and f"site {config.site(site).name}"
         self._checks = checks
-        self._known: dict[tuple[str, ...], Destination] = {}
+        self._rules = [(classads.matcher(rule.when), rule) for rule in config.routes]
+        self._known: dict[tuple[object, ...], Routing] = {}
 
-    def destination(self, ad: Ad) -> Destination:
-        resource, proxy, token = ad.text("GridResource"), ad.text("x509userproxy"), ad.text("ScitokensFile")
-        key = (resource, proxy, token, ad.text("Iwd") if proxy or token else "")
+    def route(self, ad: Ad) -> Routing:
+        resource = self._forced or ad.text("GridResource")
+        rule = None
+        if self._rules and resource.strip().lower() in ("", "auto") and universe_of(ad) not in ("local", "scheduler"):
+            rule = next((rule for matches, rule in self._rules if matches(ad)), None)
+        proxy, token = ad.text("x509userproxy"), ad.text("ScitokensFile")
+        key = (resource, id(rule), proxy, token, ad.text("Iwd") if proxy or token else "")
         if key not in self._known:
-            site = self._forced or self._config.site_for(resource or LOCAL)
-            try:
-                login = find_login(site, ad, self._environ)
-            except InputError:
-                if self._checks:
-                    raise
-                login = {}
-            self._known[key] = Destination(site, registry.backend_for(site.resource), login)
+            kind, *names = resource.split() or [""]
+            if rule:
+                self._known[key] = self._among([LOCAL] * rule.overflow + list(rule.sites), ad, overflow=rule.overflow)
+            elif kind.lower() == "auto":
+                self._known[key] = self._among(names or self._config.site_names, ad, overflow=False)
+            else:
+                self._known[key] = Routing((self._destination(self._config.site_for(resource or LOCAL), ad),), {})
         return self._known[key]
+
+    def _among(self, names: Sequence[str], ad: Ad, *, overflow: bool) -> Routing:
+        options, passed_over = [], []
+        for name in dict.fromkeys(names):
+            try:
+                options.append(self._destination(self._config.site(name), ad))
+            except InputError as error:
+                if name not in self._config.site_names:
+                    raise
+                passed_over.append((name, str(error)))
+        if not options:
+            raise InputError("none of the job's sites can be used" + "".join(f"\n  {a}: {b}" for a, b in passed_over))
+        noted: dict[str, Value] = {
+            broker.SITES: tuple(option.site.name for option in options),
+            broker.PASSED_OVER: tuple(passed_over) or None,
+            broker.OVERFLOW: overflow or None,
+        }
+        return Routing(tuple(options), noted, tuple(passed_over))
+
+    def _destination(self, site: Site, ad: Ad) -> Destination:
+        backend = registry.backend_for(site.resource)
+        try:
+            return Destination(site, backend, find_login(site, ad, self._environ))
+        except InputError:
+            if self._checks:
+                raise
+            return Destination(site, backend, {})
+
+
+def addressed(ad: Ad, resource: str) -> Ad:
+    if resource == LOCAL:
+        ad.pop("GridResource", None)
+    else:
+        ad["GridResource"] = resource
+    if ad.integer("JobUniverse") in (UNIVERSES["vanilla"], UNIVERSES["grid"]):
+        ad["JobUniverse"] = UNIVERSES["vanilla" if resource == LOCAL else "grid"]
+    return ad
 
 
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:

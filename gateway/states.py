@@ -58,6 +58,7 @@ class AttemptState(NamedTuple):
     doubtful: bool = False  # a send got no answer, and might yet take effect
     running: bool = False  # seen running
     detail: str = ""  # the site's last word on it
+    moved: str = ""  # why the job went on to another site
 
 
 class JobId(NamedTuple):

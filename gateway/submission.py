@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backends import staging
-from gateway import demand, lifecycle
+from backends.base import Site
+from gateway import broker, lifecycle
+from gateway.broker.fit import placed
 from gateway.config import LOCAL
 from gateway.derive import job_at
-from gateway.routing import Destination, Router
+from gateway.routing import Destination, Router, Routing
 from gateway.spool import Spool
 from gateway.states import Status
 from gateway.store import Store
@@ -19,9 +21,8 @@ from translators import targets
 from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job, url_scheme
-from translators.jobad import UNIVERSES
 from translators.submit.retired import cannot_run
-from translators.translation import Order
+from translators.translation import Order, Translation
 
 _NO_TOKEN = "0" * 24
 
@@ -29,7 +30,7 @@ _NO_TOKEN = "0" * 24
 class Accepted(NamedTuple):
     ad: Ad
     commands: tuple[Command, ...]
-    destination: Destination
+    routing: Routing
     executable: str  # the file to copy, if any
 
 
@@ -44,7 +45,7 @@ class Inspector:
 
     def __post_init__(self) -> None:
         self._audited: tuple[object, object] = (None, None)
-        self._warned: set[tuple[str, int, str]] = set()
+        self._warned: set[tuple[str, str, int]] = set()
         self._writable_logs: set[bytes | None] = {None}
 
     def accept(self, description: Description) -> Accepted:
@@ -52,24 +53,40 @@ class Inspector:
         try:
             if obstacle := cannot_run(ad):
                 raise InputError(obstacle)
-            destination = self.router.destination(ad)
+            routing = self.router.route(ad)
         except InputError as error:
             raise _at(error, commands, "grid_resource", "universe") from None
+        for site, reason in routing.passed_over:
+            self.warnings[f"{site} is left out of the job's sites: {reason}"] = None
         try:
-            return self._inspect(_addressed(ad, destination), commands, destination)
+            return self._inspect(routing.address(ad), commands, routing)
         except InputError as error:
             raise _at(error, commands, "queue") from None
 
-    def _inspect(self, ad: Ad, commands: tuple[Command, ...], destination: Destination) -> Accepted:
-        job = job_at(destination.site.resource, ad, commands)
+    def _inspect(self, ad: Ad, commands: tuple[Command, ...], routing: Routing) -> Accepted:
+        """A job with several sites needs to suit only one."""
+        errors = []
+        for option in routing.options:
+            try:
+                job = self._checked(ad, commands, option)
+                break
+            except InputError as error:
+                errors.append(error)
+        else:
+            raise errors[0]
+        if commands is not self._audited[0] or routing is not self._audited[1]:
+            self._audited = commands, routing
+            self._audit(ad, commands, routing)
+        sends_file = job.transfer_executable and job.executable and not url_scheme(job.executable)
+        return Accepted(ad, commands, routing, job.path(job.executable) if sends_file else "")
+
+    def _checked(self, ad: Ad, commands: tuple[Command, ...], destination: Destination) -> Job:
+        resource = destination.site.resource
+        job = job_at(resource, *placed(ad, commands, resource))
         if self.checks and not ad.value("GridgateSkipFileChecks"):
             staging.check(job, destination.backend.site_schemes)
             self._check_log(ad, commands)
-        if commands is not self._audited[0] or destination is not self._audited[1]:
-            self._audited = commands, destination
-            self._audit(job, destination)
-        sends_file = job.transfer_executable and job.executable and not url_scheme(job.executable)
-        return Accepted(ad, commands, destination, job.path(job.executable) if sends_file else "")
+        return job
 
     def _check_log(self, ad: Ad, commands: tuple[Command, ...]) -> None:
         log = log_of(ad)
@@ -80,27 +97,39 @@ class Inspector:
             raise _at(InputError(cause), commands, "log")
         self._writable_logs.add(log)
 
-    def _audit(self, job: Job, destination: Destination) -> None:
-        site = destination.site
-        target = LOCAL if site.resource == LOCAL else targets.own_target(job)
-        if not target:
-            return  # another package's backend: only it knows its language
-        (translation,) = targets.write(target, [Order(job, token=_NO_TOKEN)], site.settings)
-        if translation.refusal:
-            raise InputError(translation.refusal)
+    def _audit(self, ad: Ad, commands: tuple[Command, ...], routing: Routing) -> None:
+        translations = [_translation(ad, commands, option.site) for option in routing.options]
+        usable = [translation for translation in translations if not translation.refusal]
+        if not usable:
+            raise InputError(translations[0].refusal)
+        where = "every site" if routing.brokered else routing.options[0].site.name
+        dropped = [{fate[:3]: fate for fate in each.fates if fate.kind is FateKind.DROPPED} for each in usable]
         losses = [
-            (fate, located(f"`{fate.command}` is dropped at {site.name}: {fate.reason}", fate.file, fate.line))
-            for fate in translation.fates
-            if fate.kind is FateKind.DROPPED and (fate.file, fate.line, fate.command) not in self._warned
+            (fate, located(f"`{fate.command}` is dropped at {where}: {fate.reason}", fate.file, fate.line))
+            for line, fate in dropped[0].items()
+            if all(line in others for others in dropped) and line not in self._warned
         ]
         if losses and self.strict:
             listing = "".join(f"\n  {message}" for _, message in losses)
-            raise InputError(f"--strict refuses a job with dropped commands:{listing}", job.commands[0].file)
+            raise InputError(f"--strict refuses a job with dropped commands:{listing}", commands[0].file)
         for fate, message in losses:
-            self._warned.add((fate.file, fate.line, fate.command))
+            self._warned.add(fate[:3])
             place = located("", fate.file, fate.line)
             if not (fate.line and any(warning.startswith(place) for warning in self.warnings)):
                 self.warnings[message] = None
+
+
+def _translation(ad: Ad, commands: tuple[Command, ...], site: Site) -> Translation:
+    target = LOCAL if site.resource == LOCAL else targets.target_for(site.resource)
+    if not target:
+        return Translation("", (), ())  # another package's backend: only it knows its language
+    try:
+        job = job_at(site.resource, *placed(ad, commands, site.resource))
+        return targets.write(target, [Order(job, token=_NO_TOKEN)], site.settings)[0]
+    except InputError as error:
+        if not ad.value(broker.SITES):
+            raise
+        return Translation(target, (), (), str(error))
 
 
 def with_state(descriptions: Iterable[Description], now: int) -> Iterator[Description]:
@@ -138,25 +167,11 @@ def enqueue(
 
 
 def _demand_of(store: Store, job: Accepted, known: dict[tuple[object, ...], int]) -> int:
-    site, _, login = job.destination
-    shape = demand.shape(job.ad, matched=site.resource == LOCAL)
-    key = (id(job.destination), *shape.items())
+    key = (id(job.routing), *job.routing.shape(job.ad).items())
     if key not in known:
         with store.transaction(durable=False):
-            known[key] = store.routes.add_demand([store.routes.add(site, login).id], shape)
+            known[key] = store.routes.add_routing(job.routing, job.ad)
     return known[key]
-
-
-def _addressed(ad: Ad, destination: Destination) -> Ad:
-    """Make the ad say where the job really goes, whether its file named a site or a flag did."""
-    resource = destination.site.resource
-    if resource == LOCAL:
-        ad.pop("GridResource", None)
-    else:
-        ad["GridResource"] = resource
-    if ad.integer("JobUniverse") in (UNIVERSES["vanilla"], UNIVERSES["grid"]):
-        ad["JobUniverse"] = UNIVERSES["vanilla" if resource == LOCAL else "grid"]
-    return ad
 
 
 def _at(error: InputError, commands: tuple[Command, ...], *meanings: str) -> InputError:

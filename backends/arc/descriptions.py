@@ -42,7 +42,9 @@ def translate(
 
 
 def gets_proxy(job: Job) -> bool:
-    return any("ENV/PROXY" in text.upper() for text in (*job.runtime_environments, job.extra_xrsl))
+    return any(
+        "ENV/PROXY" in text.upper() for text in (*job.runtime_environments, job.extra_xrsl, job.ad.text("ArcResources"))
+    )
 
 
 def requests_for(parcels: Sequence[Parcel]) -> list[list[Parcel]]:

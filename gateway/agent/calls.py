@@ -19,6 +19,7 @@ from backends.base import (
 from gateway import news
 from gateway.home import Home
 from gateway.spool import Spool
+from translators.ad import Ad
 from translators.errors import InputError
 from translators.translation import Order, Translation
 
@@ -30,6 +31,7 @@ class Lane(Enum):
     WATCH = "watch"
     FETCH = "fetch"
     CLEAN = "clean"
+    PROBE = "probe"
 
 
 class Call(Enum):
@@ -43,6 +45,7 @@ class Call(Enum):
     POLL = ("poll", Lane.WATCH, 1_000_000)
     COLLECT = ("collect", Lane.FETCH, 200)
     CLEAN = ("clean", Lane.CLEAN, 1000)
+    DESCRIBE = ("describe", Lane.PROBE, 0)
 
     def __init__(self, _: str, lane: Lane, batch_size: int) -> None:
         self.lane = lane
@@ -61,6 +64,7 @@ class Answer:
     results: dict[str, news.News | SiteError] = field(default_factory=dict)
     parcels: dict[str, Parcel] = field(default_factory=dict)
     identity: str = ""
+    machines: Sequence[Ad] = ()
     trouble: SiteError | None = None  # the site as a whole failed
 
 
@@ -82,7 +86,7 @@ def perform(
         if not isinstance(error, OSError):
             logging.exception("%s failed", call.name.lower())
         reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {home.agent_log}"
-        if call is Call.POLL:
+        if call in (Call.POLL, Call.DESCRIBE):
             answer.trouble = UnsureError(reason)
         else:
             answer.results = dict.fromkeys(answer.tokens, UnsureError(reason))
@@ -121,6 +125,8 @@ def _perform(
         case Call.CLEAN:
             backend.clean(attempts)
             results |= dict.fromkeys(answer.tokens, news.Cleaned())
+        case Call.DESCRIBE:
+            answer.machines = backend.describe()
 
 
 def _prepare(answer: Answer, backend: Backend, home: Home, attempts: Iterable[Attempt]) -> None:

@@ -5,14 +5,14 @@ import math
 import time
 from collections.abc import Iterable
 
-from backends.base import CredentialError
+from backends.base import CredentialError, Outcome
 from gateway import news, refresh
 from gateway.agent.calls import Lane
 from gateway.agent.pacing import Backoff
 from gateway.agent.settings import file_stamp
+from gateway.broker.standing import Health, site_fault
 from gateway.states import AttemptState, Route
 from gateway.store import Store
-from gateway.store.routes import Health
 from translators.errors import GridgateError
 
 _CREDENTIAL_CHECK = 1.0
@@ -22,7 +22,7 @@ class SiteHealth:
     def __init__(self, store: Store, route: Route) -> None:
         self._store = store
         self._route = route
-        self._stored = store.routes.health(route.id)
+        self.stored = store.routes.health(route.id)
         self._troubles: dict[Lane, tuple[GridgateError, Backoff]] = {}
         self._told: dict[str, str] = {}
         self._credentials = self._credential_stamps()
@@ -51,16 +51,16 @@ class SiteHealth:
         backoff = self._troubles[lane][1] if lane in self._troubles else Backoff()
         backoff.fail(now)
         self._troubles[lane] = error, backoff
-        if str(self.trouble) != self._stored.trouble:
+        if str(self.trouble) != self.stored.trouble:
             logging.warning("%s: %s", self._route.site, error)
-            since = self._stored.trouble_since or int(time.time())
-            self._save(self._stored._replace(trouble=str(self.trouble), trouble_since=since))
+            since = self.stored.trouble_since or int(time.time())
+            self._save(self.stored._replace(trouble=str(self.trouble), trouble_since=since))
 
     def answered(self, lane: Lane) -> None:
         if self._troubles.pop(lane, None):
             self.try_again()
-        self._save(self._stored._replace(heard_at=int(time.time())))
-        if self._stored.trouble and not self._troubles:
+        self._save(self.stored._replace(heard_at=int(time.time())))
+        if self.stored.trouble and not self._troubles:
             logging.info("%s answers again", self._route.site)
             self._clear()
 
@@ -68,6 +68,14 @@ class SiteHealth:
         """A failure that will not be retried says nothing about the site any more."""
         if self._troubles.pop(lane, None) and not self._troubles:
             self._clear()
+
+    def judge(self, result: object) -> None:
+        """Count a brokered job's result for or against the site. Its own exit code is not the site's doing."""
+        evicted = result.failure if isinstance(result, Outcome) and result.evicted else None
+        if failure := site_fault(result) or evicted:
+            self._save(self.stored.after_failure(str(failure), int(time.time())))
+        elif isinstance(result, Outcome) and result.ran and not result.failure:
+            self._save(self.stored.after_success())
 
     def tell(self, attempts: Iterable[AttemptState]) -> None:
         """Give each job the reason why it waits, once."""
@@ -81,14 +89,14 @@ class SiteHealth:
                 self._store.report(attempt.token, item)
 
     def _clear(self) -> None:
-        self._save(Health(heard_at=self._stored.heard_at))
+        self._save(self.stored._replace(trouble="", trouble_since=0))
         self._told.clear()
         for _, attempt in self._store.attempts.open_at(self._route.id):
             self._store.report(attempt.token, news.SiteUp())
 
     def _save(self, health: Health) -> None:
-        if health != self._stored:
-            self._stored = health
+        if health != self.stored:
+            self.stored = health
             self._store.routes.set_health(self._route.id, health)
 
     def _credential_stamps(self) -> list[object]:

@@ -28,7 +28,7 @@ class Agent:
         self._store = store
         self._settings = Settings(store.home)
         self._workers: dict[int, Worker] = {}
-        self._scheduler = Scheduler(store, self._worker)
+        self._scheduler = Scheduler(store, self._settings, self._worker)
         self._watch = PolicyWatch(store)
         self._answers: queue.SimpleQueue[tuple[Worker, Answer | None]] = queue.SimpleQueue()
         self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -69,8 +69,8 @@ class Agent:
                 busy_at = now
                 self._settings.reload()
             self._turn(store_changed)
-            due = min(beat_at, self._watch.due, *(worker.due for worker in self._workers.values()))
-            timeout = 0 if self._scheduler.unfinished else max(0, due - time.monotonic())
+            due = min(beat_at, self._watch.due, self._scheduler.due, *(worker.due for worker in self._workers.values()))
+            timeout = max(0, due - time.monotonic())
             ready, _, _ = select.select([calls, self._bell], [], [], timeout)
             for descriptor in ready:
                 os.read(descriptor, 4096)
@@ -80,7 +80,7 @@ class Agent:
         """Store all that was heard and decide what comes next, in one transaction; then make the calls."""
         now = time.monotonic()
         answers = [self._answers.get() for _ in range(self._answers.qsize())]
-        due = store_changed or self._scheduler.unfinished or self._watch.due <= now
+        due = store_changed or min(self._scheduler.due, self._watch.due) <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
         durable = any(answer and answer.call.must_last and not worker.route.is_local for worker, answer in answers)
@@ -91,7 +91,7 @@ class Agent:
             if store_changed:
                 for route in self._store.attempts.open_routes():
                     self._worker(route).due = 0
-            if store_changed or answers or self._scheduler.unfinished:
+            if store_changed or answers or self._scheduler.due <= now:
                 self._scheduler.dispatch()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
         self._flush_logs()

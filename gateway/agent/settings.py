@@ -1,6 +1,7 @@
 """The config as the agent sees it: read again whenever the file changes."""
 
 import logging
+import math
 import os
 
 from gateway import config
@@ -22,6 +23,10 @@ class Settings:
         if isinstance(self._config, InputError):
             raise self._config.with_traceback(None)
         return self._config
+
+    @property
+    def max_wait(self) -> float:
+        return math.inf if isinstance(self._config, InputError) else self._config.max_wait
 
     def reload(self) -> bool:
         """True if it changed. While an edit has broken the file, the last good one stays."""

@@ -17,13 +17,15 @@ from backends.base import (
     SiteError,
     UnsureError,
 )
-from gateway import news
+from gateway import broker, news
 from gateway.agent import calls
+from gateway.agent.advert import Advert
 from gateway.agent.calls import Answer, Call, Lane
 from gateway.agent.health import SiteHealth
 from gateway.agent.link import Link
 from gateway.agent.pacing import Backoff, PollClock
 from gateway.agent.settings import Settings
+from gateway.broker.fit import placed
 from gateway.derive import job_at
 from gateway.pool import Pool
 from gateway.spool import Spool
@@ -33,7 +35,7 @@ from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Job
 
-_LANE_WIDTH = {Lane.SEND: 1, Lane.WATCH: 1, Lane.FETCH: 2, Lane.CLEAN: 1}
+_LANE_WIDTH = {Lane.SEND: 1, Lane.WATCH: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
 _CANCEL_AGAIN_AFTER = 30
 
 
@@ -60,6 +62,7 @@ class Worker:
         context = Context(store.home.site_folder(route.id), store.gateway_id, functools.partial(post, None))
         self.link = Link(route, settings, context)
         self.health = SiteHealth(store, route)
+        self.advert = Advert(store, route.id)
         self.pool: Pool | None = None
         self.due = 0.0
         self._clock = PollClock(time.monotonic())
@@ -77,14 +80,29 @@ class Worker:
             if backend := self.link.backend:
                 self._clock.min_poll = self.link.site.settings.get("min_poll", backend.min_poll)
                 self.pool = Pool(self.link.site, backend) if self.route.is_local else None
+                self.advert.configure(self.link.site)
+                if self.route.is_local:
+                    self.advert.renew(backend.describe())
         return self.link.backend
+
+    def objection(self) -> str:
+        """Why brokered jobs can't go here now. Asking keeps the site's advert fresh."""
+        health = self.health.stored
+        self.advert.want()
+        if not self.backend():
+            return f"its settings can't be used: {self.link.problem}"
+        if self._probe_is_due() and not self._running[Lane.PROBE]:
+            self.due = 0
+        probed = self.pool or self.advert.time > health.rested_until
+        return health.objection(time.time()) or ("" if probed else "it has not said yet what it offers")
 
     def plan(self) -> list[Callable[[], None]]:
         """The calls to make once the present transaction is committed."""
         now = time.monotonic()
         backend = self.backend()
         attempts = self._store.attempts.open_at(self.route.id)
-        self.due = min(self.health.next_look(now), self.link.keep_credential_fresh(now)) if attempts else math.inf
+        needed = attempts or self._probe_is_due()
+        self.due = min(self.health.next_look(now), self.link.keep_credential_fresh(now)) if needed else math.inf
         if self.link.problem and attempts and self.health.resumes_at(Lane.SEND) <= now:
             self.health.failed(Lane.SEND, self.link.problem, now)
         self.health.tell(attempt for _, attempt in attempts)
@@ -95,7 +113,8 @@ class Worker:
             return []  # let the calls in flight end, so that the backend can be replaced
         planned = []
         for call in Call:
-            if not ready[call] or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
+            has_work = self._probe_is_due() if call is Call.DESCRIBE else ready[call]
+            if not has_work or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
                 continue
             earliest = max(self.health.resumes_at(call.lane), self._clock.due if call is Call.POLL else 0)
             if earliest > now:
@@ -115,15 +134,21 @@ class Worker:
         self._running[call.lane] -= 1
         if answer.trouble:
             self.health.failed(call.lane, answer.trouble, now)
+            self.advert.doubt()
         elif call is not Call.PREPARE:
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):
                 self._clock.prompt(now)
+            elif call is Call.DESCRIBE:
+                self.advert.renew(answer.machines)
         for token in answer.tokens:
             self._hear_of(token, self._memories[token], answer, now)
 
     def close(self) -> None:
         self.link.close()
+
+    def _probe_is_due(self) -> bool:
+        return not self.pool and self.advert.is_due(self.health.stored.rested_until)
 
     def _hear_of(self, token: str, memory: _Memory, answer: Answer, now: float) -> None:
         call, result = answer.call, answer.results.get(token)
@@ -151,6 +176,8 @@ class Worker:
             elif isinstance(result, news.Started):
                 memory.parcel = memory.backoff = None
             self._store.report(token, result)
+            if memory.job.ad.value(broker.SITES):
+                self.health.judge(result)
             if isinstance(result, news.Cleaned):
                 del self._memories[token]
 
@@ -159,6 +186,8 @@ class Worker:
     ) -> dict[Call, list[AttemptState]]:
         ready: dict[Call, list[AttemptState]] = defaultdict(list)
         wanted_lanes = {lane for lane, count in self._running.items() if count}
+        if self._probe_is_due():
+            wanted_lanes.add(Lane.PROBE)
         for job, attempt in attempts:
             memory = self._memories.get(attempt.token) or self._remember(job, attempt)
             if memory is None or memory.busy:
@@ -181,11 +210,11 @@ class Worker:
     def _remember(self, job_id: JobId, attempt: AttemptState) -> _Memory | None:
         stored = self._store.jobs.get(job_id)
         assert stored is not None
-        machine = self.pool.machine if self.pool else Ad()
+        resource, machine = self.route.resource, self.pool.machine if self.pool else Ad()
         checkpoints = Spool(self._store.home, job_id.cluster).checkpoint_folder(job_id.proc)
         stored.ad["GridgateCheckpointFolder"] = str(checkpoints)
         try:
-            job = job_at(self.route.resource, stored.ad, self._store.jobs.commands(stored), machine)
+            job = job_at(resource, *placed(stored.ad, self._store.jobs.commands(stored), resource), machine)
         except InputError as error:
             if not attempt.stop and attempt.phase < Phase.SETTLED:
                 self._store.report(attempt.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))

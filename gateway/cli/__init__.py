@@ -25,6 +25,7 @@ VERBS = {
     "status": ("status", "STATUS", "Show the capacity of the built-in pool or of a site"),
     "tail": ("debugging", "TAIL", "Show the end of a running job's output"),
     "ssh-to-job": ("debugging", "SSH_TO_JOB", "Open a shell beside a running job"),
+    "why": ("why", "WHY", "Say what a job waits for, and what to do about it"),
     "translate": ("translate", "TRANSLATE", "Print a job file in another system's language"),
     "audit": ("audit", "AUDIT", "Show what becomes of every line of a job file, or what was sent for a job"),
     "sites": ("sites", "SITES", "List, add, check, log in to or clean up sites"),
@@ -33,6 +34,7 @@ VERBS = {
     "compile": ("compile", "COMPILE", "Run a compiler, as condor_compile once did"),
     "shims": ("shims", "SHIMS", "Write condor_submit, condor_q and the rest into a folder"),
     "completion": ("completion", "COMPLETION", "Print a shell's completion script"),
+    "serve": ("serve", "SERVE", "Serve the web page, the JSON API and metrics on loopback"),
     "agent": ("agent", "AGENT", "Start, stop or ask after the background process"),
 }
 

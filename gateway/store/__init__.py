@@ -9,7 +9,7 @@ from gateway import demand, lifecycle, news
 from gateway.demand import Claim, Demand
 from gateway.errors import StoreError
 from gateway.home import Home
-from gateway.states import AttemptState, JobId, Status
+from gateway.states import AttemptState, Status
 from gateway.store import schema
 from gateway.store.attempts import Attempts
 from gateway.store.events import Events
@@ -74,7 +74,7 @@ class Store:
     def widen(self, narrow: Demand, names: Iterable[str]) -> None:
         """Sort a demand's waiting jobs anew, now that matching also reads these attributes."""
         while turn := self.jobs.first_waiting(narrow.id):
-            job = self.jobs.get(JobId(turn.cluster, turn.proc))
+            job = self.jobs.get(turn.job)
             assert job is not None
             shape = demand.shape(job.ad, [*narrow.ad, *names], matched=False)
             self.jobs.save(job._replace(demand=self.routes.add_demand(narrow.routes, shape)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import time
 from typing import Any, NamedTuple
 
 from gateway.demand import Claim
@@ -11,7 +12,7 @@ from gateway.store.routes import Routes
 from translators.job import FateKind
 from translators.translation import Fate, Translation
 
-_STATE = "token, route, since, phase, remote_id, stop, current, doubtful, running, detail"
+_STATE = "token, route, since, phase, remote_id, stop, current, doubtful, running, detail, moved"
 _SELECT = f"SELECT cluster, proc, {_STATE} FROM attempts"
 _PHASES, _STOPS = tuple(Phase), tuple(Stop)
 
@@ -35,6 +36,7 @@ class SentAttempt(NamedTuple):
     target: str
     documents: tuple[SentDocument, ...]
     fates: tuple[Fate, ...]
+    moved: str  # why the job went on to another site
 
 
 class Load(NamedTuple):
@@ -43,6 +45,22 @@ class Load(NamedTuple):
     jobs: int = 0
     idle: int = 0
     claimed: Claim = Claim()
+
+
+class Pace(NamedTuple):
+    """How one cluster's jobs fare on one route."""
+
+    under_way: int = 0
+    turnaround: float = 0  # seconds; 0 if unknown
+
+
+class Unstarted(NamedTuple):
+    job: JobId
+    token: str
+    route: int
+    demand: int
+    began: float
+    unsent: bool  # the site surely does not have it
 
 
 class Attempts:
@@ -76,21 +94,46 @@ class Attempts:
         )
         return {route: Load(jobs, idle, Claim(*claimed)) for route, jobs, idle, *claimed in rows}
 
+    def paces(self, cluster: int, now: float) -> dict[int, Pace]:
+        """The age of jobs still under way counts too, so a site that has stalled stops looking quick."""
+        recent = self._sql(
+            "SELECT route, AVG(ended - began) FROM (SELECT route, began, ended FROM attempts"
+            " WHERE cluster = ? AND ended IS NOT NULL AND moved = '' ORDER BY proc DESC LIMIT 2000) GROUP BY route",
+            (cluster,),
+        )
+        paces = {route: Pace(0, seconds) for route, seconds in recent}
+        for route, count, began in self._sql(
+            "SELECT route, COUNT(*), AVG(began) FROM attempts INDEXED BY attempts_open"
+            " WHERE phase < 6 AND phase < 4 AND cluster = ? GROUP BY route",
+            (cluster,),
+        ):
+            paces[route] = Pace(count, max(paces.get(route, Pace()).turnaround, now - began))
+        return paces
+
+    def unstarted(self) -> list[Unstarted]:
+        rows = self._sql(
+            "SELECT a.cluster, a.proc, a.token, route, demand, began, phase = 0 AND NOT doubtful"
+            " FROM attempts a INDEXED BY attempts_open JOIN jobs USING (cluster, proc)"
+            " WHERE phase < 6 AND phase < 4 AND NOT running AND NOT stop"
+        )
+        return [Unstarted(JobId(cluster, proc), *rest) for cluster, proc, *rest in rows]
+
     def under_way(self, cluster: int) -> int:
         query = "SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND phase < 4 AND cluster = ?"
         return int(self._sql(query, (cluster,)).fetchone()[0])
 
     def add(self, job: JobId, attempt: AttemptState, claim: Claim) -> None:
         self._sql(
-            f"INSERT INTO attempts (cluster, proc, {_STATE}, cpus, memory, gpus) VALUES (?{', ?' * 14})",
-            (*job, attempt.token, attempt.route.id, *_changing(attempt), *claim),
+            f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus) VALUES (?{', ?' * 16})",
+            (*job, attempt.token, attempt.route.id, *_changing(attempt), time.time(), *claim),
         )
 
     def update(self, attempt: AttemptState) -> None:
+        ended = time.time() if attempt.phase is Phase.ENDED and not attempt.stop else None
         self._sql(
             "UPDATE attempts SET since = ?, phase = ?, remote_id = ?, stop = ?, current = ?, doubtful = ?,"
-            " running = ?, detail = ? WHERE token = ?",
-            (*_changing(attempt), attempt.token),
+            " running = ?, detail = ?, moved = ?, ended = COALESCE(ended, ?) WHERE token = ?",
+            (*_changing(attempt), ended, attempt.token),
         )
 
     def record_sending(self, job: JobId, token: str, translation: Translation, identity: str, now: int) -> None:
@@ -105,14 +148,21 @@ class Attempts:
 
     def sent(self, job: JobId) -> list[SentAttempt]:
         rows = self._sql(
-            "SELECT token, route, remote_id, sent FROM attempts"
-            " WHERE cluster = ? AND proc = ? AND sent IS NOT NULL ORDER BY id",
+            "SELECT token, route, remote_id, sent, moved, began FROM attempts"
+            " WHERE cluster = ? AND proc = ? AND (sent IS NOT NULL OR moved != '') ORDER BY id",
             job,
         )
         return [self._read_sent(job, *row) for row in rows.fetchall()]
 
-    def _read_sent(self, job: JobId, token: str, route_id: int, remote_id: str, stored: str) -> SentAttempt:
-        sent, route = codec.load(stored), self._routes.get(route_id)
+    def _read_sent(
+        self, job: JobId, token: str, route_id: int, remote_id: str, stored: str | None, moved: str, began: float
+    ) -> SentAttempt:
+        route, moved = self._routes.get(route_id), moved and codec.load(moved)
+        if stored is None:
+            return SentAttempt(
+                str(job), token, route.site, route.resource, "", int(began), "", "nothing", (), (), moved
+            )
+        sent = codec.load(stored)
         documents = tuple(SentDocument(name, sha, self._kept(job, digest)) for name, sha, digest in sent["documents"])
         fates = tuple(
             Fate(command, file, line, FateKind(kind), result, reason)
@@ -120,7 +170,7 @@ class Attempts:
         )
         when, identity, target = sent["time"], sent["identity"], sent["target"]
         return SentAttempt(
-            str(job), token, route.site, route.resource, remote_id, when, identity, target, documents, fates
+            str(job), token, route.site, route.resource, remote_id, when, identity, target, documents, fates, moved
         )
 
     def _keep(self, job: JobId, content: object) -> str:
@@ -134,7 +184,7 @@ class Attempts:
         return codec.load(row[0])
 
     def _read(self, row: Any) -> tuple[JobId, AttemptState]:
-        cluster, proc, token, route, since, phase, remote_id, stop, current, doubtful, running, detail = row
+        cluster, proc, token, route, since, phase, remote_id, stop, current, doubtful, running, detail, moved = row
         return JobId(cluster, proc), AttemptState(
             token,
             self._routes.get(route),
@@ -146,8 +196,9 @@ class Attempts:
             bool(doubtful),
             bool(running),
             detail and codec.load(detail),
+            moved and codec.load(moved),
         )
 
 
 def _changing(attempt: AttemptState) -> tuple[object, ...]:
-    return (*attempt[2:-1], attempt.detail and codec.dump(attempt.detail))
+    return (*attempt[2:-2], *(text and codec.dump(text) for text in (attempt.detail, attempt.moved)))

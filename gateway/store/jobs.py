@@ -33,6 +33,10 @@ class Turn(NamedTuple):
     cluster: int
     proc: int
 
+    @property
+    def job(self) -> JobId:
+        return JobId(self.cluster, self.proc)
+
 
 class Jobs:
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -95,6 +99,10 @@ class Jobs:
         query = f"SELECT turn, cluster, proc FROM {_WAITING} AND demand = ? ORDER BY turn, cluster, proc LIMIT 1"
         row = self._sql(query, (demand,)).fetchone()
         return Turn(*row) if row else None
+
+    def count_waiting(self, demand: int, most: int) -> int:
+        query = f"SELECT COUNT(*) FROM (SELECT 1 FROM {_WAITING} AND demand = ? LIMIT ?)"
+        return int(self._sql(query, (demand, most)).fetchone()[0])
 
     def watched(self, after: JobId, limit: int) -> list[JobId]:
         rows = self._sql(

@@ -2,19 +2,14 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from backends.base import Site
+from gateway.broker.standing import Health
 from gateway.demand import Demand
+from gateway.routing import Routing
 from gateway.states import Route
 from gateway.store import codec
 from translators.ad import Ad, Value
-
-
-class Health(NamedTuple):
-    trouble: str = ""  # why calls to the site fail now
-    trouble_since: int = 0
-    heard_at: int = 0  # the last answer
 
 
 class Routes:
@@ -42,6 +37,19 @@ class Routes:
 
     def set_health(self, route: int, health: Health) -> None:
         self._sql("UPDATE routes SET health = ? WHERE id = ?", (codec.dump(health._asdict()), route))
+
+    def advert(self, route: int) -> tuple[float, list[Ad]]:
+        """When the site last described itself, and how."""
+        when, ads = codec.load(self._sql("SELECT advert FROM routes WHERE id = ?", (route,)).fetchone()[0])
+        return when, [Ad(codec.load_attributes(ad)) for ad in ads]
+
+    def set_advert(self, route: int, when: float, ads: Sequence[Ad]) -> None:
+        advert = codec.dump([when, [codec.dump_attributes(ad) for ad in ads]])
+        self._sql("UPDATE routes SET advert = ? WHERE id = ?", (advert, route))
+
+    def add_routing(self, routing: Routing, ad: Ad) -> int:
+        """The demand of a job that goes so."""
+        return self.add_demand([self.add(site, login).id for site, _, login in routing.options], routing.shape(ad))
 
     def add_demand(self, routes: Sequence[int], shape: Mapping[str, Value]) -> int:
         key = codec.dump(list(routes)), codec.dump_attributes(dict(sorted(shape.items())))

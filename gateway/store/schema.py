@@ -20,8 +20,13 @@ CREATE TABLE sources (
     cluster INTEGER NOT NULL, number INTEGER NOT NULL, commands TEXT NOT NULL, PRIMARY KEY (cluster, number)
 );
 
--- A site under one login. `health` is the agent's last word on it.
-CREATE TABLE routes (id INTEGER PRIMARY KEY, place TEXT NOT NULL UNIQUE, health TEXT NOT NULL DEFAULT '{}');
+-- A site under one login, with the agent's last word on its health and the site's own on its capacity.
+CREATE TABLE routes (
+    id INTEGER PRIMARY KEY,
+    place TEXT NOT NULL UNIQUE,
+    health TEXT NOT NULL DEFAULT '{}',
+    advert TEXT NOT NULL DEFAULT '[0,[]]'
+);
 CREATE TABLE demands (id INTEGER PRIMARY KEY, routes TEXT NOT NULL, ad TEXT NOT NULL, UNIQUE (routes, ad));
 
 CREATE TABLE jobs (
@@ -56,6 +61,9 @@ CREATE TABLE attempts (
     doubtful INTEGER NOT NULL,
     running INTEGER NOT NULL,
     detail TEXT NOT NULL,
+    moved TEXT NOT NULL,
+    began REAL NOT NULL,
+    ended REAL,                       -- when it was seen to have run its course
     cpus INTEGER NOT NULL DEFAULT 0,  -- its claim on the built-in pool
     memory INTEGER NOT NULL DEFAULT 0,
     gpus INTEGER NOT NULL DEFAULT 0,

@@ -28,6 +28,7 @@ class Sent(NamedTuple):
     time: str  # ISO 8601, in UTC
     identity: str
     remote_id: str
+    moved: str = ""  # why the job went on to another site
 
 
 @dataclass(frozen=True, kw_only=True)

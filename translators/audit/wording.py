@@ -35,8 +35,9 @@ def details(job: JobAudit) -> list[tuple[str, str]]:
     """Of an attempt that was really sent."""
     if not job.sent:
         return []
-    site, time, identity, remote_id = job.sent
-    return [("site", site), ("time", time), ("identity", identity), ("remote id", remote_id or "none yet")]
+    site, time, identity, remote_id, moved = job.sent
+    rows = [("site", site), ("time", time), ("identity", identity), ("remote id", remote_id or "none")]
+    return [*rows, ("moved on", moved)] if moved else rows
 
 
 def refusals(jobs: Iterable[JobAudit]) -> list[str]:

@@ -21,6 +21,7 @@ class ArcFacts:
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         return cls(
             queue=settings.get("queue", ""),
+            runtime_environments=settings.get("runtime_environments"),
             gpu_queue=settings.get("gpu_queue", ""),
             gpu_rte=settings.get("gpu_rte", ""),
         )

@@ -50,7 +50,7 @@ def files(tmp_path):
         ("", "", "BEARER_TOKEN_FILE", "token_file"),
         ("token_file", "", "X509_USER_PROXY", "token_file"),
         ("", "ScitokensFile", "X509_USER_PROXY", "token_file"),
-        ("", "UseScitokens", "X509_USER_PROXY BEARER_TOKEN_FILE", "token_file"),
+        ("", "GridgateUseToken", "X509_USER_PROXY BEARER_TOKEN_FILE", "token_file"),
         ("proxy", "", "BEARER_TOKEN_FILE", "proxy"),
         ("token_file", "x509userproxy", "", "proxy token_file"),
     ],
@@ -58,7 +58,7 @@ def files(tmp_path):
 def test_what_is_named_wins_over_what_is_found(files, tmp_path, settings, attributes, variables, chosen):
     def given(names):
         values = {name: files["proxy" if "proxy" in name.lower() else "token_file"] for name in names.split()}
-        return values | ({"UseScitokens": True} if "UseScitokens" in values else {})
+        return values | ({"GridgateUseToken": True} if "GridgateUseToken" in values else {})
 
     site = Site("ce", "arc ce", given(settings) | {"ca_dir": str(tmp_path)})
     assert ArcBackend.login(site, Ad(given(attributes)), given(variables)) == given(chosen) | {"ca_dir": str(tmp_path)}

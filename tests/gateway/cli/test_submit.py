@@ -103,9 +103,7 @@ def test_a_dropped_command_warns_once_and_strict_refuses(user):
 
 def test_xrsl_and_sbatch_files_run_in_the_built_in_pool(user):
     user.write("job.xrsl", '&(executable="/bin/echo")(arguments="a b")(stdout="x.out")')
-    user.write(
-        "job.sbatch", "#!/bin/sh\n#SBATCH --array=3,5 -o s_%a.out\necho task $SLURM_ARRAY_TASK_ID ${SLURM_JOB_ID:+id}\n"
-    )
+    user.script("job.sbatch", "#SBATCH --array=3,5 -o s_%a.out\necho task $SLURM_ARRAY_TASK_ID ${SLURM_JOB_ID:+id}\n")
     user.run("submit", "job.xrsl", "--wait")
     user.run("submit", "job.sbatch", "--wait")
     assert [user.read(name) for name in ("x.out", "s_3.out", "s_5.out")] == ["a b\n", "task 3 id\n", "task 5 id\n"]

@@ -1,0 +1,150 @@
+"""Whether a job could run properly at a site, and in which queue."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from backends.base import Site
+from gateway import broker
+from gateway.config import LOCAL
+from gateway.derive import job_at
+from gateway.routing import addressed
+from translators import classads, targets
+from translators.ad import Ad, Expr, Value
+from translators.errors import InputError
+from translators.job import KIB, MIB, Command, FateKind, Job, url_scheme
+from translators.translation import Order
+
+# If one of these is dropped, the job would run wrongly or not at all.
+_NEEDED = frozenset(
+    """executable arguments environment input output error transfer_input_files transfer_output_files
+    transfer_output_remaps output_destination universe requirements request_cpus request_memory request_gpus
+    require_gpus gpus_minimum_capability gpus_minimum_memory machine_count container_image docker_image jar_files
+    virtual_display checkpoint_exit_code arc_rte arc_resources arc_application arc_data_staging""".split()  # noqa: SIM905
+)
+_FETCHED_BY_GATEWAY = frozenset({"", "file", "http", "https"})
+_ANY_TOKEN = "0" * 24
+
+
+class Fit(NamedTuple):
+    obstacle: str = ""  # empty if the job fits
+    rank: float = 0
+    queue: str = ""  # only if it must be named
+    requirements: Value = None  # what the site itself must still enforce
+
+
+def fit(ad: Ad, commands: tuple[Command, ...], site: Site, machines: Sequence[Ad], schemes: frozenset[str]) -> Fit:
+    """`schemes` are the URL schemes that the site transfers itself."""
+    try:
+        job = job_at(site.resource, addressed(Ad(ad), site.resource), commands)
+        if obstacle := _out_of_reach(ad, job, site, schemes):
+            return Fit(obstacle)
+        queues = _queues(job, site.settings, machines)
+        if not queues:
+            wanted = job.queue or site.settings.get("queue")
+            return Fit(f"it has no queue `{wanted}`" if wanted and machines else "it has no machine that takes jobs")
+        fits = {name: _fit_queue(job, commands, site, name, members) for name, members in queues.items()}
+    except InputError as error:
+        return Fit(str(error))
+    usable = [each for each in fits.values() if not each.obstacle]
+    if not usable:
+        return next(iter(fits.values()))
+    best = max(usable, key=lambda each: each.rank)
+    unasked = len(usable) == len(fits) and len({(each.rank, each.requirements) for each in usable}) == 1
+    return best._replace(queue="") if unasked else best
+
+
+def placed(ad: Ad, commands: tuple[Command, ...], resource: str) -> tuple[Ad, tuple[Command, ...]]:
+    """A brokered job as its chosen site gets it."""
+    if not ad.value(broker.SITES):
+        return ad, commands
+    here = ad | {
+        "Requirements": ad.value(broker.REQUIREMENTS),
+        "BatchQueue": ad.value(broker.QUEUE) or ad.value("BatchQueue"),
+    }
+    settled = tuple(
+        command._replace(fate=FateKind.EMULATED, reason="the gateway chose a site and queue that meet it", means=())
+        if "rank" in command.means or ("requirements" in command.means and here["Requirements"] is None)
+        else command
+        for command in commands
+    )
+    return addressed(here, resource), settled
+
+
+def _out_of_reach(ad: Ad, job: Job, site: Site, schemes: frozenset[str]) -> str:
+    places = (job.executable, job.stdin, job.output_destination, *job.remaps.values(), *(i.source for i in job.inputs))
+    if foreign := set(map(url_scheme, places)) - schemes - _FETCHED_BY_GATEWAY:
+        return f"it can't transfer {min(foreign)} URLs"
+    shares_files = site.resource in (LOCAL, "slurm", "batch slurm") or site.resource.startswith("slurmrest ")
+    if ad.text("ShouldTransferFiles").upper() == "NO" and not shares_files:
+        return "it does not share this machine's files, and the job has should_transfer_files = NO"
+    return ""
+
+
+def _queues(job: Job, settings: Mapping[str, Any], machines: Sequence[Ad]) -> dict[str, list[Ad]]:
+    """The default queue first, then those that allow the longest jobs."""
+    wanted = job.queue or (job.gpus and settings.get("gpu_queue")) or settings.get("queue")
+    queues: dict[str, list[Ad]] = {}
+    for machine in sorted(machines, key=lambda ad: (not ad.value("IsDefaultQueue"), -ad.integer("MaxWallTime", 2**62))):
+        if not wanted or machine.text("Queue") in (wanted, ""):
+            queues.setdefault(machine.text("Queue"), []).append(machine)
+    return queues
+
+
+def _fit_queue(job: Job, commands: tuple[Command, ...], site: Site, queue: str, machines: list[Ad]) -> Fit:
+    if obstacle := _too_small(job, machines):
+        return Fit(obstacle)
+    suitable = [machine for machine in machines if not _too_small(job, [machine])]
+    if not suitable:
+        return Fit("no one machine there has all that the job requests")
+    unsettled = []
+    for clause in classads.clauses(job.requirements):
+        meeting = [ad for ad in machines if classads.is_true(classads.evaluate(Expr(clause), job.ad, ad))]
+        suitable = [machine for machine in suitable if any(machine is other for other in meeting)]
+        if not suitable:
+            return Fit(f"no machine there meets {classads.unparse_old(Expr(clause))}")
+        if len(meeting) < len(machines):
+            unsettled.append(f"({clause})")
+    requirements = Expr(" && ".join(unsettled)) if unsettled else None
+    choice = {broker.SITES: (site.name,), broker.QUEUE: queue or None, broker.REQUIREMENTS: requirements}
+    there = job_at(site.resource, *placed(job.ad | choice, commands, site.resource))
+    if obstacle := _loss(there, site, suitable[0]):
+        return Fit(obstacle)
+    return Fit("", max(_rank(job.ad, machine) for machine in suitable), queue, requirements)
+
+
+def _too_small(job: Job, machines: Sequence[Ad]) -> str:
+    """A size that a site does not report is no obstacle."""
+    for name, asked, unit in (
+        ("Cpus", job.cpus, "CPUs on a node"),
+        ("Memory", math.ceil((job.memory or 0) / MIB), "MiB of memory"),
+        ("GPUs", job.gpus, "GPUs on a node"),
+        ("Disk", math.ceil((job.disk or 0) / KIB), "KiB of disk"),
+        ("MaxWallTime", job.wall_time or 0, "s of run time"),
+    ):
+        most = max(machine.integer(name, asked) for machine in machines)
+        if asked > most:
+            return f"the job asks for {asked} {unit}, and the most there is {most}"
+    return ""
+
+
+def _loss(job: Job, site: Site, machine: Ad) -> str:
+    target = LOCAL if site.resource == LOCAL else targets.target_for(site.resource)
+    if not target:
+        return ""  # another package's backend: only it knows its language
+    # The file's lines don't show a request that came with qedit.
+    asked = {"request_gpus": job.gpus, "arc_rte": job.runtime_environments, "requirements": job.requirements}
+    commands = (*job.commands, *(Command(name, "?", "", 0, (name,)) for name, value in asked.items() if value))
+    settings = {**site.settings, "runtime_environments": machine.value("RuntimeEnvironments")}
+    (translation,) = targets.write(target, [Order(replace(job, commands=commands), token=_ANY_TOKEN)], settings)
+    for command, fate in zip(commands, translation.fates, strict=True):
+        lost_here = fate.kind is FateKind.DROPPED and command.fate is not FateKind.DROPPED
+        if lost_here and _NEEDED.intersection(command.means):
+            return translation.refusal or f"`{fate.command}` would be dropped: {fate.reason}"
+    return translation.refusal
+
+
+def _rank(job: Ad, machine: Ad) -> float:
+    value = classads.evaluate(job.value("Rank"), job, machine)
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else 0.0

@@ -1,0 +1,52 @@
+"""A site's health, and whether brokered jobs may go there."""
+
+from typing import NamedTuple
+
+from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
+
+FAILURES_BEFORE_REST = 3
+_FIRST_REST, _LONGEST_REST = 30, 1800
+_SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
+
+
+class Health(NamedTuple):
+    trouble: str = ""  # why calls to the site fail now
+    trouble_since: int = 0
+    heard_at: int = 0  # the last answer
+    failures: int = 0  # brokered jobs that it has failed in a row
+    last_failure: str = ""
+    failed_at: int = 0
+    rests: int = 0
+    rested_until: int = 0
+
+    @property
+    def on_probation(self) -> bool:
+        """It gets one job at a time until one succeeds."""
+        return self.failures >= FAILURES_BEFORE_REST
+
+    def after_failure(self, reason: str, now: int) -> "Health":
+        health = self._replace(failures=self.failures + 1, last_failure=reason, failed_at=now)
+        if not health.on_probation or now < self.rested_until:
+            return health
+        return health._replace(rests=self.rests + 1, rested_until=now + min(_LONGEST_REST, _FIRST_REST << self.rests))
+
+    def after_success(self) -> "Health":
+        return self._replace(failures=0, rests=0)
+
+    def objection(self, now: float) -> str:
+        """Why the site gets no brokered job now."""
+        if self.trouble:
+            return f"it is unreachable or unusable: {self.trouble}"
+        if now < self.rested_until:
+            seconds = int(self.rested_until - now) + 1
+            return f"it rests for {seconds} s more, after failing {self.failures} jobs in a row: {self.last_failure}"
+        return ""
+
+
+def site_fault(result: object) -> PermanentError | None:
+    """The failure, if it is the site's and the job surely never started there, so that it may go elsewhere."""
+    if isinstance(result, Report) and result.state is RemoteState.STUCK:
+        result = PermanentError(result.detail, result.code)
+    elif isinstance(result, Outcome):
+        result = None if result.ran else result.failure
+    return result if isinstance(result, PermanentError) and result.code in _SITE_FAULTS else None
