@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from translators import jobad, runner, submit_writer
+from translators import jobad, parallel, runner, submit_writer
 from translators.ad import Ad, Expr
 from translators.errors import InputError
 from translators.job import Job, url_scheme
 from translators.submit import known
-from translators.submit.payload import NODE
 from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
@@ -30,12 +29,11 @@ _LEAVE_IN_QUEUE = (
     f'(JobStatus == 4 || JobStatus == 3 && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
     f" && time() - EnteredCurrentStatus < {KEPT_DAYS * 86400}"
 )
-# The nodes share one spool folder, so each sends its archive under its own number. The pool would put that number
-# into the text of this very command, which is why sed matches the placeholder with a dot.
+# The nodes share one spool folder, so each sends its archive under its own number.
 _START_NODE = (
-    f"mkdir {NODE_ARCHIVES} && ln -s ../out.tar {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar"
-    f" && sed -i s/.{NODE[1:]}/$_CONDOR_PROCNO/g {runner.SPEC} && exec /bin/sh {runner.SCRIPT}"
+    f"mkdir {NODE_ARCHIVES} && ln -s ../out.tar {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar && exec /bin/sh {runner.SCRIPT}"
 )
+_CHECKPOINT_LOSS = "the job restarts in place, but the pool gives back no files of one that is evicted or vacated"
 # Attributes that start the runner, move its files or keep its state.
 _MACHINERY = re.compile(
     r"Gridgate.*|Transfer.*|SUBMIT_.*|Stream.*|StageIn.*|Routed.*|Cmd|Args|Arguments|Env|Environment|In|Out|Err|"
@@ -125,7 +123,9 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
             _pass_on(lines, name, job.ad, command.means)
     for name, means in _remote_meanings(order.job, remote).items():
         _pass_on(lines, name, remote, means)
-    runner.claim(lines.ledger, order)
+    if job.universe == "parallel":
+        order = order._replace(job=dataclasses.replace(order.job, universe=job.universe, nodes=job.nodes))
+    runner.claim(lines.ledger, order, _CHECKPOINT_LOSS)
     for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
         if any("$$(" in word for word in words):
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
@@ -163,6 +163,8 @@ def _at_pool(job: Job, remote: Ad) -> tuple[Job, str]:
     universe = at_pool.universe
     if "JobUniverse" not in remote and universe in ("grid", "local", "scheduler"):
         universe = "vanilla"
+    if universe == "vanilla" and parallel.is_parallel(at_pool):
+        universe = "parallel"
     if universe == "vanilla":
         universe = jobad.universe_of(at_pool.ad | {"JobUniverse": jobad.UNIVERSES["vanilla"]})
     ad = at_pool.ad | {"ShouldTransferFiles": "YES"} if job.universe == "grid" else at_pool.ad
@@ -201,6 +203,9 @@ def _placement(lines: Lines) -> None:
     lines.plain(_NATIVE)
     if job.universe == "parallel":
         lines.expression("machine_count", job.nodes)
+        if job.nodes > 1 and not parallel.waits_for_all(job):
+            loss = "a node that still runs when node 0 ends brings nothing home"
+            ledger.approximate("machine_count", "", f'{loss}; set +ParallelShutdownPolicy = "WAIT_FOR_ALL"')
     elif job.nodes > 1:
         ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
     for command in ("x509userproxy", "use_x509userproxy"):

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
-from translators import runner
+from translators import checkpoints, parallel, runner
 from translators.job import MIB, Job
 from translators.ledger import Ledger
+from translators.submit.payload import NODE
 from translators.translation import Document, Fate, Order, Translation
 
 TARGET = "local"
 
-_UNIVERSES = ("vanilla", "grid", "local", "scheduler")
+_UNIVERSES = ("vanilla", "grid", "local", "scheduler", "parallel")
 
 
 def write(orders: Sequence[Order]) -> list[Translation]:
@@ -27,6 +28,8 @@ def write(orders: Sequence[Order]) -> list[Translation]:
             job.nodes,
             job.gpus,
             order.managed,
+            parallel.is_parallel(job),
+            checkpoints.rules_of(job),
         )
         if kind not in known:
             known[kind] = _fates(order)
@@ -64,7 +67,10 @@ def _fates(order: Order) -> tuple[Fate, ...]:
     ledger.exact("batch_runtime", "", "the pool holds a job that runs longer")
     ledger.exact("kill_sig", "", "the pool sends it to stop the job")
     ledger.exact("job_max_vacate_time", "", "the pool waits that long before SIGKILL")
-    runner.claim_eviction(ledger, order.job)
+    checkpoints.claim(ledger, order.job)
+    if parallel.is_parallel(order.job):
+        parallel.claim(ledger, "the pool starts the executable for each node, all on this machine")
+        ledger.exact("machine_count", "", "the pool reserves the requests for each node")
     return ledger.fates()
 
 
@@ -77,6 +83,8 @@ def _document(order: Order) -> Document:
         f"in        {quote(job.iwd) if in_place else 'a sandbox'}",
         f"cpus      {job.cpus}",
     ]
+    if parallel.is_parallel(job):
+        lines.append(f"nodes     {job.nodes}")
     if job.memory:
         lines.append(f"memory    {-(-job.memory // MIB)} MiB")
     if job.gpus:
@@ -91,7 +99,8 @@ def _document(order: Order) -> Document:
         lines += (f"copy out  {output}" for output in outputs)
 
     def text(variables: Mapping[str, str]) -> str:
-        return "\n".join([*lines, *(f"set       {quote(f'{name}={value}')}" for name, value in variables.items()), ""])
+        settings = (f"set       {quote(f'{name}={value}')}" for name, value in variables.items())
+        return "\n".join([*lines, *settings, ""]).replace(NODE, "$(Node)")
 
     masked = text({**job.environment, **dict.fromkeys(job.inherited, runner.MASK)}) if job.inherited else None
     return Document("job.txt", text(job.environment), masked)

@@ -1,6 +1,7 @@
 """The record that a job leaves of its own ending: `key=value` lines, which count only once a last line says `end`."""
 
 import math
+import re
 from typing import NamedTuple
 
 MAX_RECORD_BYTES = 4 << 20
@@ -10,7 +11,8 @@ class Record(NamedTuple):
     exit_code: int | None = None
     signal: int | None = None
     errno: int = 0  # why the executable could not be started
-    problem: str = ""  # the step that failed: inputs, directory, stdin or outputs; the built-in pool has more
+    problem: str = ""  # the step that failed: inputs, directory, stdin, outputs and the like
+    detail: str = ""  # more about the problem
     interrupted: str = ""  # the signal, by name, that told the runner to stop
     missing: tuple[str, ...] = ()
     in_place: bool = False  # it ran outside the sandbox, so its outputs are where they belong
@@ -38,24 +40,33 @@ def read_record(data: bytes) -> Record | None:
 
     try:
         errno = whole("errno") or 0
+        user, system = _shell_times(fields.get("spent", ""))
         timed = fields.get("started") and fields.get("ended")
         return Record(
             exit_code=None if errno or "signal" in fields else whole("exit"),
             signal=None if errno else whole("signal"),
             errno=errno,
             problem=fields.get("problem", ""),
+            detail=fields.get("detail", ""),
             interrupted=fields.get("interrupted", ""),
             missing=tuple(value for key, value in pairs if key == "missing"),
             in_place="in_place" in fields,
             waiter=fields.get("waiter", ""),
             host=fields.get("host", ""),
             wall_seconds=max(0, _number(fields["ended"]) - _number(fields["started"])) if timed else None,
-            user_seconds=_number(fields.get("user", "0")),
-            system_seconds=_number(fields.get("system", "0")),
+            user_seconds=user + _number(fields.get("user", "0")),
+            system_seconds=system + _number(fields.get("system", "0")),
             peak_memory=whole("memory"),
         )
     except ValueError:
         return None
+
+
+def _shell_times(text: str) -> tuple[float, float]:
+    """The CPU time before the job's last restart, as `times` prints it: `0m1.50s 0m0.25s`."""
+    found = re.findall(r"(\d+)m([\d.]+)s", text.replace(",", ".")) if text else []
+    user, system, *_ = (*(60 * _number(minutes) + _number(seconds) for minutes, seconds in found), 0.0, 0.0)
+    return user, system
 
 
 def _number(text: str) -> float:

@@ -10,9 +10,11 @@ from pathlib import Path
 from shlex import join, quote
 from urllib.parse import quote as quote_url
 
+from translators import checkpoints, parallel
 from translators.job import Job, url_scheme
 from translators.jobad import input_named
 from translators.ledger import Ledger
+from translators.submit.payload import NODE
 from translators.translation import Document, Manifest, Order
 
 FOLDER = ".gridgate"
@@ -25,8 +27,10 @@ STDIN = ".gridgate/stdin"  # only when another input has taken stdin's own name
 INPUT_ARCHIVE = ".gridgate/in.tar"
 OUTPUT_LIST = ".gridgate/outputs"
 OUTPUT_ARCHIVE = ".gridgate/out.tar"
+CHECKPOINT_SCRIPT = ".gridgate/checkpoint.sh"
 
 MASK = "***"
+DEFAULT_GRACE = 5
 SCRATCH_VARIABLES = ("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP")
 THREAD_VARIABLES = (
     *(f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "JULIA", "TF")),
@@ -48,6 +52,8 @@ TRANSFER_COMMANDS = {
 }
 
 _NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
+# Whatever started the other nodes on this disk has listed the files of theirs that must come home.
+_LIST_OTHER_NODES = f'{{ [ ! -f {FOLDER}/others ] || cat {FOLDER}/others >>"$gg_list"; }}'
 _CLAIMS = {
     "executable": "the runner starts it",
     "transfer_executable": "the gateway sends the executable, or leaves it to the node",
@@ -64,16 +70,19 @@ _CLAIMS = {
 def documents(
     order: Order, *, pack: bool, directory: str = "", site_schemes: frozenset[str] = frozenset()
 ) -> tuple[Document, ...]:
-    """SCRIPT, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox."""
+    """The scripts, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox."""
     job = order.job
     by_site = sent_by_site(job, site_schemes)
     streams = streams_of(job)
     finish = [] if directory else list(_finish(job, by_site))
-    prepare = list(_restore(job, order.manifest))
+    is_parallel, rules = parallel.is_parallel(job), checkpoints.rules_of(job)
+    prepare = list((_restore_node if is_parallel else _restore)(job, order.manifest))
     if directory:
         prepare = [f"{{ {line} 2>/dev/null || :; }}" for line in prepare]  # the inputs may not have been sent
     elif job.outputs is None:
         prepare.append("{ remember_files || :; }")
+    if rules:
+        prepare.append("resume")
     staying = (executable_name(job) if job.transfer_executable else FOLDER, *SITE_FILES, *by_site)
     lines = [
         f"gg_directory={quote(directory)}",
@@ -87,25 +96,32 @@ def documents(
         _function("prepare", " &&\n    ".join(prepare)),
         _function("finish", "\n    ".join(finish)),
     ]
-    common = "\n".join(lines) + "\n"
+    if rules:
+        lines += _checkpointing(job, rules, directory)
+
+    def text(variables: Mapping[str, str]) -> str:
+        spec = "\n".join((*lines, _environment(variables, job.nodes if is_parallel else 0)))
+        # The placeholder has a `#`, so it is always within single quotes.
+        return "gg_node=${_CONDOR_PROCNO:-0}\n" + spec.replace(NODE, "'\"$gg_node\"'") if is_parallel else spec
+
     variables = variables_of(job)
-    masked = {name: MASK if name in job.inherited else value for name, value in variables.items()}
-    shown = common + _environment(masked) if job.inherited else None
-    return _script(), Document(SPEC, common + _environment(variables), shown)
+    shown = text(variables | dict.fromkeys(job.inherited & variables.keys(), MASK)) if job.inherited else None
+    scripts = (script(SCRIPT), script(CHECKPOINT_SCRIPT)) if rules else (script(SCRIPT),)
+    return *scripts, Document(SPEC, text(variables), shown)
 
 
-def claim(ledger: Ledger, order: Order) -> None:
+def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "") -> None:
     """The fates of what the runner and staging do. Nobody does these for a standalone order."""
     if not order.managed:
         return
     for command, reason in (_CLAIMS | TRANSFER_COMMANDS).items():
         ledger.emulated(command, reason)
-    claim_eviction(ledger, order.job)
+    checkpoints.claim(ledger, order.job, checkpoint_loss)
 
 
-def claim_eviction(ledger: Ledger, job: Job) -> None:
-    if job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
-        ledger.approximate("when_to_transfer_output", "", "an evicted job starts again without its files")
+def grace_of(job: Job) -> int:
+    """Seconds from the request to stop until SIGKILL."""
+    return max(0, min(job.ad.integer("JobMaxVacateTime", DEFAULT_GRACE), 2**31))
 
 
 def executable_name(job: Job) -> str:
@@ -115,7 +131,7 @@ def executable_name(job: Job) -> str:
 
 def stdin_name(job: Job, manifest: Manifest) -> str:
     """As in HTCondor, the job also finds its stdin in the sandbox, under the file's own name."""
-    displaced = any(entry[0] == STDIN for entry in (*manifest.files, *manifest.urls))
+    displaced = any(name.endswith(STDIN) for name in (*(file.name for file in manifest.files), *dict(manifest.urls)))
     return STDIN if displaced else _file_name(job.stdin)
 
 
@@ -180,8 +196,9 @@ def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
 
 
 @functools.cache
-def _script() -> Document:
-    return Document(SCRIPT, Path(__file__).with_name("runner.sh").read_text(encoding="utf-8"))
+def script(name: str, folder: Path = Path(__file__).parent) -> Document:
+    """One of our own files, under its path in the sandbox."""
+    return Document(name, (folder / posixpath.basename(name)).read_text(encoding="utf-8"))
 
 
 @functools.lru_cache(maxsize=64)
@@ -210,10 +227,13 @@ def _locate(job: Job, manifest: Manifest, directory: str) -> Iterator[str]:
         yield f'[ -e "$gg_stdin" ] || gg_stdin={quote(posixpath.join(directory, job.stdin))}'
 
 
-def _environment(variables: Mapping[str, str]) -> str:
+def _environment(variables: Mapping[str, str], nodes: int) -> str:
     words = [f'{name}="$gg_sandbox"' for name in SCRATCH_VARIABLES]
     words.append('_CONDOR_JOB_IWD="$PWD"')
     words += (quote(f"{name}={value}") for name, value in variables.items())
+    if nodes:
+        words += ('_CONDOR_PROCNO="$gg_node"', f"_CONDOR_NPROCS={nodes}")
+        words.append('_CONDOR_REMOTE_SPOOL_DIR="${_CONDOR_REMOTE_SPOOL_DIR:-$gg_own}"')
     path = quote(variables["PATH"]) if "PATH" in variables else "$PATH"
     return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join(['"$@"', *words])) + "\n"
 
@@ -229,6 +249,29 @@ def _restore(job: Job, manifest: Manifest) -> Iterator[str]:
     by_mode.setdefault(0o755, []).extend(name for name, _ in manifest.urls if name in programs)
     for mode, names in by_mode.items():
         yield from _commands(f"chmod {mode & 0o777:o}", names)
+
+
+def _restore_node(job: Job, manifest: Manifest) -> Iterator[str]:
+    common, own = parallel.split_files(manifest)
+    yield _LIST_OTHER_NODES
+    yield from _restore(job, manifest._replace(files=common))
+    for node, files in own.items():
+        folder = parallel.own_folder(node)
+        steps = (f"mkdir -p {folder}", f"cp -Rpf {folder}/. .", *_restore(job, Manifest(tuple(files))))
+        yield f'{{ [ "$gg_node" != {node} ] || {{ {" && ".join(steps)}; }}; }}'
+
+
+def _checkpointing(job: Job, rules: checkpoints.Rules, directory: str) -> Iterator[str]:
+    """A job that runs in place has its files where it will find them again."""
+    listing = [join(["list", *streams_of(job)])] if rules.keeps_streams and streams_of(job) else []
+    if rules.names is None and not directory:
+        listing.append("list_new_files")
+    for name in map(quote, () if directory else rules.names or ()):
+        listing.append(f"bring {name}" if rules.needs_all else f"[ ! -e {name} ] || list {name}")
+    yield f'. "$gg_sandbox"/{CHECKPOINT_SCRIPT}'
+    yield f"gg_checkpoint_code={'' if rules.exit_code is None else rules.exit_code}"
+    yield f"gg_save_on_eviction={'yes' if rules.on_eviction else ''}"
+    yield _function("checkpoint_files", "\n    ".join(listing))
 
 
 def _commands(command: str, names: Iterable[str]) -> Iterator[str]:

@@ -4,11 +4,11 @@
 set +efu
 gg_sandbox=$PWD
 gg_own=$PWD/.gridgate
-gg_record=$gg_own/record
+gg_record=$gg_own/record gg_list=$gg_own/outputs
 gg_child='' gg_pending='' gg_interrupted='' gg_status=126
 
 note() { printf '%s\n' "$@" >>"$gg_record"; }
-list() { printf '%s\0' "$@" >>"$gg_own/outputs"; }
+list() { printf '%s\0' "$@" >>"$gg_list"; }
 
 # Both waiters take: record, stdin, stdout, stderr, program, arguments. The job's variables come as GRIDGATE_SET_n,
 # so they are on no command line, and can't disturb the waiter.
@@ -136,7 +136,7 @@ was_started() {
 # A waiter that is installed but broken has started nothing, so the next one is tried.
 run() {
     for gg_waiter in perl python3 sh; do
-        [ -z "$gg_interrupted" ] || return
+        [ -z "$gg_interrupted" ] || return 1
         [ $gg_waiter = sh ] || command -v $gg_waiter >/dev/null || continue
         become $gg_waiter &
         gg_child=$!
@@ -152,6 +152,9 @@ run() {
         if was_started; then return; fi
     done
 }
+
+# A job that makes checkpoints brings its own.
+supervise() { run; }
 
 find_program() {
     case $gg_program in /*) return ;; esac
@@ -262,7 +265,7 @@ fi
 . "$gg_own/job.sh"
 : >"$gg_stdout"
 : >"$gg_stderr"
-: >"$gg_own/outputs"
+: >"$gg_list"
 
 if [ -z "$gg_unpacked" ] || ! prepare; then
     note problem=inputs
@@ -273,7 +276,7 @@ elif [ ! -r "$gg_stdin" ]; then
 elif find_program; check_program; then
     read_clock
     gg_started=$gg_clock
-    run
+    supervise
     read_clock
     note "started=$gg_started" "ended=$gg_clock"
     cd -- "$gg_sandbox" && finish

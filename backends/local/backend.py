@@ -31,10 +31,10 @@ from backends.base import (
 from backends.local import layout, processes
 from backends.local.endings import conclude, fields_of
 from backends.local.machine import Machine, free_disk
-from backends.local.planning import mark_of, plan_for
+from backends.local.planning import marks_of, plans_for
 from backends.local.starters import Starters
 from backends.staging.files import failure
-from translators import local
+from translators import local, parallel
 from translators.ad import Ad
 from translators.translation import Order, Translation
 
@@ -172,9 +172,9 @@ class LocalBackend:
             self._states[token] = RemoteState.QUEUED
             if self._shortage and time.monotonic() < self._shortage[0]:
                 raise TransientError(str(self._shortage[1]))
-            gpus = self._free_gpus(job.gpus) if job.gpus else ()
+            gpus = self._free_gpus(job.gpus * parallel.node_count(job)) if job.gpus else ()
             os.write(record, f"host={self._machine.host}\nboot={self._machine.boot}\ngpus={','.join(gpus)}\n".encode())
-            self._starters.run(token, plan_for(job, parcel.manifest, sandbox, self._machine, gpus), record)
+            self._starters.run(token, plans_for(job, parcel.manifest, sandbox, self._machine, gpus), record)
             self._states[token], self._gpus[token] = RemoteState.RUNNING, gpus
         finally:
             os.close(record)
@@ -223,7 +223,8 @@ class LocalBackend:
         """A killed starter leaves its job running, with nobody to record its end or to stop it."""
         fields = fields_of(self._sandbox(token))
         if "starter" in fields and "end" not in fields:
-            processes.kill_marked(mark_of(self._sandbox(token)))
+            for mark in marks_of(self._sandbox(token)):
+                processes.kill_marked(mark)
 
     def _ended(self, tokens: list[str], doubtful: list[str]) -> None:
         if self._closed:

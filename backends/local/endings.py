@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from backends.base import HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.local import layout
+from backends.staging.checkpoints import settle
 from backends.staging.files import failure, read_file
 from backends.staging.landing import MAX_LIST_BYTES, Landing
-from translators import runner
+from backends.staging.nodes import Node, land_nodes
+from translators import parallel, runner
 from translators.job import MIB, Job
 from translators.local import runs_in_place
 from translators.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
@@ -27,18 +29,36 @@ def fields_of(sandbox: str) -> dict[str, str]:
 
 def conclude(job: Job, sandbox: str, boot: str) -> tuple[Outcome, TransientError | None]:
     """The outcome, and the shortage that kept the job from starting, if one did."""
-    record = read_record(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES))
+    record = _record_of(sandbox)
     if record is None:
         return _without_ending(job, sandbox, boot), None
     verdict = _verdict(job, record, sandbox)
     if isinstance(verdict, TransientError):
         return Outcome(failure=PermanentError(str(verdict)), evicted=True, ran=False), verdict
     assert verdict is None or isinstance(verdict, PermanentError)
-    new_files = read_file(sandbox + layout.NEW_FILES, MAX_LIST_BYTES) if job.outputs is None else b""
-    if runs_in_place(job):
-        record = record._replace(in_place=True)
-    outcome = _landing(job, sandbox).conclude(record, os.fsdecode(new_files).split("\0"), verdict)
+    outcome = _land(job, sandbox, record, verdict)
+    settle(job, outcome)
     return replace(outcome, evicted=True) if record.interrupted else outcome, None
+
+
+def _land(job: Job, sandbox: str, record: Record | None, verdict: PermanentError | None) -> Outcome:
+    if not parallel.is_parallel(job):
+        landing, record, new_files = _node(job, sandbox, record)
+        return landing.conclude(record, new_files, verdict)
+    folders = [layout.node_sandbox(sandbox, node) for node in range(job.nodes)]
+    records = [record, *map(_record_of, folders[1:])]
+    return land_nodes([_node(parallel.on_node(job, n), folders[n], records[n]) for n in range(job.nodes)], verdict)
+
+
+def _record_of(sandbox: str) -> Record | None:
+    return read_record(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES))
+
+
+def _node(job: Job, sandbox: str, record: Record | None) -> Node:
+    new_files = read_file(sandbox + layout.NEW_FILES, MAX_LIST_BYTES) if job.outputs is None else b""
+    if record and runs_in_place(job):
+        record = record._replace(in_place=True)
+    return Node(_landing(job, sandbox), record, os.fsdecode(new_files).split("\0"))
 
 
 def _landing(job: Job, sandbox: str) -> Landing:
@@ -51,12 +71,13 @@ def _landing(job: Job, sandbox: str) -> Landing:
 
 def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
     match record.problem:
-        case "":
+        case "" | "checkpoint":
             return None
         case "cancelled":
             return PermanentError("the job was stopped on request")
         case "memory":
-            used, allowed = (-(-(size or 0) // MIB) for size in (record.peak_memory, job.memory))
+            limit = (job.memory or 0) * parallel.node_count(job)
+            used, allowed = (-(-size // MIB) for size in (record.peak_memory or 0, limit))
             cause = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
             return PermanentError(f"{cause}; raise request_memory and release it", HoldCode.OUT_OF_RESOURCES)
         case "time":
@@ -72,7 +93,7 @@ def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
 
 def _without_ending(job: Job, sandbox: str, boot: str) -> Outcome:
     if not os.path.exists(sandbox + layout.RECORD):
-        return _landing(job, sandbox).conclude(None, [], None)
+        return _land(job, sandbox, None, None)
     fields = fields_of(sandbox)
     # With the pool's folder on a shared disk, another host's job may well be running still.
     rebooted = fields.get("boot") != boot and fields.get("host", os.uname().nodename) == os.uname().nodename
@@ -82,4 +103,4 @@ def _without_ending(job: Job, sandbox: str, boot: str) -> Outcome:
         return Outcome(failure=PermanentError("the job was never started"), evicted=True, ran=False)
     else:
         cause = "the job was lost: the process that watched it was killed; release it to run it again"
-    return replace(_landing(job, sandbox).conclude(None, [], PermanentError(cause)), evicted=rebooted)
+    return replace(_land(job, sandbox, None, PermanentError(cause)), evicted=rebooted)

@@ -11,12 +11,24 @@ STDOUT = ".stdout"
 STDERR = ".stderr"
 NEW_FILES = ".outputs"
 CANCEL = ".cancel"
+CHECKPOINT = ".checkpoint"  # of a job for which the gateway has named no folder
+NODES = ".nodes"  # a folder with the spool, and with the sandboxes of all nodes but 0, each with files beside it
+
+
+def node_sandbox(sandbox: str, node: int) -> str:
+    return f"{sandbox}{NODES}/{node}" if node else sandbox
+
+
+def spool(sandbox: str) -> str:
+    return f"{sandbox}{NODES}/spool"
 
 
 def remove(sandbox: str) -> None:
     """The record goes last, so that a removal cut short is finished later."""
     _remove_sandbox(sandbox)
-    for ending in (STDOUT, STDERR, NEW_FILES, CANCEL, RECORD):
+    if os.access(sandbox + NODES, os.F_OK):
+        _remove_sandbox(sandbox + NODES)
+    for ending in (STDOUT, STDERR, NEW_FILES, CANCEL, CHECKPOINT, RECORD):
         with suppress(FileNotFoundError):
             os.unlink(sandbox + ending)
 

@@ -5,25 +5,75 @@ import itertools
 import os
 import pwd
 import signal
+from collections.abc import Iterator
 
-from backends.local import layout
+from backends.local import layout, libexec_folder
 from backends.local.machine import DEFAULT_PATH, Machine
-from backends.local.run import Plan
+from backends.local.plan import Plan
+from backends.staging.checkpoints import kept_path
 from backends.staging.files import local_path
-from translators import classads, runner
+from translators import checkpoints, classads, parallel, runner
 from translators.ad import Ad, Value
 from translators.job import MIB, Job
 from translators.local import runs_in_place
 from translators.translation import Manifest
 from translators.words import split_words, to_variables
 
-DEFAULT_GRACE = 5  # seconds from the job's kill_sig to SIGKILL
-
 _JOB_AD = ".job.ad"
 _MACHINE_AD = ".machine.ad"
 
 
-def plan_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> Plan:
+def plans_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> list[Plan]:
+    """One for each node. `gpus` are those of the whole job."""
+    if parallel.is_parallel(job):
+        return list(_node_plans(job, manifest, sandbox, machine, gpus))
+    if rules := checkpoints.rules_of(job):
+        # The starter reads the checkpoint where it is kept.
+        manifest = Manifest(tuple(file for file in manifest.files if file.name != checkpoints.RESUMED))
+        return [_with_checkpoints(_plan(job, manifest, sandbox, machine, gpus), job, rules)]
+    return [_plan(job, manifest, sandbox, machine, gpus)]
+
+
+def marks_of(sandbox: str) -> tuple[str, ...]:
+    """Entries in the environment of this job's processes, and of no others. The second is for all nodes."""
+    return f"_CONDOR_JOB_AD={sandbox}/{_JOB_AD}", f"_CONDOR_REMOTE_SPOOL_DIR={layout.spool(sandbox)}"
+
+
+def _node_plans(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> Iterator[Plan]:
+    common, own = parallel.split_files(manifest)
+    for node in range(job.nodes):
+        files = Manifest((*common, *own.get(node, ())))
+        its_gpus = gpus[node * job.gpus : (node + 1) * job.gpus]
+        plan = _plan(parallel.on_node(job, node), files, layout.node_sandbox(sandbox, node), machine, its_gpus)
+        variables = {
+            "PATH": f"{libexec_folder()}:{plan.environment['PATH']}",
+            "_CONDOR_PROCNO": str(node),
+            "_CONDOR_NPROCS": str(job.nodes),
+            "_CONDOR_REMOTE_SPOOL_DIR": layout.spool(sandbox),
+        }
+        yield plan._replace(
+            environment=plan.environment | variables,
+            memory=plan.memory * job.nodes,  # mpirun makes all ranks on one machine node 0's children
+            parallel=True,
+            linger=None if parallel.waits_for_all(job) else parallel.LINGER,
+        )
+
+
+def _with_checkpoints(plan: Plan, job: Job, rules: checkpoints.Rules) -> Plan:
+    captured = {runner.STDOUT: plan.sandbox + layout.STDOUT, runner.STDERR: plan.sandbox + layout.STDERR}
+    streams = tuple((name, path) for name, path in captured.items() if path in (plan.stdout, plan.stderr))
+    return plan._replace(
+        checkpoint=kept_path(job) or plan.sandbox + layout.CHECKPOINT,
+        checkpoint_code=rules.exit_code,
+        saves_on_stop=rules.on_eviction,
+        checkpoint_names=() if runs_in_place(job) else rules.names,
+        needs_all_names=rules.needs_all,
+        kept_streams=streams if rules.keeps_streams else (),
+        appends_on_resume=rules.keeps_streams,
+    )
+
+
+def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> Plan:
     in_place = runs_in_place(job)
     files = manifest.files
     program, stdin = job.executable, os.devnull
@@ -56,13 +106,8 @@ def plan_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus:
         memory=job.memory or 0,
         wall_time=job.wall_time or 0,
         kill_signal=_kill_signal(job.ad.value("KillSig")),
-        grace=max(0, min(job.ad.integer("JobMaxVacateTime", DEFAULT_GRACE), 2**31)),
+        grace=runner.grace_of(job),
     )
-
-
-def mark_of(sandbox: str) -> str:
-    """An entry in the environment of this job's processes, and of no others."""
-    return f"_CONDOR_JOB_AD={sandbox}/{_JOB_AD}"
 
 
 def _unchanged_original(job: Job) -> str:

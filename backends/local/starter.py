@@ -1,7 +1,8 @@
 """The processes that run jobs, and outlive the agent.
 
-One nursery forks a starter for each socket that it is sent. A starter takes one job at a time from its socket: a Plan,
-with the attempt's locked record. It answers with one byte when the job has ended. Both exit once the agent is gone.
+One nursery forks a starter for each socket that it is sent. A starter takes one job at a time from its socket: a Plan
+for each node, with the attempt's locked record. It answers with one byte when the job has ended. Both exit once the
+agent is gone.
 """
 
 import marshal
@@ -10,7 +11,11 @@ import signal
 import socket
 
 from backends.local import processes
-from backends.local.run import AWAITED, IGNORED_BY_PYTHON, Plan, Run
+from backends.local.checkpointing import CheckpointingRun
+from backends.local.nodes import ParallelRun
+from backends.local.plan import Plan
+from backends.local.run import AWAITED, Run
+from backends.local.sandbox import IGNORED_BY_PYTHON
 
 LENGTH_BYTES = 8
 READY = b"."
@@ -50,7 +55,9 @@ def _serve(agent: socket.socket) -> None:
             if not (part := agent.recv(size - len(body), socket.MSG_WAITALL)):
                 return
             body += part
-        reusable = Run(Plan(*marshal.loads(body)), descriptors[0]).run()
+        plans = [Plan(*values) for values in marshal.loads(body)]
+        kind = ParallelRun if plans[0].parallel else CheckpointingRun if plans[0].checkpoint else Run
+        reusable = kind(plans, descriptors[0]).run()
         os.close(descriptors[0])
         os.chdir("/")
         if not reusable:

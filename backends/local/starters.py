@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from backends.local.run import Plan
+from backends.local.plan import Plan
 from backends.local.starter import LENGTH_BYTES, READY
 
 _BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from backends.local.starter import main; main()"
@@ -34,9 +34,9 @@ class Starters:
         self._listener = threading.Thread(target=self._listen, name="local-starters", daemon=True)
         self._listener.start()
 
-    def run(self, token: str, plan: Plan, record: int) -> None:
+    def run(self, token: str, plans: list[Plan], record: int) -> None:
         """The record's lock travels with it, so the attempt never looks dead on the way. Raises OSError."""
-        body = marshal.dumps(tuple(plan))
+        body = marshal.dumps(list(map(tuple, plans)))
         message = len(body).to_bytes(LENGTH_BYTES) + body
         with self._lock:
             while True:

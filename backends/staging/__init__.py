@@ -3,6 +3,7 @@
 from backends.staging.archive import add_to_archive, unpack
 from backends.staging.checks import check
 from backends.staging.inputs import gather, place
-from backends.staging.landing import land, landing_folder
+from backends.staging.landing import landing_folder
+from backends.staging.results import land
 
 __all__ = ["add_to_archive", "check", "gather", "land", "landing_folder", "place", "unpack"]

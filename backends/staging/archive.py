@@ -59,6 +59,15 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
         raise failure(f"can't unpack the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
 
 
+def is_whole(path: str) -> bool:
+    try:
+        with tarfile.open(path, "r:", tarinfo=_StrictMember) as tar:
+            tar.getmembers()
+    except tarfile.TarError:
+        return False
+    return True
+
+
 @contextmanager
 def _opened(file: StagedFile) -> Iterator[IO[bytes]]:
     changed = TransientError(f"the input {file.source} changed while it was being sent; it will be sent again")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from backends.staging import urls
 from backends.staging.files import local_path, stays_inside
-from translators import runner
+from translators import checkpoints, parallel, runner
 from translators.errors import InputError
 from translators.job import Job, url_scheme
 
@@ -18,7 +18,15 @@ def check(job: Job, site_schemes: frozenset[str]) -> None:
         raise _refusal(job, "initialdir", f"the folder {job.iwd} does not exist; make it, or change initialdir")
     if "\0" in "".join((job.executable, *job.arguments, *job.environment, *job.environment.values())):
         raise _refusal(job, "arguments", "no program can be given a NUL character; remove it")
+    if parallel.is_parallel(job):
+        for node in range(1, job.nodes if parallel.inputs_differ(job) else 1):
+            _check_inputs(parallel.on_node(job, node), site_schemes)
+        job = parallel.on_node(job, 0)
     _check_inputs(job, site_schemes)
+    for name in checkpoints.listed_files(job):
+        if not checkpoints.is_savable(name):
+            cause = f"{urls.shown(name)!r} is not a file or folder in the job's sandbox; use a relative name"
+            raise _refusal(job, "transfer_checkpoint_files", cause)
     for command, stream in (("output", job.stdout), ("error", job.stderr)):
         if stream:
             _check_destination(job, command, job.stream_destination(stream), site_schemes, is_file=True)

@@ -18,6 +18,11 @@ _PROBLEMS = {
     "inputs": (HoldCode.INPUT_TRANSFER, "the inputs could not be put in place on the node; check its free space"),
     "directory": (HoldCode.BAD_IWD, "the node has no folder {job.iwd}; make it, or set should_transfer_files = YES"),
     "stdin": (HoldCode.CANNOT_OPEN_INPUT, "the job's input {stdin} can't be read on the node; check `input`"),
+    "nodes": (HoldCode.SITE, "the job's nodes could not all be started, so none was{detail}; release it to try again"),
+    "checkpoint": (
+        HoldCode.OUTPUT_TRANSFER,
+        "the job's checkpoint could not be saved{detail}; check transfer_checkpoint_files, and the free space",
+    ),
     "outputs": (
         HoldCode.OUTPUT_TRANSFER,
         "the outputs could not be packed on the node; check its free space, and that the job leaves them readable",
@@ -59,7 +64,8 @@ def _failure(job: Job, record: Record) -> PermanentError | None:
         )
     if record.problem in _PROBLEMS:
         code, text = _PROBLEMS[record.problem]
-        return PermanentError(text.format(job=job, stdin=shown(job.stdin)), code)
+        detail = record.detail and f" ({record.detail})"
+        return PermanentError(text.format(job=job, stdin=shown(job.stdin), detail=detail), code)
     return _lost() if record.problem or (record.exit_code is None and not record.signal) else None
 
 

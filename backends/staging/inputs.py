@@ -9,9 +9,10 @@ from pathlib import Path
 
 from backends.base import HoldCode, PermanentError
 from backends.staging import urls
+from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, name_fault
 from backends.staging.files import copy_file, failure, local_path
-from translators import runner
+from translators import parallel, runner
 from translators.job import Job, url_scheme
 from translators.jobad import input_named
 from translators.translation import Document, Manifest, StagedFile
@@ -22,6 +23,16 @@ def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
     if not os.path.isdir(job.iwd):
         cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
         raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)
+    if not parallel.is_parallel(job) or not parallel.inputs_differ(job):
+        return _gather(job, site_schemes, cache)
+    by_node = [_gather(parallel.on_node(job, node), site_schemes, cache) for node in range(job.nodes)]
+    if any(manifest.urls != by_node[0].urls for manifest in by_node):
+        cause = "a URL that the site fetches can't have $(Node) in it; give all nodes the same URLs"
+        raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
+    return Manifest(parallel.merge_files([manifest.files for manifest in by_node]), by_node[0].urls)
+
+
+def _gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
     gathering = _Gathering(job, site_schemes, cache)
     try:
         if job.transfer_executable and job.executable:
@@ -32,9 +43,10 @@ def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
             gathering.add(posixpath.normpath(item.name) if item.name else "", job.path(item.source))
         if job.stdin:
             gathering.add_stdin()
+        checkpoint = to_resume(job)
     except OSError as error:
         raise failure(f"can't read the input {error.filename or ''}", error, HoldCode.INPUT_TRANSFER) from None
-    return Manifest(tuple(gathering.files.values()), tuple(gathering.urls.items()))
+    return Manifest((*gathering.files.values(), *checkpoint), tuple(gathering.urls.items()))
 
 
 def place(manifest: Manifest, documents: Iterable[Document], sandbox: Path) -> None:

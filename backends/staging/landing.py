@@ -14,10 +14,10 @@ from urllib.parse import quote
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import urls
 from backends.staging.endings import outcome_of
-from backends.staging.files import copy_file, failure, local_path, read_file
+from backends.staging.files import copy_file, failure, local_path
 from translators import runner
 from translators.job import Job
-from translators.record import MAX_RECORD_BYTES, Record, read_record
+from translators.record import Record
 
 MAX_LIST_BYTES = 256 << 20
 _MAX_NAMES_SHOWN = 10
@@ -43,45 +43,45 @@ def landing_folder(attempt: Attempt, fallback: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def land(
-    job: Job, sandbox: Path, *, verdict: PermanentError | None = None, site_schemes: frozenset[str] = frozenset()
-) -> Outcome:
-    """Read the record, and land streams and outputs. The sandbox stays intact, so a TransientError costs no rerun."""
-    try:
-        record = read_record(read_file(f"{sandbox}/{runner.RECORD}", MAX_RECORD_BYTES))
-        listed = read_file(f"{sandbox}/{runner.OUTPUT_LIST}", MAX_LIST_BYTES) if job.outputs is None else b""
-    except OSError as error:
-        raise failure(f"can't read the job's record in {sandbox}", error, HoldCode.OUTPUT_TRANSFER) from None
-    landing = Landing(job, str(sandbox), runner.sent_by_site(job, site_schemes), {})
-    return landing.conclude(record, os.fsdecode(listed).split("\0"), verdict)
-
-
 class Landing:
     """One sandbox's way home. A file that can't land does not keep the others back."""
 
     def __init__(self, job: Job, sandbox: str, sent_by_site: Container[str], elsewhere: Mapping[str, str]) -> None:
         """`elsewhere` has the real places of sandbox paths that are not in `sandbox`."""
-        self._job = job
+        self.job = job
         self._sandbox = sandbox
         self._elsewhere = elsewhere
         self._sent_by_site = sent_by_site
         self._landed: set[str] = set()
-        self._failure: PermanentError | None = None
+        self.failure: PermanentError | None = None
 
     def conclude(self, record: Record | None, new_files: list[str], verdict: PermanentError | None) -> Outcome:
         """Streams always come home. Outputs do only if the job ended by itself: a stopped job's may be half written."""
-        job = self._job
-        outcome = outcome_of(job, record, verdict)
+        outcome = outcome_of(self.job, record, verdict)
         missing: list[str] = []
         if record and not outcome.failure and not record.in_place:
-            missing = list(dict.fromkeys([*record.missing, *self._land_listed()]))
-            if job.outputs is None:
-                self._land_new(new_files)
-        for path, name in runner.streams_of(job).items():
-            if path not in self._sent_by_site:
-                self._land_stream(self._source(path), job.stream_destination(name))
-        problem = outcome.failure or (_missing(missing) if missing else self._failure)
+            missing = self.land_outputs(record, new_files)
+        for source, destination in self.streams():
+            self.land_stream(source, destination)
+        problem = outcome.failure or (missing_outputs(missing) if missing else self.failure)
         return outcome if problem is outcome.failure else replace(outcome, failure=problem)
+
+    def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
+        """Gives the names of those that are missing."""
+        missing = list(dict.fromkeys([*record.missing, *self._land_listed()]))
+        if self.job.outputs is None:
+            self._land_new(new_files)
+        return missing
+
+    def streams(self) -> Iterator[tuple[str, str]]:
+        """The source and destination of each."""
+        for path, name in runner.streams_of(self.job).items():
+            if path not in self._sent_by_site:
+                yield self._source(path), self.job.stream_destination(name)
+
+    def land_stream(self, source: str, destination: str) -> None:
+        if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
+            self._deliver(source, destination, trusted=True)
 
     def _source(self, path: str) -> str:
         return self._elsewhere.get(path) or f"{self._sandbox}/{path}"
@@ -97,15 +97,15 @@ class Landing:
 
     def _land_listed(self) -> Iterator[str]:
         """Yields the names of those that are missing."""
-        for output, path in runner.output_paths(self._job).items():
+        for output, path in runner.output_paths(self.job).items():
             if path in self._sent_by_site:
                 continue
-            source, destination = self._source(path), self._job.destination(output)
+            source, destination = self._source(path), self.job.destination(output)
             if os.path.isfile(source) or os.path.isdir(source):
                 self._deliver(source, destination, trusted=True)
-            elif stream := runner.stream_named(self._job, output):
+            elif stream := runner.stream_named(self.job, output):
                 # Unless it is sent elsewhere, the stream's own landing is all that was asked for.
-                if destination != self._job.path(posixpath.basename(output)):
+                if destination != self.job.path(posixpath.basename(output)):
                     self._deliver(self._source(stream), destination, trusted=True)
             else:
                 yield output
@@ -113,28 +113,24 @@ class Landing:
     def _land_new(self, names: list[str]) -> None:
         for name in names:
             if name and "/" not in name and name not in self._sent_by_site and os.path.isfile(self._source(name)):
-                self._deliver(self._source(name), self._job.destination(name), trusted=name in self._job.remaps)
-
-    def _land_stream(self, source: str, destination: str) -> None:
-        if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
-            self._deliver(source, destination, trusted=True)
+                self._deliver(self._source(name), self.job.destination(name), trusted=name in self.job.remaps)
 
     def _deliver(self, source: str, destination: str, trusted: bool) -> None:
         """`trusted`: the user chose this name, so a link of theirs that has it is followed."""
         self._landed.add(destination)
-        destination = runner.escaped(self._job, destination)
+        destination = runner.escaped(self.job, destination)
         try:
             if path := local_path(destination):
                 self._to_path(source, path, trusted, ())
             else:
                 self._to_url(source, destination, ())
         except PermanentError as error:
-            self._failure = self._failure or error
+            self.failure = self.failure or error
         except OSError as error:
             problem = failure(f"can't write the output {urls.shown(destination)}", error, HoldCode.OUTPUT_TRANSFER)
             if not isinstance(problem, PermanentError):
                 raise problem from None
-            self._failure = self._failure or problem
+            self.failure = self.failure or problem
 
     def _to_path(self, source: str, path: str, trusted: bool, above: tuple[str, ...]) -> None:
         status = os.lstat(source)
@@ -170,7 +166,7 @@ class Landing:
                 self._to_url(f"{source}/{entry}", within(entry), (*above, real))
 
     def _make_folder(self, path: str) -> None:
-        iwd = self._job.iwd
+        iwd = self.job.iwd
         if f"{path}/".startswith(posixpath.join(iwd, "")) and not os.path.isdir(iwd):
             cause = f"the job's folder {iwd} is gone, so its outputs can't land; make it again and release the job"
             raise PermanentError(cause, HoldCode.OUTPUT_TRANSFER, errno.ENOENT)
@@ -213,7 +209,7 @@ def _make_afresh(folder: Path) -> None:
     folder.mkdir(0o700)
 
 
-def _missing(names: list[str]) -> PermanentError:
+def missing_outputs(names: list[str]) -> PermanentError:
     more = len(names) - _MAX_NAMES_SHOWN
     shown = ", ".join(names[:_MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
     cause = f"the job did not write its output {shown}; see its stderr, or correct transfer_output_files"

@@ -5,10 +5,12 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
 
-from translators import runner
+from translators import parallel, runner
+from translators.job import Job
 from translators.ledger import Ledger
 from translators.slurm import directives, rest_job
 from translators.slurm.directives import Options
@@ -22,6 +24,7 @@ REST_JOB = "job.json"
 DEFAULT_WORKDIR = "~/.gridgate/work"
 DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 SHARED = f"{runner.FOLDER}/shared"  # links to inputs that other sandboxes may have too
+NODES_SCRIPT = f"{runner.FOLDER}/nodes.sh"
 
 _MAX_NAME = 100
 # A job sent by REST starts with no variables but those that were sent.
@@ -36,7 +39,7 @@ if ! {{ echo "{slurm_id}/{tag} $SLURM_JOB_ID" >"marks/$1"; }} 2>/dev/null; then
 fi
 cd "jobs/$1" || exit 1
 [ ! -d {shared} ] || cp -Rp {shared}/. . || exit 1
-exec /bin/sh {runner}
+exec /bin/sh {start}
 """
 
 
@@ -78,7 +81,9 @@ def write(
         options = {"job-name": _name(order, ledger)} | options_for(order, facts, ledger)
         asked.append(rest_job.keep_sayable(options, ledger) if rest else options)
         runner.claim(ledger, order)
-        alike.setdefault((order.job.cluster, *asked[-1].items()), []).append(position)
+        if parallel.is_parallel(order.job):
+            parallel.claim(ledger, "the gateway starts the executable on each node, with srun")
+        alike.setdefault((order.job.cluster, _start(order.job), *asked[-1].items()), []).append(position)
 
     descriptions: dict[int, tuple[Document, ...]] = {}
     size = max(1, max_array_size)
@@ -86,7 +91,8 @@ def write(
         for start in range(0, len(positions), size):
             members = positions[start : start + size]
             batch = Batch(tuple(orders[member].token for member in members))
-            descriptions |= dict.fromkeys(members, _describe(batch, asked[members[0]], workdir, rest))
+            described = _describe(batch, asked[members[0]], _start(orders[members[0]].job), workdir, rest)
+            descriptions |= dict.fromkeys(members, described)
     return [
         Translation(TARGET, descriptions[position] + _runner_documents(order), ledgers[position].fates())
         for position, order in enumerate(orders)
@@ -111,7 +117,14 @@ def _name(order: Order, ledger: Ledger) -> str:
     return name
 
 
-def _describe(batch: Batch, asked: Options, workdir: str, rest: bool) -> tuple[Document, ...]:
+def _start(job: Job) -> str:
+    if parallel.node_count(job) == 1:
+        return runner.SCRIPT
+    linger = "all" if parallel.waits_for_all(job) else parallel.LINGER
+    return f"{NODES_SCRIPT} {job.nodes} {linger} {runner.grace_of(job)}"
+
+
+def _describe(batch: Batch, asked: Options, start: str, workdir: str, rest: bool) -> tuple[Document, ...]:
     tag = batch.tag
     folder = gateway_folder(workdir, tag[:8])
     options = asked | {"job-name": f"{asked['job-name']}.{tag}", "no-requeue": None, "export": "ALL"}
@@ -135,7 +148,7 @@ def _describe(batch: Batch, asked: Options, workdir: str, rest: bool) -> tuple[D
                 tag=tag,
                 slot=f"{tag}_$SLURM_ARRAY_TASK_ID" if batch.is_array else tag,
                 shared=SHARED,
-                runner=runner.SCRIPT,
+                start=start,
             ),
         )
     )
@@ -146,4 +159,7 @@ def _describe(batch: Batch, asked: Options, workdir: str, rest: bool) -> tuple[D
 
 
 def _runner_documents(order: Order) -> tuple[Document, ...]:
-    return runner.documents(order, pack=False, directory=order.job.iwd if order.job.shared_filesystem else "")
+    documents = runner.documents(order, pack=False, directory=order.job.iwd if order.job.shared_filesystem else "")
+    if parallel.node_count(order.job) == 1:
+        return documents
+    return runner.script(NODES_SCRIPT, Path(__file__).parent), *documents

@@ -49,7 +49,7 @@ def options_for(order: Order, facts: SlurmFacts, ledger: Ledger) -> Options:
     reserved = _RESERVED if order.managed else _NEVER
     extra = _extra_options(job, reserved, ledger)
     own = _simple_options(order, facts, ledger, extra)
-    own |= _layout(job, extra, ledger)
+    own |= _layout(order, extra, ledger)
     own |= _memory(job, own | extra, ledger)
     own |= _gpus(job, own | extra, ledger)
     constrain(own, job, facts, ledger)
@@ -142,7 +142,8 @@ def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Opti
     return options
 
 
-def _layout(job: Job, extra: Options, ledger: Ledger) -> Options:
+def _layout(order: Order, extra: Options, ledger: Ledger) -> Options:
+    job = order.job
     tasks = job.tasks_per_node or 1
     options: Options = {"nodes": str(job.nodes)} if job.nodes > 1 or tasks > 1 else {}
     if options:
@@ -165,7 +166,7 @@ def _layout(job: Job, extra: Options, ledger: Ledger) -> Options:
     result = spell("nodes", merged["nodes"]) if "nodes" in merged else ""
     if nodes != job.nodes:
         _overridden("machine_count", theirs, ledger)
-    elif job.universe == "parallel" and nodes > 1:
+    elif job.universe == "parallel" and nodes > 1 and not order.managed:
         ledger.approximate("machine_count", result, "the executable starts on the first node only; use srun in it")
     else:
         ledger.exact("machine_count", result, "" if result else "one node is Slurm's default")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from translators import parallel
 from translators.job import Job, url_scheme
 from translators.ledger import Ledger
 from translators.translation import Document, Order, Translation
@@ -18,6 +19,8 @@ _FILE_LISTS = ("inputfiles", "outputfiles")
 def compose(order: Order, facts: ArcFacts, target: str, spell: Callable[[Node], str]) -> Request:
     job, merged = merge(order.job)
     added = job.inputs[len(order.job.inputs) :]
+    if parallel.is_parallel(job):
+        job = parallel.on_node(job, 0)  # the only one that a CE starts
     order = order._replace(job=job)
     rest = [node for _, folded in merged for node in folded.rest]
     ledger = Ledger(order._replace(job=_with_own_meanings(job, rest)), target)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from translators import parallel
 from translators.job import KIB, MIB, Job
 from translators.requirements import Clause, clauses_of
 from translators.xrsl.grammar import Node, Relation
@@ -92,8 +93,12 @@ def _slots(request: Request, job: Job, raised: dict[str, str]) -> None:
         request.say("count", str(count), by=by)
     if count > 1 and not job.ad.value(ANY_NODES):
         request.say("countpernode", str(job.cpus), by=by)
-    if job.universe == "parallel" and job.nodes > 1:
-        request.ledger.approximate("machine_count", "", "ARC starts the executable once, on the first node")
+    if parallel.is_parallel(job):
+        for command in ("universe", "want_parallel_scheduling", "machine_count"):
+            if job.nodes > 1:
+                request.ledger.approximate(command, "", "ARC starts the executable once, as node 0; start MPI from it")
+            else:
+                request.ledger.exact(command, "", "the job has one node")
     if job.memory:
         each = memory_per_slot(job)
         but = "" if each * job.cpus * MIB == job.memory else f"ARC counts whole MB for each core: {job.cpus} x {each}"
