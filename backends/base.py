@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from translators.ad import Ad
 from translators.errors import GridgateError
@@ -193,3 +193,32 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Let go of connections and helper processes. Running jobs go on."""
+
+
+class Excerpt(NamedTuple):
+    data: bytes
+    end: int  # the position in the file after `data`
+
+
+class Visit(Protocol):
+    """A look at a running attempt. It changes nothing, so a command may do it while the agent has the attempt."""
+
+    def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
+        """At most `most` bytes from `start`, or else from the end. None if there is no such file.
+
+        `name` is the runner's name for a stream, or a path in the job's folder.
+        """
+
+    def enter(self, command: Sequence[str], terminal: bool) -> int:
+        """Run a command in the job's folder with the job's variables and our own streams. Gives its exit status.
+
+        Raises PermanentError, naming what does work, where the site has no way in.
+        """
+
+
+@runtime_checkable
+class Visitable(Protocol):
+    """A backend may offer this too."""
+
+    def visit(self, attempt: Attempt) -> Visit:
+        """Contacts nobody. Raises PermanentError, naming what does work, if the site shows nothing of a running job."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from translators import universes
 from translators.errors import InputError
 from translators.job import Job
 from translators.translation import Order, Translation
@@ -18,6 +19,7 @@ def write(target: str, orders: Sequence[Order], settings: Mapping[str, Any] = {}
     """One Translation for each order. `settings` is a site's table from the config file."""
     if target not in (*TARGETS, LOCAL):
         raise InputError(f"`{target}` is not a target; use one of {', '.join(TARGETS)}")
+    orders = [universes.plain_order(order, target) for order in orders]
     runs = groupby(orders, lambda order: (_language(target, order.job), order.managed))
     return [written for (language, managed), run in runs for written in _write(language, managed, list(run), settings)]
 

@@ -6,6 +6,7 @@ from translators.job import FateKind, Job
 from translators.submit.known import lookup
 from translators.submit.retired import cannot_run
 from translators.translation import Order
+from translators.universes import fates
 
 
 def _table(groups: dict[str, str]) -> dict[str, str]:
@@ -72,16 +73,16 @@ _INSTEAD = _table(
         "notification notify_user email_attributes": "no mail is sent; use `gridgate wait` or the user log",
         "stream_output stream_error stream_input": "streams are copied whole, when the job starts or ends",
         "docker_image docker_network_type docker_pull_policy docker_override_entrypoint container_image"
-        " container_target_dir container_service_names transfer_container container_is_common"
-        " docker_send_credentials mount_under_scratch want_job_networking": (
-            "no container is started; call apptainer or docker in the job's script"
+        " container_target_dir transfer_container": "the job has no image to apply it to; add container_image",
+        "container_service_names container_is_common docker_send_credentials mount_under_scratch want_job_networking": (
+            "only an HTCondor pool sets a container up this way; remove it, or start the image in the job's script"
         ),
-        "jar_files java_vm_args": "no JVM is started; call java in a script, and list jars in transfer_input_files",
+        "jar_files java_vm_args": "only the java universe reads it; add `universe = java`",
         "checkpoint_exit_code transfer_checkpoint_files checkpoint_destination erase_output_and_error_on_restart": (
             "checkpoints are not kept; write them to shared storage, and run again with max_retries"
         ),
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
-        "virtual_display": "no display is started; call xvfb-run in the job's script",
+        "virtual_display": "no display is started; set it to true",
         "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
         "concurrency_limits concurrency_limits_expr": (
             "nothing limits how many of these jobs run at once; use max_materialize, or the site's max_jobs"
@@ -130,9 +131,6 @@ _INSTEAD = _table(
     }
 )
 _NOT_RUN = {
-    "java": _INSTEAD["jar_files"],
-    "docker": _INSTEAD["docker_image"],
-    "container": _INSTEAD["docker_image"],
     "parallel": "the executable starts once, not on each node; start the others from it",
     "vm": "no virtual machine is started; use the vanilla universe",
 }
@@ -143,7 +141,9 @@ _SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
 
 def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
     job = order.job
-    by_pool = target == "condor" and job.universe in ("docker", "container", "parallel")
+    if rewritten := fates.claim(command, order):
+        return rewritten
+    by_pool = target == "condor" and job.universe == "parallel"
     if command == "universe" and job.universe in _NOT_RUN and not by_pool:
         return FateKind.DROPPED, _NOT_RUN[job.universe]
     if command == "grid_resource" and (obstacle := cannot_run(job.ad)):
@@ -164,6 +164,8 @@ def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, st
         return (FateKind.APPROXIMATE, _NOT_NEEDED[command]) if order.managed else (FateKind.DROPPED, _SEND_IT)
     if command.startswith("+remote_"):
         return FateKind.DROPPED, "only a remote HTCondor pool reads it; use the plain submit command"
+    if command == "+singularityimage" and not job.ad.text("SingularityImage"):
+        return FateKind.DROPPED, "the job runs with no container, since this is not a plain string; use container_image"
     if command.startswith("+"):
         return _attribute(order, target)
     return FateKind.DROPPED, _INSTEAD.get(command) or _for_family(command)
@@ -175,7 +177,7 @@ def _for_family(command: str) -> str:
     if command.startswith("remote_"):
         return f"only a remote HTCondor pool reads it; use {command.removeprefix('remote_')}"
     if command.endswith("_container_port"):
-        return _INSTEAD["container_image"]
+        return _INSTEAD["container_service_names"]
     return "it has no effect at this target; remove it if the job can do without"
 
 

@@ -14,6 +14,7 @@ from backends.arc.rest import Rest
 from backends.arc.session import JobGone, Session
 from backends.arc.strays import Strays
 from backends.arc.uplink import CE_PATIENCE, Uplink
+from backends.arc.visit import ArcVisit
 from backends.base import (
     Attempt,
     CheckStep,
@@ -147,6 +148,9 @@ class ArcBackend:
 
     def check(self) -> Iterator[CheckStep]:
         return checks.check(self._rest, self._information, self._facts)
+
+    def visit(self, attempt: Attempt) -> ArcVisit:
+        return ArcVisit(Session(self._rest, attempt.remote_id))
 
     def close(self) -> None:
         self._connection.close()

@@ -4,7 +4,19 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from backends.base import Attempt, CheckStep, Context, Outcome, Parcel, RemoteState, Report, Site, SiteError
+from backends.base import (
+    Attempt,
+    CheckStep,
+    Context,
+    Outcome,
+    Parcel,
+    PermanentError,
+    RemoteState,
+    Report,
+    Site,
+    SiteError,
+    Visit,
+)
 from backends.condor import checks, slots
 from backends.condor import login as logins
 from backends.condor.link import Address, Link
@@ -88,6 +100,15 @@ class CondorBackend:
 
     def check(self) -> Iterator[CheckStep]:
         return checks.run(self._link)
+
+    def visit(self, attempt: Attempt) -> Visit:
+        """Only HTCondor's own programs speak to a job's starter."""
+        address = self._link.address
+        raise PermanentError(
+            "gridgate can't look into a running job at a remote pool; its output comes home when it ends. With "
+            f"HTCondor's own tools, use `condor_ssh_to_job -pool {address.collector} -name {address.schedd} "
+            f"{attempt.remote_id}`; the streams are in .gridgate/ there"
+        )
 
     def close(self) -> None:
         self._link.close()

@@ -31,6 +31,7 @@ from backends.slurm.endings import land
 from backends.slurm.scheduler import ArrayTooLargeError, Status, Task
 from backends.slurm.ssh import SshShell
 from backends.slurm.upload import Upload
+from backends.slurm.visit import SlurmVisit
 from backends.slurm.workdir import Trace, Workdir, slots_of
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
@@ -56,6 +57,7 @@ class SlurmBackend:
         self._facts = facts.SlurmFacts.from_settings(site.settings)
         if self._resource.url and (lost := rest_job.unsayable(self._facts.extra_args)):
             raise InputError(f"--{lost[0]} in the site setting `extra_args` can't be said to slurmrestd; remove it")
+        self._site = site
         self._login = login
         self._context = context
         self._scheduler, self._files, self._workdir_path = open_access(site, login, context.gateway_id)
@@ -211,6 +213,10 @@ class SlurmBackend:
     def check(self) -> Iterator[CheckStep]:
         wanted = self._facts.queue or self._facts.extra_args.get("partition") or ""
         return check_site(self._scheduler, self._workdir, self._workdir_path, wanted)
+
+    def visit(self, attempt: Attempt) -> SlurmVisit:
+        folder = managed.gateway_folder(self._workdir_path, self._context.gateway_id)
+        return SlurmVisit(self._site, self._login, self._files, folder, attempt)
 
     def close(self) -> None:
         self._scheduler.close()

@@ -29,6 +29,10 @@ _FAILURES_SHOWN = 10
 
 def _submit(arguments: Arguments) -> int:
     home, source = Home.find(), _source(arguments)
+    if "-interactive" in arguments:
+        from gateway.cli import debugging
+
+        source = debugging.InteractiveSource(**vars(source))
     if dry_runs := arguments.all("-dry-run"):
         return _dry_run(home, source, dry_runs[-1], arguments)
     submitted = api.submit_source(
@@ -40,6 +44,8 @@ def _submit(arguments: Arguments) -> int:
         print(f"{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
     elif submitted.size:
         print(f"{submitted.cluster}.0 - {submitted.cluster}.{submitted.size - 1}", flush=True)
+    if "-interactive" in arguments and submitted.size:
+        return debugging.attend(home, submitted.cluster)
     if "--wait" in arguments and submitted.size:
         return _see_through(home, submitted.cluster)
     if control.is_stopped(home):
@@ -52,16 +58,19 @@ def _source(arguments: Arguments) -> Source:
     files = [word for word in arguments.words if word not in definitions] + [
         use.values[0] for use in arguments.all("-file")
     ]
-    if len(files) > 1 or (not files and "-queue" not in arguments and sys.stdin.isatty()):
+    needs_text = "-queue" not in arguments and "-interactive" not in arguments
+    if len(files) > 1 or (not files and needs_text and sys.stdin.isatty()):
         raise InputError("name one job file, as in `gridgate submit job.sub`")
     if files and files != ["-"]:
         name, text = files[0], read_text(files[0])
     else:
-        name, text = "<stdin>", read_text("/dev/stdin") if files or "-queue" not in arguments else ""
+        name, text = "<stdin>", read_text("/dev/stdin") if files or needs_text else ""
     append = [use.values[0] for use in arguments.all("-append")]
     if "-batch-name" in arguments:
         append.append(f"batch_name = {arguments.value('-batch-name')}")
     queue = " ".join(word for use in arguments.all("-queue") for word in use.values)
+    if "-interactive" in arguments and not files:
+        queue = queue or "1"
     most = min(int(arguments.number("-maxjobs") or MAX_JOBS), MAX_JOBS)
     return Source(name, text, definitions, append, queue, max_jobs=most)
 
@@ -136,6 +145,7 @@ SUBMIT = Verb(
         Flag("--site", "send the jobs to this configured site, whatever the file says", "NAME"),
         Flag("--strict", "refuse the file if one of its commands would be dropped"),
         Flag("-terse", "print only the first and the last job id"),
+        Flag("-interactive", "open a shell among the first job's inputs, in place of its program; FILE is optional"),
         Flag("-append", "add a line before each queue statement", "LINE"),
         Flag("-queue", "the queue statement, for a file that has none", "ARGUMENTS..."),
         Flag("-batch-name", "the name under which `q` groups the jobs", "NAME"),

@@ -76,11 +76,6 @@ def test_an_attribute_is_a_loss_only_at_a_site():
     assert (fate("+Mine = 0", "local").kind, fate("+Mine = 0", "xrsl").kind) == ("emulated", "dropped")
 
 
-def test_a_pool_runs_the_containers_that_other_targets_do_not():
-    line = "universe = docker\ndocker_image = debian"
-    assert (fate(line, "condor").kind, fate(line, "slurm").kind) == ("exact", "dropped")
-
-
 def test_a_retired_grid_type_says_what_to_use():
     retired = fate("grid_resource = cream ce.example.org pbs long\nuniverse = grid")
     assert retired.kind == "dropped"

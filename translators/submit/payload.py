@@ -110,7 +110,11 @@ def files(settings: Settings) -> Attributes:
     if inputs and not transfers:
         raise settings.error("transfer_input_files", "files can't be transferred with should_transfer_files = NO")
     image = _image(settings, name, inputs if transfers else None)
-    attributes |= image | _executable(settings, optional=bool(image) or name == "vm")
+    optional = image or name == "vm" or settings["my.interactivejob"]
+    attributes |= image | _executable(settings, optional=bool(optional), in_image=bool(image))
+    needs_tool = image or name == "java" or settings["virtual_display"] or settings["my.singularityimage"]
+    if needs_tool and (path := settings.context.environ.get("PATH")):
+        attributes["GridgateToolPath"] = path  # where the built-in pool looks for java, Xvfb and container runtimes
     if name == "java" and transfers:
         if (main := str(attributes["Cmd"])) not in (*inputs, "java"):
             inputs.append(main)
@@ -150,7 +154,7 @@ def _transfer_mode(settings: Settings) -> Attributes:
     return {"ShouldTransferFiles": should or default, "WhenToTransferOutput": when or "ON_EXIT"}
 
 
-def _executable(settings: Settings, optional: bool) -> Attributes:
+def _executable(settings: Settings, optional: bool, in_image: bool) -> Attributes:
     if settings["shell"]:
         settings.judge("executable", FateKind.DROPPED, "shell takes its place; remove one of them")
         return {"Cmd": "/bin/sh", "TransferExecutable": False}
@@ -160,7 +164,8 @@ def _executable(settings: Settings, optional: bool) -> Attributes:
             raise settings.error("executable", "the job has no executable; add `executable = PROGRAM`")
         return {"Cmd": "", "TransferExecutable": False}
     transfer = settings["transfer_executable"]
-    if transfer and not values.flag(transfer):
+    stays = not values.flag(transfer) if transfer else in_image and program.startswith("/")
+    if stays:
         return {"Cmd": program, "TransferExecutable": False}
     return {"Cmd": full_path(settings.context.cwd, program)}
 

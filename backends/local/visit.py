@@ -1,0 +1,69 @@
+"""A running job's files, and a command beside it."""
+
+import os
+import stat
+import subprocess
+import time
+from collections.abc import Sequence
+
+from backends.base import Excerpt, TransientError
+from backends.local import layout, processes
+from backends.local.endings import fields_of
+from backends.staging.files import local_path
+from translators import runner
+from translators.job import Job
+from translators.local import runs_in_place
+
+_PATIENCE = 600  # seconds for which a job's inputs may still be on their way
+
+
+class LocalVisit:
+    def __init__(self, job: Job, sandbox: str) -> None:
+        self._job = job
+        self._sandbox = sandbox
+        self._directory = job.iwd if runs_in_place(job) else sandbox
+
+    def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
+        job = self._job
+        streams = {runner.STDOUT: (job.stdout, layout.STDOUT), runner.STDERR: (job.stderr, layout.STDERR)}
+        if name not in streams:
+            return read_part(os.path.join(self._directory, name), start, most)
+        stream, ending = streams[name]
+        direct = runs_in_place(job) and local_path(job.stream_destination(stream))
+        return read_part(direct or self._sandbox + ending, start, most)
+
+    def enter(self, command: Sequence[str], terminal: bool) -> int:
+        return subprocess.call(command, cwd=self._directory, env=self._environment())
+
+    def _environment(self) -> dict[bytes, bytes]:
+        """As the kernel has it for the first of the job's processes."""
+        deadline = time.monotonic() + _PATIENCE
+        while time.monotonic() < deadline:
+            fields = fields_of(self._sandbox)
+            starter = int(fields.get("starter", 0))
+            if not fields or "end" in fields or (starter and not os.path.exists(f"/proc/{starter}")):
+                break
+            for pid in processes.descendants(starter) if starter else ():
+                entries = processes.read(f"/proc/{pid}/environ").split(b"\0")
+                variables = dict(entry.partition(b"=")[::2] for entry in entries if entry.find(b"=") > 0)
+                if variables and entries != processes.read(f"/proc/{starter}/environ").split(b"\0"):
+                    return variables
+            time.sleep(0.05)
+        raise TransientError("none of the job's processes is running; `gridgate q` shows its state")
+
+
+def read_part(path: str, start: int | None, most: int) -> Excerpt | None:
+    """As `Visit.read`, for a file of this machine."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        start = max(0, status.st_size - most) if start is None else min(start, status.st_size)
+        data = os.pread(descriptor, min(most, status.st_size - start), start)
+    finally:
+        os.close(descriptor)
+    return Excerpt(data, start + len(data))
