@@ -84,14 +84,14 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         cause = f"{asked}, but {_most(clause.attribute, most, machines)}."
         if clause.attribute == "cpus" and most < need.times:
             return _Remedy(f"{cause} Submit it with a machine_count of {most} or less.")
-        return _Remedy(cause, most // need.times)
+        return _Remedy(cause, _lasting(clause.attribute, most) // need.times)
     if unknown := _unknown_attributes(clause.text, job, machines):
-        return _Remedy(" ".join(_of_unknown(name, need.text, machines) for name in unknown))
+        return _respelt(need, unknown, job, machine, machines)
     name = next((name for name in machine if name.lower() == clause.attribute), "")
     offered = machine.value(name)
     if clause.operator in (">", ">=") and type(offered) is int and not isinstance(clause.value, str):
         cause = f"Requirements ask for {need.text}, but {_most(name, offered, machines)}."
-        return _Remedy(cause, Expr(f"TARGET.{name} >= {offered}") if offered else True)
+        return _Remedy(cause, Expr(f"TARGET.{name} >= {_lasting(clause.attribute, offered)}") if offered else True)
     cause = " ".join([_mismatch(need, job, machines), *_of_old_values(clause.text)])
     if clause.operator == "==" and clause.attribute in ("arch", "opsys") and offered:
         return _Remedy(cause, Expr(f"TARGET.{name} == {classads.unparse(offered)}"))
@@ -100,6 +100,11 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
 
 def _offer(attribute: str, machine: Ad, machines: Sequence[Ad]) -> int:
     return queue_nodes(machine, machines) if attribute == "nodes" else machine.integer(attribute)
+
+
+def _lasting(attribute: str, amount: int) -> int:
+    """Free disk space changes from one moment to the next."""
+    return amount * 9 // 10 if attribute == "disk" else amount
 
 
 def _most(attribute: str, amount: int, machines: Sequence[Ad]) -> str:
@@ -143,15 +148,21 @@ def _unknown_attributes(text: str, job: Ad, machines: Sequence[Ad]) -> list[str]
     return [name for name in _machine_attributes(text, job) if not any(name in machine for machine in machines)]
 
 
-def _of_unknown(name: str, condition: str, machines: Sequence[Ad]) -> str:
-    known = {other.lower(): other for machine in machines for other in machine}
-    if any(machine.text(other).lower() == name.lower() for machine in machines for other in machine):
-        hint = f'as a value it needs quotes, "{name}".'
-    elif likely := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8):
-        hint = f"did you mean {known[likely[0]]}?"
-    else:
-        hint = "if it is true of them, declare it under `attributes` in the config file."
-    return f"No machine here has the attribute {name}, which {condition} reads; {hint}"
+def _respelt(need: Condition, unknown: list[str], job: Ad, machine: Ad, machines: Sequence[Ad]) -> _Remedy:
+    """The clause with each name as it was likely meant; where that would not match either, it goes."""
+    names = {name.lower(): name for other in machines for name in other}
+    texts = {other.text(name).lower() for other in machines for name in other}
+    causes, meant = [], need.clause.text
+    for name in unknown:
+        spelling, hint = name, "if it is true of them, declare it under `attributes` in the config file."
+        if name.lower() in texts:
+            spelling, hint = f'"{name}"', f'as a value it needs quotes, "{name}".'
+        elif likely := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.8):
+            spelling, hint = names[likely[0]], f"did you mean {names[likely[0]]}?"
+        causes.append(f"No machine here has the attribute {name}, which {need.text} reads; {hint}")
+        meant = re.sub(rf'(?<![\w"]){name}(?![\w"])', spelling, meant)
+    holds = classads.is_true(classads.evaluate(Expr(meant), job, machine))
+    return _Remedy(" ".join(causes), Expr(meant) if holds else True)
 
 
 def _without_repeated_name(requirements: Value) -> Value:

@@ -1,4 +1,4 @@
-"""`gridgate rm`, `hold`, `release` and `retry`, with the messages and exit codes of HTCondor's tools."""
+"""`gridgate rm`, `hold`, `release`, `vacate-job` and `retry`, with the messages and exit codes of HTCondor's tools."""
 
 import sys
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from gateway.cli import printing
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.home import Home
+from gateway.store.selection import is_id
 from translators.errors import InputError
 
 _CHOOSING = [
@@ -27,12 +28,20 @@ class Action(NamedTuple):
 
     def run(self, arguments: Arguments) -> int:
         groups: list[tuple[str, list[str], str]] = []
+        clusters = [word for word in arguments.words if is_id(word) and "." not in word.rstrip(".")]
+        if len(clusters) > 1:  # as in HTCondor, it is enough that one of them is still there
+            either = " || ".join(f"ClusterId == {word.rstrip('.')}" for word in clusters)
+            groups.append((f" matching constraint ({either})", clusters, ""))
         for word in arguments.words:
+            if len(clusters) > 1 and word in clusters:
+                continue
             ids, by_owner = choose([word])
             groups.append((f" in cluster {word}" if ids else f' of user "{word}"', ids, by_owner))
         if constraint := printing.constraint_of(arguments):
             groups.append((f" matching constraint ({constraint})", [], constraint))
         if "-all" in arguments:
+            if groups:
+                raise InputError("-all means every job, so it can't go with a job, an owner or -constraint")
             groups = [("", [], "true")]
         if not groups:
             raise InputError("name a job, a cluster or an owner, or give -constraint or -all")
@@ -95,5 +104,11 @@ RELEASE = Verb(
     "gridgate release -constraint 'HoldReasonCode == 12'",
     Action("release", "released", _release).run,
     [*_CHOOSING, _REASON],
+)
+VACATE_JOB = Verb(
+    f"vacate-job {_JOBS}",
+    "gridgate vacate-job 12.3",
+    Action("vacate", "vacated", lambda _: news.Vacate()).run,
+    [*_CHOOSING, Flag("-fast", "accepted: the job still gets its time to stop")],
 )
 RETRY = Verb("retry CLUSTER | CLUSTER.PROC...", "gridgate retry 12", _retry)

@@ -14,6 +14,7 @@ FLAGS = [
     Flag("-autoformat", "these attributes or expressions; options after a colon: jlhVr,tng", "ATTR...", 5, "-af"),
     Flag("-long", "whole ads"),
     Flag("-json", "whole ads, as JSON"),
+    Flag("-jsonl", "whole ads, as one line of JSON each", shortest=5),
     Flag("-attributes", "limit -long and -json to these", "A,B", 2),
     Flag("-format", "one attribute or expression, through a printf format", "FORMAT ATTR"),
     Flag("-constraint", "only those for which this expression is true", "EXPR"),
@@ -32,12 +33,20 @@ def constraint_of(arguments: Arguments, *more: str) -> str:
     return " && ".join(f"({condition})" for condition in conditions) if len(conditions) > 1 else "".join(conditions)
 
 
+def limit_of(arguments: Arguments, *names: str) -> int | None:
+    """The least of the flags given."""
+    limits = [int(number) for name in names if (number := arguments.number(name)) is not None]
+    return min(limits, default=None)
+
+
 def print_ads(ads: Iterable[Ad], arguments: Arguments) -> bool:
     """False if no flag asks for one of these forms, and the verb is to print its own table."""
     wanted = [name for use in arguments.all("-attributes") for name in re.split(r"[,\s]+", use.values[0])]
     if columns := arguments.all("-autoformat", "-format"):
         lines = _columns(ads, columns)
-    elif "-json" in arguments:
+    elif "-jsonl" in arguments:
+        lines = (json.dumps(_json_object(ad, wanted)) + "\n" for ad in ads)
+    elif "-json" in arguments or any(use.options == "json" for use in arguments.all("-long")):
         lines = _json(ads, wanted)
     elif "-long" in arguments:
         lines = (long_form(ad, wanted) + "\n" for ad in ads)
@@ -68,11 +77,15 @@ def _attributes(ad: Ad, wanted: Iterable[str]) -> list[tuple[str, Value]]:
     return [(name, ad[name]) for name in names if ad[name] is not None]
 
 
+def _json_object(ad: Ad, wanted: list[str]) -> dict[str, object]:
+    return {name: as_json(value) for name, value in _attributes(ad, wanted)}
+
+
 def _json(ads: Iterable[Ad], wanted: list[str]) -> Iterator[str]:
     """An empty result is `[]`, where HTCondor prints nothing, so that it always parses."""
     opening = "[\n"
     for ad in ads:
-        text = json.dumps({name: as_json(value) for name, value in _attributes(ad, wanted)}, indent=2)
+        text = json.dumps(_json_object(ad, wanted), indent=2)
         # HTCondor's parsers tell an expression from a string by the escaped slashes.
         yield opening + re.sub(r'(?m)(?<=": )"/Expr\((.*)\)/"(,?)$', r'"\\/Expr(\1)\\/"\2', text)
         opening = "\n,\n"
@@ -93,12 +106,12 @@ def _columns(ads: Iterable[Ad], uses: list[Use]) -> Iterator[str]:
     separator = ("," if "," in options else "") + ("\n" if "n" in options else "\t" if "t" in options else " ")
     rows: Iterable[list[str]] = ([cell(ad) for cell in cells] for ad in ads)
     if "h" in options and len(cells) == len(headings) + ("j" in options):
-        rows = _aligned([["ID"] * ("j" in options) + headings, *rows])
+        rows = aligned([["ID"] * ("j" in options) + headings, *rows])
     before = "\n" if "g" in options else ""
     return (f"{before}{separator.join(row)}\n" for row in rows)
 
 
-def _aligned(rows: list[list[str]]) -> list[list[str]]:
+def aligned(rows: list[list[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [[*(cell.ljust(width) for cell, width in zip(row[:-1], widths, strict=False)), row[-1]] for row in rows]
 
@@ -107,14 +120,32 @@ def _job_id(ad: Ad) -> str:
     return f"{ad.value('ClusterId')}.{ad.value('ProcId')}"
 
 
+def _remembering() -> Callable[[Value, Ad], Value]:
+    """Evaluates once for each distinct set of the values that an expression reads, since most jobs are alike."""
+    known: dict[str, Value] = {}
+
+    def evaluate(expression: Value, ad: Ad) -> Value:
+        names = classads.references(expression)
+        values = [ad.value(name) for name in names]
+        if "random" in names or any(isinstance(value, Expr | tuple) for value in values):
+            return classads.evaluate(expression, ad)
+        key = f"{expression} {values!r}"
+        if key not in known:
+            known[key] = classads.evaluate(expression, ad)
+        return known[key]
+
+    return evaluate
+
+
 def _reader(text: str, *, raw: bool = False) -> Callable[[Ad], Value]:
+    evaluate = _remembering()
     if not _NAME.fullmatch(text) or text.lower() in ("currenttime", "true", "false"):
         expression = classads.parse(text)
-        return lambda ad: expression if raw else classads.evaluate(expression, ad)
+        return lambda ad: expression if raw else evaluate(expression, ad)
 
     def read(ad: Ad) -> Value:
         value = ad.value(text)
-        return classads.evaluate(value, ad) if type(value) is Expr and not raw else value
+        return evaluate(value, ad) if type(value) is Expr and not raw else value
 
     return read
 
@@ -147,7 +178,9 @@ def _formatter(template: str, text: str) -> Callable[[Ad], str]:
     def formatted(ad: Ad) -> str:
         value = read(ad)
         if value is None and "%v" not in template.lower():
-            return ""
+            value = ad.value(text)  # an expression that needs a machine, such as Requirements, is shown as written
+            if value is None:
+                return ""
         return _CONVERSION.sub(lambda conversion: convert(conversion, value), template)
 
     return formatted

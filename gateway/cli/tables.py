@@ -38,9 +38,9 @@ def running(ads: Iterable[Ad]) -> Iterator[str]:
 def idle(ads: Iterable[Ad]) -> Iterator[str]:
     yield " ID      OWNER          UNIVERSE  CPUS MEMORY STARTS LAST_HOST"
     for ad in ads:
-        cpus, memory = (classads.evaluate(ad.value(name), ad) or "" for name in ("RequestCpus", "RequestMemory"))
-        starts, host = ad.integer("NumJobStarts"), one_line(ad.text("LastRemoteHost"))
-        yield f"{_start(ad)} {universe_of(ad):<9} {cpus!s:>4} {memory!s:>6} {starts:>6} {host}"
+        cpus, memory = (classads.evaluate(ad.value(name), ad) or 0 for name in ("RequestCpus", "RequestMemory"))
+        starts, host = ad.integer("NumJobStarts"), one_line(ad.text("LastRemoteHost")) or "undefined"
+        yield f"{_start(ad)} {universe_of(ad).capitalize():<9} {cpus!s:>4} {memory!s:>6} {starts:>6} {host}"
 
 
 def grid(ads: Iterable[Ad]) -> Iterator[str]:
@@ -80,10 +80,13 @@ def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -
     owner_width = max([5, *(len(batch.first.text("Owner")) for batch in found.values())])
     name_width = max([11, *map(len, found)])
     names = f"{'OWNER':<{owner_width}} {'BATCH_NAME':<{name_width}}"
-    yield f"{names}   SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS"
+    # As in HTCondor, the HOLD column is left out when there are jobs and none is held.
+    with_hold = not found or any(batch.counts[Status.HELD] for batch in found.values())
+    shown = (Status.RUNNING, Status.IDLE, Status.HELD)[: 2 + with_hold]
+    yield f"{names}   SUBMITTED   DONE   RUN    IDLE{'   HOLD' * with_hold}  TOTAL JOB_IDS"
     for name, batch in found.items():
         queued, total = map(sum, zip(*map(still_queued, batch.clusters), strict=True))
-        numbers = (total - queued, *(batch.counts[status] for status in (Status.RUNNING, Status.IDLE, Status.HELD)))
+        numbers = (total - queued, *(batch.counts[status] for status in shown))
         cells = " ".join(f"{number or '_':>6}" for number in (*numbers, total))
         owner = batch.first.text("Owner")
         yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_span(batch)}"
@@ -93,6 +96,14 @@ def totals(label: str, counts: Counter[Status]) -> str:
     order = (Status.COMPLETED, Status.REMOVED, Status.IDLE, Status.RUNNING, Status.HELD)
     parts = ", ".join(f"{counts[status]} {status.name.lower()}" for status in order)
     return f"Total for {label}: {counts.total()} jobs; {parts}, 0 suspended"
+
+
+def heading() -> str:
+    return f"\n\n-- Schedd: {os.uname().nodename} : <127.0.0.1:0> @ {time.strftime('%m/%d/%y %H:%M:%S')}"
+
+
+def duration(seconds: int) -> str:
+    return f"{seconds // 86400:>3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
 def _span(batch: _Batch) -> str:
@@ -126,7 +137,7 @@ def _run_time(ad: Ad) -> str:
     seconds = ad.integer("RemoteWallClockTime")
     if ad.integer("JobStatus") == Status.RUNNING:
         seconds += max(0, int(time.time()) - ad.integer("JobCurrentStartDate"))
-    return f"{seconds // 86400:>3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return duration(seconds)
 
 
 def _command(ad: Ad, *, whole_path: bool = False) -> str:

@@ -1,6 +1,7 @@
 """`gridgate wait`."""
 
 import os
+import re
 import sys
 
 from gateway import api, userlog, waiting
@@ -29,14 +30,21 @@ def _wait(arguments: Arguments) -> int:
     try:
         with api.opened(Home.find()) as store:
             if words and (not is_id(words[0]) or os.path.isfile(words[0])):
-                _wait_on_log(store, words[0], Selection.of(words[1:]), arguments)
+                _wait_on_log(store, words[0], Selection.of(map(_without_node, words[1:])), arguments)
+            elif "-num" in arguments:
+                raise InputError("-num counts the jobs of a user log; name the log first")
             else:
                 _wait_on_queue(store, api.known(store, words), arguments.number("-wait"))
     except WaitTimeout:
         print("Time expired.")
         return 1
-    print("Specified number of jobs done." if "-num" in arguments else "All jobs done.")
+    print(f"Specified number of jobs ({arguments.value('-num')}) done." if "-num" in arguments else "All jobs done.")
     return 0
+
+
+def _without_node(job: str) -> str:
+    """A user log writes 12.3 as 12.3.0."""
+    return re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", job)
 
 
 def _wait_on_queue(store: Store, selection: Selection, timeout: float | None) -> None:

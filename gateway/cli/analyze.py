@@ -1,0 +1,136 @@
+"""`gridgate q -analyze` and `-better-analyze`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from backends.base import Site
+from gateway import analysis, capacity, config, demand
+from gateway.analysis.conditions import START, Condition
+from gateway.cli import printing, tables
+from gateway.cli.choosing import pool_named
+from gateway.cli.flags import Arguments
+from gateway.lifecycle import WAIT_REASON
+from gateway.notes import notes
+from gateway.pool import Pool
+from gateway.states import Status
+from gateway.store import Store
+from gateway.store.jobs import StoredJob
+from translators import classads
+from translators.ad import Ad, Expr
+from translators.errors import GridgateError
+
+_TELLING = ("jobstatus", "holdreason", "gridjobstatus", "batchqueue", "batchruntime", WAIT_REASON)
+_MOST_KINDS = 200
+
+
+class Analyst:
+    def __init__(self, store: Store, arguments: Arguments) -> None:
+        self._store = store
+        self._config = config.load(store.home)
+        self._in_detail = "-better-analyze" in arguments
+        self._asked = pool_named(store.home, arguments.value("-pool")) if "-pool" in arguments else None
+        self._machines: dict[str, list[Ad] | GridgateError] = {}
+        self._pool: Pool | None = None
+
+    def report(self, jobs: Iterable[StoredJob]) -> Iterator[str]:
+        """Jobs of a cluster that ask the same and fare the same are explained once."""
+        kinds: dict[str, StoredJob] = {}
+        sizes: Counter[str] = Counter()
+        for job in jobs:
+            kind = repr((job.id.cluster, job.demand, demand.shape(job.ad, _TELLING)))
+            kinds.setdefault(kind, job)
+            sizes[kind] += 1
+        yield tables.heading()
+        for kind, job in list(kinds.items())[:_MOST_KINDS]:
+            yield from map(printing.one_line, self._explain(job))
+            if sizes[kind] > 1:
+                yield f"\nThe same goes for {sizes[kind] - 1} more of cluster {job.id.cluster}."
+        if len(kinds) > _MOST_KINDS:
+            yield f"\n{sum(list(sizes.values())[_MOST_KINDS:])} more jobs are not shown; name those that you mean."
+        if not kinds:
+            yield "\nNo such job is in the queue; `gridgate history` lists those that have left."
+        yield from (f"\n{printing.one_line(note)}" for note in notes(self._store) if not note.startswith("Job "))
+
+    def _explain(self, job: StoredJob) -> Iterator[str]:
+        ad, status = job.ad, Status(job.ad.integer("JobStatus"))
+        yield from ("", f"{_name(ad)}:  Job is {status.name.lower()}.")
+        if status is Status.HELD:
+            yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *analysis.explain_hold(ad).split("\n"))
+        elif ad.text("GridJobStatus"):
+            yield f"At {ad.text('GridgateSite')} it is: {ad.text('GridJobStatus')}"
+        if ad.text(WAIT_REASON):
+            yield f"It waits: {ad.text(WAIT_REASON)}"
+        if self._asked:
+            yield from self._against(self._asked, ad)
+        elif status is Status.IDLE or self._in_detail:
+            for route in map(self._store.routes.get, self._store.routes.demand(job.demand).routes):
+                yield from self._against(self._config.site_for(route.resource, route.site), ad)
+
+    def _against(self, site: Site, ad: Ad) -> Iterator[str]:
+        machines = self._machines_of(site)
+        if isinstance(machines, GridgateError):
+            if self._asked:
+                raise machines
+            yield from ("", f"Can't ask {_called(site)} what it has: {machines}")
+            return
+        if "queue" in site.settings and not ad.text("BatchQueue"):
+            ad = ad | {"BatchQueue": site.settings["queue"]}
+        needs = analysis.conditions(ad, machines)
+        if self._in_detail:
+            yield from _requirements(ad, needs, machines)
+        yield from _summary(ad, needs, machines, _called(site))
+        yield from ("", *self._verdict(site, ad, machines))
+
+    def _verdict(self, site: Site, ad: Ad, machines: list[Ad]) -> list[str]:
+        lines = analysis.advice(ad, machines)
+        if self._pool and site.name == config.LOCAL:
+            obstacle = self._pool.match(ad).obstacle
+            lines = (lines or [f"It can't start: {obstacle}."]) if obstacle else []
+        elif lines and any("Queue" in machine for machine in machines) and ad.value("Requirements") is not True:
+            lines.insert(0, "A batch system is sent only the simple conditions; `gridgate audit` shows which.")
+        waits = ad.integer("JobStatus") == Status.IDLE and not self._asked
+        return lines or [f"The job fits {_called(site)}" + (", and waits for its turn." if waits else ".")]
+
+    def _machines_of(self, site: Site) -> list[Ad] | GridgateError:
+        if site.name not in self._machines:
+            try:
+                if site.name == config.LOCAL:
+                    self._pool = Pool.of(self._store.home, self._config)
+                    self._machines[site.name] = [self._pool.machine]
+                else:
+                    with capacity.connected(self._store.home, site) as backend:
+                        self._machines[site.name] = capacity.advertised(site, backend.describe())
+            except GridgateError as error:
+                self._machines[site.name] = error
+        return self._machines[site.name]
+
+
+def _requirements(ad: Ad, needs: list[Condition], machines: Sequence[Ad]) -> Iterator[str]:
+    yield from ("", f"The Requirements expression for job {_name(ad)} is", "")
+    yield f"    {classads.unparse_old(ad.value('Requirements'))}"
+    read = {name for need in needs for name in classads.references(Expr(need.clause.text))} - {"requirements"}
+    if defined := printing.long_form(ad, read or ["-"]).splitlines():
+        yield from ("", f"Job {_name(ad)} defines the following attributes:", "", *(f"    {line}" for line in defined))
+    yield from ("", f"The Requirements expression for job {_name(ad)} reduces to these conditions:", "")
+    yield from ("         Slots", "Step    Matched  Condition", "-----  --------  ---------")
+    for step, need in enumerate(needs):
+        yield f"{f'[{step}]':<5}  {analysis.slots(machines, need.met):>8}  {need.text}"
+
+
+def _summary(ad: Ad, needs: list[Condition], machines: Sequence[Ad], site: str) -> Iterator[str]:
+    def meeting(chosen: list[Condition]) -> int:
+        return analysis.slots(machines, (all(need.met[index] for need in chosen) for index in range(len(machines))))
+
+    total, wanted, able = meeting([]), meeting([need for need in needs if need.source != START]), meeting(needs)
+    yield from ("", f"{_name(ad)}:  Run analysis summary for {site}.  Of {total} machines,")
+    yield f"{total - wanted:>7} are rejected by your job's requirements"
+    yield f"{wanted - able:>7} reject your job because of their own requirements"
+    yield f"{able:>7} are able to run your job"
+
+
+def _called(site: Site) -> str:
+    return "the built-in pool" if site.name == config.LOCAL else site.name
+
+
+def _name(ad: Ad) -> str:
+    return f"{ad.integer('ClusterId')}.{ad.integer('ProcId'):03}"

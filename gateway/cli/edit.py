@@ -1,0 +1,142 @@
+"""`gridgate qedit` and `prio`."""
+
+import itertools
+import re
+import shlex
+import sys
+
+from gateway import api, editing
+from gateway.cli import printing
+from gateway.cli.adfiles import read_ads
+from gateway.cli.choosing import choose, constraint_for
+from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.home import Home
+from gateway.store.selection import Selection
+from translators import classads
+from translators.ad import Ad, Expr, Value
+from translators.errors import InputError
+from translators.job import KIB, MIB
+from translators.jobad import job_from_ad
+from translators.submit import values
+
+_UNITS = {"requestmemory": MIB, "requestdisk": KIB}
+_SUBMIT_NAMES = re.compile(r"request_(cpus|memory|disk|gpus)|batch_(queue|runtime)|grid_resource", re.IGNORECASE)
+_PRIORITY = re.compile(r"[+-]?[0-9]{1,9}")
+
+
+def _qedit(arguments: Arguments) -> int:
+    home = Home.find()
+    ids, constraint, words = _restriction(arguments)
+    edits = Ad(pair for use in arguments.all("-edits") for ad in read_ads(use.values[0]) for pair in ad.pairs())
+    edits.merge(_edits(words))
+    if not edits:
+        raise InputError("give an attribute and its value, as in `gridgate qedit 12.0 RequestMemory 2048`")
+    with api.opened(home) as store:
+        jobs = iter(api.matching(store.jobs.queued(Selection.of(ids)), constraint))
+        if first := next(jobs, None):
+            _warn_of_bare_text(edits, first.ad)
+        if "-dry-run" in arguments:
+            editing.edit(home, [], "false", edits)  # checks the names
+            count = len([job_from_ad(job.ad | edits).id for job in ([first, *jobs] if first else [])])
+    if "-dry-run" not in arguments:
+        count = len(editing.edit(home, ids, constraint, edits).done)
+    if not count:
+        raise InputError("no such job is in the queue, so no attributes were set; `gridgate q` lists the jobs")
+    for name in sorted(edits, key=str.lower):
+        print(f'{"Can " * ("-dry-run" in arguments)}Set attribute "{name}" for {count} matching jobs.')
+    return 0
+
+
+def _restriction(arguments: Arguments) -> tuple[list[str], str, list[str]]:
+    """The ids, the constraint, and the words that are left. A job must fit every kind of restriction given."""
+    ids = list(itertools.takewhile(lambda word: word[:1].isdigit(), arguments.words))
+    words = arguments.words[len(ids) :]
+    ids += [job for use in arguments.all("-jobids") for job in re.findall(r"[^,\s]+", use.values[0])]
+    owners = [use.values[0] for use in arguments.all("-owner")]
+    if not (ids or owners or "-constraint" in arguments):
+        if len(words) + ("-edits" in arguments) < 2 or "=" in words[0]:
+            raise InputError("name the jobs first, as in `gridgate qedit 12.0 RequestMemory 2048`")
+        owners.append(words.pop(0))
+    return ids, printing.constraint_of(arguments, constraint_for([], owners)), words
+
+
+def _edits(words: list[str]) -> list[tuple[str, Value]]:
+    pairs, rest = [], iter(words)
+    for word in rest:
+        name, joined, text = (part.strip() for part in word.partition("="))
+        if not joined and (text := next(rest, "")) == "=":
+            text = next(rest, "")
+        if not text.strip():
+            raise InputError(f"a value must follow {name}; the jobs come first, as in `gridgate qedit 12.0 {name} 1`")
+        if _SUBMIT_NAMES.fullmatch(name):
+            meant = name.title().replace("_", "")
+            raise InputError(f"{name} is the submit file's word; the job's attribute is {meant}")
+        pairs.append((name, _value(name, text)))
+    return pairs
+
+
+def _value(name: str, text: str) -> Value:
+    if repeated := re.match(rf"\s*{re.escape(name)}\s*=(?![=?]|!=)\s*", text, re.IGNORECASE):
+        text = text[repeated.end() :]
+        _warn(f"the value need not repeat `{name} =`, and HTCondor refuses it; it is taken as {text}")
+    if name.lower() in _UNITS and (size := values.size(text.strip(), _UNITS[name.lower()])) is not None:
+        return size
+    try:
+        return classads.parse(text)
+    except InputError as error:
+        raise InputError(f"no attributes were set; the value of {name}: {error}. Text goes in '\"quotes\"'") from None
+
+
+def _warn_of_bare_text(edits: Ad, job: Ad) -> None:
+    """The shell takes one pair of quotes away, and what is left reads as the name of an attribute."""
+    for name, value in edits.pairs():
+        is_bare = isinstance(value, Expr) and re.fullmatch(r"[\w.]+( [-/] [\w.]+)*", value.text)
+        was_text = isinstance(job.value(name), str | None) and name.lower() != "rank"
+        if is_bare and was_text and classads.evaluate(value, job | edits) in (None, classads.ERROR):
+            meant = shlex.quote(classads.quote(str(value).replace(" ", "")))
+            _warn(f"{name} is set to an expression that has no value; for text, write {meant}")
+
+
+def _warn(warning: str) -> None:
+    print(f"WARNING: {printing.one_line(warning)}", file=sys.stderr)
+
+
+def _prio(arguments: Arguments) -> int:
+    steps = [word for word in arguments.words if word[:1] in ("+", "-")]
+    given = [*steps, *(use.values[0] for use in arguments.all("-p"))]
+    if len(given) != 1 or not _PRIORITY.fullmatch(given[0]):
+        raise InputError("give one new priority, as in -p 5, or one step, as in +1 or -1")
+    words = [word for word in arguments.words if word not in steps]
+    if not words and "-all" not in arguments:
+        raise InputError("name a job, a cluster or an owner, or give -all")
+    home, (ids, by_owner) = Home.find(), choose(words)
+    by_priority: dict[int, list[str]] = {}
+    with api.opened(home) as store:
+        for job in api.matching(store.jobs.queued(Selection.of(ids)), by_owner):
+            by_priority.setdefault(int(given[0]) + job.ad.integer("JobPrio") * len(steps), []).append(str(job.id))
+    for priority, jobs in by_priority.items():
+        editing.edit(home, jobs, "", {"JobPrio": priority})
+    if not by_priority:
+        _warn("no such job is in the queue")  # no error in HTCondor either, since jobs leave at any time
+    return 0
+
+
+QEDIT = Verb(
+    "qedit [CLUSTER | CLUSTER.PROC]... | OWNER {NAME VALUE | NAME=VALUE}... [FLAGS]",
+    "gridgate qedit 12.0 RequestMemory 2048",
+    _qedit,
+    [
+        Flag("-constraint", "only the jobs for which this expression is true", "EXPR"),
+        Flag("-jobids", "these jobs and clusters", "ID,ID"),
+        Flag("-owner", "only the jobs of this owner", "OWNER"),
+        Flag("-edits", "take the attributes from a file of `Name = value` lines, or of JSON", "FILE"),
+        Flag("-dry-run", "say how many jobs would change, and change none", shortest=2),
+        Flag("-forward", "accepted: a job that waits at a site is always sent afresh"),
+    ],
+)
+PRIO = Verb(
+    "prio {-p N | +N | -N} [CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]",
+    "gridgate prio +10 12",
+    _prio,
+    [Flag("-p", "the new priority; jobs with a higher one start first", "N"), Flag("-all", "every job in the queue")],
+)

@@ -1,0 +1,136 @@
+"""`gridgate status`."""
+
+import itertools
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gateway import api, capacity, config
+from gateway.cli import printing, tables
+from gateway.cli.choosing import pool_named
+from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.demand import Claim
+from gateway.home import Home
+from gateway.pool import Pool
+from gateway.states import Phase
+from translators import classads
+from translators.ad import Ad, Value
+
+_STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Drain", "Backfill", "BkIdle")
+_AVAILABLE = 'State == "Unclaimed" && Cpus > 0 && Memory > 0'
+
+
+def _status(arguments: Arguments) -> int:
+    home = Home.find()
+    site = pool_named(home, arguments.value("-pool", config.LOCAL))
+    is_local = site.name == config.LOCAL
+    wanted = [
+        " || ".join(f"Name == {name} || Machine == {name}" for name in map(classads.unparse_old, arguments.words)),
+        (_AVAILABLE if is_local else "FreeCpus =!= 0") if "-available" in arguments else "",
+        ('State == "Claimed"' if is_local else "FreeCpus < TotalCpus") if "-claimed" in arguments else "",
+    ]
+    matches = classads.matcher(classads.parse(printing.constraint_of(arguments, *wanted) or "true"))
+    found = filter(matches, _slots(home) if is_local else capacity.machines(home, site.name))
+    ads = list(itertools.islice(found, printing.limit_of(arguments, "-limit")))
+    if not printing.print_ads(ads, arguments) and ads:
+        table, totals = (_slot_table, _slot_totals) if is_local else (_site_table, _site_totals)
+        lines = [*(() if "-total" in arguments else table(ads)), "", *totals(ads)]
+        sys.stdout.writelines(f"{printing.one_line(line)}\n" for line in lines)
+    return 0
+
+
+def _slots(home: Home) -> list[Ad]:
+    """The pool as a partitionable slot, which has what is free, and a dynamic slot for each job."""
+    pool, claimed, dynamic = Pool.of(home, config.load(home)), Claim(), list[Ad]()
+    machine = pool.machine | {"TotalSlotCpus": pool.size.cpus, "TotalSlotMemory": pool.size.memory, "SlotID": 1}
+    with api.opened(home) as store:
+        for route, load in store.attempts.loads().items():
+            claimed = claimed.plus(load.claimed)
+            for job_id, attempt in store.attempts.open_at(route) if store.routes.get(route).is_local else ():
+                job = store.jobs.get(job_id) if attempt.phase < Phase.ENDED else None
+                if job and (claim := pool.match(job.ad).claim).cpus:
+                    own: dict[str, Value] = {
+                        "Name": machine.text("Name").replace("@", f"_{len(dynamic) + 1}@", 1),
+                        "SlotType": "Dynamic",
+                        "DynamicSlot": True,
+                        "State": "Claimed",
+                        "Activity": "Busy" if attempt.running else "Idle",
+                        "EnteredCurrentActivity": attempt.since,
+                        "JobId": str(job_id),
+                        "RemoteOwner": job.ad.text("Owner"),
+                    }
+                    dynamic.append(machine | _sized(claim) | own)
+    parent: dict[str, Value] = {
+        "SlotType": "Partitionable",
+        "PartitionableSlot": True,
+        "NumDynamicSlots": len(dynamic),
+        "State": "Unclaimed",
+        "Activity": "Idle",
+        "LoadAvg": os.getloadavg()[0],
+    }
+    return [machine | _sized(pool.size.minus(claimed)) | parent, *dynamic]
+
+
+def _sized(claim: Claim) -> dict[str, Value]:
+    return {"Cpus": max(0, claim.cpus), "Memory": max(0, claim.memory), "GPUs": max(0, claim.gpus)}
+
+
+def _slot_table(slots: Sequence[Ad]) -> Iterator[str]:
+    now, width = int(time.time()), max(len(slot.text("Name")) for slot in slots)
+    yield f"{'Name':<{width}} OpSys      Arch   State     Activity LoadAv    Mem   ActvtyTime"
+    yield ""
+    for slot in slots:
+        kind = f"{slot.text('Name'):<{width}} {slot.text('OpSys'):<10} {slot.text('Arch'):<6}"
+        state = f"{slot.text('State'):<9} {slot.text('Activity'):<8} {slot.value('LoadAvg') or 0:6.3f}"
+        since = tables.duration(max(0, now - slot.integer("EnteredCurrentActivity", now)))
+        yield f"{kind} {state} {slot.integer('Memory'):>6} {since}"
+
+
+def _slot_totals(slots: Sequence[Ad]) -> Iterator[str]:
+    counts = Counter(slot.text("State") for slot in slots)
+    cells = f"{len(slots):>5} " + " ".join(f"{counts[state]:>{len(state)}}" for state in _STATES)
+    platform = f"{slots[0].text('Arch')}/{slots[0].text('OpSys')}"
+    yield from (f"{'':>14} Total {' '.join(_STATES)}", "", f"{platform:>14} {cells}", "", f"{'Total':>14} {cells}")
+
+
+def _site_table(machines: Sequence[Ad]) -> Iterator[str]:
+    """A row for each queue, or kind of node or slot, with the most that one job can get on one node."""
+    names = ("OpSys", "Arch", "Nodes", "Cpus", "Memory", "GPUs", "TotalCpus", "FreeCpus", "WaitingJobs")
+    rows = [["Name", "Queue", *names, "MaxWallTime"]]
+    for ad in machines:
+        queue = ad.text("Queue") + "*" * (ad.value("IsDefaultQueue") is True)
+        limit = tables.duration(ad.integer("MaxWallTime")).strip() if "MaxWallTime" in ad else "-"
+        rows.append([ad.text("Name"), queue or "-", *(str(ad.get(name, "-")) for name in names), limit])
+    heading, *lines = (" ".join(row) for row in printing.aligned(rows))
+    yield from (heading, "", *lines)
+
+
+def _site_totals(machines: Sequence[Ad]) -> Iterator[str]:
+    """Queues often share their nodes, so they are not added up."""
+    queues: dict[str, list[Ad]] = {}
+    for machine in machines:
+        queues.setdefault(machine.text("Queue"), []).append(machine)
+    for queue, members in queues.items():
+        free, total = _sum(members, "FreeCpus"), _sum(members, "TotalCpus")
+        yield f"Total{queue and f' for {queue}'}: {_sum(members, 'Nodes')} nodes; {total} CPUs, {free} free"
+
+
+def _sum(machines: Sequence[Ad], name: str) -> str:
+    return str(sum(ad.integer(name) for ad in machines)) if all(name in ad for ad in machines) else "?"
+
+
+STATUS = Verb(
+    "status [NAME]... [FLAGS]",
+    "gridgate status -pool hpc -af Queue Memory FreeCpus",
+    _status,
+    [
+        Flag("-pool", "this site's queues, partitions or kinds of slot, in place of the built-in pool", "SITE"),
+        Flag("-available", "only those with a free CPU", shortest=2),
+        Flag("-claimed", "only those that run a job", shortest=2),
+        Flag("-total", "only the totals", alias="-totals"),
+        *printing.FLAGS,
+        Flag("-wide", "accepted: lines are never cut"),
+    ],
+)
