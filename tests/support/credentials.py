@@ -18,6 +18,10 @@ def jwt(**claims):
     return ".".join(base64.urlsafe_b64encode(part.encode()).decode().rstrip("=") for part in parts)
 
 
+def token(lifetime):
+    return jwt(sub="tester", exp=int(datetime.now(UTC).timestamp()) + lifetime)
+
+
 def private(path, content):
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     path.chmod(0o600)
