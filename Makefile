@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PYTEST := $(BIN)/pytest -q
+
+.PHONY: demo test test-sites test-crashes lint bench
+
+demo: $(VENV)/.installed
+	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
+	run() { printf '\n$$ %s\n' "$$*"; PATH="$(BIN):$$PATH" "$$@"; } && \
+	run gridgate submit counter.sub --wait && \
+	run head -n 3 first.out second.out && \
+	run gridgate history && \
+	run gridgate translate counter.sub --to xrsl; \
+	status=$$?; $(BIN)/gridgate agent stop >/dev/null; rm -rf "$$folder"; exit $$status
+
+test: $(VENV)/.installed-dev
+	$(PYTEST) -n auto --maxprocesses 4
+
+# Needs root. Tests that stop a site run last, and alone.
+test-sites: $(VENV)/.installed-dev
+	tests/sites/prepare-host
+	tests/sites/sites up
+	$(PYTEST) -m 'sites and not disruptive' -n 4 --dist loadgroup
+	$(PYTEST) -m 'sites and disruptive'
+
+# Needs root. Every kill point at every site, and many more random kills.
+test-crashes: $(VENV)/.installed-dev
+	tests/sites/sites up
+	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not disruptive' -n 3 tests/reliability
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs root, and a machine that does nothing else.
+bench: $(VENV)/.installed-dev
+	tests/sites/sites up
+	$(BIN)/python -m benchmarks.compare $(ONLY)
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,web]'
+	touch $@
