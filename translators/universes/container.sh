@@ -24,15 +24,18 @@ with_mounts() {
 }
 
 by_apptainer() {
-    "$gg_runtime" exec "$gg_image" /bin/sh -c : </dev/null >&2 || return
     gg_prefix=APPTAINER
     case $("$gg_runtime" --version) in singularity*) gg_prefix=SINGULARITY ;; esac
-    export "${gg_prefix}_NO_EVAL=1"
+    export "${gg_prefix}_NO_EVAL=true" "${gg_prefix}_QUIET=true"
     for gg_name in $gg_names $gg_folders; do
         is_set "$gg_name" || continue
         look_up "$gg_name"
         export "${gg_prefix}ENV_$gg_name=$gg_value"
     done
+    # Installed without root, it has its helpers beside it.
+    case $gg_runtime in /*) PATH=$PATH:${gg_runtime%/*} ;; esac
+    # A trial start, since the runtime's own failure would later pass for the job's exit code.
+    "$gg_runtime" exec "$gg_image" /bin/sh -c : </dev/null >&2 || return
     set -- --cleanenv --no-home --pwd "$gg_inside" ${gg_gpus:+--nv} "$gg_image" "$@"
     [ "$gg_network" != none ] || set -- --net --network none "$@"
     [ "$gg_action" = run ] || gg_action=exec
