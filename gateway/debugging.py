@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 
 from backends import registry
 from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, Visit, Visitable
-from backends.local.visit import LocalVisit, read_part
+from backends.local.visit import read_part
 from backends.staging.files import local_path, stays_inside
 from backends.staging.urls import shown
 from gateway import api, config, waiting
@@ -176,8 +176,6 @@ class Inspection:
         if state.token not in self._visits:
             self.close()
             route, folder = state.route, home.site_folder(state.route.id)
-            if route.is_local:
-                return LocalVisit(self.job, f"{folder}/jobs/{state.token}")
             site = config.load(home).site_for(route.resource, route.site)
             self._backend = registry.backend_for(site.resource)(
                 site, route.login, Context(folder, self._store.gateway_id)

@@ -33,6 +33,7 @@ from backends.local.endings import conclude, fields_of
 from backends.local.machine import Machine, free_disk
 from backends.local.planning import marks_of, plans_for
 from backends.local.starters import Starters
+from backends.local.visit import LocalVisit
 from backends.staging.files import failure
 from translators import local, parallel
 from translators.ad import Ad
@@ -139,6 +140,9 @@ class LocalBackend:
         if usable:
             ad = self._machine.ad
             yield CheckStep("size", True, f"{ad['Cpus']} CPUs, {ad['Memory']} MiB, {ad['GPUs']} GPUs")
+
+    def visit(self, attempt: Attempt) -> LocalVisit:
+        return LocalVisit(attempt.job, self._sandbox(attempt.token))
 
     def close(self) -> None:
         with self._lock:
