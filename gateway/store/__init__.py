@@ -15,6 +15,7 @@ from gateway.store.attempts import Attempts
 from gateway.store.events import Events
 from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
+from gateway.store.overview import Overview
 from gateway.store.routes import Routes
 
 _CLEANUP_PATIENCE = 600  # seconds for which a clean-up at a silent site keeps the agent up
@@ -30,6 +31,7 @@ class Store:
         self.jobs = Jobs(connection)
         self.attempts = Attempts(connection, self.routes)
         self.events = Events(connection)
+        self.overview = Overview(connection)
 
     @property
     def gateway_id(self) -> str:

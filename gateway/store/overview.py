@@ -1,0 +1,45 @@
+"""What the web page reads. Every change of a job's status has an event, so a refresh reads only the new events."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class Change(NamedTuple):
+    event: int
+    cluster: int
+    proc: int
+    time: int
+    code: int
+    standing: str | None  # on a job's latest event only. Jobs of a cluster that share it have ended or are held alike
+
+
+class Overview:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads see one moment, and block no writer."""
+        self._sql("BEGIN")
+        try:
+            yield
+        finally:
+            self._sql("ROLLBACK")
+
+    def changes(self, after: int, limit: int) -> list[Change]:
+        rows = self._sql(
+            "SELECT id, cluster, proc, time, code, CASE WHEN NOT EXISTS"
+            " (SELECT 1 FROM events WHERE cluster = e.cluster AND proc = e.proc AND id > e.id) THEN"
+            " (SELECT status || CASE status"
+            "  WHEN 4 THEN json_extract(ad, '$.ExitCode', '$.ExitBySignal', '$.JobSuccessExitCode')"
+            "  WHEN 5 THEN json_extract(ad, '$.HoldReason', '$.HoldReasonCode', '$.HoldReasonSubCode')"
+            "  ELSE '' END FROM jobs WHERE cluster = e.cluster AND proc = e.proc) END"
+            " FROM events e WHERE id > ? ORDER BY id LIMIT ?",
+            (after, limit),
+        )
+        return list(map(Change._make, rows))
+
+    def count_clusters(self) -> int:
+        return int(self._sql("SELECT COUNT(*) FROM clusters").fetchone()[0])
