@@ -13,6 +13,7 @@ def _table(groups: dict[str, str]) -> dict[str, str]:
     return {command: text for commands, text in groups.items() for command in commands.split()}
 
 
+_SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
 _STRUCTURE = {
     "queue": "it says which jobs there are",
     "universe": "it says what kind of job this is",
@@ -34,6 +35,9 @@ _BY_GATEWAY = _table(
         "on_exit_remove on_exit_hold on_exit_hold_reason on_exit_hold_subcode": "the gateway applies it at exit",
         "periodic_hold periodic_hold_reason periodic_hold_subcode periodic_release periodic_remove": (
             "the gateway evaluates it as time passes"
+        ),
+        "retry_request_memory retry_request_memory_increase retry_request_memory_max": (
+            "the gateway runs a job that ran out of memory again with more"
         ),
         "allowed_job_duration allowed_execute_duration": "the gateway holds a job that runs longer",
     }
@@ -78,9 +82,8 @@ _INSTEAD = _table(
             "only an HTCondor pool sets a container up this way; remove it, or start the image in the job's script"
         ),
         "jar_files java_vm_args": "only the java universe reads it; add `universe = java`",
-        "checkpoint_exit_code transfer_checkpoint_files checkpoint_destination erase_output_and_error_on_restart": (
-            "checkpoints are not kept; write them to shared storage, and run again with max_retries"
-        ),
+        "checkpoint_exit_code transfer_checkpoint_files erase_output_and_error_on_restart": _SEND_IT,
+        "checkpoint_destination": "the gateway keeps checkpoints itself; remove it",
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
         "virtual_display": "no display is started; set it to true",
         "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
@@ -95,16 +98,13 @@ _INSTEAD = _table(
         "kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time want_graceful_removal"
         " max_job_retirement_time": "a job is stopped with SIGTERM, then SIGKILL; trap SIGTERM in it",
         "core_size stack_size": "call ulimit in the job's script",
-        "retry_request_memory retry_request_memory_increase retry_request_memory_max": (
-            "requests are not raised for a retry; ask for the most at once"
-        ),
         "max_transfer_input_mb max_transfer_output_mb": "transfers have no size limit; check sizes in the job's script",
         "encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files": (
             "encryption is not chosen file by file; remove it"
         ),
         "encrypt_execute_directory": "the job's folder is not encrypted; encrypt files in the job",
         "transfer_plugins": "plug-ins are not run; use http(s) URLs, or fetch files in the job's script",
-        "want_io_proxy": "there is no condor_chirp; use output files",
+        "want_io_proxy": "only a parallel job in the built-in pool has condor_chirp; use output files",
         "leave_in_queue": "a finished job leaves the queue; `gridgate history` shows it",
         "log_xml": "the user log is plain text; use `gridgate history -json`",
         "job_ad_information_attrs ulog_execute_attrs submit_event_notes_attrs": (
@@ -131,12 +131,11 @@ _INSTEAD = _table(
     }
 )
 _NOT_RUN = {
-    "parallel": "the executable starts once, not on each node; start the others from it",
+    "parallel": "the executable starts once; start the other nodes from it, or send the job with `gridgate submit`",
     "vm": "no virtual machine is started; use the vanilla universe",
 }
 _TRUE_BY_DEFAULT = {"on_exit_remove", "transfer_executable", "transfer_input", "transfer_output", "transfer_error"}
 _ZERO_ASKS = re.compile(r"core_size|.*_exit_code|deferral_time|max_job_retirement_time|job_max_vacate_time|retry_until")
-_SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
 
 
 def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:

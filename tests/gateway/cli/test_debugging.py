@@ -94,7 +94,7 @@ def on_terminal(user, words, typed):
     return shown.decode()
 
 
-@pytest.mark.parametrize("extra", ["", "universe = local"])
+@pytest.mark.parametrize("extra", ["", "universe = local", "checkpoint_exit_code = 85"])
 def test_a_local_job_is_read_and_entered(user, extra):
     job = talking(user, extra=extra)
     check_tail(user, job)
@@ -102,6 +102,12 @@ def test_a_local_job_is_read_and_entered(user, extra):
     follow_to_the_end(user, [job])
     assert user.run("tail", job, "-no-stdout", "note.txt").stdout == "note\n"
     assert "has left the queue" in user.run("ssh-to-job", job, status=1).stderr
+
+
+def test_a_parallel_job_is_seen_at_node_0(user):
+    job = user.submit("universe = parallel\nmachine_count = 2\nshell = echo $(Node); sleep 99\noutput = $(Node)\nqueue")
+    eventually(lambda: user.run("tail", "-auto-retry", job).stdout == "0\n")
+    assert user.run("ssh-to-job", job, "echo $_CONDOR_PROCNO").stdout == "0\n"
 
 
 def test_what_cannot_be_shown_is_explained(user):

@@ -99,6 +99,22 @@ def test_an_image_is_refused_where_no_runtime_works(bare_user, image):
     assert user.jobs() == {}
 
 
+def test_a_docker_with_no_engine_gives_way_to_podman_and_the_images_entry_point(bare_user):
+    user = bare_user
+    user.script("bin/docker", DOCKER)
+    user.write("bin/docker.down")
+    user.script("bin/podman", DOCKER)
+    text = (
+        "universe = docker\ndocker_image = os:1\narguments = echo hi\ndocker_network_type = none\noutput = out\nqueue"
+    )
+    user.wait(user.submit(text))
+    command = " ".join(user.read("bin/podman.args").split())
+    assert user.read("out") == "hi\n"
+    assert command.endswith(" -- os:1 echo hi")
+    assert "--network none" in command
+    assert "--user" not in command
+
+
 def test_an_image_that_does_not_start_is_a_hold(bare_user):
     bare_user.script("bin/apptainer", APPTAINER)
     bare_user.write("os.sif")
