@@ -58,13 +58,17 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
 
     A job bound for one remote site is not `matched`: that site judges its requests.
     """
+    names = [*(_MATCHED if matched else ()), *also, *((THROTTLE, "clusterid") if ad.value(THROTTLE) else ())]
+    if not ad.value(broker.SITES):
+        return reachable(ad, names)
+    schemes = {scheme.lower() for name in _PLACES for scheme in _SCHEME.findall(ad.text(name))}
+    return reachable(ad, [*names, *_MATCHED, *_BROKERED]) | {"urlschemes": tuple(sorted(schemes))}
+
+
+def reachable(ad: Ad, names: Iterable[str]) -> dict[str, Value]:
+    """These attributes, with all that their expressions read."""
     found: dict[str, Value] = {}
-    waiting = [*(_MATCHED if matched else ()), *also]
-    if ad.value(broker.SITES):
-        waiting += [*_MATCHED, *_BROKERED]
-        found["urlschemes"] = tuple(sorted({s.lower() for name in _PLACES for s in _SCHEME.findall(ad.text(name))}))
-    if ad.value(THROTTLE):
-        waiting += [THROTTLE, "clusterid"]
+    waiting = list(names)
     while waiting:
         name = waiting.pop()
         if name not in found:

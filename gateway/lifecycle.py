@@ -153,7 +153,8 @@ class _Job:
                     self._fail(progress, progress)
                 self._stop_attempt(self.attempt.stop)
             case news.Move(reason, slow) if phase < Phase.ENDED and self.wanted and not self.attempt.running:
-                self._set(**{broker.SLOW_AT: self.attempt.route.site if slow else None})
+                if slow:
+                    self._set(**{broker.SLOW_AT: (*broker.listed(self.ad, broker.SLOW_AT), self.attempt.route.site)})
                 self._move_on(reason, Stop.SALVAGE)
             case news.Cleaned() if phase is Phase.SETTLED:
                 self._move(Phase.CLOSED, current=False)
@@ -210,6 +211,8 @@ class _Job:
             self._record_exit(outcome)
         if outcome.evicted:
             self._stop_running()
+            if self.ad.value(broker.SITES) and not self.attempt.stop:
+                self._move_on(str(outcome.failure or "the site evicted it"), Stop.NO)
         elif outcome.failure and (more := policy.more_memory(self.ad, outcome.failure.code)):
             self._set(RequestMemory=more, VacateReason=str(outcome.failure))
             self._stop_running()
@@ -272,9 +275,9 @@ class _Job:
         if not (self.ad.value(broker.SITES) and site_fault(evidence)):
             self._hold(news.Hold(str(failure), failure.code, failure.subcode))
             return
-        site, refused = self.attempt.route.site, self.ad.value(broker.REFUSED_BY)
+        site = self.attempt.route.site
         refusal = (site, str(failure), int(failure.code), failure.subcode)
-        self._set(**{broker.REFUSED_BY: (*(refused if isinstance(refused, tuple) else ()), site)})
+        self._set(**{broker.REFUSED_BY: (*broker.listed(self.ad, broker.REFUSED_BY), site)})
         self._set(**{broker.LAST_REFUSAL: refusal})
         self._stop_running()
         self._move_on(str(failure), Stop.DISCARD)

@@ -1,36 +1,67 @@
-"""What a user should know about jobs that do not move: a stopped agent, a silent site, a job that fits nowhere."""
+"""What a user should know about jobs that do not move. `q` prints it, so it reads only what the agent has stored."""
 
 import time
+from collections.abc import Iterator
 
-from gateway import config
+from gateway import broker, config
 from gateway.agent import control
+from gateway.demand import Demand
 from gateway.store import Store
+from gateway.store.attempts import Outstanding
 from translators.errors import InputError
 
 _MOST_DEMANDS = 200  # looking at more would make `q` slow
+_MOST_SHOWN = 5
+_OLD_NEWS = 600  # seconds; far beyond the longest pause between polls
+_DAY = 86400
+_ARC_KEEPS_OUTPUTS = 7 * _DAY  # by default, from the job's end
 
 
 def notes(store: Store) -> list[str]:
+    demands = [store.routes.demand(demand) for demand in store.jobs.waiting_demands()[:_MOST_DEMANDS]]
+    return [*site_notes(store), *[*_stalls(store, demands), *_misfits(store, demands)][:_MOST_SHOWN]]
+
+
+def site_notes(store: Store) -> list[str]:
     found = []
     if control.is_stopped(store.home) and store.has_work():
         found.append("The agent is stopped, so no job moves on. Start it with `gridgate agent start`.")
-    for route in map(store.routes.get, store.attempts.open_routes()):
-        health = store.routes.health(route.id)
+    for outstanding in store.attempts.outstanding():
+        site, health = store.routes.get(outstanding.route).site, store.routes.health(outstanding.route)
         if health.trouble:
-            since = time.strftime("%m/%d %H:%M", time.localtime(health.trouble_since))
-            found.append(
-                f"Jobs wait for {route.site}, which is unreachable or unusable since {since}: {health.trouble}"
-            )
-    return [*dict.fromkeys(found), *_misfits(store)]
+            since = moment(health.trouble_since)
+            found.append(f"Jobs wait for {site}, which is unreachable or unusable since {since}: {health.trouble}")
+        found += old_news(store, outstanding)
+    return list(dict.fromkeys(found))
 
 
-def _misfits(store: Store) -> list[str]:
-    demands = [
-        demand
-        for demand in map(store.routes.demand, store.jobs.waiting_demands()[:_MOST_DEMANDS])
-        if all(store.routes.get(route).is_local for route in demand.routes)
-    ]
-    if not demands:
+def old_news(store: Store, outstanding: Outstanding) -> Iterator[str]:
+    """These give times and not ages, so that `wait` can say each once."""
+    route, health, now = store.routes.get(outstanding.route), store.routes.health(outstanding.route), time.time()
+    heard = max(health.heard_at, outstanding.started) if outstanding.started else now
+    if now - heard > _OLD_NEWS and not route.is_local:
+        yield f"The last news from {route.site} is from {moment(heard)}; its jobs may have moved on since."
+    unfetched = min(heard, outstanding.ended or now)
+    if route.resource.split()[0] in ("arc", "nordugrid") and now - unfetched > _DAY:
+        yield (
+            f"Outputs at {route.site} may be deleted from {moment(unfetched + _ARC_KEEPS_OUTPUTS)} on, and have not "
+            "been fetched: an ARC CE keeps them for 7 days by default."
+        )
+
+
+def moment(when: float) -> str:
+    return time.strftime("%m/%d %H:%M", time.localtime(when))
+
+
+def _stalls(store: Store, demands: list[Demand]) -> Iterator[str]:
+    for demand in demands:
+        if (reasons := store.routes.stall(demand.id)) and (turn := store.jobs.first_waiting(demand.id)):
+            yield f"No site can take job {turn.job}, or any like it, now ({reasons}). See `gridgate why {turn.job}`."
+
+
+def _misfits(store: Store, demands: list[Demand]) -> list[str]:
+    local = [each for each in demands if not each.ad.value(broker.SITES) and store.routes.get(each.routes[0]).is_local]
+    if not local:
         return []
     from gateway.pool import Pool
 
@@ -39,7 +70,7 @@ def _misfits(store: Store) -> list[str]:
     except InputError as error:
         return [f"The built-in pool can't be used: {error}"]
     return [
-        f"Job {turn.cluster}.{turn.proc}, and any like it, can't start: {obstacle}."
-        for demand in demands
+        f"Job {turn.job}, and any like it, can't start: {obstacle}."
+        for demand in local
         if (obstacle := pool.match(demand.ad).obstacle) and (turn := store.jobs.first_waiting(demand.id))
-    ][:5]
+    ]

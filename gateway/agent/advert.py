@@ -1,43 +1,47 @@
 """What a site last said of its capacity. It is asked only while brokered jobs want to know."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from backends.base import Site
 from gateway.capacity import advertised
 from gateway.store import Store
+from gateway.store.attempts import Load
 from translators.ad import Ad
 
 _FRESH_FOR = 60.0
 _WANTED_FOR = 10.0
+_PATIENCE = 5.0  # seconds for which new jobs wait for a site's answer, so that the first to answer does not get all
 
 
 class Advert:
     def __init__(self, store: Store, route: int) -> None:
         self._store = store
         self._route = route
-        self.time, self._described = store.routes.advert(route)
+        self._is_local = store.routes.get(route).is_local
+        self.time, self._described = store.routes.advert(route)  # 0 while it can't be trusted
         self.machines: Sequence[Ad] = ()
-        self._wanted_since = 0.0
-        self._wanted_until = 0.0
+        self.running = self._count_running()  # jobs of ours, when it was made
+        self._awaited_until = 0.0
+        self._wanted_until = -math.inf
         self._site: Site | None = None
-        self._failed = False
-        if time.time() - self.time > _FRESH_FOR:
-            self.time = 0
 
-    def want(self) -> None:
+    def want(self, *, in_trouble: bool) -> None:
+        """After a quiet time, no job is sent on old news. A site that was down is asked too, but not waited for."""
         now = time.monotonic()
-        if now > self._wanted_until:
-            self._wanted_since = now
+        if now > self._wanted_until and not self._is_local and (in_trouble or self._is_stale()):
+            self.time, self._awaited_until = 0, 0 if in_trouble else now + _PATIENCE
         self._wanted_until = now + _WANTED_FOR
 
     def is_due(self, not_before: float) -> bool:
         """`not_before` is when a site's rest ends: it is probed before it gets more."""
-        stale = time.time() - self.time > _FRESH_FOR or self.time < not_before <= time.time()
-        return stale and time.monotonic() < self._wanted_until
+        outdated = self._is_stale() or self.time < not_before <= time.time()
+        return outdated and time.monotonic() < self._wanted_until
 
-    def is_awaited(self, patience: float) -> bool:
-        return not self.time and not self._failed and time.monotonic() - self._wanted_since < patience
+    @property
+    def is_awaited(self) -> bool:
+        return time.monotonic() < self._awaited_until
 
     def configure(self, site: Site) -> None:
         self._site = site
@@ -45,10 +49,17 @@ class Advert:
 
     def renew(self, described: Sequence[Ad]) -> None:
         assert self._site is not None
-        self.time, self._described = time.time(), list(described)
+        self.time, self._described, self.running = time.time(), list(described), self._count_running()
+        self._awaited_until = 0
         self._store.routes.set_advert(self._route, self.time, described)
         self.configure(self._site)
 
     def doubt(self) -> None:
         """After any trouble the site must describe itself again."""
-        self.time, self._failed = 0, True
+        self.time = self._awaited_until = 0
+
+    def _is_stale(self) -> bool:
+        return time.time() - self.time > _FRESH_FOR
+
+    def _count_running(self) -> int:
+        return self._store.attempts.loads().get(self._route, Load()).running

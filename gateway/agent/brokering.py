@@ -1,9 +1,7 @@
 """Feeds the broker what the workers and the store know, and acts on its choices."""
 
-import math
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gateway import broker, news
@@ -12,17 +10,18 @@ from gateway.agent.room import Room
 from gateway.agent.settings import Settings
 from gateway.agent.worker import Worker
 from gateway.broker import choice
-from gateway.broker.choice import Offer
+from gateway.broker.choice import Offer, Pace, Size
 from gateway.broker.fit import Fit, fit
 from gateway.demand import Claim, Demand
+from gateway.states import JobId
 from gateway.store import Store
-from gateway.store.attempts import Pace
+from gateway.store.attempts import Load, Unstarted
 from gateway.store.jobs import Turn
 from translators.ad import Value
 
-_FIRST_ANSWER_PATIENCE = 5.0  # seconds for which jobs wait for sites that have not described themselves yet
-_LOOK_FOR_SLOW_EVERY = 2.0
+LOOK_AGAIN_AFTER = 2.0
 _BACKLOG_COUNTED = 20_000
+_FITS_KEPT = 10_000
 
 
 class Placement(NamedTuple):
@@ -45,34 +44,41 @@ class Brokering:
         self._worker = worker
         self._packer = packer
         self._fits: dict[tuple[int, int], tuple[object, Fit]] = {}
-        self._paces: dict[int, dict[int, Pace]] = {}
-        self._backlogs: Counter[int] = Counter()
+        self._paces: dict[tuple[int, int], Pace] = {}  # by cluster and route
+        self._backlogs: dict[int, int] = {}
+        self._stalls: dict[int, str] = {}
         self._look_at = 0.0
-        self._any_unstarted = False
+        self.watching = False  # some job may come to move, so time alone calls for another round
 
     def begin_round(self) -> None:
         self._paces.clear()
         self._backlogs.clear()
 
     def place(self, turn: Turn, demand: Demand, room: Room) -> Placement | news.Hold | None:
-        workers = [self._worker(route) for route in demand.routes]
-        candidates, verdicts = self._survey(turn, demand, room)
-        if any(worker.link.backend and worker.advert.is_awaited(_FIRST_ANSWER_PATIENCE) for worker in workers):
+        routes = demand.routes
+        if demand.ad.value(broker.OVERFLOW):
+            # While the built-in pool has room, no site is even asked.
+            at_home, _ = self._survey(turn, demand, routes[:1], room)
+            routes = routes[:1] if at_home and not at_home[0].offer.limit else routes
+        candidates, verdicts = self._survey(turn, demand, routes, room)
+        workers = [self._worker(route) for route in routes]
+        if self._packer.resorted or any(worker.link.backend and worker.advert.is_awaited for worker in workers):
             return None
+        self._note_stall(demand, "" if candidates else "; ".join(f"{site}: {why}" for site, why in verdicts.items()))
         if not candidates:
-            return self._give_up(turn, demand, workers)
-        if not any(candidate.offer.has_room for candidate in candidates):
+            return self._give_up(turn, demand)
+        if all(candidate.offer.limit for candidate in candidates):
             return None
         if demand.id not in self._backlogs:
             self._backlogs[demand.id] = self._store.jobs.count_waiting(demand.id, _BACKLOG_COUNTED)
-        offers, backlog = [candidate.offer for candidate in candidates], self._backlogs[demand.id]
+        offers = [each.offer._replace(pace=self._pace(turn.cluster, each.worker)) for each in candidates]
+        backlog = self._backlogs[demand.id]
         if not (best := choice.choose(offers, backlog)):
             return None
         chosen = candidates[offers.index(best)]
         self._backlogs[demand.id] -= 1
-        self._any_unstarted = True
-        paces, route = self._paces[turn.cluster], chosen.worker.route.id
-        paces[route] = Pace(best.under_way + 1, best.turnaround)
+        self._paces[turn.cluster, chosen.worker.route.id] = best.pace.with_one_more()
+        self.watching = True
         verdicts |= {offer.site: choice.verdict(offer, best, offers, backlog) for offer in offers}
         attributes: dict[str, Value] = {
             broker.QUEUE: chosen.fit.queue or None,
@@ -81,100 +87,115 @@ class Brokering:
         }
         return Placement(chosen.worker, chosen.claim, attributes)
 
-    def move_stuck_jobs(self, room: Room) -> bool:
-        """True while some brokered job waits at a site, and so must be looked at again."""
+    def move_stuck_jobs(self, room: Room) -> None:
+        """Call after placing, so that only slots which the backlog has left count as vacant."""
         if time.monotonic() < self._look_at:
-            return self._any_unstarted
-        self._look_at = time.monotonic() + _LOOK_FOR_SLOW_EVERY
-        unstarted = [item for item in self._store.attempts.unstarted() if len(self._demand(item.demand).routes) > 1]
-        self._any_unstarted = bool(unstarted)
-        promised: Counter[str] = Counter()
-        for item in unstarted:
-            worker = self._worker(item.route)
+            return
+        self._look_at = time.monotonic() + LOOK_AGAIN_AFTER
+        demand_of = self._store.routes.demand
+        waiting = [item for item in self._store.attempts.unstarted() if len(demand_of(item.demand).routes) > 1]
+        self.watching = bool(waiting)
+        down = {route for route in {item.route for item in waiting} if self._worker(route).health.stored.trouble}
+        for route in down:
+            # What the site may already have stays: it can't confirm a cancel, and may well be running it.
+            self._take_back([item for item in waiting if item.route == route and item.unsent], self._worker(route))
+        reachable = [item for item in waiting if item.route not in down and not self._worker(item.route).pool]
+        leaving = sum(item.leaving for item in reachable)
+        vacancies: dict[tuple[int, int], int] = {}
+        for item in reachable:
             waited = time.time() - item.began
-            if trouble := worker.health.stored.trouble:
-                # What the site may already have stays: it can't confirm a cancel, and may well be running it.
-                if item.unsent:
-                    self._store.report(item.token, news.Move(trouble))
-            elif waited > self._settings.max_wait and not worker.pool:
-                turn = Turn(0, *item.job)
-                for other in self._survey(turn, self._demand(item.demand), room)[0]:
-                    offer = other.offer
-                    if other.worker is not worker and offer.has_room and offer.free_cpus > promised[offer.site]:
-                        promised[offer.site] += 1
-                        self._store.report(item.token, news.Move(f"it waited {waited:.0f} s there", slow=True))
-                        worker.due = 0
-                        break
-        return self._any_unstarted
+            if item.leaving or waited <= self._settings.max_wait:
+                continue
+            if (kind := (item.demand, item.route)) not in vacancies:
+                vacancies[kind] = self._vacancies_elsewhere(item, room)
+            if vacancies[kind] > leaving:
+                leaving += 1
+                self._store.report(item.token, news.Move(f"it waited {waited:.0f} s there", slow=True))
+                self._worker(item.route).due = 0
 
-    def _demand(self, demand: int) -> Demand:
-        return self._store.routes.demand(demand)
+    def _take_back(self, unsent: list[Unstarted], worker: Worker) -> None:
+        for item in unsent:
+            self._store.report(item.token, news.Move(worker.health.stored.trouble))
+        if unsent:
+            worker.health.rest()  # a site may describe itself and still take no job
+            worker.due = 0
 
-    def _survey(self, turn: Turn, demand: Demand, room: Room) -> tuple[list[_Candidate], dict[str, str]]:
+    def _vacancies_elsewhere(self, item: Unstarted, room: Room) -> int:
+        demand = self._store.routes.demand(item.demand)
+        others = [route for route in demand.routes if route != item.route]
+        candidates, _ = self._survey(Turn(0, *item.job), demand, others, room)
+        return sum(each.offer.vacancies for each in candidates if each.offer.rank != choice.LAST_RESORT)
+
+    def _survey(
+        self, turn: Turn, demand: Demand, routes: Sequence[int], room: Room
+    ) -> tuple[list[_Candidate], dict[str, str]]:
         """The sites that could take the job, now or once they have room; and why each other one can't."""
         candidates, verdicts = [], {}
-        for worker in map(self._worker, demand.routes):
+        for worker in map(self._worker, routes):
             site = worker.route.site
-            if objection := worker.objection() or _refusal(demand, site):
+            if site in broker.listed(demand.ad, broker.REFUSED_BY):
+                verdicts[site] = "it has already failed this job"
+            elif objection := worker.objection() or self._fit(turn.job, demand, worker).obstacle:
                 verdicts[site] = objection
-            elif (judged := self._fit(turn, demand, worker)).obstacle:
-                verdicts[site] = judged.obstacle
             else:
-                candidates.append(self._candidate(turn, demand, room, worker, judged))
-        slow = demand.ad.text(broker.SLOW_AT)
-        if others := [candidate for candidate in candidates if candidate.offer.site != slow]:
-            if len(others) < len(candidates):
-                verdicts[slow] = "the job waited too long there"
-            candidates = others
+                candidates.append(self._candidate(turn, demand, room, worker))
         return candidates, verdicts
 
-    def _fit(self, turn: Turn, demand: Demand, worker: Worker) -> Fit:
+    def _fit(self, job_id: JobId, demand: Demand, worker: Worker) -> Fit:
         if worker.pool:
             match = self._packer.match(worker.pool, demand)
             if not match or match.obstacle:
                 return Fit(match.obstacle if match else "it has not been matched yet")
         machines, key = worker.advert.machines, (demand.id, worker.route.id)
         if key not in self._fits or self._fits[key][0] is not machines:
-            job, backend = self._store.jobs.get(turn.job), worker.link.backend
+            if len(self._fits) > _FITS_KEPT:
+                self._fits.clear()
+            job, backend = self._store.jobs.get(job_id), worker.link.backend
             assert job is not None and backend is not None
             judged = fit(job.ad, self._store.jobs.commands(job), worker.link.site, machines, backend.site_schemes)
             self._fits[key] = machines, judged
         return self._fits[key][1]
 
-    def _candidate(self, turn: Turn, demand: Demand, room: Room, worker: Worker, judged: Fit) -> _Candidate:
-        if turn.cluster not in self._paces:
-            self._paces[turn.cluster] = self._store.attempts.paces(turn.cluster, time.time())
-        site, pace = worker.route.site, self._paces[turn.cluster].get(worker.route.id, Pace())
-        offer = Offer(site, judged.rank, under_way=pace.under_way, turnaround=pace.turnaround)
+    def _candidate(self, turn: Turn, demand: Demand, room: Room, worker: Worker) -> _Candidate:
+        judged, backend = self._fit(turn.job, demand, worker), worker.link.backend
+        assert backend is not None
+        offer = room.at(worker.link.site, backend.max_jobs)._replace(rank=judged.rank)
         if worker.pool and (match := self._packer.match(worker.pool, demand)):
-            has_room = room.takes_more(worker) and self._packer.has_room(worker.pool, turn, match.claim)
-            rank = math.inf if demand.ad.value(broker.OVERFLOW) and has_room else judged.rank
-            offer = offer._replace(rank=rank, has_room=has_room, cpus=worker.pool.size.cpus, free_cpus=int(has_room))
-            return _Candidate(worker, judged, match.claim, offer)
-        size = choice.size_of(worker.advert.machines, judged.queue)
-        jobs_that_fit = size.free_cpus // max(1, demand.ad.integer("RequestCpus", 1))
-        max_idle = 1 if worker.health.stored.on_probation else jobs_that_fit + choice.DEFAULT_MAX_IDLE
-        offer = offer._replace(
-            has_room=room.takes_more(worker, max_idle) and (max_idle > 1 or not room.idle[site]),
-            cpus=size.cpus,
-            free_cpus=jobs_that_fit - room.idle[site],
-            waiting=max(size.waiting, room.idle[site]),
-        )
+            # The pool has no queue: a job that it takes starts.
+            free = self._packer.vacancies(worker.pool, turn, match.claim)
+            rank = choice.FIRST_CHOICE if free and demand.ad.value(broker.OVERFLOW) else judged.rank
+            size = Size(judged.size.slots, free)
+            return _Candidate(worker, judged, match.claim, offer._replace(rank=rank, size=size, idle=0, max_idle=free))
+        started = room.loads.get(worker.route.id, Load()).running - worker.advert.running
+        offer = offer._replace(size=judged.size.after(started))
+        if offer.site in broker.listed(demand.ad, broker.SLOW_AT):
+            offer = offer._replace(rank=choice.LAST_RESORT)
+        if worker.health.stored.on_probation:
+            offer = offer._replace(max_idle=1)
         return _Candidate(worker, judged, Claim(), offer)
 
-    def _give_up(self, turn: Turn, demand: Demand, workers: list[Worker]) -> news.Hold | None:
+    def _pace(self, cluster: int, worker: Worker) -> Pace:
+        if (key := (cluster, worker.route.id)) not in self._paces:
+            self._paces[key] = self._store.attempts.pace(*key, time.time())
+        return self._paces[key]
+
+    def _note_stall(self, demand: Demand, reasons: str) -> None:
+        """For `q`, which has no time to work it out."""
+        if self._stalls.get(demand.id) != reasons:
+            self._stalls[demand.id] = reasons
+            self._store.routes.set_stall(demand.id, reasons)
+
+    def _give_up(self, turn: Turn, demand: Demand) -> news.Hold | None:
         """A job that every site has refused or can't run is held with the last refusal."""
-        if not demand.ad.value(broker.REFUSED_BY):
+        if not (refused_by := broker.listed(demand.ad, broker.REFUSED_BY)):
             return None
-        if any(worker.objection() and not _refusal(demand, worker.route.site) for worker in workers):
-            return None
+        for worker in map(self._worker, demand.routes):
+            if worker.route.site in refused_by or not worker.objection():
+                continue
+            if not (worker.link.backend and worker.advert.machines and self._fit(turn.job, demand, worker).obstacle):
+                return None  # it may yet run there, once the site is back
         job = self._store.jobs.get(turn.job)
         match job and job.ad.value(broker.LAST_REFUSAL):
             case (site, reason, int(code), int(subcode)):
                 return news.Hold(f"No other site can run it, and at {site}: {reason}", code, subcode)
         return None
-
-
-def _refusal(demand: Demand, site: str) -> str:
-    refused = demand.ad.value(broker.REFUSED_BY)
-    return "it has already failed this job" if isinstance(refused, tuple) and site in refused else ""

@@ -10,7 +10,7 @@ from gateway import news, refresh
 from gateway.agent.calls import Lane
 from gateway.agent.pacing import Backoff
 from gateway.agent.settings import file_stamp
-from gateway.broker.standing import Health, site_fault
+from gateway.broker.standing import Health, blame
 from gateway.states import AttemptState, Route
 from gateway.store import Store
 from translators.errors import GridgateError
@@ -69,11 +69,18 @@ class SiteHealth:
         if self._troubles.pop(lane, None) and not self._troubles:
             self._clear()
 
-    def judge(self, result: object) -> None:
-        """Count a brokered job's result for or against the site. Its own exit code is not the site's doing."""
-        evicted = result.failure if isinstance(result, Outcome) and result.evicted else None
-        if failure := site_fault(result) or evicted:
-            self._save(self.stored.after_failure(str(failure), int(time.time())))
+    def rest(self) -> None:
+        self._save(self.stored.rested(self.stored.trouble, int(time.time())))
+
+    def judge(self, token: str, result: object) -> None:
+        """Count a brokered job's result for or against the site, before it is stored.
+
+        Neither the job's own exit code nor the end of a job that we cancelled is the site's doing.
+        """
+        if failure := blame(result):
+            found = self._store.attempts.get(token)
+            if found and not found[1].stop:
+                self._save(self.stored.after_failure(str(failure), int(time.time())))
         elif isinstance(result, Outcome) and result.ran and not result.failure:
             self._save(self.stored.after_success())
 

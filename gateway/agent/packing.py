@@ -39,15 +39,16 @@ class Packer:
             self._matches[demand.id] = pool.match(demand.ad)
         return self._matches[demand.id]
 
-    def has_room(self, pool: Pool, turn: Turn, claim: Claim) -> bool:
+    def vacancies(self, pool: Pool, turn: Turn, claim: Claim) -> int:
+        """How many jobs with this claim may start now."""
         free = pool.size.minus(self._claimed)
         if not claim.fits_in(free):
             self._passed_over[turn] = claim
-            return False
+            return 0
         for earlier, reserved in self._passed_over.items():
             if self._overtaken[earlier] >= pool.size.cpus:
                 free = free.minus(reserved)
-        return claim.fits_in(free)
+        return max(0, min((left // asked for asked, left in zip(claim, free, strict=True) if asked), default=1))
 
     def take(self, claim: Claim) -> None:
         self._overtaken.update(self._passed_over.keys())

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from gateway import broker, news
-from gateway.agent.brokering import Brokering, Placement
+from gateway.agent.brokering import LOOK_AGAIN_AFTER, Brokering, Placement
 from gateway.agent.packing import Packer
 from gateway.agent.room import Room
 from gateway.agent.settings import Settings
@@ -17,7 +17,6 @@ from gateway.store import Store
 from gateway.store.jobs import Turn
 
 _JOBS_AT_ONCE = 2000  # keeps a transaction short
-_BROKER_AGAIN_AFTER = 2.0
 
 
 class Scheduler:
@@ -34,11 +33,10 @@ class Scheduler:
         jobs, routes = self._store.jobs, self._store.routes
         room = Room(self._store)
         self._brokering.begin_round()
-        watching = self._brokering.move_stuck_jobs(room)
         line = [
             (turn, routes.demand(demand)) for demand in jobs.waiting_demands() if (turn := jobs.first_waiting(demand))
         ]
-        watching |= any(demand.ad.value(broker.SITES) for _, demand in line)
+        any_brokered = any(demand.ad.value(broker.SITES) for _, demand in line)
         heapq.heapify(line)
         self._packer.begin_round((turn for turn, _ in line), (load.claimed for load in room.loads.values()))
         placed = 0
@@ -48,10 +46,11 @@ class Scheduler:
                 placed += 1
                 if following := jobs.first_waiting(demand.id):
                     heapq.heappush(line, (following, demand))
+        self._brokering.move_stuck_jobs(room)
         if line or self._packer.resorted:
             self.due = 0
         else:
-            self.due = time.monotonic() + _BROKER_AGAIN_AFTER if watching else math.inf
+            self.due = time.monotonic() + LOOK_AGAIN_AFTER if any_brokered or self._brokering.watching else math.inf
 
     def _place(self, turn: Turn, demand: Demand, room: Room) -> bool:
         if (limit := demand.ad.integer(THROTTLE)) > 0 and self._store.attempts.under_way(turn.cluster) >= limit:
@@ -75,11 +74,13 @@ class Scheduler:
 
     def _at_own_site(self, turn: Turn, demand: Demand, room: Room) -> Placement | None:
         worker = self._worker(demand.routes[0])
-        if not room.takes_more(worker):
+        backend = worker.backend()
+        # A site whose settings are broken takes one job, which then says why it waits.
+        if room.at(worker.link.site, backend.max_jobs if backend else 1, math.inf).limit:
             return None
         if not worker.pool:
             return Placement(worker, Claim(), {})
         match = self._packer.match(worker.pool, demand)
-        if match and not match.obstacle and self._packer.has_room(worker.pool, turn, match.claim):
+        if match and not match.obstacle and self._packer.vacancies(worker.pool, turn, match.claim):
             return Placement(worker, match.claim, {})
         return None

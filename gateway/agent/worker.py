@@ -88,12 +88,12 @@ class Worker:
     def objection(self) -> str:
         """Why brokered jobs can't go here now. Asking keeps the site's advert fresh."""
         health = self.health.stored
-        self.advert.want()
+        self.advert.want(in_trouble=bool(health.trouble))
         if not self.backend():
             return f"its settings can't be used: {self.link.problem}"
         if self._probe_is_due() and not self._running[Lane.PROBE]:
             self.due = 0
-        probed = self.pool or self.advert.time > health.rested_until
+        probed = self.pool or self.advert.time > health.rested_until  # a rested site is probed before it gets more
         return health.objection(time.time()) or ("" if probed else "it has not said yet what it offers")
 
     def plan(self) -> list[Callable[[], None]]:
@@ -175,9 +175,9 @@ class Worker:
                 self._clock.changed(now)
             elif isinstance(result, news.Started):
                 memory.parcel = memory.backoff = None
-            self._store.report(token, result)
             if memory.job.ad.value(broker.SITES):
-                self.health.judge(result)
+                self.health.judge(token, result)
+            self._store.report(token, result)
             if isinstance(result, news.Cleaned):
                 del self._memories[token]
 

@@ -1,81 +1,114 @@
 """Which of the sites that fit gets the next job, or whether the job is better kept back."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from translators.ad import Ad
+FIRST_CHOICE, LAST_RESORT = math.inf, -math.inf  # ranks that no job's own can equal
+PACE_SAMPLE = 20  # jobs whose turnaround is averaged
+_SPARE_JOBS, _SPARE_SHARE = 10, 0.1  # kept queued beyond a site's free slots, so that none idles between polls
+_SLACK = 1.0
 
-DEFAULT_MAX_IDLE = 10  # beyond the CPUs that a site says are free
-_SLACK = 1.1  # estimates are rough, so a site must be clearly too slow to be left out
+
+class Size(NamedTuple):
+    """A site as jobs of one kind see it. A slot runs one of them."""
+
+    slots: int = 0
+    free: int = 0
+    waiting: int = 0  # jobs in its queue, anyone's
+
+    def after(self, started: int) -> "Size":
+        """A site is seldom asked, so allow for the jobs of ours that have started (or ended) since."""
+        return self._replace(free=max(0, min(self.free - started, self.slots)))
+
+
+class Pace(NamedTuple):
+    """How one cluster's jobs fare at one site."""
+
+    under_way: int = 0
+    mean_age: float = 0  # of those, in seconds
+    lately: float = 0  # seconds from sending a job until its end, for the last few; 0 if none has ended
+
+    @property
+    def turnaround(self) -> float:
+        """The age counts too, so a site that has stalled stops looking quick."""
+        return max(self.lately, self.mean_age)
+
+    def with_one_more(self) -> "Pace":
+        return Pace(self.under_way + 1, self.mean_age * self.under_way / (self.under_way + 1), self.lately)
 
 
 class Offer(NamedTuple):
     """A site that fits the job and is in good standing."""
 
     site: str
+    running: int = 0  # our jobs there, of any cluster
+    idle: int = 0
+    max_jobs: float = math.inf
+    max_idle: float | None = None  # None: follow its free slots
     rank: float = 0
-    has_room: bool = True
-    cpus: int = 1  # all of the site's
-    free_cpus: int = 0  # less what our idle jobs there will take
-    waiting: int = 0  # jobs ahead in its queue, ours and others'
-    under_way: int = 0  # jobs of this cluster
-    turnaround: float = 0  # seconds from sending one of them until its end; 0 if unknown
+    size: Size = Size()
+    pace: Pace = Pace()
+
+    @property
+    def limit(self) -> str:
+        """The setting that keeps the site from getting another job now, if any."""
+        if self.running + self.idle >= self.max_jobs:
+            return "max_jobs"
+        spare = max(_SPARE_JOBS, self.running * _SPARE_SHARE)
+        return "max_idle" if self.idle >= (self.size.free + spare if self.max_idle is None else self.max_idle) else ""
+
+    @property
+    def vacancies(self) -> int:
+        """How many more jobs could start there at once."""
+        return 0 if self.limit else max(0, self.size.free - self.idle)
 
     @property
     def expected_wait(self) -> float:
         """In job lengths."""
-        return 0 if self.free_cpus > 0 else (self.waiting + 1) / max(1, self.cpus)
+        return 0 if self.vacancies else (max(self.size.waiting, self.idle) + 1) / max(1, self.size.slots)
 
 
 def choose(offers: Sequence[Offer], backlog: int) -> Offer | None:
     """By rank, then by expected wait. `backlog` counts the like jobs that wait at the gateway, this one included."""
-    worthwhile = [offer for offer in offers if offer.has_room and not is_too_slow(offer, offers, backlog)]
-    return min(worthwhile, key=_preference, default=None)
+    in_order = sorted((offer for offer in offers if not offer.limit), key=_preference)
+    return next((offer for offer in in_order if not is_too_slow(offer, offers, backlog)), None)
 
 
 def is_too_slow(offer: Offer, offers: Sequence[Offer], backlog: int) -> bool:
     """Whether quicker sites would finish the whole backlog before this one finished a job of it."""
+    turnaround = offer.pace.turnaround
     quicker = [
-        other
+        other.pace
         for other in offers
-        if other.under_way and 0 < other.turnaround < offer.turnaround and other.rank >= offer.rank
+        if other.pace.under_way and other.pace.lately and other.pace.turnaround < turnaround
+        if other.rank >= offer.rank
     ]
     if not quicker:
         return False
-    rate = sum(other.under_way / other.turnaround for other in quicker)
-    their_turnaround = sum(other.under_way for other in quicker) / rate
-    return offer.turnaround > (backlog / rate + their_turnaround) * _SLACK
-
-
-def _preference(offer: Offer) -> tuple[float, ...]:
-    return -offer.rank, offer.expected_wait, offer.turnaround, offer.under_way / max(1, offer.cpus)
+    jobs_a_second = sum(pace.under_way / pace.turnaround for pace in quicker)
+    return turnaround > (backlog + sum(pace.under_way for pace in quicker)) / jobs_a_second * _SLACK
 
 
 def verdict(offer: Offer, chosen: Offer, offers: Sequence[Offer], backlog: int) -> str:
-    """Why a site was chosen or passed over, for `why`."""
+    """Why a site was chosen or passed over."""
     if offer is chosen:
-        ranks_higher = any(other.has_room and other.rank < offer.rank for other in offers)
-        return "chosen: " + ("it ranked highest" if ranks_higher else "it had room and the shortest expected wait")
-    if not offer.has_room:
+        rivals = [other for other in offers if other is not offer and not other.limit]
+        if offer.rank == FIRST_CHOICE:
+            return "chosen: it had room, and the job's route puts it first"
+        if not rivals:
+            return "chosen: no other site could take the job"
+        if all(other.rank < offer.rank for other in rivals):
+            return "chosen: it ranked highest"
+        return "chosen: it had the shortest expected wait"
+    if offer.limit:
         return "it was full"
+    if offer.rank < chosen.rank:
+        return "the job had waited too long there" if offer.rank == LAST_RESORT else "it ranked lower"
     if is_too_slow(offer, offers, backlog):
         return "quicker sites would finish the backlog first"
-    return "it ranked lower" if offer.rank < chosen.rank else "its expected wait was no shorter"
+    return "its expected wait was no shorter"
 
 
-class Size(NamedTuple):
-    cpus: int
-    free_cpus: int
-    waiting: int
-
-
-def size_of(machines: Sequence[Ad], queue: str = "") -> Size:
-    """Of one queue, or of the largest: queues often share their nodes, so they can't be added up."""
-    queues: dict[str, list[Ad]] = {}
-    for machine in machines:
-        queues.setdefault(machine.text("Queue"), []).append(machine)
-    sizes = {
-        name: Size(*(sum(ad.integer(field) for ad in ads) for field in ("TotalCpus", "FreeCpus", "WaitingJobs")))
-        for name, ads in queues.items()
-    }
-    return sizes.get(queue) or max(sizes.values(), default=Size(0, 0, 0))
+def _preference(offer: Offer) -> tuple[float, ...]:
+    return -offer.rank, offer.expected_wait, offer.pace.lately, offer.pace.under_way / max(1, offer.size.slots)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from backends.base import Site
-from gateway import broker
+from gateway import broker, demand
+from gateway.broker.choice import Size
 from gateway.config import LOCAL
 from gateway.derive import job_at
 from gateway.routing import addressed
@@ -32,6 +33,7 @@ class Fit(NamedTuple):
     rank: float = 0
     queue: str = ""  # only if it must be named
     requirements: Value = None  # what the site itself must still enforce
+    size: Size = Size()
 
 
 def fit(ad: Ad, commands: tuple[Command, ...], site: Site, machines: Sequence[Ad], schemes: frozenset[str]) -> Fit:
@@ -95,6 +97,9 @@ def _queues(job: Job, settings: Mapping[str, Any], machines: Sequence[Ad]) -> di
 def _fit_queue(job: Job, commands: tuple[Command, ...], site: Site, queue: str, machines: list[Ad]) -> Fit:
     if obstacle := _too_small(job, machines):
         return Fit(obstacle)
+    nodes = job.ad.integer("MaxHosts", 1)
+    if nodes > (most := sum(machine.integer("Nodes", nodes) for machine in machines)):
+        return Fit(f"the job asks for {nodes} nodes, and there are {most}")
     suitable = [machine for machine in machines if not _too_small(job, [machine])]
     if not suitable:
         return Fit("no one machine there has all that the job requests")
@@ -104,14 +109,37 @@ def _fit_queue(job: Job, commands: tuple[Command, ...], site: Site, queue: str, 
         suitable = [machine for machine in suitable if any(machine is other for other in meeting)]
         if not suitable:
             return Fit(f"no machine there meets {classads.unparse_old(Expr(clause))}")
-        if len(meeting) < len(machines):
+        if len(meeting) < len(machines) or _pool_can_judge(clause, job, site):
             unsettled.append(f"({clause})")
     requirements = Expr(" && ".join(unsettled)) if unsettled else None
     choice = {broker.SITES: (site.name,), broker.QUEUE: queue or None, broker.REQUIREMENTS: requirements}
     there = job_at(site.resource, *placed(job.ad | choice, commands, site.resource))
     if obstacle := _loss(there, site, suitable[0]):
         return Fit(obstacle)
-    return Fit("", max(_rank(job.ad, machine) for machine in suitable), queue, requirements)
+    return Fit("", max(_rank(job.ad, machine) for machine in suitable), queue, requirements, _size(job, suitable))
+
+
+def _pool_can_judge(clause: str, job: Job, site: Site) -> bool:
+    """A remote pool's slots come and go, so it gets every clause but those that read what only the gateway knows."""
+    if targets.target_for(site.resource) != "condor":
+        return False
+    ours = {"sitename", *(name.lower() for name in site.settings.get("attributes", {}))}
+    return not ours & demand.reachable(job.ad, classads.references(Expr(clause))).keys()
+
+
+def _size(job: Job, machines: Sequence[Ad]) -> Size:
+    cpus = max(1, job.cpus) * max(1, job.ad.integer("MaxHosts"))
+    slots = free = 0
+    for machine in machines:
+        nodes = machine.integer("Count", machine.integer("Nodes"))
+        bounds = [
+            machine.integer(name) // asked * nodes
+            for name, asked in (("GPUs", job.gpus), ("Memory", math.ceil((job.memory or 0) / MIB)))
+            if asked and nodes and name in machine
+        ]
+        here = min([machine.integer("TotalCpus") // cpus, *bounds])
+        slots, free = slots + here, free + min(here, machine.integer("FreeCpus") // cpus)
+    return Size(slots, free, max(machine.integer("WaitingJobs") for machine in machines))
 
 
 def _too_small(job: Job, machines: Sequence[Ad]) -> str:

@@ -1,11 +1,12 @@
 """A site's health, and whether brokered jobs may go there."""
 
+import time
 from typing import NamedTuple
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
 
 FAILURES_BEFORE_REST = 3
-_FIRST_REST, _LONGEST_REST = 30, 1800
+_FIRST_REST, _LONGEST_REST = 10, 1800
 _SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
 
 
@@ -21,14 +22,19 @@ class Health(NamedTuple):
 
     @property
     def on_probation(self) -> bool:
-        """It gets one job at a time until one succeeds."""
+        """Until a job succeeds, it gets the next only when the last has started."""
         return self.failures >= FAILURES_BEFORE_REST
 
     def after_failure(self, reason: str, now: int) -> "Health":
         health = self._replace(failures=self.failures + 1, last_failure=reason, failed_at=now)
-        if not health.on_probation or now < self.rested_until:
-            return health
-        return health._replace(rests=self.rests + 1, rested_until=now + min(_LONGEST_REST, _FIRST_REST << self.rests))
+        return health.rested(reason, now) if health.on_probation else health
+
+    def rested(self, reason: str, now: int) -> "Health":
+        """Each rest is twice the last, until a job succeeds."""
+        if now < self.rested_until:
+            return self
+        until = now + min(_LONGEST_REST, _FIRST_REST << self.rests)
+        return self._replace(last_failure=reason, failed_at=now, rests=self.rests + 1, rested_until=until)
 
     def after_success(self) -> "Health":
         return self._replace(failures=0, rests=0)
@@ -38,8 +44,8 @@ class Health(NamedTuple):
         if self.trouble:
             return f"it is unreachable or unusable: {self.trouble}"
         if now < self.rested_until:
-            seconds = int(self.rested_until - now) + 1
-            return f"it rests for {seconds} s more, after failing {self.failures} jobs in a row: {self.last_failure}"
+            until = time.strftime("%H:%M:%S", time.localtime(self.rested_until))
+            return f"it rests until {until}, after failing jobs: {self.last_failure}"
         return ""
 
 
@@ -50,3 +56,9 @@ def site_fault(result: object) -> PermanentError | None:
     elif isinstance(result, Outcome):
         result = None if result.ran else result.failure
     return result if isinstance(result, PermanentError) and result.code in _SITE_FAULTS else None
+
+
+def blame(result: object) -> PermanentError | None:
+    """The failure, if it counts against the site's health. A program that won't start is more likely the job's."""
+    failure = result.failure if isinstance(result, Outcome) else site_fault(result)
+    return failure if failure and failure.code in (HoldCode.SITE, HoldCode.CREDENTIAL) else None

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from typing import Any, NamedTuple
 
+from gateway.broker.choice import PACE_SAMPLE, Pace
 from gateway.demand import Claim
 from gateway.states import AttemptState, JobId, Phase, Stop
 from gateway.store import codec
@@ -46,12 +47,9 @@ class Load(NamedTuple):
     idle: int = 0
     claimed: Claim = Claim()
 
-
-class Pace(NamedTuple):
-    """How one cluster's jobs fare on one route."""
-
-    under_way: int = 0
-    turnaround: float = 0  # seconds; 0 if unknown
+    @property
+    def running(self) -> int:
+        return self.jobs - self.idle
 
 
 class Unstarted(NamedTuple):
@@ -61,6 +59,15 @@ class Unstarted(NamedTuple):
     demand: int
     began: float
     unsent: bool  # the site surely does not have it
+    leaving: bool  # it is being cancelled, to go elsewhere
+
+
+class Outstanding(NamedTuple):
+    """A route's attempts that jobs wait on."""
+
+    route: int
+    started: int | None  # when the oldest of those that are polled was handed over
+    ended: int | None  # since when outputs have waited to be fetched
 
 
 class Attempts:
@@ -94,29 +101,33 @@ class Attempts:
         )
         return {route: Load(jobs, idle, Claim(*claimed)) for route, jobs, idle, *claimed in rows}
 
-    def paces(self, cluster: int, now: float) -> dict[int, Pace]:
-        """The age of jobs still under way counts too, so a site that has stalled stops looking quick."""
-        recent = self._sql(
-            "SELECT route, AVG(ended - began) FROM (SELECT route, began, ended FROM attempts"
-            " WHERE cluster = ? AND ended IS NOT NULL AND moved = '' ORDER BY proc DESC LIMIT 2000) GROUP BY route",
-            (cluster,),
-        )
-        paces = {route: Pace(0, seconds) for route, seconds in recent}
-        for route, count, began in self._sql(
-            "SELECT route, COUNT(*), AVG(began) FROM attempts INDEXED BY attempts_open"
-            " WHERE phase < 6 AND phase < 4 AND cluster = ? GROUP BY route",
-            (cluster,),
-        ):
-            paces[route] = Pace(count, max(paces.get(route, Pace()).turnaround, now - began))
-        return paces
+    def pace(self, cluster: int, route: int, now: float) -> Pace:
+        (lately,) = self._sql(
+            "SELECT AVG(ended - began) FROM (SELECT began, ended FROM attempts INDEXED BY attempts_ended"
+            " WHERE cluster = ? AND route = ? AND ended IS NOT NULL AND moved = '' ORDER BY ended DESC LIMIT ?)",
+            (cluster, route, PACE_SAMPLE),
+        ).fetchone()
+        count, began = self._sql(
+            "SELECT COUNT(*), AVG(began) FROM attempts INDEXED BY attempts_open"
+            " WHERE phase < 6 AND phase < 4 AND route = ? AND cluster = ?",
+            (route, cluster),
+        ).fetchone()
+        return Pace(count, now - (began or now), lately or 0)
 
     def unstarted(self) -> list[Unstarted]:
         rows = self._sql(
-            "SELECT a.cluster, a.proc, a.token, route, demand, began, phase = 0 AND NOT doubtful"
+            "SELECT a.cluster, a.proc, a.token, route, demand, began, phase = 0 AND NOT doubtful, stop"
             " FROM attempts a INDEXED BY attempts_open JOIN jobs USING (cluster, proc)"
-            " WHERE phase < 6 AND phase < 4 AND NOT running AND NOT stop"
+            " WHERE phase < 6 AND phase < 4 AND NOT running AND (NOT stop OR moved != '') ORDER BY id DESC"
         )
         return [Unstarted(JobId(cluster, proc), *rest) for cluster, proc, *rest in rows]
+
+    def outstanding(self) -> list[Outstanding]:
+        rows = self._sql(
+            "SELECT route, MIN(CASE phase WHEN 3 THEN since END), MIN(CASE phase WHEN 4 THEN since END)"
+            " FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND current GROUP BY route"
+        )
+        return [Outstanding(*row) for row in rows]
 
     def under_way(self, cluster: int) -> int:
         query = "SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND phase < 4 AND cluster = ?"

@@ -65,6 +65,13 @@ class Routes:
             self._demands[demand] = Demand(demand, tuple(codec.load(routes)), Ad(codec.load_attributes(ad)))
         return self._demands[demand]
 
+    def stall(self, demand: int) -> str:
+        (stored,) = self._sql("SELECT stall FROM demands WHERE id = ?", (demand,)).fetchone()
+        return str(stored and codec.load(stored))
+
+    def set_stall(self, demand: int, reasons: str) -> None:
+        self._sql("UPDATE demands SET stall = ? WHERE id = ?", (codec.dump(reasons), demand))
+
     def forget(self) -> None:
         """After a rollback, an id may be given out again."""
         self._routes.clear()

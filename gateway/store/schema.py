@@ -27,7 +27,13 @@ CREATE TABLE routes (
     health TEXT NOT NULL DEFAULT '{}',
     advert TEXT NOT NULL DEFAULT '[0,[]]'
 );
-CREATE TABLE demands (id INTEGER PRIMARY KEY, routes TEXT NOT NULL, ad TEXT NOT NULL, UNIQUE (routes, ad));
+CREATE TABLE demands (
+    id INTEGER PRIMARY KEY,
+    routes TEXT NOT NULL,
+    ad TEXT NOT NULL,
+    stall TEXT NOT NULL DEFAULT '',  -- why the broker last found no site for it
+    UNIQUE (routes, ad)
+);
 
 CREATE TABLE jobs (
     cluster INTEGER NOT NULL,
@@ -70,6 +76,7 @@ CREATE TABLE attempts (
     sent TEXT                         -- for audits: when, as whom, and digests into `texts`
 );
 CREATE INDEX attempts_open ON attempts (route) WHERE phase < 6;
+CREATE INDEX attempts_ended ON attempts (cluster, route, ended) WHERE ended IS NOT NULL;
 CREATE INDEX attempts_of_job ON attempts (cluster, proc);
 -- Documents and fates, once for each cluster however many of its attempts share them.
 CREATE TABLE texts (cluster INTEGER NOT NULL, digest TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (cluster, digest));
