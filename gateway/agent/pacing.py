@@ -5,6 +5,8 @@ import math
 LONGEST_PAUSE = 60.0
 _QUIET_SHARE = 0.15  # a poll waits this share of the time since the last change
 _SHORTEST_UNPROMPTED = 0.1
+_BURST = 100  # quick polls for a short run; after them, however busy the site, one every _SUSTAINED_PAUSE
+_SUSTAINED_PAUSE = 5.0
 
 
 class Backoff:
@@ -18,18 +20,21 @@ class Backoff:
 
 
 class PollClock:
+    """With a `min_poll` of 0, as in the built-in pool, looking costs nobody anything and is not rationed."""
+
     def __init__(self, now: float) -> None:
         self.min_poll = 0.0
         self._polled_at = -math.inf
         self._changed_at = now
         self._prompted = True
+        self._paid_until = now  # each poll adds its share; running ahead of the clock uses up the burst
 
     @property
     def due(self) -> float:
-        if self._prompted:
-            return self._polled_at + self.min_poll
         quiet = self._polled_at - self._changed_at
-        return self._polled_at + max(self.min_poll, _SHORTEST_UNPROMPTED, min(LONGEST_PAUSE, quiet * _QUIET_SHARE))
+        pause = 0 if self._prompted else max(_SHORTEST_UNPROMPTED, min(LONGEST_PAUSE, quiet * _QUIET_SHARE))
+        rationed = self._paid_until - _BURST * _SUSTAINED_PAUSE if self.min_poll else -math.inf
+        return max(self._polled_at + max(self.min_poll, pause), rationed)
 
     def prompt(self, now: float) -> None:
         """We did something at the site, or it has news: look as soon as is polite."""
@@ -42,3 +47,4 @@ class PollClock:
     def polled(self, now: float) -> None:
         self._polled_at = now
         self._prompted = False
+        self._paid_until = max(self._paid_until, now) + _SUSTAINED_PAUSE
