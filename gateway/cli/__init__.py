@@ -26,6 +26,7 @@ VERBS = {
     "tail": ("debugging", "TAIL", "Show the end of a running job's output"),
     "ssh-to-job": ("debugging", "SSH_TO_JOB", "Open a shell beside a running job"),
     "why": ("why", "WHY", "Say what a job waits for, and what to do about it"),
+    "prune": ("prune", "PRUNE", "Forget old history"),
     "translate": ("translate", "TRANSLATE", "Print a job file in another system's language"),
     "audit": ("audit", "AUDIT", "Show what becomes of every line of a job file, or what was sent for a job"),
     "sites": ("sites", "SITES", "List, add, check, log in to or clean up sites"),

@@ -10,7 +10,7 @@ from gateway.demand import Claim, Demand
 from gateway.errors import StoreError
 from gateway.home import Home
 from gateway.states import AttemptState, Status
-from gateway.store import schema
+from gateway.store import pruning, schema
 from gateway.store.attempts import Attempts
 from gateway.store.events import Events
 from gateway.store.intake import Intake
@@ -72,6 +72,18 @@ class Store:
             found = self.attempts.get(token)
             if found and (job := self.jobs.get(found[0])):
                 self._apply(job, found[1], item, _NO_CLAIM)
+
+    def prune(self, before: float) -> dict[int, int]:
+        """Forget the clusters that finished before then, and give the size of each."""
+        pruned = {}
+        for cluster in pruning.finished_clusters(self._connection, before):
+            with self.transaction(durable=False):
+                if pruning.finished_clusters(self._connection, before, cluster):  # not retried since
+                    pruned[cluster] = self.jobs.cluster_size(cluster)
+                    pruning.forget(self._connection, cluster)
+        if pruned and not self.has_work():  # it would keep a busy agent waiting; freed pages are reused anyway
+            self._connection.execute("VACUUM")
+        return pruned
 
     def widen(self, narrow: Demand, names: Iterable[str]) -> None:
         """Sort a demand's waiting jobs anew, now that matching also reads these attributes."""

@@ -1,0 +1,30 @@
+"""`gridgate prune`."""
+
+import time
+
+from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.home import Home
+from gateway.spool import Spool
+from gateway.store import open_store
+from translators.errors import InputError
+
+
+def _prune(arguments: Arguments) -> int:
+    days = arguments.number("--older-than")
+    if days is None or arguments.words:
+        raise InputError("say how much history to keep, as in `gridgate prune --older-than 30`")
+    home = Home.find()
+    with open_store(home) as store:
+        pruned = store.prune(time.time() - days * 86400)
+    for cluster in pruned:
+        Spool(home, cluster).discard()
+    print(f"Forgot {sum(pruned.values())} job(s) in {len(pruned)} cluster(s). Their outputs and user logs stay.")
+    return 0
+
+
+PRUNE = Verb(
+    "prune --older-than DAYS",
+    "gridgate prune --older-than 30",
+    _prune,
+    [Flag("--older-than", "forget the clusters whose last job left the queue this long ago", "DAYS")],
+)

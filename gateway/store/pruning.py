@@ -1,0 +1,23 @@
+"""Forgetting old history. Clusters go whole, since their jobs share what is stored."""
+
+import sqlite3
+
+_TABLES = ("events", "texts", "attempts", "jobs", "sources")
+
+
+def finished_clusters(connection: sqlite3.Connection, before: float, only: int | None = None) -> list[int]:
+    """Those whose jobs all left the queue before then, and that no site or user log is still owed anything for."""
+    rows = connection.execute(
+        "SELECT id FROM clusters WHERE id BETWEEN ? AND ?"
+        " AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = clusters.id AND (left_at IS NULL OR left_at > ?))"
+        " AND id NOT IN (SELECT cluster FROM attempts WHERE phase < 6)"
+        " AND id NOT IN (SELECT cluster FROM events WHERE owed_to IS NOT NULL)",
+        (only or 0, only or 2**62, before),
+    )
+    return [cluster for (cluster,) in rows]
+
+
+def forget(connection: sqlite3.Connection, cluster: int) -> None:
+    for table in _TABLES:
+        connection.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+    connection.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
