@@ -46,7 +46,13 @@ def _own(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     if requirements is None or requirements is True:
         return
     for clause in clauses_of(Job(executable="", iwd="", ad=job, requirements=classads.unparse(requirements))):
-        yield Condition(clause, "Requirements", tuple(_holds(Expr(clause.text), job, machine) for machine in machines))
+        met = (_is_untold(clause.attribute, machine) or _holds(Expr(clause.text), job, machine) for machine in machines)
+        yield Condition(clause, "Requirements", tuple(met))
+
+
+def _is_untold(attribute: str, machine: Ad) -> bool:
+    """Every node has these, but a batch system may not tell them."""
+    return "Queue" in machine and attribute in ("arch", "cpus", "memory", "disk", "gpus") and attribute not in machine
 
 
 def _requested(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:

@@ -49,8 +49,10 @@ def _advice(job: Ad, machines: Sequence[Ad], edits: dict[str, Value]) -> list[st
     needs = conditions(job | edits, machines)
     unmet = [[need for need in needs if not need.met[index]] for index in range(len(machines))]
 
-    def distance(index: int) -> tuple[int, list[int]]:
-        return len(unmet[index]), [-machines[index].integer(need.clause.attribute) for need in unmet[index]]
+    def distance(index: int) -> tuple[int, int, list[int]]:
+        """Another queue is a smaller change than a smaller request."""
+        cuts = [-machines[index].integer(need.clause.attribute) for need in unmet[index] if need.source != "BatchQueue"]
+        return len(cuts), len(unmet[index]), cuts
 
     nearest = min(range(len(machines)), key=distance)
     lines, clauses = [], {need.clause.text: need.clause.text for need in needs if need.source == "Requirements"}

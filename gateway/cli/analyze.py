@@ -45,6 +45,7 @@ class Analyst:
             yield from map(printing.one_line, self._explain(job))
             if sizes[kind] > 1:
                 yield f"\nThe same goes for {sizes[kind] - 1} more of cluster {job.id.cluster}."
+                yield f"Write {job.id.cluster} in place of {job.id} to mean the whole cluster."
         if len(kinds) > _MOST_KINDS:
             yield f"\n{sum(list(sizes.values())[_MOST_KINDS:])} more jobs are not shown; name those that you mean."
         if not kinds:

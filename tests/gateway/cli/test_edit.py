@@ -1,0 +1,113 @@
+import json
+
+import pytest
+
+from gateway.user import user_name
+from tests.support.user import User
+from tests.support.waiting import eventually
+
+HELD = "executable = /bin/true\nhold = true\nqueue 2"
+
+
+@pytest.fixture(scope="module")
+def queue(tmp_path_factory):
+    user = User(tmp_path_factory.mktemp("edit"))
+    user.submit(HELD)
+    user.submit(HELD)
+    user.write("edits.txt", 'Long = "a b"\n')
+    user.write("edits.json", '[{"Json": "/Expr(ProcId + 1)/"}]')
+    yield user
+    user.close()
+
+
+def column(user, name):
+    return user.run("q", "-af", name).stdout.replace("undefined", "_").split("\n")[:-1]
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "values"),
+    [
+        (["1.1", "2", "A", "-5"], "A", ["_", "-5", "-5", "-5"]),
+        (["1", "B=ProcId==1", "C = 2"], "B", ["false", "true", "_", "_"]),
+        (["1", "D", "=", '"x=y"'], "D", ["x=y", "x=y", "_", "_"]),
+        ([user_name(), "E", "1"], "E", ["1"] * 4),
+        (["-constraint", "ProcId == 1", "F", "F == 1 || true"], "F =!= 7", ["true"] * 4),
+        (["-jobids", "1.0,2.1", "-owner", user_name(), "-const", "ProcId == 1", "G=1"], "G", ["_", "_", "_", "1"]),
+        (["2", "RequestMemory", "2GB"], "RequestMemory", ["_", "_", "2048", "2048"]),
+        (["2.0", "-edits", "edits.txt"], "Long", ["_", "_", "a b", "_"]),
+        (["2", "-edits", "edits.json"], "Json", ["_", "_", "1", "2"]),
+        (["1", "-dry-run", "H", "1"], "H", ["_"] * 4),
+    ],
+)
+def test_the_forms_of_qedit(queue, words, name, values):
+    assert "Set attribute" in queue.run("qedit", *words).stdout
+    assert column(queue, name) == values
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("qedit", "name the jobs first"),
+        ("qedit Z=1", "name the jobs first"),
+        ("qedit 1", "give an attribute"),
+        ("qedit 1 Z", "a value must follow Z"),
+        ("qedit 9 Z 1", "no such job"),
+        ("qedit 1 Z 1 Cmd /bin/ls", "Text goes in"),
+        ("qedit 1 Z 1 Owner 1", "can't be edited"),
+        ("qedit 1 -dry Z 1 Owner 1", "can't be edited"),
+        ("qedit 1 Z 1 RequestCpus -1", "must be a number"),
+        ("qedit 1 Z 1 request_memory 5", "the job's attribute is RequestMemory"),
+        ("qedit 1 -edits job.sub", "job.sub:1:"),
+        ("prio 1", "give one new priority"),
+        ("prio -p x 1", "give one new priority"),
+        ("prio +1", "name a job"),
+        ("vacate-job 1.0", "Job 1.0 not running to be vacated"),
+        ("rm -all 1.0", "-all means every job"),
+    ],
+)
+def test_a_mistake_changes_nothing(queue, words, message):
+    assert message in queue.run(*words.split(), status=1).stderr
+    assert column(queue, "Z") == ["_"] * 4
+
+
+def test_text_without_its_quotes_draws_a_warning(queue):
+    assert """write '"out.txt"'""" in queue.run("qedit", "1.0", "TransferOutput", "out.txt").stderr
+    assert queue.run("qedit", "1.0", "Twin", "ProcId").stderr == ""
+
+
+def test_prio(queue):
+    for words in ("-p -5 -a", "+7 2", "-1 1.1 2.1", "+1 99"):
+        queue.run("prio", *words.split())
+    assert column(queue, "JobPrio") == ["-5", "-6", "2", "1"]
+
+
+def test_a_vacated_job_starts_again(user):
+    user.script("job.sh", "[ -e began ] && exit; touch began; exec sleep 200")
+    user.submit("executable = job.sh\nshould_transfer_files = NO\nlog = job.log\nqueue")
+    user.await_job(1, JobStatus=2)
+    eventually((user.folder / "began").exists)
+    assert user.run("vacate-job", "1.0").stdout == "Job 1.0 vacated\n"
+    user.wait(1)
+    assert user.events("job.log") == [0, 1, 4, 1, 5]
+
+
+@pytest.mark.sites
+def test_an_edit_changes_what_is_sent_to_a_site(grid_user):
+    """Job 1 waits in Slurm's queue, job 2 is held by its refusal, and job 3 was submitted on hold for the CE."""
+    user = grid_user
+    user.script("job.sh", 'echo "$1 ${SLURM_MEM_PER_NODE-}"')
+    common = "executable = job.sh\narguments = old\noutput = $(Cluster).out\n{}\nqueue"
+    user.submit(common.format("request_memory = 100\nbatch_extra_submit_args = --begin=now+1hour"), "--site", "slurm")
+    user.submit(common.format("request_memory = 900GB"), "--site", "slurm")
+    user.submit(common.format("hold = true"), "--site", "arc")
+    eventually(lambda: "PENDING" in user.job(1).get("GridJobStatus", ""), 120, pause=0.5)
+    user.await_job(2, JobStatus=5)
+    assert "RequestMemory is 921600, but the most memory here is" in user.run("q", "-better", 2).stdout
+    user.run("qedit", 1, 2, 3, "RequestMemory", 123, "Arguments", '"new"', "BatchExtraSubmitArgs", '""')
+    user.run("release", 2, 3)
+    user.wait()
+    assert [user.read(f"{job}.out").split()[:2] for job in (1, 2)] == [["new", "123"]] * 2
+    assert user.read("3.out").startswith("new")
+    for job, words in ((1, "--mem=123M"), (2, "--mem=123M"), (3, "123")):
+        last = json.loads(user.run("audit", f"{job}.0", "--format", "json").stdout)["jobs"][-1]
+        assert words in json.dumps(last)
