@@ -39,7 +39,8 @@ c=$(condor_submit -terse job.sub | cut -d. -f1)
 try() {
     out=$("$@" 2>/dev/null) || { echo "$1 exits with $?"; return; }
     echo "$1" $(echo "$out" | grep -v -e '-- Schedd' -e 'all users' -e '^Job .* start:' |
-        sed -e "s/\b$c\./C./g; s/\(ID: \|cluster \|== *\)$c/\1C/; s/$(id -un)/ME/g" -e 's|[0-9]*/[0-9]* *[0-9]*:[0-9]*|DATE|')
+        sed -e "s/\b$c\./C./g; s/\(ID: \|cluster \|== *\)$c/\1C/; s/$(id -un)/ME/g" |
+        sed 's|[0-9]*/[0-9]* *[0-9]*:[0-9]*|DATE|')
 }
 try condor_q $c; try condor_q $c -hold; try condor_q $c -totals; try condor_q $c -hold -run; try condor_q $c -bad
 try condor_q $c -af:jh N; try condor_q $c.1 -af:lr N; try condor_q $c -format '%02d;' N -format '%s' Nope
