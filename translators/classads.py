@@ -276,8 +276,7 @@ def _without_strings(text: str) -> str:
 def _native(ad: Mapping[str, Value], names: set[str]) -> Any:
     native = _library().ClassAd()
     for name in names:
-        if name in ad:
-            value = ad[name]
+        if (value := ad.get(name)) is not None:  # None stands for absent, so the other ad's attribute shows through
             simple = type(value) is bool or (type(value) is int and abs(value) < 2**63)
             native[name] = value if simple else _tree(unparse(value))
     return native
