@@ -93,7 +93,7 @@ class _Job:
                 self._move(current=False)
             case _ if finished:
                 return "already marked for removal" if self.status == Status.REMOVED else "already completed"
-            case news.Hold() if self.status == Status.HELD:
+            case news.Hold(code=code) if self.status == Status.HELD and code == self.ad.value("HoldReasonCode"):
                 return "already held"
             case news.Hold():
                 self._hold(order)

@@ -66,10 +66,12 @@ def test_config_examples_are_valid(page):
 
 
 @each_page
-def test_submit_file_examples_read_with_no_warning(page):
+def test_submit_file_examples_read_with_no_warning(page, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "a.csv").touch()
     for text in filter(re.compile(r"(?m)^executable .*\n(.*\n)*queue").search, blocks(page, "")):
         warnings = []
-        assert list(formats.read(text, ReadContext(file="job.sub", cwd="/", read_files=False, warn=warnings.append)))
+        assert list(formats.read(text, ReadContext(file="job.sub", cwd=str(tmp_path), warn=warnings.append)))
         assert warnings == []
 
 

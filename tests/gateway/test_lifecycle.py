@@ -110,6 +110,12 @@ def test_periodic_release_leaves_a_user_s_hold():
     assert Story(PeriodicRelease="true").hears(news.Hold("mine", HoldCode.USER), news.Tick()).status == Status.HELD
 
 
+def test_the_user_s_hold_replaces_one_that_policy_would_release():
+    job = Story(OnExitHold="true", PeriodicRelease="true").exits(0).hears(news.Hold("mine", HoldCode.USER), news.Tick())
+    assert job.ad["HoldReason"] == "mine"
+    assert job.hears(news.Hold("again", HoldCode.USER)).refusal == "already held"
+
+
 def test_periodic_hold_gives_its_own_reason_and_subcode():
     job = Story(
         PeriodicHold="JobStatus == 2", PeriodicHoldReason='strcat("run ", NumJobStarts)', PeriodicHoldSubCode="42"

@@ -66,7 +66,6 @@ def test_the_tables(queue):
         ("sumbit", "did you mean `submit`?"),
         ("rm", "name a job"),
         ("rm 99.0", "Job 99.0 not found"),
-        ("hold 2.0", "Job 2.0 already held"),
         ("release 1", "Couldn't find/release all jobs in cluster 1"),
         ("wait nolog", "there is no user log"),
         ("wait 99", "there is no job 99"),
