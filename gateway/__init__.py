@@ -6,22 +6,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gateway.api import Gateway
     from gateway.errors import StoreError, WaitTimeout
-    from gateway.results import Changes, JobInfo, Progress, Submission
+    from gateway.results import Changes, Event, Fate, JobInfo, Progress, Report, Submission, Translation
     from gateway.states import Status
     from translators.ad import Expr
     from translators.errors import GridgateError, InputError
 
 __all__ = [
     "Changes",
+    "Event",
     "Expr",
+    "Fate",
     "Gateway",
     "GridgateError",
     "InputError",
     "JobInfo",
     "Progress",
+    "Report",
     "Status",
     "StoreError",
     "Submission",
+    "Translation",
     "WaitTimeout",
 ]
 
@@ -35,3 +39,6 @@ if not TYPE_CHECKING:
             if hasattr(module, name):
                 return getattr(module, name)
         raise AttributeError(f"module 'gateway' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -8,19 +8,18 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from backends.base import HoldCode
-from gateway import config, news, spool, userlog, waiting
+from gateway import arguments, config, news, spool, userlog, waiting
 from gateway.agent import control
+from gateway.errors import StoreError, WaitTimeout
 from gateway.home import Home
-from gateway.results import Changes, JobInfo, Progress, Submission
+from gateway.results import Changes, Event, JobInfo, Progress, Report, Submission
 from gateway.store import Store, open_store
 from gateway.store.attempts import SentAttempt
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from gateway.user import user_name
 from translators import classads
-from translators.ad import Value
-from translators.errors import InputError
-from translators.text import read_text
+from translators.errors import GridgateError, InputError
 
 if TYPE_CHECKING:
     from gateway.sources import Source
@@ -36,7 +35,8 @@ class Gateway:
     """
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self._home = Home.find(home)
+        with _os_errors():
+            self._home = Home.find(None if home is None else arguments.path("home", home))
 
     def submit(
         self,
@@ -55,28 +55,23 @@ class Gateway:
         """
         from gateway.sources import Source
 
-        if sum(given is not None for given in (file, text, commands)) != 1:
-            raise InputError("give exactly one of file, text and commands")
-        rows = None if items is None else [{name: str(value) for name, value in row.items()} for row in items]
-        if file is not None:
-            source = Source(os.fspath(file), read_text(os.fspath(file)), items=rows)
-        elif commands is not None:
-            source = Source("<commands>", _submit_text(commands), items=rows)
-        else:
-            source = Source("<text>", text or "", items=rows)
-        return submit_source(self._home, source, site=site, strict=strict)
+        arguments.check_text(site=site)
+        source = Source(*arguments.job_file(file, text, commands), items=arguments.item_rows(items))
+        with _os_errors():
+            submitted = submit_source(self._home, source, site=site, strict=strict)
+        if not submitted.size:
+            raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
+        return submitted
 
     def query(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
         """The jobs in the queue, in order of their ids."""
-        with opened(self._home) as store:
-            for job in matching(store.jobs.queued(Selection.of(ids)), constraint):
-                yield JobInfo(job.ad)
+        arguments.check_jobs(ids, constraint)
+        return self._read(lambda store: store.jobs.queued(Selection.of(ids)), constraint)
 
     def history(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
         """The jobs that have left the queue, the latest first."""
-        with opened(self._home) as store:
-            for job in matching(store.jobs.history(Selection.of(ids)), constraint):
-                yield JobInfo(job.ad)
+        arguments.check_jobs(ids, constraint)
+        return self._read(lambda store: store.jobs.history(Selection.of(ids)), constraint)
 
     def wait(
         self, *ids: str | int, timeout: float | None = None, progress: Callable[[Progress], None] | None = None
@@ -85,29 +80,112 @@ class Gateway:
 
         With no ids, it is the jobs now in the queue. Raises WaitTimeout after `timeout` seconds.
         """
-        with opened(self._home) as store:
-            selection = known(store, ids) if ids else Selection(store.jobs.queued_clusters() or (0,))
-            waiting.wait(store, selection, timeout=timeout, until_held=True, progress=progress)
+        arguments.check_jobs(ids)
+        arguments.check_timeout(timeout)
+        if not (progress is None or callable(progress)):
+            raise InputError("progress must be a function that takes a Progress")
+        callers: list[OSError] = []
+
+        def show(state: Progress) -> None:
+            try:
+                if progress:
+                    progress(state)
+            except OSError as error:
+                callers.append(error)
+                raise
+
+        with _os_errors(besides=callers), opened(self._home) as store:
+            selection = _named_or_queued(store, ids)
+            waiting.wait(store, selection, timeout=timeout, until_held=True, progress=show if progress else None)
             return [JobInfo(job.ad) for job in store.jobs.every(selection)]
 
+    def events(self, *ids: str | int, follow: bool = False, timeout: float | None = None) -> Iterator[Event]:
+        """The jobs' events so far, oldest first. With `follow`, new ones too, for as long as `wait` would wait."""
+        arguments.check_jobs(ids)
+        arguments.check_timeout(timeout)
+        with _os_errors(), opened(self._home) as store:
+            return self._events(_named_or_queued(store, ids), follow, timeout)
+
     def hold(self, *ids: str | int, constraint: str = "", reason: str = "") -> Changes:
-        return act(self._home, ids, constraint, news.Hold(reason or by_user("hold"), HoldCode.USER))
+        """Stop jobs and keep them in the queue."""
+        arguments.check_text(reason=reason)
+        return self._act(ids, constraint, news.Hold(reason or by_user("hold"), HoldCode.USER))
 
     def release(self, *ids: str | int, constraint: str = "") -> Changes:
-        return act(self._home, ids, constraint, news.Release(by_user("release")))
+        """Let held jobs run."""
+        return self._act(ids, constraint, news.Release(by_user("release")))
 
     def remove(self, *ids: str | int, constraint: str = "") -> Changes:
-        return act(self._home, ids, constraint, news.Remove(by_user("rm")))
-
-    def edit(self, *ids: str | int, attributes: Mapping[str, Value], constraint: str = "") -> Changes:
-        """Set ClassAd attributes. A str is a string; give an expression as an Expr."""
-        from gateway.editing import edit
-
-        return edit(self._home, ids, constraint, attributes)
+        """Stop jobs for good."""
+        return self._act(ids, constraint, news.Remove(by_user("rm")))
 
     def retry(self, *ids: str | int, constraint: str = "") -> Changes:
         """Run again the jobs that ended badly, or were held by anything but the user."""
-        return act(self._home, ids, constraint, news.Retry(by_user("retry")))
+        return self._act(ids, constraint, news.Retry(by_user("retry")))
+
+    def edit(self, *ids: str | int, attributes: Mapping[str, object], constraint: str = "") -> Changes:
+        """Set ClassAd attributes. A str is a string; give an expression as an Expr."""
+        from gateway.editing import edit
+
+        arguments.check_jobs(ids, constraint)
+        with _os_errors():
+            return edit(self._home, ids, constraint, arguments.ad_values(attributes))
+
+    def translate(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        text: str | None = None,
+        commands: Mapping[str, object] | None = None,
+        to: str = "",
+        site: str = "",
+    ) -> Report:
+        """Each job as standalone text in the language `to`, or in that of the configured `site`."""
+        from gateway import offline
+
+        arguments.check_text(to=to, site=site)
+        with _os_errors():
+            source = offline.JobText(*arguments.job_file(file, text, commands), os.getcwd())
+            return offline.report(offline.translate_text(source, to, site=site, home=self._home))
+
+    def audit(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        text: str | None = None,
+        commands: Mapping[str, object] | None = None,
+        to: str = "",
+        site: str = "",
+    ) -> Report:
+        """What `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
+        from gateway import offline
+
+        arguments.check_text(to=to, site=site)
+        with _os_errors():
+            source = offline.JobText(*arguments.job_file(file, text, commands), os.getcwd())
+            return offline.report(offline.audit_text(source, to, site=site, home=self._home))
+
+    def _read(self, jobs: Callable[[Store], Iterable[StoredJob]], constraint: str) -> Iterator[JobInfo]:
+        with _os_errors(), opened(self._home) as store:
+            for job in matching(jobs(store), constraint):
+                yield JobInfo(job.ad)
+
+    def _events(self, selection: Selection, follow: bool, timeout: float | None) -> Iterator[Event]:
+        with _os_errors(), opened(self._home) as store:
+            last = 0
+            for _ in waiting.moments(store, timeout):
+                over = not follow or _at_rest(store, selection)  # asked first, so that no last event is missed
+                while batch := store.events.read(selection, last):
+                    last = batch[-1].id
+                    for _id, job, when, code, text in batch:
+                        yield Event(job=str(job), time=when, kind=code.name.lower(), text=text)
+                if over:
+                    return
+
+    def _act(self, ids: tuple[str | int, ...], constraint: str, order: news.Order) -> Changes:
+        arguments.check_jobs(ids, constraint)
+        with _os_errors():
+            return act(self._home, ids, constraint, order)
 
 
 @contextmanager
@@ -194,8 +272,25 @@ def announce(store: Store) -> list[str]:
     return userlog.flush(store)
 
 
-def _submit_text(commands: Mapping[str, object]) -> str:
-    for name, value in commands.items():
-        if len(f"{name} = {value}".splitlines()) > 1 or str(value).rstrip().endswith("\\"):
-            raise InputError(f"the value of `{name}` has a line break or ends in a backslash, which a command can't")
-    return "".join(f"{name} = {value}\n" for name, value in commands.items()) + "queue\n"
+def _named_or_queued(store: Store, ids: Sequence[str | int]) -> Selection:
+    return known(store, ids) if ids else Selection(store.jobs.queued_clusters() or (0,))
+
+
+def _at_rest(store: Store, selection: Selection) -> bool:
+    try:
+        waiting.wait(store, selection, timeout=0, until_held=True, progress=None)
+    except WaitTimeout:
+        return False
+    return True
+
+
+@contextmanager
+def _os_errors(besides: Sequence[OSError] = ()) -> Iterator[None]:
+    """Keeps the API to one family of exceptions."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, GridgateError) or error in besides:
+            raise
+        what = error.filename or "the gateway's folder or the working folder"
+        raise StoreError(f"can't use {what}: {error.strerror or error}") from error

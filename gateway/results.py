@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from gateway import policy
 from gateway.states import Status
@@ -30,7 +31,7 @@ class JobInfo:
     @property
     def ad(self) -> Mapping[str, Value]:
         """Its ClassAd. Names ignore case; an expression is an Expr, and `undefined` is None."""
-        return self._ad
+        return MappingProxyType(self._ad)
 
     @property
     def id(self) -> str:
@@ -72,3 +73,46 @@ class Progress:
     held: int
     done: int  # completed or removed
     notes: tuple[str, ...]  # what keeps jobs waiting, such as a site that is down
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    job: str
+    time: int  # seconds since 1970
+    kind: str  # submitted, sent, executing, evicted, terminated, held, released, aborted, site_down, site_up or generic
+    text: str  # as in the user log
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fate:
+    """What became of one command."""
+
+    command: str
+    file: str
+    line: int
+    fate: str  # exact, emulated, approximate or dropped
+    result: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Translation:
+    """One job at one target. In an audit, it stands for `count` jobs whose commands meet the same fates."""
+
+    job: str
+    target: str
+    count: int
+    documents: Mapping[str, str]  # file name: text. The first is the job's description; the others go beside it
+    fates: tuple[Fate, ...]
+    refusal: str  # why the job can't go to this target at all
+
+    @property
+    def text(self) -> str:
+        """The job's description."""
+        return next(iter(self.documents.values()), "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    jobs: tuple[Translation, ...]
+    warnings: tuple[str, ...]

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gateway.store import codec
+from translators.ad import Ad
+
 
 class Change(NamedTuple):
     event: int
@@ -43,3 +46,7 @@ class Overview:
 
     def count_clusters(self) -> int:
         return int(self._sql("SELECT COUNT(*) FROM clusters").fetchone()[0])
+
+    def first_ad(self, cluster: int) -> Ad:
+        """Of the cluster's first job, as it was submitted."""
+        return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))

@@ -1,0 +1,165 @@
+"""Every job's state, at a byte a job, kept current from the store's events.
+
+So a refresh costs as much as has changed since the last one, however many jobs there are, and writes nothing.
+"""
+
+import hashlib
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gateway import policy
+from gateway.events import EventCode
+from gateway.states import JobId, Status
+from gateway.store import Store
+from gateway.store.overview import Change
+from gateway.store.selection import Selection
+from gateway.web.trend import ENDED, QUEUED, Trend
+from translators.ad import Ad
+
+STATES = (*QUEUED, *ENDED)
+
+_NAMES = ("", *STATES)  # a job has no state until its first event is read
+_BYTES = {name: number for number, name in enumerate(_NAMES)}
+_EVENTS_AT_ONCE = 20_000
+# For a job's earlier events. Its latest takes the state from the job itself.
+_STATE_AFTER: dict[int, str] = {
+    EventCode.SUBMITTED: "idle",
+    EventCode.EVICTED: "idle",
+    EventCode.RELEASED: "idle",
+    EventCode.EXECUTING: "running",
+    EventCode.HELD: "held",
+    EventCode.ABORTED: "removed",
+    EventCode.TERMINATED: "failed",  # only a job that failed can be run again
+}
+
+
+@dataclass
+class Batch:
+    name: str
+    submitted: int
+    began_held: bool
+    states: bytearray
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Cause(NamedTuple):
+    """Holds whose reasons differ only in numbers have one cause."""
+
+    key: str
+    code: int
+
+
+def state_of(ad: Ad) -> str:
+    status = Status(ad.integer("JobStatus"))
+    if status is Status.COMPLETED:
+        return "succeeded" if policy.succeeded(ad) else "failed"
+    return status.name.lower()
+
+
+def batch_name(ad: Ad) -> str:
+    return ad.text("JobBatchName") or ad.text("Cmd").rpartition("/")[2]
+
+
+class Board:
+    def __init__(self, gateway_id: str) -> None:
+        self.batches: dict[int, Batch] = {}
+        self.counts: Counter[str] = Counter()
+        self.endings: Counter[str] = Counter()  # unlike `counts`, not lowered when a job is run again
+        self.holds: dict[Cause, set[JobId]] = {}
+        self.trend = Trend()
+        self._gateway_id = gateway_id
+        self._causes: dict[JobId, Cause] = {}
+        self._last_event = 0
+
+    def describes(self, store: Store) -> bool:
+        """False once the store has been replaced, or has lost clusters."""
+        return store.gateway_id == self._gateway_id and store.overview.count_clusters() >= len(self.batches)
+
+    def catch_up(self, store: Store) -> None:
+        while True:
+            with store.overview.snapshot():
+                changes = store.overview.changes(self._last_event, _EVENTS_AT_ONCE)
+                self._apply(store, changes)
+            if len(changes) < _EVENTS_AT_ONCE:
+                return
+
+    def listing(self, selection: Selection, state: str | None, after: JobId | None) -> tuple[int, Iterator[JobId]]:
+        """How many jobs fit, and those that follow `after`: the latest cluster first, and by proc within one.
+
+        The iterator reads copies, so it can be used while the board moves on.
+        """
+        named = {*selection.clusters, *(job.cluster for job in selection.jobs)}
+        total, rest = 0, []
+        for cluster in sorted(named & self.batches.keys() if named else self.batches, reverse=True):
+            states = bytes(self.batches[cluster].states)
+            if named and cluster not in selection.clusters:
+                procs = {job.proc for job in selection.jobs if job.cluster == cluster}
+                states = bytes(byte if proc in procs else 0 for proc, byte in enumerate(states))
+            count = states.count(_BYTES[state]) if state else len(states) - states.count(0)
+            total += count
+            if count and (not after or cluster <= after.cluster):
+                rest.append((cluster, states, after.proc + 1 if after and cluster == after.cluster else 0))
+        fits = re.compile(re.escape(bytes([_BYTES[state]])) if state else b"[^\0]")
+        return total, (JobId(cluster, at.start()) for cluster, row, first in rest for at in fits.finditer(row, first))
+
+    def _apply(self, store: Store, changes: list[Change]) -> None:
+        moves: Counter[tuple[int, str, str]] = Counter()
+        known: dict[tuple[int, str], tuple[str, Cause | None]] = {}
+        for event, cluster, proc, when, code, standing in changes:
+            job = JobId(cluster, proc)
+            if batch := self.batches.get(cluster) or self._add_batch(store, job):
+                old, cause = _NAMES[batch.states[proc]], None
+                if standing:
+                    if (cluster, standing) not in known:
+                        known[cluster, standing] = _standing(store, job)
+                    new, cause = known[cluster, standing]
+                else:
+                    new = "held" if batch.began_held and not old else _STATE_AFTER.get(code, old)
+                if cause or old == "held":
+                    self._file_under(job, cause)
+                if new != old:
+                    self._move(batch, proc, old, new)
+                    moves[when, old, new] += 1
+            self._last_event = event
+        self.trend.add(moves, time.time())
+
+    def _move(self, batch: Batch, proc: int, old: str, new: str) -> None:
+        batch.states[proc] = _BYTES[new]
+        for counts in (batch.counts, self.counts):
+            counts[new] += 1
+            if old:
+                counts[old] -= 1
+        if new in ENDED:
+            self.endings[new] += 1
+
+    def _add_batch(self, store: Store, job: JobId) -> Batch | None:
+        if not (size := store.jobs.cluster_size(job.cluster)):
+            return None
+        ad = store.overview.first_ad(job.cluster)
+        held = ad.integer("JobStatus") == Status.HELD
+        self.batches[job.cluster] = Batch(batch_name(ad), ad.integer("QDate"), held, bytearray(size))
+        return self.batches[job.cluster]
+
+    def _file_under(self, job: JobId, cause: Cause | None) -> None:
+        if before := self._causes.pop(job, None):
+            self.holds[before].remove(job)
+            if not self.holds[before]:
+                del self.holds[before]
+        if cause:
+            self._causes[job] = cause
+            self.holds.setdefault(cause, set()).add(job)
+
+
+def _standing(store: Store, job: JobId) -> tuple[str, Cause | None]:
+    stored = store.jobs.get(job)
+    assert stored is not None
+    ad = stored.ad
+    if (state := state_of(ad)) != "held":
+        return state, None
+    code, wording = ad.integer("HoldReasonCode"), re.sub(r"[0-9a-f]{16,}|[0-9]+", "0", ad.text("HoldReason"))
+    digest = hashlib.sha256(ascii((code, ad.integer("HoldReasonSubCode"), wording)).encode())
+    return state, Cause(digest.hexdigest()[:16], code)

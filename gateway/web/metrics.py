@@ -1,0 +1,60 @@
+"""/metrics, in Prometheus's text format. Names and labels are public."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from fastapi import APIRouter, Response
+
+from gateway import api, sites
+from gateway.agent import control
+from gateway.web.board import STATES
+from gateway.web.service import Served
+from gateway.web.trend import ENDED
+
+router = APIRouter(include_in_schema=False)
+
+_Sample = tuple[dict[str, str], float]
+
+
+@router.get("/metrics")
+def metrics(service: Served) -> Response:
+    with api.opened(service.home) as store:
+        with service.board(store) as board:
+            counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
+            for cause, jobs in board.holds.items():
+                held[cause.code] += len(jobs)
+        places, now = sites.states(store), time.time()
+    families: dict[tuple[str, str], list[_Sample]] = {
+        ("jobs", "Jobs in the queue and the history."): [({"state": state}, counts[state]) for state in STATES],
+        ("jobs_ended_total", "Times that a job has ended."): [({"state": state}, endings[state]) for state in ENDED],
+        ("held_jobs", "Held jobs by HoldReasonCode."): [({"code": str(code)}, held[code]) for code in sorted(held)],
+        ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(control.running_pid(service.home)))],
+        ("site_up", "0 if the site is down, resting or unusable."): [
+            ({"site": place.name}, place.condition(now) in ("up", "untried")) for place in places
+        ],
+        ("site_jobs", "Jobs at a site."): [
+            ({"site": place.name, "state": state}, count)
+            for place in places
+            for state, count in (("idle", place.idle), ("running", place.running))
+        ],
+        ("credential_expiry_timestamp_seconds", "When a site's proxy or token runs out."): [
+            ({"site": place.name}, place.credential.expires)
+            for place in places
+            if place.credential and place.credential.expires
+        ],
+    }
+    text = "".join(line for (name, about), samples in families.items() for line in _family(name, about, samples))
+    return Response(text.encode(errors="replace"), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _family(name: str, about: str, samples: list[_Sample]) -> Iterable[str]:
+    yield f"# HELP gridgate_{name} {about}\n"
+    yield f"# TYPE gridgate_{name} {'counter' if name.endswith('_total') else 'gauge'}\n"
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
+        yield f"gridgate_{name}{pairs and '{' + pairs + '}'} {int(value)}\n"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")

@@ -1,0 +1,76 @@
+// The job list. Its filter and its place are in the address, so Back and reloading work.
+
+import { badge, byId, h, show, table } from "dom";
+import { ask } from "server";
+import { counted, moment } from "words";
+
+const PAGE = 50;
+const form = byId("filter");
+
+form.onsubmit = form.elements.state.onchange = (event) => {
+  event.preventDefault();
+  const hash = `#jobs?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value))}`;
+  if (hash === location.hash) dispatchEvent(new Event("stale"));
+  else location.hash = hash;
+};
+
+export function enter(place) {
+  for (const name of ["state", "find"]) form.elements[name].value = place.get(name) ?? "";
+}
+
+/** Ids, an expression, or else a word to look for. */
+function filter(find) {
+  if (/^[\d\s]*$|^\d+(\.\d+)?(\s+\d+(\.\d+)?)*$/.test(find)) return (find.match(/\S+/g) ?? []).map((id) => ["id", id]);
+  if (/[=!]=|=[?!]=|[<>(]|&&|\|\|/.test(find)) return [["constraint", find]];
+  // Each character by its number, so that none is special to ClassAds or to the pattern.
+  const pattern = [...new TextEncoder().encode(find)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
+  const names = ["JobBatchName", "Cmd", "Arguments", "Args", "GridgateSite", "HoldReason"];
+  return [["constraint", names.map((name) => `regexp("${pattern}", ${name}, "i") =?= true`).join(" || ")]];
+}
+
+export async function refresh(place) {
+  const trail = place.getAll("after"); // where each page after the first began
+  const query = new URLSearchParams([["limit", PAGE], ...filter((place.get("find") ?? "").trim())]);
+  if (place.get("state")) query.set("state", place.get("state"));
+  if (trail.length) query.set("after", trail.at(-1));
+  const searching = query.has("constraint"); // it may read every job, so it is not repeated unasked
+  if (searching) show(byId("list"), h("p.empty", "Searching…"));
+  const page = await ask(`/api/v1/jobs?${query}`).catch((error) => {
+    if (error.status !== 400) throw error;
+    return { error };
+  });
+  return () => {
+    show(byId("list"), page.error ? h("p.note.bad", page.error.message) : list(page, place, trail));
+    return { title: "Jobs", still: searching, pulse: searching && "search results; Find updates them" };
+  };
+}
+
+function list({ jobs, total, next }, place, trail) {
+  const turn = (text, afters) => {
+    const there = new URLSearchParams([...place].filter(([name]) => name !== "after"));
+    for (const after of afters ?? []) there.append("after", after);
+    return h("button", { "aria-disabled": String(!afters), onclick: () => afters && (location.hash = `#jobs?${there}`) }, text);
+  };
+  const headings = ["Job", "State", ["Batch", "wide"], "Command", ["Site", "wide"], ["Since", "wide"], ["Note", "wide"]];
+  return [
+    h("div.bar",
+      h("span.quiet", `${total === null ? "" : `${counted(total, "job")} · `}page ${trail.length + 1}`),
+      h("div.actions", turn("Previous", trail.length ? trail.slice(0, -1) : null), turn("Next", next && [...trail, next]))),
+    jobs.length ? table(headings, jobs.map(row)) : h("p.empty", "No jobs here."),
+  ];
+}
+
+function row(job) {
+  const note = job.hold_reason || (job.state === "failed" ? (job.exit_code === null ? "ended by a signal" : `exit code ${job.exit_code}`) : "");
+  return h(
+    "tr",
+    { "data-key": job.id },
+    h("td", h("a", { href: `#job?id=${job.id}` }, job.id)),
+    h("td", badge(job.state)),
+    h("td.wide.cut.short", { title: job.batch }, job.batch),
+    h("td.cut.mono", { title: job.command }, job.command),
+    h("td.wide.cut.short", { title: job.site }, job.site),
+    h("td.wide.quiet.whole", moment(job.since)),
+    h("td.wide.cut.quiet", { title: note }, note),
+  );
+}

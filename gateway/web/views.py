@@ -1,0 +1,61 @@
+"""A stored job as the server shows it."""
+
+import math
+from typing import Any, cast
+
+from gateway.store import Store
+from gateway.store.jobs import StoredJob
+from gateway.store.selection import Selection
+from gateway.web import shapes
+from gateway.web.board import batch_name, state_of
+from translators import classads
+from translators.ad import Ad, Expr, Value
+from translators.errors import InputError
+from translators.runner import MASK
+from translators.words import join_environment, split_words, to_variables
+
+
+def summary(job: StoredJob) -> shapes.Job:
+    ad, state = job.ad, state_of(job.ad)
+    exit_code = ad.value("ExitCode")
+    return shapes.Job(
+        id=str(job.id),
+        state=cast(shapes.State, state),
+        batch=batch_name(ad),
+        command=f"{ad.text('Cmd').rpartition('/')[2]} {ad.text('Arguments') or ad.text('Args')}".strip(),
+        site=ad.text("GridgateSite"),
+        exit_code=exit_code if isinstance(exit_code, int) else None,
+        hold_reason=ad.text("HoldReason") if state == "held" else "",
+        submitted=ad.integer("QDate"),
+        since=ad.integer("EnteredCurrentStatus"),
+    )
+
+
+def detail(store: Store, job: StoredJob) -> shapes.JobDetail:
+    ad = _masked(job.ad)
+    events = store.events.read(Selection(jobs=(job.id,)), limit=-1)
+    return shapes.JobDetail(
+        **vars(summary(job)),
+        ad={name: _as_json(ad[name]) for name in sorted(ad, key=str.lower) if ad[name] is not None},
+        events=[shapes.Event(event.time, event.code.name.lower(), event.text) for event in events],
+    )
+
+
+def _masked(ad: Ad) -> Ad:
+    inherited = ad.value("GridgateInherited")
+    if not isinstance(inherited, tuple) or not ad.text("Environment"):
+        return ad
+    try:
+        variables = to_variables(split_words(ad.text("Environment")))
+    except InputError:
+        return ad | {"Environment": MASK}
+    shown = {name: MASK if name in inherited else value for name, value in variables.items()}
+    return ad | {"Environment": join_environment(shown)}
+
+
+def _as_json(value: Value) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_as_json, value))
+    if isinstance(value, Expr) or (isinstance(value, float) and not math.isfinite(value)):
+        return f"/Expr({classads.unparse(value)})/"
+    return value
