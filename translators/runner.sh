@@ -11,7 +11,8 @@ note() { printf '%s\n' "$@" >>"$gg_record"; }
 list() { printf '%s\0' "$@" >>"$gg_list"; }
 
 # Both waiters take: record, stdin, stdout, stderr, program, arguments. The job's variables come as GRIDGATE_SET_n,
-# so they are on no command line, and can't disturb the waiter.
+# so they are on no command line, and can't disturb the waiter. A signal is kept back until the child's exec has closed
+# a pipe, since before that the child would catch it with the waiter's own handler.
 gg_perl='
 my ($record, $in, $out, $err, @command) = @ARGV;
 open(my $log, ">>", $record) or exit 126;
@@ -26,14 +27,18 @@ for my $name (qw(TERM INT HUP QUIT XCPU USR1 USR2)) {
 my @variables = map { delete $ENV{$_} } sort { substr($a, 13) <=> substr($b, 13) } grep { /^GRIDGATE_SET_/ } keys %ENV;
 for (@variables) { my ($name, $value) = split /=/, $_, 2; $ENV{$name} = $value }
 syswrite $log, "waiter=perl\n" or exit 126;
-$pid = fork;
-if (!$pid) {
-    if (defined $pid and open(STDIN, "<", $in) and open(STDOUT, ">>", $out) and open(STDERR, ">>", $err)) {
+pipe(my $started, my $starting) or exit 126;
+my $child = fork;
+if (!$child) {
+    if (defined $child and open(STDIN, "<", $in) and open(STDOUT, ">>", $out) and open(STDERR, ">>", $err)) {
         exec { $command[0] } @command;
     }
     syswrite $log, "errno=" . ($! + 0) . "\n";
     exit 126;
 }
+close $starting;
+1 until defined sysread $started, my $nothing, 1;
+$pid = $child;
 kill $_, $pid for @early;
 waitpid($pid, 0) == $pid or exit 126;
 my ($signal, $code, @times) = ($? & 127, $? >> 8, times);
@@ -61,8 +66,9 @@ with open("/proc/self/environ", "rb") as original:  # Python adds LC_CTYPE to os
 names = sorted((name for name in env if name.startswith(b"GRIDGATE_SET_")), key=lambda name: int(name[13:]))
 env.update([env.pop(name).split(b"=", 1) for name in names])
 note("waiter=python3")
-pid = os.fork()
-if not pid:
+started, starting = os.pipe()
+child = os.fork()
+if not child:
     try:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -73,6 +79,9 @@ if not pid:
     except OSError as error:
         note("errno=%d" % error.errno)
     os._exit(126)
+os.close(starting)
+os.read(started, 1)
+pid = child
 for number in early:
     os.kill(pid, number)
 _, status, usage = os.wait4(pid, 0)

@@ -13,7 +13,8 @@ import pytest
 from backends import staging
 from backends.base import HoldCode
 from tests.support.waiting import eventually
-from translators import runner
+from translators import checkpoints, runner
+from translators.ad import Ad
 from translators.job import Input, Job
 from translators.record import read_record
 from translators.translation import Order
@@ -227,3 +228,70 @@ def test_inherited_values_are_masked():
     job = Job(executable="x", iwd="/", environment={"A": "open", "PATH": "/secret"}, inherited=frozenset({"PATH"}))
     _, spec = runner.documents(Order(job), pack=False)
     assert "/secret" in spec.text and "/secret" not in spec.shown and "A=open" in spec.shown
+
+
+@pytest.mark.parametrize("waiter", ["perl", "python3"])
+def test_a_signal_that_comes_before_the_payload_has_started_still_reaches_it(tmp_path, waiter):
+    node = make_node(tmp_path, "dash", waiter)
+    os.mkfifo(gate := node.home / "gate")  # the child stays in its open of stdin, short of the exec
+    job = node.job("exec sleep 1000", stdin="gate", shared_filesystem=True)
+    order = Order(job, token="0" * 24)
+    (node.home / "run.sh").chmod(0o755)
+    staging.place(order.manifest, runner.documents(order, pack=False, directory=job.iwd), node.sandbox)
+    process, record = node.start(), node.sandbox / runner.RECORD
+    eventually(lambda: record.exists() and "waiter=" in record.read_text())
+    process.terminate()
+    eventually(lambda: "interrupted=" in record.read_text())
+    with open(gate, "w"):
+        assert process.wait(60) == 128 + signal.SIGTERM
+
+
+def checkpointing(node, script, **attributes):
+    ad = Ad({"SuccessCheckpointExitCode": 85} | attributes)
+    return node.job(script, ad=ad, checkpoint_folder=str(node.sandbox.with_name("kept")))
+
+
+def test_a_stopped_job_goes_on_from_its_last_checkpoint(any_node):
+    script = """
+        n=$(($(cat 'a state' 2>/dev/null) + 1)); echo $n; echo $n >'a state'; : >made.$n
+        if [ $n = 3 ] && [ ! -e ../waited ]; then : >../waited; exec sleep 1000; fi
+        [ $n = 4 ] || exit 85
+    """
+    job = checkpointing(any_node, script)
+    any_node.place(job)
+    process = any_node.start()
+    eventually(any_node.sandbox.with_name("waited").exists)
+    process.terminate()
+    process.wait()
+    assert staging.land(job, any_node.sandbox).failure and not any_node.files()
+
+    shutil.rmtree(any_node.sandbox)
+    assert any_node.run(job).exit_code == 0
+    assert (any_node.home / "out").read_text() == "1\n2\n3\n4\n"
+    assert any_node.files() == {"a state", "made.1", "made.2", "made.3", "made.4"}
+    assert not os.listdir(job.checkpoint_folder)
+
+
+def test_cpu_time_adds_up_over_restarts(node):
+    script = "[ ! -e state ] || exit 0; : >state; perl -e '1 until (times)[0] >= 0.3'; exit 85"
+    assert node.run(checkpointing(node, script)).user_seconds >= 0.25
+
+
+def test_a_checkpoint_that_lacks_a_file_fails_the_job_and_the_last_good_one_comes_home(node):
+    script = "if [ -e state ]; then rm state; else echo good >state; fi; exit 85"
+    job = checkpointing(node, script, TransferCheckpoint="state")
+    assert "(state is missing)" in str(node.run(job).failure)
+    with tarfile.open(f"{job.checkpoint_folder}/checkpoint.tar") as tar:
+        assert tar.extractfile("state").read() == b"good\n"
+
+
+@pytest.mark.parametrize("length", [0, 512, 700, 1024, 2048])
+def test_a_checkpoint_that_is_cut_short_never_replaces_a_good_one(node, length):
+    job = checkpointing(
+        node, "if [ -e state ]; then rm state; else echo >state; fi; exit 85", TransferCheckpoint="state"
+    )
+    node.run(job)
+    good = (node.sandbox / checkpoints.SAVED).read_bytes()
+    os.truncate(node.sandbox / checkpoints.SAVED, length)
+    staging.land(job, node.sandbox)
+    assert node.sandbox.with_name("kept").joinpath("checkpoint.tar").read_bytes() == good

@@ -37,6 +37,28 @@ has_failed() {
     grep -qE '^(errno|problem)=' .gridgate/record || ! grep -qx end .gridgate/record
 }
 
+# Slurm may not know of a process that has lost its parent, but its environment marks it.
+kill_payload() {
+    for gg_file in $(grep -lsxzF "_CONDOR_SCRATCH_DIR=$PWD" /proc/[0-9]*/environ); do
+        gg_file=${gg_file#/proc/}
+        kill -s KILL "${gg_file%/*}"
+    done 2>/dev/null
+}
+
+# A second at a time, so that no sleep outlives the node by long.
+pause() {
+    gg_left=$1
+    while [ $((gg_left -= 1)) -ge 0 ]; do sleep 1; done
+}
+
+# The runner is killed last, since it still has the outputs to list.
+stop_runner() {
+    kill "$gg_runner" && pause "$gg_grace" || return
+    kill_payload
+    pause 30
+    kill -s KILL "$gg_runner"
+}
+
 other_node() {
     if ! copy_sandbox "$1" || ! cd ".gridgate/nodes/$1"; then
         printf 'problem=inputs\nend\n' >"$gg_own/nodes/$1/.gridgate/record"
@@ -47,15 +69,11 @@ other_node() {
     read -r gg_line || return
     exec 3<&0
     start_runner "$1" >&2
-    # One sleep at a time, so that none outlives the node by long.
-    pause() { gg_left=$1; while [ $((gg_left -= 1)) -ge 0 ]; do sleep 1; done; }
-    {
-        read -r gg_line <&3
-        pause "$gg_linger" && kill "$gg_runner" && pause "$gg_grace" && kill -s KILL "$gg_runner"
-    } >/dev/null 2>&1 &
+    { read -r gg_line <&3; pause "$gg_linger"; stop_runner; } >/dev/null 2>&1 &
     gg_timer=$!
     await "$gg_runner"
     kill "$gg_timer" 2>/dev/null
+    kill_payload
     if has_failed; then echo failed; fi
 }
 
@@ -103,9 +121,12 @@ first_node() {
     fi
     start_runner 0
     # Node 0 may be waiting for a node that could not run.
-    while read -r gg_line; do kill "$gg_runner"; done <&4 3>&- 2>/dev/null &
+    { read -r gg_line <&4 && stop_runner; } 3>&- >/dev/null 2>&1 &
+    gg_timer=$!
     await "$gg_runner"
     gg_result=$gg_status
+    kill "$gg_timer" 2>/dev/null
+    kill_payload
     if [ "$gg_linger" != all ] || has_failed || grep -q '^interrupted=' .gridgate/record; then exec 3>&-; fi
     await "$gg_srun"
     list_outputs
