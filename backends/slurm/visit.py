@@ -35,7 +35,8 @@ _AT_NODE = r"""
 find_payload() {
     for file in $(grep -lszx "_CONDOR_SCRATCH_DIR=.*/${PWD##*/}" /proc/[0-9]*/environ); do
         pid=${file%/*}
-        echo "$(sed 's/.*) //' "$pid/stat" | cut -d ' ' -f 20) ${pid##*/}"
+        began=$(sed 's/.*) //' "$pid/stat" | cut -d ' ' -f 20)
+        [ -z "$began" ] || echo "$began ${pid##*/}"
     done 2>/dev/null | sort -k1,1n -k2,2n | sed -n '1s/.* //p'
 }
 tries=0
@@ -50,6 +51,7 @@ exec env -i /bin/sh -c "$inner" gridgate "$pid" "$@"
 _AS_PAYLOAD = r"""
 gg_exports=$(LC_ALL=C sed -z "s/'/'\\\\''/g; s/^/command export '/; s/\$/' 2>\/dev\/null;/" "/proc/$1/environ" |
     tr -d '\000')
+[ -n "$gg_exports" ] || { echo "ERROR: the job's process has just ended" >&2; exit 1; }
 shift
 eval "$gg_exports"
 cd -- "${_CONDOR_JOB_IWD:-.}" || exit

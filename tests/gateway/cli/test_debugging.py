@@ -10,13 +10,14 @@ from gateway import debugging
 from gateway.home import Home
 from tests.support.waiting import eventually
 
-# It goes on until the test makes the file `go` in the user's folder.
+# It goes on until the test makes the file `go` in the user's folder. Its short-lived children
+# must never be taken for the job's own process.
 TALKER = """
     env -0 >env.bin
     echo note >note.txt
     echo complaint >&2
     printf 'first \\377\\n'
-    until [ -e "$1" ]; do sleep 0.2; done
+    until [ -e "$1" ]; do sleep 0.02; done
     echo second
 """
 JOB = """
