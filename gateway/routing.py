@@ -1,12 +1,13 @@
 """Where a job may go, and as whom. Credentials are found at submit, in the submitter's environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from backends import registry
 from backends.base import Backend, CredentialError, Site
 from gateway import broker, demand
-from gateway.config import LOCAL, Config
+from gateway.config import LOCAL, Config, RouteRule
 from translators import classads
 from translators.ad import Ad, Value
 from translators.errors import InputError
@@ -41,25 +42,35 @@ class Router:
         self._environ = environ
         self._forced = "auto" if site == "auto" else site and f"site {config.site(site).name}"
         self._checks = checks
-        self._rules = [(classads.matcher(rule.when), rule) for rule in config.routes]
         self._known: dict[tuple[object, ...], Routing] = {}
 
     def route(self, ad: Ad) -> Routing:
         resource = self._forced or ad.text("GridResource")
-        rule = None
-        if self._rules and resource.strip().lower() in ("", "auto") and universe_of(ad) not in ("local", "scheduler"):
-            rule = next((rule for matches, rule in self._rules if matches(ad)), None)
+        names, overflow = self.choices(ad)
         proxy, token = ad.text("x509userproxy"), ad.text("ScitokensFile")
-        key = (resource, id(rule), proxy, token, ad.text("Iwd") if proxy or token else "")
+        key = (resource, names, overflow, proxy, token, ad.text("Iwd") if proxy or token else "")
         if key not in self._known:
-            kind, *names = resource.split() or [""]
-            if rule:
-                self._known[key] = self._among([LOCAL] * rule.overflow + list(rule.sites), ad, overflow=rule.overflow)
-            elif kind.lower() == "auto":
-                self._known[key] = self._among(names or self._config.site_names, ad, overflow=False)
+            if names:
+                self._known[key] = self._among(names, ad, overflow=overflow)
             else:
                 self._known[key] = Routing((self._destination(self._config.site_for(resource or LOCAL), ad),), {})
         return self._known[key]
+
+    def choices(self, ad: Ad) -> tuple[tuple[str, ...], bool]:
+        """The sites that the broker chooses among, none for a fixed job; and whether the built-in pool comes first."""
+        kind, *names = (self._forced or ad.text("GridResource")).split() or [""]
+        if kind.lower() not in ("", "auto"):
+            return (), False
+        if not names and self._rules and universe_of(ad) not in ("local", "scheduler"):
+            for matches, rule in self._rules:
+                if matches(ad):
+                    return (LOCAL,) * rule.overflow + rule.sites, rule.overflow
+        return tuple(names or self._config.site_names) if kind else (), False
+
+    @cached_property
+    def _rules(self) -> list[tuple[Callable[[Ad], bool], RouteRule]]:
+        """A broken route fails only the jobs that it might have taken."""
+        return [(classads.matcher(rule.when), rule) for rule in self._config.routes]
 
     def _among(self, names: Sequence[str], ad: Ad, *, overflow: bool) -> Routing:
         options, passed_over = [], []

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 FIRST_CHOICE, LAST_RESORT = math.inf, -math.inf  # ranks that no job's own can equal
 PACE_SAMPLE = 20  # jobs whose turnaround is averaged
-_SPARE_JOBS, _SPARE_SHARE = 10, 0.1  # kept queued beyond a site's free slots, so that none idles between polls
-_SLACK = 1.0
+_SPARE_JOBS, _SPARE_SHARE = 10, 1 / 3  # kept queued beyond a site's free slots, so that none idles between polls
+_CAUTION = 1.4  # the last job to end is a longer one than most
 
 
 class Size(NamedTuple):
@@ -28,11 +28,6 @@ class Pace(NamedTuple):
     under_way: int = 0
     mean_age: float = 0  # of those, in seconds
     lately: float = 0  # seconds from sending a job until its end, for the last few; 0 if none has ended
-
-    @property
-    def turnaround(self) -> float:
-        """The age counts too, so a site that has stalled stops looking quick."""
-        return max(self.lately, self.mean_age)
 
     def with_one_more(self) -> "Pace":
         return Pace(self.under_way + 1, self.mean_age * self.under_way / (self.under_way + 1), self.lately)
@@ -68,6 +63,12 @@ class Offer(NamedTuple):
         """In job lengths."""
         return 0 if self.vacancies else (max(self.size.waiting, self.idle) + 1) / max(1, self.size.slots)
 
+    @property
+    def turnaround(self) -> float:
+        """Seconds until one more job would end there; 0 if unknown. Jobs under way are half done, on average."""
+        _, mean_age, lately = self.pace
+        return lately if lately and self.vacancies else max(lately, 2 * mean_age)
+
 
 def choose(offers: Sequence[Offer], backlog: int) -> Offer | None:
     """By rank, then by expected wait. `backlog` counts the like jobs that wait at the gateway, this one included."""
@@ -77,17 +78,20 @@ def choose(offers: Sequence[Offer], backlog: int) -> Offer | None:
 
 def is_too_slow(offer: Offer, offers: Sequence[Offer], backlog: int) -> bool:
     """Whether quicker sites would finish the whole backlog before this one finished a job of it."""
-    turnaround = offer.pace.turnaround
-    quicker = [
-        other.pace
-        for other in offers
-        if other.pace.under_way and other.pace.lately and other.pace.turnaround < turnaround
-        if other.rank >= offer.rank
-    ]
-    if not quicker:
-        return False
-    jobs_a_second = sum(pace.under_way / pace.turnaround for pace in quicker)
-    return turnaround > (backlog + sum(pace.under_way for pace in quicker)) / jobs_a_second * _SLACK
+    turnaround = offer.turnaround
+    under_way, jobs_a_second = 0, 0.0
+    for other in offers:
+        count, mean_age, lately = other.pace
+        # The age counts too, so a site that has stalled stops looking quick.
+        if (
+            lately
+            and (theirs := max(lately, mean_age)) < turnaround
+            and other.rank >= offer.rank
+            and other is not offer
+        ):
+            under_way += count
+            jobs_a_second += count / theirs
+    return under_way > 0 and turnaround * _CAUTION > (backlog + under_way) / jobs_a_second
 
 
 def verdict(offer: Offer, chosen: Offer, offers: Sequence[Offer], backlog: int) -> str:

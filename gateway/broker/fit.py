@@ -14,7 +14,7 @@ from gateway.routing import addressed
 from translators import classads, targets
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
-from translators.job import KIB, MIB, Command, FateKind, Job, url_scheme
+from translators.job import KIB, MIB, Command, Description, FateKind, Job, url_scheme
 from translators.translation import Order
 
 # If one of these is dropped, the job would run wrongly or not at all.
@@ -61,17 +61,20 @@ def placed(ad: Ad, commands: tuple[Command, ...], resource: str) -> tuple[Ad, tu
     """A brokered job as its chosen site gets it."""
     if not ad.value(broker.SITES):
         return ad, commands
-    here = ad | {
-        "Requirements": ad.value(broker.REQUIREMENTS),
-        "BatchQueue": ad.value(broker.QUEUE) or ad.value("BatchQueue"),
-    }
-    settled = tuple(
-        command._replace(fate=FateKind.EMULATED, reason="the gateway chose a site and queue that meet it", means=())
-        if "rank" in command.means or ("requirements" in command.means and here["Requirements"] is None)
+    ad, commands = settled(ad, commands, ad.value(broker.REQUIREMENTS))
+    ad["BatchQueue"] = ad.value(broker.QUEUE) or ad.value("BatchQueue")
+    return addressed(ad, resource), commands
+
+
+def settled(ad: Ad, commands: tuple[Command, ...], requirements: Value = None) -> Description:
+    """The job with only these `requirements` left for a site, since the broker sees to the rest, and to the rank."""
+    marked = tuple(
+        command._replace(fate=FateKind.EMULATED, reason="the gateway chooses a site and queue by it", means=())
+        if "rank" in command.means or ("requirements" in command.means and requirements is None)
         else command
         for command in commands
     )
-    return addressed(here, resource), settled
+    return Description(ad | {"Requirements": requirements}, marked)
 
 
 def _out_of_reach(ad: Ad, job: Job, site: Site, schemes: frozenset[str]) -> str:
