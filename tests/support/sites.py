@@ -8,6 +8,13 @@ from pathlib import Path
 
 SCRIPT = Path(__file__).parent.parent / "sites" / "sites"
 
+_DAEMON_IDS = {
+    "slurm": "cat /run/slurm/slurmctld.pid",
+    "ssh": 'p=$(cat /run/sshd-gridgate.pid); for c in $(pgrep -P "$p"); do echo "$c"; pgrep -P "$c"; done; echo "$p"',
+    "arc": 'pgrep -g "$(cat /run/arc/arex-ws.pid)"',
+    "schedd": 'pgrep -P "$(cat /run/condor/master.pid)" -x condor_schedd',
+}
+
 
 class Sites:
     def __init__(self):
@@ -43,10 +50,21 @@ class Sites:
         subprocess.run([SCRIPT, "ctl", site, action], check=True, stdin=subprocess.DEVNULL, timeout=180)
 
     @contextmanager
-    def stopped(self, site):
-        """An outage. Mark the test `disruptive`."""
-        self.control(site, "stop")
+    def frozen(self, site):
+        """Its ports stay open, and nothing answers. Mark the test `disruptive`."""
+        daemons = self.run("sh", "-c", _DAEMON_IDS[site], user="root").stdout.split()
+        self.run("kill", "-STOP", *daemons, user="root")
         try:
             yield
         finally:
-            self.control(site, "start")
+            self.run("kill", "-CONT", *daemons, user="root", check=False)
+
+    @contextmanager
+    def stopped(self, site):
+        """An outage. Mark the test `disruptive`."""
+        recipe, stop = ("condor", "stop-schedd") if site == "schedd" else (site, "stop")
+        self.control(recipe, stop)
+        try:
+            yield
+        finally:
+            self.control(recipe, "start")

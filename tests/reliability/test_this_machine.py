@@ -1,0 +1,84 @@
+"""Trouble on the gateway's own machine."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from tests.support.tally import Tally
+from tests.support.waiting import eventually
+
+
+def test_twenty_submits_at_once_share_one_new_store_and_one_agent(user):
+    user.script("run.sh", f"echo $1 >>{user.folder}/runs")
+    user.write("job.sub", "executable = run.sh\narguments = $(Cluster)\nlog = log\nqueue")
+    racers = [user.start("submit", "-terse", "job.sub", stdout=subprocess.PIPE) for _ in range(20)]
+    clusters = sorted(int(racer.communicate()[0].partition(".")[0]) for racer in racers)
+    assert clusters == list(range(1, 21))
+    user.wait()
+    assert sorted(map(int, user.read("runs").split())) == clusters
+    assert sorted(user.events("log")) == [0] * 20 + [1] * 20 + [5] * 20
+
+
+def test_a_submit_killed_half_way_queues_nothing(user):
+    user.write("job.sub", "executable = /bin/true\nhold = true\nqueue 500000")
+    submit = user.start("submit", "job.sub")
+    eventually(lambda: list(user.home.glob("spool/1/*")))
+    submit.kill()
+    submit.wait()
+    assert user.jobs() == {}
+    user.submit("executable = /bin/true\nqueue", "--wait")
+
+
+@contextlib.contextmanager
+def small_disk(folder):
+    """Gives a function that fills it, and the file to remove afterwards."""
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder], check=True)
+    ballast = folder / "ballast"
+    try:
+        yield lambda: subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=4k"], capture_output=True), ballast
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.sites  # mounting needs root
+@pytest.mark.parametrize("disk", ["folder", "home"])
+def test_a_full_disk_costs_no_rerun(user, disk):
+    with small_disk(getattr(user, disk)) as (fill, ballast):
+        user.configure("[pool]\ncpus = 2")
+        tally = Tally(user, None, "local")
+        closed = user.write("closed")
+        tally.submit(2)
+        eventually(lambda: len(tally.runs) == 2)
+        if disk == "home":
+            tally.submit(2)
+            # The jobs' own sandboxes are there too, so they get their room back before they write.
+            fill()
+            user.write("job.sub", "executable = /bin/true\nqueue 2000")
+            assert "space" in user.run("submit", "job.sub", status=1).stderr
+            ballast.unlink()
+            closed.unlink()
+        else:
+            fill()
+            closed.unlink()
+            eventually(lambda: "space" in user.run("q").stdout)
+            ballast.unlink()
+        tally.assert_each_ran_once()
+
+
+@pytest.mark.sites
+def test_the_agent_rides_out_a_full_disk_under_its_store(request):
+    user = request.getfixturevalue("grid_user")
+    config = user.read(user.home / "config.toml")
+    with small_disk(user.home) as (fill, ballast):
+        user.configure(config)
+        tally = Tally.at("ssh", request)
+        closed = user.write("closed")
+        tally.submit(3)
+        eventually(lambda: len(tally.runs) == 3)
+        user.write(user.home / "agent.log", b" " * 100)  # the rest of this page is room for its complaint
+        fill()
+        closed.unlink()
+        eventually(lambda: "full" in user.log or "space" in user.log)
+        ballast.unlink()
+        tally.assert_each_ran_once()

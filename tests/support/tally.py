@@ -1,0 +1,70 @@
+"""Jobs that count their own runs at the site, and the check that each ran exactly once."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from tests.support import places
+from tests.support.waiting import eventually
+
+LONG = bool(os.environ.get("GRIDGATE_LONG_TESTS"))
+REAL = ("arc", "slurm", "ssh", "rest", "condor")
+EVERYWHERE = ["local", *(pytest.param(place, marks=pytest.mark.sites) for place in REAL)]
+
+
+class Tally:
+    def __init__(self, user, sites, place):
+        self.user, self.sites, self.place = user, sites, place
+        self.jobs = []
+        self.runs_file = user.write("runs", mode=0o666)
+        self.data = os.urandom(200_000)
+        user.write("data", self.data)
+        gate = f"for tick in $(seq 1500); do [ -e {user.folder}/closed ] || break; sleep 0.2; done"
+        user.script("run.sh", f"echo $1 >>{self.runs_file}\n{gate}\nsleep $2\ncp data copy.$1\necho $1")
+
+    @classmethod
+    def at(cls, place, request):
+        """For a fixture; the test needs the `sites` mark unless the place is `local`."""
+        if place == "local":
+            return cls(request.getfixturevalue("user"), None, place)
+        return cls(request.getfixturevalue("grid_user"), request.getfixturevalue("sites"), place)
+
+    def submit(self, count, seconds=0):
+        job = "$(Cluster).$(Process)"
+        cluster = self.user.submit(
+            f"grid_resource = site {self.place}\nexecutable = run.sh\narguments = {job} {seconds}\n"
+            f"transfer_input_files = data\noutput = out.{job}\nlog = log\nqueue {count}"
+        )
+        self.jobs += [f"{cluster}.{proc}" for proc in range(count)]
+        return cluster
+
+    @property
+    def runs(self):
+        return Counter(self.runs_file.read_text().split())
+
+    def assert_each_ran_once(self):
+        user = self.user
+        eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 900, pause=1)
+        assert user.run("q", "-af:j", "HoldReason").stdout == ""
+        assert self.runs == dict.fromkeys(self.jobs, 1)
+        for job in self.jobs:
+            assert (user.read(f"out.{job}"), (user.folder / f"copy.{job}").read_bytes()) == (f"{job}\n", self.data)
+        self.assert_all_is_tidy()
+        sent = [] if self.place == "local" else [27]
+        assert self.logged() == {job: [0, *sent, 1, 5] for job in self.jobs}
+
+    def assert_all_is_tidy(self):
+        self.user.await_idle(300)
+        eventually(lambda: not places.leftovers(self.user, self.sites, self.place), pause=1)
+        assert [path.name for path in self.user.folder.glob(".*")] == []
+
+    def logged(self):
+        """Each job's events, but for outages."""
+        events = {}
+        for block in filter(None, self.user.read("log").split("\n...\n")):
+            code, job = block.split()[:2]
+            cluster, proc, _ = map(int, job.strip("()").split("."))
+            if int(code) not in (25, 26):
+                events.setdefault(f"{cluster}.{proc}", []).append(int(code))
+        return events
