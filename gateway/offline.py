@@ -231,7 +231,7 @@ def _without_unasked_variables(job: Job) -> Job:
 
 def _audit_file(source: JobText, chooser: _Chooser) -> FileAudit:
     warnings: dict[str, None] = {}
-    name, descriptions = source.name, source.read(warnings.setdefault)
+    name, descriptions = source.name, map(chooser.as_sent, source.read(warnings.setdefault))
     try:
         audited = audit_file(name, source.text, descriptions, chooser.destinations, source.manifest)
     except InputError as error:
