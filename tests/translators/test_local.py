@@ -1,5 +1,6 @@
 from translators import local
 from translators.job import MIB, Command, FateKind, Input, Job
+from translators.submit.payload import NODE
 from translators.translation import Order
 
 COMMANDS = tuple(Command(name, "x", "f", 1, (name,)) for name in ("request_memory", "transfer_input_files", "arc_rte"))
@@ -29,3 +30,9 @@ def test_jobs_with_the_same_commands_can_have_different_fates():
     copied, in_place = local.write([order(), order(shared_filesystem=True)])
     assert [fate.kind for fate in copied.fates] == [FateKind.EXACT, FateKind.EXACT, FateKind.DROPPED]
     assert [fate.kind for fate in in_place.fates] == [FateKind.EXACT, FateKind.DROPPED, FateKind.DROPPED]
+
+
+def test_a_parallel_job_is_run_and_its_document_shows_the_nodes():
+    [translation] = local.write([order(universe="parallel", nodes=3, stdout=f"o.{NODE}")])
+    assert not translation.refusal
+    assert {"nodes     3", "stdout    'o.$(Node)'"} <= set(translation.documents[0].text.splitlines())

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +16,16 @@ import pytest
 
 from backends.base import HoldCode, PermanentError, RemoteState, Site, TransientError
 from backends.local.backend import LocalBackend
+from backends.local.endings import fields_of
 from tests.support import attempts
 from tests.support.waiting import eventually
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import MIB, Input, Job
+from translators.submit.payload import NODE
 
 PYTHON = f"#!{sys.executable} -I\n"
+ALL_NODES = Ad({"ParallelShutdownPolicy": "WAIT_FOR_ALL"})
 GATE = 'echo $$ >>"$1/runs"; while [ ! -e "$1/go" ]; do sleep 0.02; done; echo done'
 
 
@@ -306,3 +310,32 @@ def test_the_size_is_the_settings_or_the_machines(tmp_path, monkeypatch):
 def test_unusable_settings_are_refused(tmp_path, settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         describe(tmp_path, **settings)
+
+
+def parallel_job(pool, script, **fields):
+    return pool.job(script, universe="parallel", nodes=2, stdout=f"out.{NODE}", **fields)
+
+
+def test_each_node_gets_gpus_of_its_own(pool):
+    assert pool.run(parallel_job(pool, "echo $CUDA_VISIBLE_DEVICES", gpus=1, ad=ALL_NODES)).exit_code == 0
+    assert (pool.text("out.0"), pool.text("out.1")) == ("3\n", "5\n")
+
+
+def test_a_killed_starter_leaves_no_node_running(pool):
+    sent = pool.send(parallel_job(pool, GATE))
+    nodes = pool.pids("runs", 2)
+    os.kill(int(fields_of(str(pool.record(sent[0]).with_suffix("")))["starter"]), signal.SIGKILL)
+    assert "lost" in str(pool.finish(sent)[0].failure)
+    eventually(lambda: all((status_of(pid) or "Z")[0] == "Z" for pid in nodes))
+
+
+def test_a_checkpoint_from_elsewhere_writes_nothing_outside_the_sandbox(pool, tmp_path):
+    (kept := tmp_path / "kept").mkdir()
+    with tarfile.open(kept / "checkpoint.tar", "w") as tar:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(pool.home)
+        for member in (link, *map(tarfile.TarInfo, ("link/inside", "../../../my runs/up", f"{pool.home}/absolute"))):
+            tar.addfile(member)
+    job = pool.job("ls link", ad=Ad({"SuccessCheckpointExitCode": 85}), checkpoint_folder=str(kept))
+    assert pool.run(job).exit_code == 0
+    assert (pool.text("out"), sorted(os.listdir(pool.home))) == ("inside\n", ["err", "out", "run.sh"])
