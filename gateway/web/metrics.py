@@ -11,6 +11,7 @@ from gateway.agent import control
 from gateway.web.board import STATES
 from gateway.web.service import Served
 from gateway.web.trend import ENDED
+from translators.errors import InputError
 
 router = APIRouter(include_in_schema=False)
 
@@ -24,7 +25,11 @@ def metrics(service: Served) -> Response:
             counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
             for cause, jobs in board.holds.items():
                 held[cause.code] += len(jobs)
-        places, now = sites.states(store), time.time()
+        try:
+            places = sites.states(store)
+        except InputError:  # a config file that can't be read does not hide the jobs
+            places = []
+    now = time.time()
     families: dict[tuple[str, str], list[_Sample]] = {
         ("jobs", "Jobs in the queue and the history."): [({"state": state}, counts[state]) for state in STATES],
         ("jobs_ended_total", "Times that a job has ended."): [({"state": state}, endings[state]) for state in ENDED],

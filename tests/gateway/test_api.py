@@ -1,7 +1,48 @@
+import dataclasses
+import inspect
+import itertools
+import re
+from pathlib import Path
+
 import pytest
 
 import gateway
-from gateway import Gateway, InputError, Status, WaitTimeout
+from gateway import Expr, Gateway, GridgateError, InputError, Status, StoreError, WaitTimeout
+
+HELD = "executable = /bin/true\nhold = true\nqueue 2"
+SOURCES = "file=None, *, text=None, commands=None"
+PUBLIC = {
+    "Changes": "done refused",
+    "Event": "job kind text time",
+    "Expr": "text",
+    "Fate": "command fate file line reason result",
+    "Gateway": "audit edit events history hold query release remove retry submit translate wait",
+    "GridgateError": "",
+    "InputError": "",
+    "JobInfo": "ad exit_code hold_reason id status succeeded",
+    "Progress": "done held idle notes running",
+    "Report": "jobs warnings",
+    "Status": "COMPLETED HELD IDLE REMOVED RUNNING",
+    "StoreError": "",
+    "Submission": "cluster ids size warnings",
+    "Translation": "count documents fates job refusal target text",
+    "WaitTimeout": "",
+}
+SIGNATURES = {
+    "__init__": "home=None",
+    "submit": f"{SOURCES}, items=None, site='', strict=False",
+    "query": "*ids, constraint=''",
+    "history": "*ids, constraint=''",
+    "wait": "*ids, timeout=None, progress=None",
+    "events": "*ids, follow=False, timeout=None",
+    "hold": "*ids, constraint='', reason=''",
+    "release": "*ids, constraint=''",
+    "remove": "*ids, constraint=''",
+    "retry": "*ids, constraint=''",
+    "edit": "*ids, attributes, constraint=''",
+    "translate": f"{SOURCES}, to='', site=''",
+    "audit": f"{SOURCES}, to='', site=''",
+}
 
 
 @pytest.fixture
@@ -10,13 +51,27 @@ def gate(user, monkeypatch):
     return Gateway(user.home)
 
 
-def test_every_public_name_exists():
-    assert all(getattr(gateway, name) for name in gateway.__all__)
+def test_the_public_names_are_pinned():
+    def members(kind):
+        fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+        names = {*fields, *getattr(kind, "__members__", vars(kind))}
+        return " ".join(sorted(name for name in names if not name.startswith("_")))
+
+    assert {name: members(getattr(gateway, name)) for name in gateway.__all__} == PUBLIC
+    assert all(issubclass(error, GridgateError) for error in (InputError, StoreError, WaitTimeout))
+    assert Path(gateway.__file__).with_name("py.typed").exists()
+
+
+@pytest.mark.parametrize("method", SIGNATURES)
+def test_the_signatures_are_pinned(method):
+    parameters = list(inspect.signature(getattr(Gateway, method)).parameters.values())[1:]
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert str(bare) == f"({SIGNATURES[method]})"
 
 
 def test_submit_with_items_and_wait(gate, user):
-    commands = {"executable": "/bin/echo", "arguments": "$(word)", "output": "out.$(n)"}
-    submitted = gate.submit(commands=commands, items=[{"word": "a", "n": 1}, {"word": "b", "n": 2}])
+    commands = {"executable": Path("/bin/echo"), "arguments": "$(word)", "output": "out.$(n)"}
+    submitted = gate.submit(commands=commands, items=iter([{"word": "a", "n": 1}, {"word": "b", "n": 2}]))
     seen = []
     jobs = gate.wait(submitted.cluster, timeout=120, progress=seen.append)
     assert [(job.id, job.succeeded) for job in jobs] == [(job, True) for job in submitted.ids]
@@ -24,10 +79,18 @@ def test_submit_with_items_and_wait(gate, user):
     assert [job.id for job in gate.history(constraint='Args == "b"')] == ["1.1"]
 
 
+def test_a_file_and_its_text_give_the_same_jobs(gate, user):
+    text = "\ufeff" + HELD.replace("\n", "\r\n")
+    assert gate.submit(user.write("job.sub", text.encode())).size == gate.submit(text=text).size == 2
+    assert {job.ad["Cmd"] for job in gate.query()} == {"/bin/true"}
+
+
 def test_hold_release_remove(gate):
     gate.submit(text="executable = /bin/sleep\narguments = 300\nqueue 2")
     with pytest.raises(WaitTimeout):
         gate.wait(timeout=0.05)
+    with pytest.raises(WaitTimeout):
+        list(gate.events(follow=True, timeout=0.05))
     assert gate.hold("1.0", reason="why not").done == ("1.0",)
     assert gate.hold(1).refused == {"1.0": "already held"}
     assert [job.hold_reason for job in gate.wait("1.0")] == ["why not"]
@@ -37,8 +100,88 @@ def test_hold_release_remove(gate):
     assert list(gate.query()) == []
 
 
-def test_mistakes(gate):
-    with pytest.raises(InputError, match="name some jobs"):
-        gate.remove()
-    with pytest.raises(InputError, match="line break"):
-        gate.submit(commands={"executable": "/bin/true\nhold = true"})
+def test_following_gives_each_event_once_as_it_comes(gate, user):
+    user.script("wait.sh", f"until [ -e {user.folder}/go ]; do sleep 0.1; done")
+    gate.submit(commands={"executable": "wait.sh"})
+    events = gate.events(1, follow=True, timeout=120)
+    assert [event.kind for event in itertools.islice(events, 2)] == ["submitted", "executing"]
+    user.write("go")
+    assert [(event.job, event.kind) for event in events] == [("1.0", "terminated")]
+
+
+def test_edit_takes_python_values(gate):
+    gate.submit(text=HELD)
+    gate.edit("1.1", attributes={"A": "1 + 1", "B": Expr("ProcId + 1"), "C": [1, Path("x")], "JobPrio": Expr("5")})
+    (job,) = gate.query(constraint="B == 2")
+    assert [job.ad[name] for name in ("a", "b", "c", "JobPrio")] == ["1 + 1", Expr("ProcId + 1"), (1, "x"), 5]
+    with pytest.raises(TypeError):
+        job.ad["A"] = 1
+
+
+def test_translate_and_audit_use_this_gateways_sites(gate, user):
+    user.configure('[sites.ce]\nresource = "arc localhost:1"\nqueue = "long"\n')
+    text = "executable = a.sh\nmax_retries = 2\nrequest_memroy = 1\nqueue 3"
+    translated, audited = gate.translate(text=text, site="ce"), gate.audit(text=text, site="ce")
+    assert [(job.job, '"long"' in job.text) for job in translated.jobs] == [(f"1.{n}", True) for n in range(3)]
+    assert [(job.target, job.count) for job in audited.jobs] == [("xrsl", 3)]
+    assert [report.jobs[0].fates[1].fate for report in (translated, audited)] == ["dropped", "emulated"]
+    assert "request_memroy" in translated.warnings[0]
+    assert not (user.home / "store.sqlite").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda gate: Gateway(3), "home must be a path"),
+        (lambda gate: gate.submit(), "exactly one"),
+        (lambda gate: gate.submit(3), "file must be a path"),
+        (lambda gate: gate.submit("absent.sub"), "can't read"),
+        (lambda gate: gate.submit(text=b"queue"), "text must be a str"),
+        (lambda gate: gate.submit(text="a = \0"), "NUL"),
+        (lambda gate: gate.submit(text=HELD, site=None), "site must be a str"),
+        (lambda gate: gate.submit(text=HELD, items=["a"]), "an item must be a mapping"),
+        (lambda gate: gate.submit(text=HELD, items={"a": 1}), "items must be"),
+        (lambda gate: gate.submit(text=HELD, items=[]), "no jobs"),
+        (lambda gate: gate.submit(commands=["executable"]), "commands must be a mapping"),
+        (lambda gate: gate.submit(commands={"arguments": ["a"]}), "`arguments` must be text"),
+        (lambda gate: gate.submit(commands={"output": None}), "`output` must be text"),
+        (lambda gate: gate.submit(commands={"queue": 3}), "give items"),
+        (lambda gate: gate.submit(commands={"include : x #": 3}), "not a command's name"),
+        (lambda gate: gate.submit(commands={"executable": "/bin/true\nhold = true"}), "line break"),
+        (lambda gate: gate.query(1.10), "a job id must be"),
+        (lambda gate: gate.query(constraint="a =="), "not a ClassAd expression"),
+        (lambda gate: gate.history(constraint=True), "constraint must be a str"),
+        (lambda gate: gate.wait(["1.0"]), "unpack a list"),
+        (lambda gate: gate.wait(7), "there is no job 7"),
+        (lambda gate: gate.wait(timeout="5"), "timeout must be"),
+        (lambda gate: gate.wait(timeout=float("nan")), "timeout must be"),
+        (lambda gate: gate.wait(progress=True), "progress must be"),
+        (lambda gate: gate.events(7), "there is no job 7"),
+        (lambda gate: gate.remove(), "name some jobs"),
+        (lambda gate: gate.hold(1, reason=5), "reason must be a str"),
+        (lambda gate: gate.edit(1, attributes={"A": object()}), "A must be"),
+        (lambda gate: gate.edit(1, attributes={"A": 2**63}), "64-bit"),
+        (lambda gate: gate.edit(1, attributes={"A": Expr("1 +")}), "not a ClassAd expression"),
+        (lambda gate: gate.edit(1, attributes={1: 1}), "name must be a str"),
+        (lambda gate: gate.translate(text=HELD), "name a language"),
+        (lambda gate: gate.audit(text=HELD, to="pbs"), "not a target"),
+    ],
+)
+def test_a_mistake_is_an_input_error_at_the_call(gate, call, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        call(gate)
+
+
+def test_the_systems_errors_join_the_family(gate, user):
+    (user.home / "host").mkdir()
+    for call in (lambda: gate.submit(text=HELD), lambda: list(gate.query()), gate.wait, lambda: gate.remove(1)):
+        with pytest.raises(StoreError, match="host: Is a directory"):
+            call()
+    user.folder.rmdir()
+    with pytest.raises(StoreError, match="working folder"):
+        gate.audit(text=HELD)
+
+
+def test_an_error_of_the_callers_own_function_stays_its_own(gate):
+    with pytest.raises(FileNotFoundError):
+        gate.wait(progress=lambda _: Path("absent").read_text())

@@ -17,6 +17,7 @@ export function chart({ title, summary, states, points, area = false }) {
     points.map((point, x) => `M${x + 0.12},${y(point, index)}V${y(point, index + 1)}h0.76V${y(point, index)}Z`).join("");
   const tip = (point) => [moment(point.time), ...states.map((state) => `${number(point[state])} ${state}`)].join("\n");
 
+  const legend = states.length > 1 && h("span.actions", states.map((state) => h(`span.key.${state}`, state)));
   const plot = h(
     "svg",
     { viewBox: `0 0 ${points.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": `${title}: ${summary}` },
@@ -28,7 +29,7 @@ export function chart({ title, summary, states, points, area = false }) {
     h("figcaption", h("h3", title), h("span.quiet", summary)),
     h("div.scale", h("span", number(top)), h("span", number(top / 2)), h("span", "0")),
     h("div.plot", plot, points.map((point) => h("span", { title: tip(point) }))),
-    h("div.axis", h("span", moment(points[0].time, "short")), states.map((state) => h(`span.key.${state}`, state)), h("span", "now")),
+    h("div.axis", h("span", moment(points[0].time, "short")), legend, h("span", "now")),
   );
 }
 

@@ -22,16 +22,21 @@ const present = (value) => value !== null && value !== undefined && value !== fa
 
 /** Give `parent` these children, changing as little as possible, so that focus, selection and scrolling stay. */
 export function show(parent, ...children) {
+  const focused = document.activeElement;
   update(parent, h("div", ...children));
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // moving a node drops its focus
 }
 
 function update(parent, model) {
   const wanted = [...model.childNodes];
+  // A node with a key is never reused for another thing, so a focused button keeps its meaning.
+  const keyed = new Map([...parent.childNodes].map((node) => [node.dataset?.key, node]));
   wanted.forEach((fresh, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(fresh);
-    // With a key, a row is never reused for another thing, so a focused button keeps its meaning.
-    else if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) old.replaceWith(fresh);
+    const here = parent.childNodes[index] ?? null;
+    const key = fresh.dataset?.key;
+    const old = key ? keyed.get(key) : here?.nodeName === fresh.nodeName && !here.dataset?.key && here;
+    if (old && old !== here) parent.insertBefore(old, here);
+    if (!old) parent.insertBefore(fresh, here);
     else if (old.nodeType === Node.TEXT_NODE) {
       if (old.data !== fresh.data) old.data = fresh.data;
     } else {

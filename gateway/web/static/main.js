@@ -19,7 +19,7 @@ async function refresh() {
   const began = Date.now();
   let status = {};
   let trouble = "";
-  clearTimeout(timer);
+  timer = clearTimeout(timer);
   try {
     const draw = await VIEWS[name].refresh(place);
     if (mine === turn) status = draw();
@@ -84,5 +84,5 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", route);
 addEventListener("stale", refresh);
-addEventListener("visibilitychange", () => document.hidden || name === "jobs" && place.has("find") || refresh());
+addEventListener("visibilitychange", () => document.hidden || !timer || refresh());
 route();
