@@ -1,7 +1,7 @@
 """Feeds the broker what the workers and the store know, and acts on its choices."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from gateway import broker, news
@@ -20,8 +20,8 @@ from gateway.store.jobs import Turn
 from translators.ad import Value
 
 LOOK_AGAIN_AFTER = 2.0
-_BACKLOG_COUNTED = 20_000
-_FITS_KEPT = 10_000
+_FITS_KEPT = 1000  # beyond those of waiting jobs
+_REFITS_AT_ONCE = 100  # after a new advert; the other jobs go by the old one until a later round
 
 
 class Placement(NamedTuple):
@@ -47,12 +47,19 @@ class Brokering:
         self._paces: dict[tuple[int, int], Pace] = {}  # by cluster and route
         self._backlogs: dict[int, int] = {}
         self._stalls: dict[int, str] = {}
+        self._refits = 0
         self._look_at = 0.0
         self.watching = False  # some job may come to move, so time alone calls for another round
 
-    def begin_round(self) -> None:
+    def begin_round(self, waiting: Set[int]) -> None:
+        """`waiting` holds the demands that have jobs at the gateway."""
         self._paces.clear()
-        self._backlogs.clear()
+        if time.monotonic() >= self._look_at:
+            self._backlogs.clear()  # counting a long one takes too long for every round
+        self._refits = 0
+        if len(self._fits) > _FITS_KEPT:
+            self._fits = {key: known for key, known in self._fits.items() if key[0] in waiting}
+        self._stalls = {demand: reasons for demand, reasons in self._stalls.items() if demand in waiting}
 
     def place(self, turn: Turn, demand: Demand, room: Room) -> Placement | news.Hold | None:
         routes = demand.routes
@@ -70,9 +77,9 @@ class Brokering:
         if all(candidate.offer.limit for candidate in candidates):
             return None
         if demand.id not in self._backlogs:
-            self._backlogs[demand.id] = self._store.jobs.count_waiting(demand.id, _BACKLOG_COUNTED)
+            self._backlogs[demand.id] = self._store.jobs.count_waiting(demand.id)
         offers = [each.offer._replace(pace=self._pace(turn.cluster, each.worker)) for each in candidates]
-        backlog = self._backlogs[demand.id]
+        backlog = max(1, self._backlogs[demand.id])
         if not (best := choice.choose(offers, backlog)):
             return None
         chosen = candidates[offers.index(best)]
@@ -147,9 +154,9 @@ class Brokering:
             if not match or match.obstacle:
                 return Fit(match.obstacle if match else "it has not been matched yet")
         machines, key = worker.advert.machines, (demand.id, worker.route.id)
-        if key not in self._fits or self._fits[key][0] is not machines:
-            if len(self._fits) > _FITS_KEPT:
-                self._fits.clear()
+        known = self._fits.get(key)
+        if not known or (known[0] is not machines and self._refits < _REFITS_AT_ONCE):
+            self._refits += bool(known)
             job, backend = self._store.jobs.get(job_id), worker.link.backend
             assert job is not None and backend is not None
             judged = fit(job.ad, self._store.jobs.commands(job), worker.link.site, machines, backend.site_schemes)
@@ -159,7 +166,7 @@ class Brokering:
     def _candidate(self, turn: Turn, demand: Demand, room: Room, worker: Worker) -> _Candidate:
         judged, backend = self._fit(turn.job, demand, worker), worker.link.backend
         assert backend is not None
-        offer = room.at(worker.link.site, backend.max_jobs)._replace(rank=judged.rank)
+        offer = room.at(worker.route.site, worker.link.site.settings, backend.max_jobs)._replace(rank=judged.rank)
         if worker.pool and (match := self._packer.match(worker.pool, demand)):
             # The pool has no queue: a job that it takes starts.
             free = self._packer.vacancies(worker.pool, turn, match.claim)

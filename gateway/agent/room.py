@@ -1,8 +1,9 @@
 """How many jobs each site has, as one round of dispatch goes on."""
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
-from backends.base import Site
 from gateway.broker.choice import Offer
 from gateway.store import Store
 
@@ -17,10 +18,10 @@ class Room:
             self._running[site] += load.running
             self._idle[site] += load.idle
 
-    def at(self, site: Site, default_max_jobs: int, default_max_idle: float | None = None) -> Offer:
-        """The site's load and limits, which is all that an Offer needs for a job with no other site."""
-        limits = site.settings.get("max_jobs", default_max_jobs), site.settings.get("max_idle", default_max_idle)
-        return Offer(site.name, self._running[site.name], self._idle[site.name], *limits)
+    def at(self, site: str, settings: Mapping[str, Any], max_jobs: int, max_idle: float | None = None) -> Offer:
+        """The site's load and limits. `max_jobs` and `max_idle` are the defaults."""
+        limits = settings.get("max_jobs", max_jobs), settings.get("max_idle", max_idle)
+        return Offer(site, self._running[site], self._idle[site], *limits)
 
     def take(self, site: str) -> None:
         self._idle[site] += 1

@@ -32,11 +32,11 @@ class Scheduler:
         """Call inside a transaction."""
         jobs, routes = self._store.jobs, self._store.routes
         room = Room(self._store)
-        self._brokering.begin_round()
         line = [
             (turn, routes.demand(demand)) for demand in jobs.waiting_demands() if (turn := jobs.first_waiting(demand))
         ]
-        any_brokered = any(demand.ad.value(broker.SITES) for _, demand in line)
+        brokered = {demand.id for _, demand in line if demand.ad.value(broker.SITES)}
+        self._brokering.begin_round(brokered)
         heapq.heapify(line)
         self._packer.begin_round((turn for turn, _ in line), (load.claimed for load in room.loads.values()))
         placed = 0
@@ -50,7 +50,7 @@ class Scheduler:
         if line or self._packer.resorted:
             self.due = 0
         else:
-            self.due = time.monotonic() + LOOK_AGAIN_AFTER if any_brokered or self._brokering.watching else math.inf
+            self.due = time.monotonic() + LOOK_AGAIN_AFTER if brokered or self._brokering.watching else math.inf
 
     def _place(self, turn: Turn, demand: Demand, room: Room) -> bool:
         if (limit := demand.ad.integer(THROTTLE)) > 0 and self._store.attempts.under_way(turn.cluster) >= limit:
@@ -76,7 +76,7 @@ class Scheduler:
         worker = self._worker(demand.routes[0])
         backend = worker.backend()
         # A site whose settings are broken takes one job, which then says why it waits.
-        if room.at(worker.link.site, backend.max_jobs if backend else 1, math.inf).limit:
+        if room.at(worker.route.site, worker.link.site.settings, backend.max_jobs if backend else 1, math.inf).limit:
             return None
         if not worker.pool:
             return Placement(worker, Claim(), {})

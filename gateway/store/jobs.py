@@ -100,9 +100,8 @@ class Jobs:
         row = self._sql(query, (demand,)).fetchone()
         return Turn(*row) if row else None
 
-    def count_waiting(self, demand: int, most: int) -> int:
-        query = f"SELECT COUNT(*) FROM (SELECT 1 FROM {_WAITING} AND demand = ? LIMIT ?)"
-        return int(self._sql(query, (demand, most)).fetchone()[0])
+    def count_waiting(self, demand: int) -> int:
+        return int(self._sql(f"SELECT COUNT(*) FROM {_WAITING} AND demand = ?", (demand,)).fetchone()[0])
 
     def watched(self, after: JobId, limit: int) -> list[JobId]:
         rows = self._sql(

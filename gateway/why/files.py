@@ -38,7 +38,7 @@ def why_file(home: Home, file: str, *, site: str = "") -> list[Explanation]:
         ]
     submit = shlex.join(["gridgate", "submit", file, *(("--site", site) if site else ())])
     worded = [_worded(*each, submit) for each in zip(answers, kinds, sizes, strict=True)]
-    worded.sort(key=lambda answer: answer.can_start is not False)
+    worded.sort(key=lambda answer: (False, None, True).index(answer.can_start))
     worded[0] = replace(worded[0], details=(*worded[0].details, *warnings))
     return worded[:_MOST_KINDS]
 

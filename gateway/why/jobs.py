@@ -16,8 +16,6 @@ from gateway.why.explanation import Explanation
 from gateway.why.knowledge import look_up
 from gateway.why.waiting import mending, outlook, site_table
 
-_BACKLOG_COUNTED = 20_000
-
 
 def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
     """It answers from the store, unless `ask_sites` lets it take up to 10 s to learn what a waiting job's sites have.
@@ -84,7 +82,7 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
 
 def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     sites = look_up(store, store.routes.demand(job.demand).routes, ask=ask_sites)
-    backlog = store.jobs.count_waiting(job.demand, _BACKLOG_COUNTED)
+    backlog = store.jobs.count_waiting(job.demand)
     answer = outlook(store, job.ad, store.jobs.commands(job), sites, backlog)
     cause, limit = answer.summary or "its turn", job.ad.integer(THROTTLE)
     if answer.can_start is not False and 0 < limit <= store.attempts.under_way(job.id.cluster):

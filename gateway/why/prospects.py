@@ -92,7 +92,8 @@ def _verdict(store: Store, ad: Ad, commands: tuple[Command, ...], known: Known, 
     if brokered and not fits:
         return Verdict("it has not said yet what it offers", None)
     assert known.site is not None
-    offer = room.at(known.site, registry.backend_for(known.site.resource).max_jobs, None if brokered else math.inf)
+    max_jobs = registry.backend_for(known.site.resource).max_jobs
+    offer = room.at(name, known.site.settings, max_jobs, None if brokered else math.inf)
     offer = offer._replace(
         rank=judged.rank,
         size=judged.size,

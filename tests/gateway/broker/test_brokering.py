@@ -8,6 +8,16 @@ import pytest
 from tests.support import fake_site
 from tests.support.waiting import eventually
 
+PICKY = """
+from backends.base import TransientError
+from tests.support.fake_site import FolderBackend
+
+class Picky(FolderBackend):
+    def create(self, parcels):
+        if self.root.name == "site-a":
+            raise TransientError("the scheduler is away")
+        return super().create(parcels)
+"""
 GATE = "while [ ! -e {gate} ]; do sleep 0.1; done"
 
 
@@ -37,10 +47,6 @@ def add_config(user, text):
 def moves(user):
     with htcondor2.JobEventLog(str(user.folder / "job.log")) as log:
         return [event["Info"] for event in log.events(0) if event.type == htcondor2.JobEventType.GENERIC]
-
-
-def says(user, words, *command):
-    return eventually(lambda: (lambda said: words in said and said)(user.run(*command).stdout), pause=0.3)
 
 
 @pytest.fixture
@@ -123,11 +129,20 @@ def test_a_failing_site_is_rested_and_probed_before_it_gets_more(user, pair):
     assert places(user) == ["b"] * 4 and moves(user) == ["Job moves on from a: no room at the inn"] * 4
     assert "it has already failed this job" in user.run("why", "1.0").stdout
     (pair[0] / "refuse").unlink()
-    before = len(calls(pair[0]))
     job(user, "grid_resource = auto a")
     user.wait()
-    later = [call for call in calls(pair[0])[before:] if call != "clean"]
-    assert later[0] == "describe" and places(user, 2) == ["a"] and ran_once_each(user)
+    sends = [call for call in calls(pair[0]) if call in ("describe", "create")]
+    assert sends[-2:] == ["describe", "create"] and "create" in sends[:-2]
+    assert places(user, 2) == ["a"] and ran_once_each(user)
+
+
+def test_a_site_that_describes_itself_but_takes_no_job_is_rested(user, pair):
+    packages = user.home.parent / "packages"
+    user.write(packages / "picky.py", PICKY)
+    user.write(packages / "folder_site-1.dist-info/entry_points.txt", "[gridgate.backends]\nfolder = picky:Picky\n")
+    job(user, PREFER_A, count=2)
+    user.wait()
+    assert places(user) == ["b", "b"] and len(moves(user)) == 2 and ran_once_each(user)
 
 
 def test_a_job_that_every_site_refuses_is_held_until_it_is_released(user, pair):
@@ -155,7 +170,8 @@ def test_with_every_site_down_jobs_wait_and_say_so(user, pair):
     for site in pair:
         (site / "down").touch()
     job(user, count=2)
-    assert "connection refused" in says(user, "No site can take job 1.0", "q")
+    note = "No site can take job 1.0, or any like it, now (a: it is unreachable or unusable: connection refused; b:"
+    eventually(lambda: note in user.run("q").stdout, pause=0.3)
     answer = user.run("why", "1.1").stdout
     assert answer.count("connection refused") == 2 and "Next: gridgate sites check a" in answer
     (pair[1] / "down").unlink()
@@ -180,6 +196,23 @@ def test_in_an_outage_only_jobs_that_the_site_surely_lacks_move(user, pair):
         (pair[0] / fault).unlink()
     user.wait()
     assert ran_once_each(user)
+
+
+def test_a_missing_credential_leaves_a_site_out_with_a_warning(user, pair):
+    add_config(user, f'[sites.ce]\nresource = "arc 127.0.0.1:9"\ntoken_file = "{user.folder}/none"\n')
+    user.write("job.sub", "executable = /bin/true\ngrid_resource = auto ce b\nqueue")
+    done = user.run("submit", "job.sub")
+    user.wait()
+    assert "ce is left out" in done.stderr and places(user) == ["b"]
+    assert "it was left out at submit" in user.run("why", 1).stdout
+
+
+def test_qedit_settles_a_jobs_sites_anew(user, pair):
+    job(user, 'grid_resource = auto a\nrequirements = SiteName == "b"')
+    eventually(lambda: "No site can take job 1.0" in user.run("q").stdout, pause=0.3)
+    user.run("qedit", 1, "GridResource", '"auto"')
+    user.wait()
+    assert places(user) == ["b"] and ran_once_each(user)
 
 
 def test_a_site_that_hangs_keeps_no_job_from_the_others(user, pair):

@@ -39,8 +39,9 @@ def test_each_wait_in_the_built_in_pool_has_its_reason(user):
     user.run("agent", "start")
 
 
-def test_a_sites_limits_its_own_reason_and_its_outage_are_told(user):
+def test_a_sites_limits_its_own_reason_and_its_outage_are_told(user, monkeypatch):
     (a,) = fake_site.install(user, "a", settings="max_jobs = 1")
+    monkeypatch.syspath_prepend(user.home.parent / "packages")
     (b,) = fake_site.install(user, "b", settings="max_idle = 1")
     for site in (a, b):
         (site / "paused").touch()
