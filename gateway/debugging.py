@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from backends import registry
-from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, Visit, Visitable
+from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, TransientError, Visit, Visitable
 from backends.local.visit import read_part
 from backends.staging.files import local_path, stays_inside
 from backends.staging.urls import shown
@@ -28,12 +28,12 @@ from translators.jobad import job_from_ad
 STDOUT, STDERR = runner.STDOUT, runner.STDERR
 MOST_BYTES = 16 << 20  # of one file in one look
 
+_SESSION = f"{runner.FOLDER}/session"
 _SITE_PAUSE = 2.0  # seconds between looks at a site's files
-# Arguments: the user's TERM, whether to claim an interactive job's session, and a command line if there is one.
+# Arguments: the user's TERM, the file that claims an interactive job's session, and a command line if there is one.
 _SHELL = """\
 [ -z "$1" ] || export TERM="$1"
-gg_session=$_CONDOR_SCRATCH_DIR/.gridgate-session
-[ -z "$2" ] || { mkdir -p "$gg_session" && echo $$ >"$gg_session/pid"; } || exit
+[ -z "$2" ] || { mkdir -p "$_CONDOR_SCRATCH_DIR/${2%/*}" && echo $$ >"$_CONDOR_SCRATCH_DIR/$2"; } || exit
 [ $# -eq 2 ] || exec /bin/sh -c "$3"
 [ ! -x /bin/bash ] || exec /bin/bash --norc
 exec /bin/sh
@@ -133,9 +133,11 @@ class Inspection:
         if not self.is_running:
             raise self._not_running()
         term = os.environ.get("TERM", "") if terminal else ""
-        claims = "yes" if own_session and universes.is_interactive(self.job.ad) else ""
-        words = ["/bin/sh", "-c", _SHELL, "gridgate", term, claims, *([command] if command else [])]
+        claim = _SESSION if own_session and universes.is_interactive(self.job.ad) else ""
+        words = ["/bin/sh", "-c", _SHELL, "gridgate", term, claim, *([command] if command else [])]
         status = self._visit().enter(words, terminal)
+        if claim and self._is_unclaimed():
+            raise TransientError(f"the shell of job {self.id} could not be started; submit it again")
         return 128 - status if status < 0 else status
 
     def close(self) -> None:
@@ -143,6 +145,16 @@ class Inspection:
         self._visits.clear()
         if backend:
             backend.close()
+
+    def _is_unclaimed(self) -> bool:
+        """In doubt it is not, since a session's work would be lost with the job."""
+        try:
+            if self._visit().read(_SESSION, 0, 0):
+                return False
+        except TransientError:
+            return False
+        self.refresh()
+        return self.is_running
 
     def _read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         if not stays_inside(name):

@@ -27,7 +27,8 @@ class LocalVisit:
         job = self._job
         streams = {runner.STDOUT: (job.stdout, layout.STDOUT), runner.STDERR: (job.stderr, layout.STDERR)}
         if name not in streams:
-            return read_part(os.path.join(self._directory, name), start, most)
+            folder = self._sandbox if name.startswith(f"{runner.FOLDER}/") else self._directory
+            return read_part(os.path.join(folder, name), start, most)
         stream, ending = streams[name]
         direct = runs_in_place(job) and local_path(job.stream_destination(stream))
         return read_part(direct or self._sandbox + ending, start, most)

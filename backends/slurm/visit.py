@@ -18,10 +18,14 @@ _NO_FILE = 66
 _OURS_ALONE = re.compile(r"(SLURM|SRUN|SQUEUE)_")  # they would steer srun
 _UNSAFE = re.compile(rb"[^\w /=.,:-]")
 
-# Slurm reuses numbers, so the job must still have the tag that its marker names.
+# A job counts as running before its script has made the marker. Slurm reuses numbers, so the job must still have
+# the tag that the marker names.
 _AT_LOGIN_NODE = r"""
 command -v srun >/dev/null || PATH=$PATH:$(bash -lc 'printf "\n%s\n" "$PATH"' </dev/null 2>/dev/null | tail -n 1)
-cd {folder} && read -r owner number <marks/{token} && row=$(squeue{cluster} -h -t R -j "$number" -o '%B %j' </dev/null)
+cd {folder} || exit
+tries=0
+until [ -s marks/{token} ] || [ $((tries += 1)) -gt 120 ]; do sleep 1; done
+read -r owner number <marks/{token} && row=$(squeue{cluster} -h -t R -j "$number" -o '%B %j' </dev/null)
 case $row in
 *."${{owner#*/}}") row=$(printf '%s\n' "$row" | tail -n 1) ;;
 *) echo 'ERROR: Slurm is not running the job any more' >&2; exit 1 ;;
@@ -41,7 +45,7 @@ find_payload() {
 }
 tries=0
 until pid=$(find_payload) && [ -n "$pid" ]; do
-    [ $((tries += 1)) -le 30 ] || { echo "ERROR: none of the job's processes is left on $(uname -n)" >&2; exit 1; }
+    [ $((tries += 1)) -le 120 ] || { echo "ERROR: none of the job's processes is left on $(uname -n)" >&2; exit 1; }
     sleep 1
 done
 inner=$1
@@ -70,7 +74,7 @@ class SlurmVisit:
 
     def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         token, job, _ = self._attempt
-        in_place = job.shared_filesystem and name not in (runner.STDOUT, runner.STDERR)
+        in_place = job.shared_filesystem and not name.startswith(f"{runner.FOLDER}/")
         reply = self._files.run(f"""
             file={shell_path(job.path(name) if in_place else f"{self._folder}/jobs/{token}/{name}")}
             [ -f "$file" ] || exit {_NO_FILE}

@@ -35,15 +35,15 @@ def attend(home: Home, cluster: int) -> int:
         signal.signal(number, signal.default_int_handler)
     if control.is_stopped(home):
         control.start(home)
-    try:
-        with debugging.inspected(home, str(cluster)) as inspection:
+    with debugging.inspected(home, str(cluster)) as inspection:
+        try:
             print(f"Waiting for job {inspection.id} to start. Ctrl-C removes it.", file=sys.stderr, flush=True)
             inspection.await_start()
             status = _enter(inspection, "", own_session=True)
-            inspection.await_end()
-    except BaseException:
-        api.act(home, [cluster], "", news.Remove("its interactive session was given up"))
-        raise
+        except BaseException:
+            api.act(home, [cluster], "", news.Remove("its interactive session was given up"))
+            raise
+        inspection.await_end()
     if inspection.status is Status.HELD:
         reason = inspection.job.ad.text("HoldReason")
         print(printing.one_line(f"Job {inspection.id} is held: {reason}"), file=sys.stderr)

@@ -170,6 +170,19 @@ def test_a_pool_names_what_does_work(grid_user):
 
 
 @pytest.mark.sites
+def test_a_session_that_cannot_be_entered_is_not_waited_for(grid_user, sites):
+    user = grid_user
+    for tool in ("sbatch", "squeue", "scancel", "scontrol", "sinfo", "sacct"):
+        user.script(f"bin/{tool}", f'exec {sites.env["SLURM_SHIMS"]}/{tool} "$@"')
+    user.script("bin/srun", "echo no steps here >&2; exit 1")
+    user.env["PATH"] = f"{user.folder}/bin:{user.env['PATH']}"
+    said = user.run("submit", "-i", "--site", "slurm", status=1).stderr
+    assert "no steps here" in said
+    assert "could not be started" in said
+    assert user.job(1)["JobStatus"] == 3
+
+
+@pytest.mark.sites
 def test_interactive_jobs_at_sites(grid_user):
     for place in ("slurm", "ssh"):
         check_session(grid_user, place)
