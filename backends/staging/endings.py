@@ -5,6 +5,7 @@ import os
 
 from backends.base import HoldCode, Outcome, PermanentError
 from backends.staging.urls import shown
+from translators import universes
 from translators.job import Job
 from translators.record import Record
 
@@ -55,6 +56,8 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
 
 def _failure(job: Job, record: Record) -> PermanentError | None:
     if record.errno:
+        if cause := universes.why_not_started(job, record.errno):
+            return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)
         cure = _CURES.get(record.errno, "check `executable`")
         cause = f"can't execute {shown(job.executable)}: {os.strerror(record.errno)}; {cure}"
         return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)
