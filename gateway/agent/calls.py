@@ -106,6 +106,8 @@ def _perform(
             if not created:
                 raise TransientError("the site takes no more jobs just now")
             results |= {token: news.Created(made) if isinstance(made, str) else made for token, made in created.items()}
+            if not any(isinstance(made, str | PermanentError) for made in created.values()):
+                answer.trouble = next(made for made in created.values() if isinstance(made, SiteError))
         case Call.FIND:
             found = backend.find(attempts)
             for token in answer.tokens:

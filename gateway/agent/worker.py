@@ -154,7 +154,7 @@ class Worker:
         call, result = answer.call, answer.results.get(token)
         memory.busy = False
         memory.parcel = answer.parcels.get(token, memory.parcel)
-        if call is Call.CREATE and (error := answer.trouble or result):
+        if call is Call.CREATE and (error := result or answer.trouble):
             memory.unsent = False
             if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
                 self._store.report(token, news.NotSent())

@@ -71,7 +71,10 @@ class FolderBackend:
         return translations
 
     def create(self, parcels):
-        self._enter("create")
+        try:
+            self._enter("create")
+        except TransientError as error:
+            return {parcels[0].attempt.token: error}  # as a backend does that sends several requests
         if self._has("refuse"):
             return {parcel.attempt.token: PermanentError("no room at the inn") for parcel in parcels}
         for parcel in parcels:
