@@ -32,6 +32,8 @@ _MULTIPLIER = re.compile(r"\b(?:join|regexps|replace|replaceall|evalineachcontex
 _COMPUTED_EVAL = re.compile(r'\beval\s*+\((?!\s*+"[\w.]*+"\s*+\))')
 _WHOLE_AD = re.compile(r"\b(?:my|target|self|parent|root|toplevel)\b(?!\s*+\.)")
 _LARGE_INTEGER = re.compile(r"(?<![\w.])[0-9]{19,}+(?![\w.])")
+# The library prints lists and records over several lines, and 7.5 as 7.500000000000000E+00.
+_LAYOUT = re.compile(rf"{_QUOTED}|(?P<opener>[,(]?) *+\n\s*+|(?<![\w.])(?P<real>[0-9]\.[0-9]{{15}}E[-+][0-9]+)")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _CURLY_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
 _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
@@ -63,7 +65,7 @@ def parse(text: str) -> Value:
         return float(text)
     new = _OLD_STRING.sub(_new_string, text)
     try:
-        return Expr(str(_tree(new)))
+        return Expr(_LAYOUT.sub(_compact, str(_tree(new))).strip())
     except (ValueError, SystemError):
         raise InputError("the expression has an escape that gives no valid character") from None
 
@@ -71,6 +73,13 @@ def parse(text: str) -> Value:
 def _new_string(old: re.Match[str]) -> str:
     quoted = quote(old[1].replace('\\"', '"'))
     return quoted if old[2] else quoted[:-1]
+
+
+def _compact(found: re.Match[str]) -> str:
+    if found["real"]:
+        number = repr(float(found["real"]))
+        return found[0] if "e" in number or number == "inf" else number
+    return found[0] if found["opener"] is None else found["opener"] or " "
 
 
 def is_expression(text: str) -> bool:

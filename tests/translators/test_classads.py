@@ -17,6 +17,9 @@ from translators.requirements import clauses_of
         (r'"C:\tmp"', r"C:\tmp"),
         (r'"say \"hi\""', 'say "hi"'),
         ("a>=1&&b", Expr("a >= 1 && b")),
+        ('member(a, {"x,  y", {2}}) && size({}) < 1', Expr('member(a,{ "x,  y",{ 2 } }) && size({ }) < 1')),
+        ("[a = 1; b = [c = {1}]]", Expr("[ a = 1; b = [ c = { 1 } ] ]")),
+        ('a > 7.5 * 2.0 && b == "7.500000000000000E+00"', Expr('a > 7.5 * 2.0 && b == "7.500000000000000E+00"')),
         (r'regexp("^a\d", Name)', Expr(r'regexp("^a\\d",Name)')),
     ],
 )
