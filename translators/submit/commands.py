@@ -31,6 +31,9 @@ _SIZE_UNITS = {
     "image_size": KIB,
     "disk_usage": KIB,
 }
+_DURATIONS = ("batch_runtime", "allowed_job_duration", "allowed_execute_duration")
+# Attributes of jobs and machines that can stand alone for an amount.
+_MEASURES = re.compile(r"(?:total|detected|request|machine).*|.*(?:usage|size)|cpus|gpus|memory|disk")
 # The gateway gives these out, and its store relies on them.
 _RESERVED = ("clusterid", "procid")
 
@@ -47,9 +50,11 @@ def rule_for(name: str, written: str) -> Rule | None:
         return partial(_simple, name, entry.attribute[:7] + written[8:], classads.parse)
     command = known.canonical(name.removeprefix("remote_"))
     if command in _SIZE_UNITS:
-        return partial(_simple, name, entry.attribute, partial(_request, unit=_SIZE_UNITS[command]))
+        return partial(_amount, name, entry.attribute, partial(_request, unit=_SIZE_UNITS[command]))
     if command in ("request_cpus", "request_gpus"):
-        return partial(_simple, name, entry.attribute, _request)
+        return partial(_amount, name, entry.attribute, _request)
+    if command in _DURATIONS:
+        return partial(_amount, name, entry.attribute, _seconds)
     if name in ("arc_rsl", "remote_universe"):
         return None
     if name not in known.COMMANDS and entry.kind in ("rule", "path"):
@@ -76,6 +81,26 @@ def _custom(key: str, attribute: str, settings: Settings) -> Attributes:
         settings.judge(key, FateKind.DROPPED, "job ids are given out at submit; remove the line")
         return {}
     return {attribute: classads.parse(settings[key] or "undefined")}
+
+
+def _amount(command: str, attribute: str, convert: Callable[[str], Value], settings: Settings) -> Attributes:
+    attributes = _simple(command, attribute, convert, settings)
+    value = attributes.get(attribute)
+    word = value.text if isinstance(value, Expr) else ""
+    if (
+        word.isidentifier()
+        and not _MEASURES.fullmatch(word.lower())
+        and not settings.macros.lookup(f"my.{word.lower()}")
+    ):
+        advice = f"write a number, or $({word}) for a macro"
+        settings.warn(command, f"`{word}` is read as an attribute, which this file does not set; {advice}")
+    return attributes
+
+
+def _seconds(text: str) -> Value:
+    if (text[0].isdigit() and not classads.is_expression(text)) or text[0] == '"':
+        raise InputError(f"{values.shown(text)} is not a number of seconds; for two hours write 7200 or 2*60*60")
+    return _request(text)
 
 
 def _request(text: str, unit: int = 0) -> Value:

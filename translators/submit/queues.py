@@ -15,11 +15,13 @@ _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])\s*", re.IGNORECASE
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 _QUALIFIER = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
 _SLICE = re.compile(r"\[\s*+(-?\d{1,18})?\s*+(?:(:)\s*+(-?\d{1,18})?\s*+(?::\s*+(-?\d{1,18})?\s*+)?)?\]\s*")
+_TABLE = re.compile(r"table(?:\s*\(|\s+\S)", re.IGNORECASE)
 _WORD = re.compile(r"[^\s,]+")
 _SEPARATOR = re.compile(r"[, \t][ \t\xa0]*+")
 # Rows as spreadsheets save them, which HTCondor reads otherwise than their author meant.
 _DOUBTS = (
     (re.compile(r"^[^, \t]*+$"), "has one value for several variables"),
+    (re.compile(r"^[^, \t]*;[ \t]"), "has a semicolon, which stays in the value"),
     (re.compile(r" ,"), "has a space before a comma, which makes an empty value"),
     (re.compile(r'^"|,"'), "has quotes, which stay in the value and group nothing"),
     (re.compile(r",$"), "ends in a comma"),
@@ -76,6 +78,11 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     qualifier, selection, rest = _options(arguments[keyword.end() :], form == "matching")
     if not rest:
         raise InputError(f"nothing follows `{form}`; a list of several lines needs its `(` on this line")
+    if form == "from" and _TABLE.match(rest) and not rest.endswith("|") and not sources.exists(rest):
+        raise InputError(
+            "`queue from table` is not supported; remove the word `table` and the row of headings, "
+            "and name the columns here, as in `queue a, b from FILE`"
+        )
     if body is not None:
         lines = [line for line in (rest[1:].strip(), *body) if line]
     elif rest.startswith("("):

@@ -7,7 +7,7 @@ from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind
 from translators.reading import ReadContext
-from translators.submit import known
+from translators.submit import known, mistakes
 from translators.submit.accounts import Accounts, meaning
 from translators.submit.commands import RULES, rule_for
 from translators.submit.functions import RANDOM
@@ -35,7 +35,12 @@ def read(
     script = Script(context, append, items)
     for definition in definitions:
         script.run(definition, "command line", may_queue=False)
-    script.run(text, context.file)
+    try:
+        script.run(text, context.file)
+    except InputError:
+        if what := mistakes.other_language(text):
+            raise InputError(f"this looks like {what}", context.file) from None
+        raise
     if queue and script.batches:
         raise script.batches[0].line.error("the file has its own queue statement, so -queue can't be used")
     if not script.batches:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from translators.errors import InputError, located
 from translators.job import Command, FateKind
 from translators.reading import ReadContext
-from translators.submit import known, queues
+from translators.submit import known, mistakes, queues
 from translators.submit.accounts import Usage, masked
 from translators.submit.conditions import Conditions
 from translators.submit.lines import Assignment, Line, assignment, bracketed, logical_lines
@@ -126,6 +126,8 @@ class Script:
                 "$(name:default) is not expanded, since a default may have only letters, digits, spaces and _./,:\\$; "
                 "put the default in a macro of its own and write $(name:$(other))"
             )
+        if doubt := mistakes.in_value(key, setting.value):
+            Sources(self._context, setting.line).warn(f"{setting.name}: {doubt}")
         self._macros.define(key, setting.value)
         text = self._macros.values[key]
         if text is not setting.value:

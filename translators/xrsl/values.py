@@ -43,7 +43,8 @@ def single(relation: Relation) -> str:
 def number(relation: Relation, least: int = 0, most: int = 2**31 - 1) -> int:
     text = single(relation).strip()
     if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) <= most:
-        raise InputError(f'{relation.name} is "{text[:40]}"; it must be a whole number from {least} to {most}')
+        unit = " of MB, with no unit," if relation.name in ("memory", "disk") else ""
+        raise InputError(f'{relation.name} is "{text[:40]}"; it must be a whole number{unit} from {least} to {most}')
     return int(text)
 
 

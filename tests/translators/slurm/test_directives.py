@@ -32,6 +32,7 @@ def test_words_are_read_as_sbatch_reads_them(text, expected):
     ("text", "message"),
     [
         ("-J 'a", "never closed"),
+        ("-J \u201cmy job\u201d", "curly quote"),
         ("-J my job", "`job` is not an option"),
         ("--mem-per=1", "ambiguous"),
         ("--time", "needs a value"),

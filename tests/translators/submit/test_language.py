@@ -72,12 +72,48 @@ def test_what_varies_is_worked_out_for_each_job_and_statement():
     assert attribute("Out", 'output = $(Process)\n+Out = "same"\nqueue 2') == ["same", "same"]
 
 
-@pytest.mark.parametrize("row", ["a;1", "a , 1", '"a","1"', "a,1,", "# a"])
+@pytest.mark.parametrize("row", ["a;1", "a; 1", "a , 1", '"a","1"', "a,1,", "# a"])
 def test_a_row_that_may_not_read_as_meant_gets_a_warning(tmp_path, row):
     (tmp_path / "rows.csv").write_text(f"b,2\n{row}\n")
     warnings = []
     assert len(described("queue x, y from rows.csv", cwd=tmp_path, warn=warnings.append)) == 2
     assert len(warnings) == 1
+
+
+@pytest.mark.parametrize(
+    ("lines", "doubt"),
+    [
+        ("output = o.txt # the results", "comment needs a line"),
+        ("args = 1 ## seed", "comment needs a line"),
+        ("log = ~/job.log", "$ENV(HOME)"),
+        ("transfer_input_files = a, ~/b", "$ENV(HOME)"),
+        ("request_cpus = four", "$(four)"),
+        ("batch_runtime = LIMIT", "$(LIMIT)"),
+        ("arguments = -colour #fff ~/x", ""),
+        ("arguments = \"'a # b'\"\noutput = a~/#1", ""),
+        ("request_memory = Need\n+Need = 5\nrequest_disk = DiskUsage\nrequest_cpus = Cpus", ""),
+    ],
+)
+def test_a_value_that_may_not_read_as_meant_gets_a_warning(lines, doubt):
+    warnings = []
+    described(f"{lines}\nqueue", warn=warnings.append)
+    assert [warning.startswith("job.sub:2: ") and doubt in warning for warning in warnings] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        ("#!/bin/sh\necho hi", "looks like a script with no #SBATCH"),
+        ("#!/bin/sh\n#PBS -l nodes=1\necho hi", "looks like a script for PBS"),
+        ("<ActivityDescription/>", "looks like XML"),
+        ('[\nExecutable = "x";\n]', "looks like JDL"),
+        ("JOB A a.sub", "looks like a DAG"),
+        ("#!/usr/bin/env condor_submit\nstray words\nqueue", ":2: the line that starts with"),
+    ],
+)
+def test_a_file_in_another_language_is_named_as_such(text, what):
+    with pytest.raises(InputError, match=what):
+        list(read(text, ReadContext(file="job", cwd="/work")))
 
 
 @pytest.mark.parametrize("count", ["1/0", "1+", "(1", "9" * 30, ")("])
@@ -121,6 +157,13 @@ def test_no_file_is_read_when_forbidden(folder):
         ("if true", ":2: this `if` has no `endif`"),
         ("else", ":2: `else` has no `if`"),
         ("error : no $(Cluster)", ":2: no 1"),
+        ("queue a, b from table rows.txt", ":2: `queue from table` is not supported"),
+        ("queue from TABLE (\na,b\n1,2\n)", ":2: `queue from table` is not supported"),
+        ("use template : x", ":2: `use` needs a template"),
+        ("batch_runtime = 1:00:00\nqueue", ":2: batch_runtime: .*not a number of seconds"),
+        ('batch_runtime = "60"\nqueue', ":2: batch_runtime: .*not a number of seconds"),
+        ("allowed_job_duration = 2h\nqueue", ":2: allowed_job_duration: .*not a number of seconds"),
+        ("allowed_execute_duration = -5\nqueue", ":2: allowed_execute_duration: .*not negative"),
         ("queue from none.txt", ":2: none.txt: .*No such file"),
         ("output = $CHOICE(Process,a,b)\nqueue 3", r":2: output: \$CHOICE.*in job 2"),
         ("include : loop.sub", "loop.sub:1: includes are limited"),

@@ -142,7 +142,7 @@ def test_of_alternatives_the_first_is_used():
         ("(jobname=a)\n(jobname=b)", "given again"),
         ("(+(jobname=a))", "whole jobs"),
         ("(walltime=1:30)", "not a time"),
-        ("(memory=2GB)", "whole number"),
+        ("(memory=2GB)", "whole number of MB"),
         ("(count=0)", "whole number"),
         ("(countpernode=2)", "needs count"),
         ("(join=yes)", "no stdout"),
