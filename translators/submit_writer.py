@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from translators.ad import Expr
-from translators.job import Command, Job
+from translators.job import Command, FateKind, Job
 from translators.jobad import input_named, split_list
 from translators.submit import known
 from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
@@ -15,6 +15,7 @@ FILE_NAME = "job.sub"
 
 _HELD = 5
 _AT_GRID_SITES = ("batch_queue", "batch_project", "batch_runtime", "batch_extra_submit_args", "arc_", "remote_")
+_GRID_ONLY = "HTCondor itself reads it only in the grid universe"
 _RETRIES = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove")
 _ONLY_OURS = {"GridgateCpuTime": "cpu_time", "GridgateTasksPerNode": "tasks_per_node"}
 
@@ -72,10 +73,15 @@ def _grid_commands(lines: Lines) -> None:
         if command == "batch_runtime" and isinstance(job.ad.value("BatchRuntime"), Expr):
             lines.expression(command, job.ad["BatchRuntime"])
         elif text and lines.say(command, text) and job.universe != "grid":
-            lines.ledger.exact(command, "", "HTCondor itself reads it only in the grid universe")
+            # It meant no more in a submit file, but in another language it had an effect.
+            as_before = any(known.canonical(stated.name) == command for stated in _stated(job, command))
+            fate = FateKind.EXACT if as_before else FateKind.APPROXIMATE
+            lines.ledger.claim(command, fate, "", _GRID_ONLY)
     lines.plain(name for name in known.COMMANDS if name.startswith(_AT_GRID_SITES) and name not in values)
     for stated in job.commands:
         for meaning in stated.means:
+            if meaning.startswith("--") and job.universe != "grid":
+                lines.ledger.approximate(meaning, "", f"it is kept in batch_extra_submit_args; {_GRID_ONLY}")
             entry = known.lookup(meaning) if meaning.startswith("remote_") else None
             if entry and entry.attribute in job.ad and meaning not in lines.ledger.claimed:
                 lines.attribute(entry.attribute, job.ad[entry.attribute], [meaning])

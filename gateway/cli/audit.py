@@ -30,9 +30,11 @@ def _audit(arguments: Arguments) -> int:
     if form == "text":
         for warning in () if audit.folder else audit.files[0].warnings:
             print(printable(warning), file=sys.stderr)
-        print(text_report.render(audit, shutil.get_terminal_size((120, 24)).columns), end="")
+        table = text_report.render(audit, shutil.get_terminal_size((120, 24)).columns)
+        sys.stdout.buffer.write(table.encode(sys.stdout.encoding, "backslashreplace"))
     else:
-        print((json_report if form == "json" else html_report).render(audit), end="")
+        report = (json_report if form == "json" else html_report).render(audit)
+        sys.stdout.buffer.write(report.encode(errors="backslashreplace"))
     unread = any(file.error for file in audit.files)
     return int("--strict" in arguments and (audit.has_losses or unread))
 

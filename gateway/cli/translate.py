@@ -22,8 +22,14 @@ def _translate(arguments: Arguments) -> int:
     if len(arguments.words) != 1:
         raise InputError("name one job file, as in `gridgate translate job.sub --to slurm`")
     file = arguments.words[0]
-    jobs = offline.translate(file, arguments.choice("--to", TARGETS), site=arguments.value("--site"), warn=_tell)
-    jobs = _with_losses_told(jobs, file)
+    warnings: set[str] = set()
+
+    def warn(message: str) -> None:
+        warnings.add(message.lower())
+        _tell(message)
+
+    jobs = offline.translate(file, arguments.choice("--to", TARGETS), site=arguments.value("--site"), warn=warn)
+    jobs = _with_losses_told(jobs, file, warnings)
     if not (first := next(jobs, None)):
         raise InputError("it describes no jobs; add a queue statement", file)
     if "--out" in arguments:
@@ -37,8 +43,8 @@ def _tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def _with_losses_told(jobs: Iterable[Translated], file: str) -> Iterator[Translated]:
-    """Each loss once, however many jobs suffer it."""
+def _with_losses_told(jobs: Iterable[Translated], file: str, warnings: set[str]) -> Iterator[Translated]:
+    """Each loss once, however many jobs suffer it, and not if the reader has warned of it."""
     told = set()
     for job in jobs:
         if refusal := job.translation.refusal:
@@ -46,7 +52,8 @@ def _with_losses_told(jobs: Iterable[Translated], file: str) -> Iterator[Transla
         for fate in job.translation.fates:
             if fate.kind in _LOSSES and fate[:4] not in told:
                 told.add(fate[:4])
-                _tell(located(f"{fate.command} is {fate.kind}: {fate.reason}", fate.file, fate.line))
+                if located(f"{fate.command}: {fate.reason}", fate.file, fate.line).lower() not in warnings:
+                    _tell(located(f"{fate.command} is {fate.kind}: {fate.reason}", fate.file, fate.line))
         yield job
 
 
@@ -56,17 +63,33 @@ def _print(first: Translated, others: Iterator[Translated]) -> None:
     if side_files:
         raise InputError(f"the job needs {side_files[0].name} beside it; add --out DIR to write both")
     if not (second := next(others, None)):
-        print(text.text, end="")
+        _put(text.text)
         return
     jobs = [first, second, *others]
     languages = {job.translation.target for job in jobs}
     texts = [job.translation.documents[0].text for job in jobs]
     if languages == {"xrsl"}:
-        print("+" + "".join(f"({text.strip()})\n" for text in texts), end="")
+        _put("+" + "".join(f"({text.strip()})\n" for text in texts))
         return
     if languages != {"submit"}:
         _tell(f"These are {len(jobs):,} separate descriptions; add --out DIR to get a file for each.")
-    print("\n".join(texts), end="")
+    elif carried := _carried_over(texts):
+        raise InputError(
+            f"in one submit file, a job would inherit `{carried}` from the job before it; "
+            "add --out DIR to get a file for each"
+        )
+    _put("\n".join(texts))
+
+
+def _carried_over(submit_files: list[str]) -> str:
+    """A command that one job has and the next lacks. Unsetting it won't do: HTCondor's jobs inherit from the first."""
+    commands = ({line.partition(" ")[0].lower() for line in text.split("\n")} for text in submit_files)
+    return next((min(before - after) for before, after in itertools.pairwise(commands) if before - after), "")
+
+
+def _put(text: str) -> None:
+    """The bytes that --out would write, whatever the locale."""
+    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
 
 
 def _save(jobs: Iterable[Translated], folder: Path, source: Path) -> None:

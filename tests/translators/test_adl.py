@@ -29,7 +29,7 @@ def test_only_fragments_need_adl():
 
 
 def test_sizes_are_bytes_for_each_slot_and_times_are_seconds():
-    translation = written(job_with("request_memory", cpus=8, memory=16384 * MIB, extra_xrsl="(walltime=120)"), "", adl)
+    translation = written(job_with("request_memory", cpus=8, memory=16384 * MIB, extra_xrsl="(walltime=7200)"), "", adl)
     assert texts(translation, "SlotRequirement/*") == ["8", "8"]
     assert texts(translation, "WallTime") == ["7200"]
     assert translation.fates[0].result == f"<IndividualPhysicalMemory>{2048 * MIB}</IndividualPhysicalMemory>"

@@ -88,10 +88,12 @@ def _folder(audit: Audit, width: int) -> Iterator[str]:
         for target in file.targets:
             lost = sum(fate.kind is FateKind.DROPPED for fate in merged_fates(file.at(target)).values())
             cells += [f"{target}:refused"] if refusals(file.at(target)) else [f"{target}:{lost}"] if lost else []
-        rows.append(f"{file.file.removeprefix(audit.folder + '/')}  {' '.join(cells) or 'none'}")
+        rows.append((file.file.removeprefix(audit.folder + "/"), " ".join(cells) or "none"))
     if rows:
-        yield from ("", "FILE  COMMANDS DROPPED")
-        for row in rows:
+        column = min(max(len("FILE"), *(len(name) for name, _ in rows)), _WIDEST_CELL)
+        yield ""
+        for name, dropped in (("FILE", "COMMANDS DROPPED"), *rows):
+            row = f"{name:{column}}  {dropped}"
             yield from textwrap.wrap(row, width, subsequent_indent="    ", break_on_hyphens=False)
     if len(readable) < len(audit.files):
         yield from ("", "NOT READ", *(file.error for file in audit.files if file.error))

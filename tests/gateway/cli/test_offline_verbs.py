@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,46 @@ def test_text_goes_to_stdout_and_each_loss_once_to_stderr(run):
     assert out.count("(executable=") == 3
     assert err.count("j.sub:2: rank is dropped") == 1
     assert not Path("home").exists()
+
+
+def test_a_loss_that_the_reader_warns_of_is_not_told_again(run):
+    assert run("translate j.sub --to xrsl", job("Requrirements = true"))[2].count("did you mean") == 1
+
+
+@pytest.mark.parametrize("own", ["(arguments=a)", "(stdout=o)", "(memory=5)"])
+def test_no_job_of_a_submit_file_inherits_from_the_one_before(run, own):
+    files = {
+        "a.xrsl": f"+(&(executable=x){own})(&(executable=x))",
+        "b.xrsl": f"+(&(executable=x))(&(executable=x){own})",
+    }
+    status, out, err = run("translate a.xrsl --to submit", files)
+    assert (status, out) == (1, "")
+    assert "add --out" in err
+    assert run("translate b.xrsl --to submit")[1].count("queue\n") == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [("translate j.sub", "café"), ("audit j.sub --format html", "café"), ("audit j.sub", "caf\\xe9")],
+)
+def test_output_in_an_ascii_locale(tmp_path, command, shown):
+    (tmp_path / "j.sub").write_bytes(job("arguments = café")["j.sub"].encode())
+    program = [sys.executable, "-c", "from gateway.cli import main; main()", *command.split(), "--to", "submit"]
+    environ = {"PYTHONIOENCODING": "ascii", "GRIDGATE_HOME": str(tmp_path)}
+    assert shown.encode() in subprocess.check_output(program, cwd=tmp_path, env=environ)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "told"),
+    [
+        ("j.sbatch", "#!/bin/sh\n#SBATCH --time=5\n", True),
+        ("j.sbatch", "#!/bin/sh\n#SBATCH --qos=long\n", True),
+        ("j.xrsl", "&(executable=x)(runtimeenvironment=APP)", True),
+        ("j.sub", "executable = x\nbatch_runtime = 5\nqueue", False),
+    ],
+)
+def test_what_a_pool_would_ignore_is_told_unless_it_did_so_before(run, name, text, told):
+    assert ("only in the grid universe" in run(f"translate {name} --to submit", {name: text})[2]) == told
 
 
 def test_out_gets_a_file_for_each_job(run):
@@ -131,7 +173,7 @@ def test_every_report_shows_each_attempt_that_was_sent(report):
     fates = (Fate("request_cpus", "j.sub", 2, FateKind.EXACT, "--cpus-per-task=4", ""),)
     documents = (SentDocument("job.sbatch", "ab" * 32, "the very text"),)
     attempts = [
-        SentAttempt("4.0", "t", "hpc", "slurm", f"id-{n}", 86400, "me@hpc", "slurm", documents, fates) for n in "12"
+        SentAttempt("4.0", "t", "hpc", "slurm", f"id-{n}", 86400, "me@hpc", "slurm", documents, fates, "") for n in "12"
     ]
     text = report.render(offline.audit_sent(attempts))
     for expected in ("id-1", "id-2", "1970-01-02T00:00:00Z", "me@hpc", "ab" * 32, "the very text", "--cpus-per-task=4"):
