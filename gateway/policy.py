@@ -1,10 +1,12 @@
 """A job's own policy: what its expressions ask for when it exits, and as time passes."""
 
+import time
+
 from backends.base import HoldCode
 from gateway.news import Hold, Release, Remove
 from gateway.states import Status
 from translators import classads
-from translators.ad import Ad, Expr
+from translators.ad import Ad, Expr, Value
 
 _DURATIONS = {
     "AllowedJobDuration": ("job", HoldCode.JOB_DURATION),
@@ -15,6 +17,8 @@ _PERIODIC = {
     Status.RUNNING: ("PeriodicHold", "PeriodicRemove", *_DURATIONS),
     Status.HELD: ("PeriodicRelease", "PeriodicRemove"),
 }
+# HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
+_ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
 _YEAR = 365 * 86400
 
 
@@ -28,7 +32,7 @@ def periodic(ad: Ad, now: int) -> Hold | Release | Remove | None:
     if status == Status.RUNNING and (late := overrun(ad, now - ad.integer("JobCurrentStartDate", now))):
         return late
     if status != Status.HELD and _fires(ad, "PeriodicHold", now):
-        return _hold(ad, "PeriodicHold")
+        return _hold(ad, "PeriodicHold", now)
     if status == Status.HELD and _may_release(ad, now):
         return Release(_because(ad, "PeriodicRelease"))
     if _fires(ad, "PeriodicRemove", now):
@@ -45,12 +49,12 @@ def overrun(ad: Ad, seconds: float) -> Hold | None:
 
 
 def hold_on_exit(ad: Ad, now: int) -> Hold | None:
-    return _hold(ad, "OnExitHold") if _fires(ad, "OnExitHold", now) else None
+    return _hold(ad, "OnExitHold", now) if _fires(ad, "OnExitHold", now) else None
 
 
-def requeue_on_exit(ad: Ad) -> str:
+def requeue_on_exit(ad: Ad, now: int | None = None) -> str:
     """Why the job runs again; empty if it is done. An undefined OnExitRemove lets it go."""
-    verdict = classads.evaluate(ad.value("OnExitRemove"), ad)
+    verdict = _judge(ad, "OnExitRemove", int(time.time()) if now is None else now)
     return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
 
 
@@ -88,15 +92,25 @@ def _may_release(ad: Ad, now: int) -> bool:
 
 
 def _fires(ad: Ad, name: str, now: int) -> bool:
+    return classads.is_true(_judge(ad, name, now))
+
+
+def _judge(ad: Ad, name: str, now: int) -> Value:
+    """An attribute's value, with the job's ad as HTCondor's policy would see it."""
     expression = ad.value(name)
-    if isinstance(expression, Expr):
-        expression = classads.evaluate(expression, ad | {"CurrentTime": now, "ServerTime": now})
-    return classads.is_true(expression)
+    if not isinstance(expression, Expr):
+        return expression
+    seen: dict[str, Value] = {"CurrentTime": now, "ServerTime": now, **dict.fromkeys(_ZEROS, 0)}
+    seen["NumShadowStarts"] = ad.integer("JobRunCount")
+    if ad.integer("JobStatus") == Status.RUNNING:  # the stored time grows only when a run ends
+        started = ad.integer("JobCurrentStartDate", now)
+        seen["ShadowBday"] = started
+        seen["RemoteWallClockTime"] = float(ad.integer("RemoteWallClockTime") + now - started)
+    return classads.evaluate(expression, ad | seen)
 
 
-def _hold(ad: Ad, name: str) -> Hold:
-    reason = classads.evaluate(ad.value(f"{name}Reason"), ad)
-    subcode = classads.evaluate(ad.value(f"{name}SubCode"), ad)
+def _hold(ad: Ad, name: str, now: int) -> Hold:
+    reason, subcode = _judge(ad, f"{name}Reason", now), _judge(ad, f"{name}SubCode", now)
     return Hold(
         reason if reason and isinstance(reason, str) else _because(ad, name),
         HoldCode.JOB_POLICY,
