@@ -85,15 +85,18 @@ def check_proxy_file(path: str) -> None:
         raise InputError(str(error)) from None
 
 
+def holds_proxy(path: str) -> bool:
+    try:
+        return is_proxy(load_proxy(path).chain[0])
+    except CredentialError:
+        return False
+
+
 def destroy_proxy(path: str) -> None:
     """Overwrite and remove a proxy. Any other file is refused, above all a long-lived certificate and key."""
     if not os.path.exists(path):
         raise InputError(f"there is no proxy at {path}")
-    try:
-        genuine = is_proxy(load_proxy(path).chain[0])
-    except CredentialError:
-        genuine = False
-    if not genuine:
+    if not holds_proxy(path):
         raise InputError(f"{path} is not a proxy that you can read, so it was left alone")
     try:
         with suppress(PermissionError), open(path, "r+b") as file:  # some tools write proxies with mode 0400

@@ -17,7 +17,15 @@ from cryptography.x509.oid import NameOID
 from backends.base import CredentialError
 from backends.credentials import der, places, voms
 from backends.credentials.files import CredentialInfo, absolute, moment, read_credential, require_private, write_private
-from backends.credentials.proxies import PROXY_CERT_INFO, UNREADABLE, Signer, is_proxy, load_proxy, proxy_info
+from backends.credentials.proxies import (
+    PROXY_CERT_INFO,
+    UNREADABLE,
+    Signer,
+    holds_proxy,
+    is_proxy,
+    load_proxy,
+    proxy_info,
+)
 from translators.errors import InputError
 
 DEFAULT_LIFETIME = 12 * 3600
@@ -68,6 +76,8 @@ def make_proxy(
         raise InputError(f"the proxy would replace {out}, which it is made from. Name another file with --out.")
     if os.path.exists(out) and not os.path.isfile(out):
         raise InputError(f"can't write the proxy {out}: it is not a plain file. Name another with --out.")
+    if os.path.exists(out) and os.path.getsize(out) and not holds_proxy(out):
+        raise InputError(f"{out} is not a proxy, so it was left alone. Remove it, or name another file with --out.")
 
     own = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     private = own.private_bytes(

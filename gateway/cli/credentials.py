@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 from backends import credentials, registry
@@ -19,9 +20,15 @@ from gateway.spans import time_left
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
+_FLAGS_OF = {"info": ("--json",), "init": ("--cert", "--key", "--valid", "--voms", "--out"), "destroy": ()}
+
 
 def _credentials(arguments: Arguments) -> int:
-    match arguments.words or ["info"]:
+    words = arguments.words or ["info"]
+    for use in arguments.uses:
+        if words[0] in _FLAGS_OF and use.name not in _FLAGS_OF[words[0]]:
+            raise InputError(f"`credentials {words[0]}` takes no {use.name}; see `gridgate credentials --help`")
+    match words:
         case ["info"]:
             return _info(as_json="--json" in arguments)
         case ["init"]:
@@ -117,10 +124,10 @@ def _init(arguments: Arguments) -> int:
 
 
 def _ask_passphrase(key_file: str) -> str:
-    try:
-        return getpass.getpass(f"Passphrase for {key_file}: ") if sys.stdin.isatty() else input()
-    except EOFError:
-        raise InputError(f"{key_file} needs a passphrase; type it at a terminal, or give it on stdin") from None
+    if sys.stdin:
+        with suppress(EOFError):
+            return getpass.getpass(f"Passphrase for {key_file}: ") if sys.stdin.isatty() else input()
+    raise InputError(f"{key_file} needs a passphrase; type it at a terminal, or give it on stdin")
 
 
 CREDENTIALS = Verb(

@@ -47,6 +47,17 @@ def test_a_proxy_is_private_and_follows_rfc_3820(tmp_path, user, lifetime):
     assert proxy.key.public_key() != key("Some User").public_key()
 
 
+def test_only_a_proxy_is_replaced(tmp_path, user):
+    first = Path(make_proxy(user, never_asked).path).read_bytes()
+    assert Path(make_proxy(user, never_asked).path).read_bytes() != first
+    own_key, own_certificate = (Path(user[f"X509_USER_{name}"]).read_bytes() for name in ("KEY", "CERT"))
+    for content in (b"my thesis", own_key, own_certificate + own_key):
+        (other := tmp_path / "other").write_bytes(content)
+        with pytest.raises(InputError, match="left alone"):
+            make_proxy(user, never_asked, out=str(other))
+        assert other.read_bytes() == content
+
+
 def test_a_proxy_does_not_outlive_its_certificate(user):
     proxy = load_proxy(make_proxy(user, never_asked, lifetime=10**30).path)
     assert proxy.chain[0].not_valid_after_utc == proxy.chain[1].not_valid_after_utc
@@ -181,6 +192,8 @@ def test_attributes_come_from_voms_proxy_init(tmp_path, user, monkeypatch):
     (tmp_path / "voms-proxy-init").chmod(0o755)
     info = make_proxy(user, never_asked, vos=["vo"], lifetime=5400)
     assert info.attributes == ("/vo",)
+    os.unlink(info.path)  # the stand-in's answer is no real proxy, so it would not be replaced
+    info = make_proxy(user, never_asked)
     with pytest.raises(InputError, match="VO other unknown"):
         make_proxy(user, never_asked, vos=["other"], lifetime=5400)
     assert inspect(info.path) == info

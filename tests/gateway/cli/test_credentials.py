@@ -32,6 +32,22 @@ def test_refresh_command_renews_at_submit_and_again_before_expiry(user):
     assert user.read("refreshed") == "\n\n"
 
 
+def test_a_flag_of_another_subcommand_is_refused_and_destroys_nothing(user):
+    user.env |= credentials.user_credentials(user.folder)
+    user.run("credentials", "init")
+    for words in (["destroy", "--out", "other"], ["info", "--cert", "other"], ["--voms", "atlas"], ["init", "--json"]):
+        assert "takes no --" in user.run("credentials", *words, status=1).stderr
+    assert (user.folder / "proxy").exists()
+
+
+@pytest.mark.parametrize("stdin", ["<&-", "</dev/null"])
+def test_init_asks_for_a_passphrase_that_it_cannot_read(user, stdin):
+    env = user.env | credentials.user_credentials(user.folder, b"secret")
+    command = ["sh", "-c", f'"$@" {stdin}', "sh", *user.command("credentials", "init")]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("ERROR") and "needs a passphrase" in done.stderr
+
+
 @pytest.fixture
 def certified(grid_user, sites):
     """With the test user's own certificate and key."""
