@@ -11,6 +11,7 @@ from gateway.home import Home
 from gateway.routing import find_login
 from gateway.store import open_store
 from translators.ad import Ad, Value
+from translators.errors import InputError
 
 
 @contextmanager
@@ -31,7 +32,14 @@ def connected(home: Home, site: Site) -> Iterator[Backend]:
 def find_site(home: Home, name: str) -> Site:
     """By its name in the config, or by a whole `grid_resource`."""
     settings = config.load(home)
-    return settings.site_for(name) if " " in name.strip() else settings.site(name)
+    if name in settings.site_names:
+        return settings.site(name)
+    if " " in name.strip() or name == "slurm":  # the only resource of one word
+        return settings.site_for(name)
+    raise InputError(
+        f"there is no site `{name}` in {settings.file}; the sites are: {', '.join(settings.site_names)}. "
+        "A whole grid_resource works too, in quotes: 'batch slurm me@login.example.org'"
+    )
 
 
 def machines(home: Home, site_name: str) -> list[Ad]:

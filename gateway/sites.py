@@ -4,7 +4,10 @@ import json
 import os
 import re
 import tempfile
+import time
+import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,10 @@ from gateway.states import Phase
 from gateway.store import Store, open_store
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
+
+_REMEMBERED = 30 * 86400
+_LOCAL_PATHS = ("token_file", "proxy", "ca_dir", "ca_file", "ssh_config")
+_EXAMPLES = {int: "10", float: "0.5", bool: "true", list: '["a", "b"]', dict: '{ Name = "text" }'}
 
 
 @dataclass(frozen=True)
@@ -57,15 +64,31 @@ class SiteState:
         }
 
 
+def names(store: Store) -> list[str]:
+    """The configured sites, and those that jobs have lately reached by `grid_resource` alone."""
+    settings = config.load(store.home)
+    found, since = settings.site_names, time.time() - _REMEMBERED
+    for route in store.routes.all():
+        health = store.routes.health(route.id)
+        if route.site == route.resource and max(health.heard_at, health.trouble_since) > since:
+            with suppress(InputError):  # it has a table by now, which is listed already
+                found.append(settings.site_for(route.resource).name)
+    return list(dict.fromkeys(found))
+
+
 def states(store: Store) -> list[SiteState]:
-    """The configured sites, and any other that has jobs now."""
+    """The sites of `names`, and any other that has jobs now."""
     settings, loads, routes = config.load(store.home), store.attempts.loads(), store.routes.all()
     busy = {route.site: route.resource for route in routes if route.id in loads}
     found = []
-    for name in dict.fromkeys([*settings.site_names, *busy]):
+    for name in dict.fromkeys([*names(store), *busy]):
         own = [route for route in routes if route.site == name]
         in_use = [route for route in own if route.id in loads]
-        resource, problem, login = busy.get(name, ""), "", in_use[-1].login if in_use else {}
+        resource, problem, login = (
+            busy.get(name, own[0].resource if own else ""),
+            "",
+            in_use[-1].login if in_use else {},
+        )
         try:
             site = settings.site(name) if name in settings.site_names else settings.site_for(resource)
             resource = site.resource
@@ -92,7 +115,7 @@ def add(home: Home, name: str, resource: str, settings: Mapping[str, str]) -> No
             raise InputError(f"`{key}` is not a setting of this kind of site; it has: {', '.join(sorted(types))}")
         if "\n" in value:
             raise InputError(f"the value of `{key}` has a line break; remove it")
-        lines.append(f"{key} = {_toml(value) if types[key] is str else value}")
+        lines.append(f"{key} = {_setting(key, value, types[key])}")
     text = "\n".join([before.text.rstrip("\n"), "", *lines, ""]).lstrip("\n")
     try:
         site = config.parse(text, before.file).site(name)
@@ -161,6 +184,20 @@ def _first_to_expire(login: Mapping[str, str]) -> CredentialInfo | None:
         except GridgateError:
             continue  # the agent reports it as the site's trouble
     return min(found, key=lambda info: info.expires or float("inf"), default=None)
+
+
+def _setting(key: str, value: str, kinds: type | tuple[type, ...]) -> str:
+    """A value from the command line, as TOML."""
+    if key in _LOCAL_PATHS and value and not value.startswith("~"):
+        value = os.path.abspath(value)
+    kinds = kinds if isinstance(kinds, tuple) else (kinds,)
+    with suppress(ValueError, RecursionError):
+        if kinds != (str,) and tomllib.loads(f"value = {value}"):
+            return value
+    if str in kinds:
+        return _toml(value)
+    example = _EXAMPLES.get(kinds[0], "1")
+    raise InputError(f"the site is not added: `{value}` is no value for {key}; write one such as {example}")
 
 
 def _toml(text: str) -> str:

@@ -63,6 +63,7 @@ class Access(NamedTuple):
 def find_login(site: Site, environ: Mapping[str, str]) -> dict[str, str]:
     resource = Resource.parse(site.resource)
     _workdir(site, resource)
+    _local_file(site, "ca_file" if resource.url else "ssh_config")
     if resource.url:
         token_file = absolute(_token_file(site), environ)
         check_token_file(token_file)
@@ -86,7 +87,7 @@ def open_access(site: Site, login: Mapping[str, str], gateway_id: str) -> Access
     folder = gateway_folder(workdir, gateway_id)
     programs = site.settings.get("slurm_bin") or login.get("slurm_bin", "")
     if resource.host:
-        config = os.path.expanduser(site.settings.get("ssh_config", ""))
+        config = _local_file(site, "ssh_config")
         ssh = SshShell(site.name, resource.host, resource.port, config, login.get("ssh_auth_sock", ""))
         return Access(Commands(ssh, folder, programs), ssh, workdir)
     # Jobs inherit these, so the agent's other variables stay out.
@@ -98,7 +99,7 @@ def open_access(site: Site, login: Mapping[str, str], gateway_id: str) -> Access
         from backends.slurm.rest import Rest
 
         token_file = login.get("token_file") or os.path.expanduser(_token_file(site))
-        scheduler = Rest(resource.url, token_file, os.path.expanduser(site.settings.get("ca_file", "")))
+        scheduler = Rest(resource.url, token_file, _local_file(site, "ca_file"))
     else:
         scheduler = Commands(LocalShell(environ), folder, programs)
     files = _JobOwnersShell(scheduler, environ, folder) if os.geteuid() == 0 else LocalShell(environ)
@@ -155,6 +156,14 @@ def _token_file(site: Site) -> str:
     if not site.settings.get("token_file"):
         raise InputError(f"`{site.resource}` needs a site table with `token_file` and a shared `workdir`")
     return str(site.settings["token_file"])
+
+
+def _local_file(site: Site, key: str) -> str:
+    """The agent has a working folder of its own, so a relative path would pass `sites check` and then fail."""
+    path: str = os.path.expanduser(site.settings.get(key, ""))
+    if path and not os.path.isabs(path):
+        raise InputError(f"the site setting `{key}` is the relative path {path}; start it with / or ~/")
+    return path
 
 
 def _workdir(site: Site, resource: Resource) -> str:

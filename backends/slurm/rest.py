@@ -133,7 +133,7 @@ class Rest:
             with self._reading("partitions/"):
                 pass
         except CredentialError as error:
-            yield CheckStep("login", False, str(error), _NEW_TOKEN)
+            yield CheckStep("login", False, str(error).removesuffix(_NEW_TOKEN).rstrip(), _NEW_TOKEN)
             return
         yield CheckStep("login", True, f"the token is accepted; API {self._version}")
 

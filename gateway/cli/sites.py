@@ -25,15 +25,22 @@ def _sites(arguments: Arguments) -> int:
         case ["add", name, *words] if words:
             return _add(home, name, words)
         case ["check", *names]:
-            return max([_check(home, name) for name in names or config.load(home).site_names])
+            return max([_check(home, name) for name in names or _all_names(home)])
         case ["login", name]:
             status = sites.log_in(home, name)
+            if not status:
+                print(one_line(f"Logged in to {name}. The connection stays up for the agent."))
             if control.running_pid(home):
                 control.wake(home)
             return status
         case ["clean", *names]:
-            return max([_clean(home, name) for name in names or config.load(home).site_names])
+            return max([_clean(home, name) for name in names or _all_names(home)])
     raise InputError(f"write `gridgate {_USAGE}`")
+
+
+def _all_names(home: Home) -> list[str]:
+    with api.opened(home) as store:
+        return sites.names(store)
 
 
 def _list(home: Home, *, as_json: bool) -> int:
@@ -66,7 +73,7 @@ def _list(home: Home, *, as_json: bool) -> int:
 
 
 def _add(home: Home, name: str, words: list[str]) -> int:
-    settings = [word for word in words if re.match(r"\w+=", word)]
+    settings = [word for word in words if re.match(r"\w[\w-]*=", word)]
     resource = " ".join(word for word in words if word not in settings)
     sites.add(home, name, resource, dict(word.split("=", 1) for word in settings))
     print(f"Added [sites.{name}] to {home.config_file}. Try it with `gridgate sites check {name}`.")

@@ -31,6 +31,8 @@ def test_resources(text, resource):
         ("slurmrest https://hpc", {}, "token_file"),
         ("slurmrest https://hpc", {"token_file": "t", "extra_args": "--spread-job"}, "spread-job"),
         ("slurm", {"workdir": "/a\nb"}, "workdir"),
+        ("slurm login", {"ssh_config": "my/config"}, "`ssh_config` is the relative path"),
+        ("slurmrest https://hpc", {"token_file": "t", "ca_file": "ca.pem"}, "`ca_file` is the relative path"),
     ],
 )
 def test_bad_resources_and_settings_are_refused(resource, settings, named, tmp_path):

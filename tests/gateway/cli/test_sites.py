@@ -1,9 +1,15 @@
 import json
 import socket
 import subprocess
+import time
+import tomllib
 
 import pytest
 
+from backends.base import Site
+from gateway.broker.standing import Health
+from gateway.home import Home
+from gateway.store import open_store
 from tests.support import credentials
 
 
@@ -39,13 +45,42 @@ def test_a_site_can_be_added_before_its_credential_exists(user, words):
         (["a", "pbs x"], "not a kind of site"),
         (["a", "arc"], "arc"),
         (["a", "slurm", "qeue=x"], "`qeue` is not a setting"),
-        (["a", "slurm", "max_jobs=many"], "not added"),
+        (["a", "slurm", "max-jobs=3"], "`max-jobs` is not a setting"),
+        (["a", "slurm", "max_jobs=many"], "`many` is no value for max_jobs; write one such as 10"),
+        (["a", "slurm", "tmp_disk=yes"], "such as true"),
+        (["a", "slurm", "max_jobs=1.5"], "must be a whole number"),
     ],
 )
 def test_a_bad_site_is_not_added(user, words, message):
     before = (user.home / "config.toml").read_text()
     assert message in user.run("sites", "add", *words, status=1).stderr
     assert (user.home / "config.toml").read_text() == before
+
+
+def test_add_makes_paths_of_this_machine_absolute_and_leaves_the_site_s_own(user):
+    user.run("sites", "add", "hpc", "slurm login", "ssh_config=ssh/config", "workdir=work", "queue=12")
+    user.run("sites", "add", "ce", "arc localhost:1", "proxy=./proxy", "ca_dir=cas", "token_file=~/token")
+    hpc, ce = tomllib.loads((user.home / "config.toml").read_text())["sites"].values()
+    assert (hpc["ssh_config"], hpc["workdir"], hpc["queue"]) == (f"{user.folder}/ssh/config", "work", "12")
+    assert (ce["proxy"], ce["ca_dir"], ce["token_file"]) == (f"{user.folder}/proxy", f"{user.folder}/cas", "~/token")
+
+
+def test_a_site_that_only_jobs_name_is_listed_checked_and_cleaned(user):
+    user.env["BEARER_TOKEN_FILE"] = str(user.write("token", credentials.token(lifetime=3600), 0o600))
+    user.run("sites", "check", "arc localhost:2", status=1)  # a mere check is not remembered
+    with open_store(Home.find(user.home)) as store, store.transaction():
+        for resource, days in (("arc localhost:1", 29), ("arc localhost:3", 31)):
+            route = store.routes.add(Site(resource, resource), {})
+            store.routes.set_health(route.id, Health(heard_at=int(time.time()) - days * 86400))
+    listed = json.loads(user.run("sites", "list", "--json").stdout)["sites"]
+    assert [site["resource"] for site in listed] == ["local", "arc localhost:1"]
+    assert "can't connect to localhost:1" in user.run("sites", "check", status=1).stdout
+    assert "arc localhost:1" in user.run("sites", "clean", status=1).stderr
+
+
+def test_a_resource_stands_for_a_name(user):
+    assert "ok      settings    slurm" in user.run("sites", "check", "slurm", status=None).stdout
+    assert "in quotes" in user.run("sites", "login", "me@login", status=1).stderr
 
 
 def failed_step(user, site):
