@@ -35,10 +35,11 @@ class Overview:
         rows = self._sql(
             "SELECT id, cluster, proc, time, code, CASE WHEN NOT EXISTS"
             " (SELECT 1 FROM events WHERE cluster = e.cluster AND proc = e.proc AND id > e.id) THEN"
-            " (SELECT status || CASE status"
-            "  WHEN 4 THEN json_extract(ad, '$.ExitCode', '$.ExitBySignal', '$.JobSuccessExitCode')"
-            "  WHEN 5 THEN json_extract(ad, '$.HoldReason', '$.HoldReasonCode', '$.HoldReasonSubCode')"
-            "  ELSE '' END FROM jobs WHERE cluster = e.cluster AND proc = e.proc) END"
+            " (SELECT status || CASE WHEN status < 4 THEN ''"
+            "  WHEN NOT json_valid(ad) THEN '.' || proc"  # an ad can hold Infinity, which SQLite refuses
+            "  WHEN status = 4 THEN json_extract(ad, '$.ExitCode', '$.ExitBySignal', '$.JobSuccessExitCode')"
+            "  ELSE json_extract(ad, '$.HoldReason', '$.HoldReasonCode', '$.HoldReasonSubCode')"
+            "  END FROM jobs WHERE cluster = e.cluster AND proc = e.proc) END"
             " FROM events e WHERE id > ? ORDER BY id LIMIT ?",
             (after, limit),
         )
@@ -50,3 +51,6 @@ class Overview:
     def first_ad(self, cluster: int) -> Ad:
         """Of the cluster's first job, as it was submitted."""
         return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))
+
+    def clusters(self) -> set[int]:
+        return {cluster for (cluster,) in self._sql("SELECT id FROM clusters")}

@@ -65,27 +65,25 @@ def batch_name(ad: Ad) -> str:
 
 
 class Board:
-    def __init__(self, gateway_id: str) -> None:
+    def __init__(self, gateway_id: str, since: int = 0) -> None:
+        self.gateway_id = gateway_id
         self.batches: dict[int, Batch] = {}
         self.counts: Counter[str] = Counter()
-        self.endings: Counter[str] = Counter()  # unlike `counts`, not lowered when a job is run again
+        self.endings: Counter[str] = Counter()  # from `since` on; never lowered
         self.holds: dict[Cause, set[JobId]] = {}
         self.trend = Trend()
-        self._gateway_id = gateway_id
+        self._since = since
         self._causes: dict[JobId, Cause] = {}
         self._last_event = 0
-
-    def describes(self, store: Store) -> bool:
-        """False once the store has been replaced, or has lost clusters."""
-        return store.gateway_id == self._gateway_id and store.overview.count_clusters() >= len(self.batches)
 
     def catch_up(self, store: Store) -> None:
         while True:
             with store.overview.snapshot():
                 changes = store.overview.changes(self._last_event, _EVENTS_AT_ONCE)
                 self._apply(store, changes)
-            if len(changes) < _EVENTS_AT_ONCE:
-                return
+                if len(changes) < _EVENTS_AT_ONCE:
+                    self._forget_pruned(store)
+                    return
 
     def listing(self, selection: Selection, state: str | None, after: JobId | None) -> tuple[int, Iterator[JobId]]:
         """How many jobs fit, and those that follow `after`: the latest cluster first, and by proc within one.
@@ -124,6 +122,8 @@ class Board:
                 if new != old:
                     self._move(batch, proc, old, new)
                     moves[when, old, new] += 1
+                    if new in ENDED and when >= self._since:
+                        self.endings[new] += 1
             self._last_event = event
         self.trend.add(moves, time.time())
 
@@ -133,8 +133,18 @@ class Board:
             counts[new] += 1
             if old:
                 counts[old] -= 1
-        if new in ENDED:
-            self.endings[new] += 1
+
+    def _forget_pruned(self, store: Store) -> None:
+        if store.overview.count_clusters() == len(self.batches):
+            return
+        now = int(time.time())
+        for cluster in self.batches.keys() - store.overview.clusters():
+            counts = self.batches.pop(cluster).counts
+            self.counts -= counts
+            # Their last events may have gone unread.
+            self.trend.add({(now, state, ""): counts[state] for state in QUEUED if counts[state]}, now)
+        for job in [job for job in self._causes if job.cluster not in self.batches]:
+            self._file_under(job, None)
 
     def _add_batch(self, store: Store, job: JobId) -> Batch | None:
         if not (size := store.jobs.cluster_size(job.cluster)):

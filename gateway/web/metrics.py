@@ -32,7 +32,9 @@ def metrics(service: Served) -> Response:
     now = time.time()
     families: dict[tuple[str, str], list[_Sample]] = {
         ("jobs", "Jobs in the queue and the history."): [({"state": state}, counts[state]) for state in STATES],
-        ("jobs_ended_total", "Times that a job has ended."): [({"state": state}, endings[state]) for state in ENDED],
+        ("jobs_ended_total", "Endings since the server began."): [
+            ({"state": state}, endings[state]) for state in ENDED
+        ],
         ("held_jobs", "Held jobs by HoldReasonCode."): [({"code": str(code)}, held[code]) for code in sorted(held)],
         ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(control.running_pid(service.home)))],
         ("site_up", "0 if the site is down, resting or unusable."): [

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -21,6 +22,7 @@ class Service:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.gateway = api.Gateway()
+        self._started = int(time.time())
         self._board = Board("")
         self._lock = threading.Lock()
 
@@ -28,8 +30,8 @@ class Service:
     def board(self, store: Store) -> Iterator[Board]:
         """Up to date, and for one thread at a time."""
         with self._lock:
-            if not self._board.describes(store):
-                self._board = Board(store.gateway_id)
+            if self._board.gateway_id != store.gateway_id:  # the first look, or the store was replaced
+                self._board = Board(store.gateway_id, self._started)
             self._board.catch_up(store)
             yield self._board
 

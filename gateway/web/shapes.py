@@ -85,7 +85,7 @@ class Job:
 @dataclass
 class JobList:
     jobs: list[Job]
-    total: Annotated[int | None, Field(description="On all pages; null with a constraint")]
+    total: Annotated[int | None, Field(description="On all pages; null with a constraint or a search")]
     next: Annotated[str | None, Field(description="Pass it as `after` for the next page; null on the last")]
 
 

@@ -27,6 +27,7 @@ def list_jobs(
     ids: Annotated[list[str] | None, Query(alias="id", description="A cluster or a job; may be repeated")] = None,
     state: shapes.State | None = None,
     constraint: Annotated[str, Query(description="A ClassAd expression")] = "",
+    search: Annotated[str, Query(description="Text in a job's batch, command, site or hold reason, in any case")] = "",
     after: Annotated[str, Query(description="The `next` of the page before")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
@@ -38,9 +39,10 @@ def list_jobs(
         with service.board(store) as board:
             total, listed = board.listing(Selection.of(ids or ()), state, last[0])
         jobs = api.matching(filter(None, map(store.jobs.get, listed)), constraint)
-        found = list(map(views.summary, itertools.islice(jobs, limit + 1)))
+        summaries = (job for job in map(views.summary, jobs) if views.mentions(job, search))
+        found = list(itertools.islice(summaries, limit + 1))
     following = found[limit - 1].id if len(found) > limit else None
-    return answer(shapes.JobList(found[:limit], None if constraint else total, following))
+    return answer(shapes.JobList(found[:limit], None if constraint or search else total, following))
 
 
 @router.post("/jobs", response_model=shapes.Submitted, status_code=201)

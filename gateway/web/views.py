@@ -31,6 +31,10 @@ def summary(job: StoredJob) -> shapes.Job:
     )
 
 
+def mentions(job: shapes.Job, text: str) -> bool:
+    return text.casefold() in "\n".join((job.batch, job.command, job.site, job.hold_reason)).casefold()
+
+
 def detail(store: Store, job: StoredJob) -> shapes.JobDetail:
     ad = _masked(job.ad)
     events = store.events.read(Selection(jobs=(job.id,)), limit=-1)

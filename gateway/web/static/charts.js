@@ -9,10 +9,8 @@ export function chart({ title, summary, states, points, area = false }) {
   const top = ceiling(Math.max(...points.map((point) => below(point, states.length))));
   const y = (point, count) => 100 - (100 * below(point, count)) / top;
 
-  const layer = (index) => {
-    const edge = (count) => points.map((point, x) => `${x},${y(point, count)} ${x + 1},${y(point, count)}`);
-    return `M${edge(index + 1).join(" ")} ${edge(index).join(" ").split(" ").reverse().join(" ")}Z`;
-  };
+  const edge = (count) => points.flatMap((point, x) => [`${x},${y(point, count)}`, `${x + 1},${y(point, count)}`]);
+  const layer = (index) => `M${[...edge(index + 1), ...edge(index).reverse()].join(" ")}Z`;
   const bars = (index) =>
     points.map((point, x) => `M${x + 0.12},${y(point, index)}V${y(point, index + 1)}h0.76V${y(point, index)}Z`).join("");
   const tip = (point) => [moment(point.time), ...states.map((state) => `${number(point[state])} ${state}`)].join("\n");
@@ -22,7 +20,8 @@ export function chart({ title, summary, states, points, area = false }) {
     "svg",
     { viewBox: `0 0 ${points.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": `${title}: ${summary}` },
     [0, 50, 100].map((level) => h("line", { x1: 0, x2: points.length, y1: level, y2: level })),
-    states.map((state, index) => h(`path.${state}`, { d: (area ? layer : bars)(index) })),
+    states.map((state, index) => h(`path.${state}.${area ? "area" : "bars"}`, { d: (area ? layer : bars)(index) })),
+    area && h(`path.${states.at(-1)}.outline`, { d: `M${edge(states.length).join(" ")}` }),
   );
   return h(
     "figure",
@@ -33,10 +32,10 @@ export function chart({ title, summary, states, points, area = false }) {
   );
 }
 
-/** A round number with a whole half. */
+/** The next round number that has a whole half. */
 function ceiling(most) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(most, 1)));
-  return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].map((step) => step * unit).find((top) => top >= most && top % 2 === 0);
+  return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].map((step) => step * unit).find((top) => top > most && top % 2 === 0);
 }
 
 export function progress(counts, states, label) {

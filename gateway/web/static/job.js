@@ -60,7 +60,7 @@ function view(job) {
       h("div.bar", h("h1", { tabindex: -1 }, `Job ${job.id} `, badge(job.state)), h("div.actions", (ACTIONS[job.state] ?? []).map(button))),
       h("p.mono", job.command),
       h("p.quiet", "Batch ", h("a", { href: `#jobs?find=${job.id.split(".")[0]}` }, job.batch), job.site && ` · at ${job.site}`)),
-    h("div.pair",
+    h("div.pair.even",
       card("Why", slow.why, ({ text }) => h("p.lines", text)),
       card("Timeline", job, ({ events }) => h("ol.timeline", events.slice(-100).map((event) => step(event, job))))),
     h("div.pair.even", stream("stdout"), stream("stderr")),
@@ -82,8 +82,8 @@ function attempt({ site, time, target, remote_id, moved, fates, documents }) {
     h("tr", h("td.quiet.wide", each.line || ""), h("td.mono.whole", each.command), h("td", badge(each.fate)),
       h("td", each.result ? h("p.mono", each.result) : null, h("p.quiet", each.reason)));
   return h(
-    "div.stack",
-    h("p.quiet", [`To ${site} as ${target}`, moment(Date.parse(time) / 1000), remote_id, moved].filter(Boolean).join(" · ")),
+    "div.stack.sent",
+    h("p.quiet", [`To ${site}`, target !== "local" && `as ${target}`, moment(Date.parse(time) / 1000), remote_id, moved].filter(Boolean).join(" · ")),
     fates.length ? table([["Line", "wide"], "Command", "Fate", "Result"], fates.map(fate)) : null,
     documents.map(({ name, text }) => h("details", h("summary.mono", name), code(text, name))),
   );

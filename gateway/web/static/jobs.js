@@ -21,11 +21,7 @@ export function enter(place) {
 /** Ids, an expression, or else a word to look for. */
 function filter(find) {
   if (/^[\d\s]*$|^\d+(\.\d+)?(\s+\d+(\.\d+)?)*$/.test(find)) return (find.match(/\S+/g) ?? []).map((id) => ["id", id]);
-  if (/[=!]=|=[?!]=|[<>(]|&&|\|\|/.test(find)) return [["constraint", find]];
-  // Each character by its number, so that none is special to ClassAds or to the pattern.
-  const pattern = [...new TextEncoder().encode(find)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
-  const names = ["JobBatchName", "Cmd", "Arguments", "Args", "GridgateSite", "HoldReason"];
-  return [["constraint", names.map((name) => `regexp("${pattern}", ${name}, "i") =?= true`).join(" || ")]];
+  return [[/[=!]=|=[?!]=|[<>(]|&&|\|\|/.test(find) ? "constraint" : "search", find]];
 }
 
 export async function refresh(place) {
@@ -33,7 +29,7 @@ export async function refresh(place) {
   const query = new URLSearchParams([["limit", PAGE], ...filter((place.get("find") ?? "").trim())]);
   if (place.get("state")) query.set("state", place.get("state"));
   if (trail.length) query.set("after", trail.at(-1));
-  const searching = query.has("constraint"); // it may read every job, so it is not repeated unasked
+  const searching = query.has("constraint") || query.has("search"); // it may read every job, so it is not repeated unasked
   if (searching) show(byId("list"), h("p.empty", "Searching…"));
   const page = await ask(`/api/v1/jobs?${query}`).catch((error) => {
     if (error.status !== 400) throw error;

@@ -72,7 +72,6 @@ def test_reasons_that_differ_only_in_numbers_are_one_cause(gate, store, user):
     board = Board(store.gateway_id)
     board.catch_up(store)
     assert sorted(map(len, board.holds.values())) == [1, 2]
-    assert board.describes(store) and not Board("another").describes(store)
 
 
 def test_the_trend_is_worked_back_from_the_present():
@@ -82,3 +81,14 @@ def test_the_trend_is_worked_back_from_the_present():
     points = trend.series("10m", {"idle": 2, "failed": 1, "succeeded": 2}, now)["points"]
     rows = [tuple(point[key] for key in ("time", "idle", "running", "succeeded", "failed")) for point in points[-4:]]
     assert rows == [(5970, 5, 0, 0, 0), (5980, 2, 3, 0, 0), (5990, 2, 2, 0, 1), (6000, 2, 0, 2, 0)]
+
+
+def test_pruned_clusters_are_forgotten_though_as_many_are_new(gate, store, user):
+    board, held = Board(store.gateway_id), "executable = /bin/true\nhold = true\nqueue 2"
+    gate.submit(text=held)
+    board.catch_up(store)
+    gate.remove(1)
+    user.run("prune", "--older-than", 0)
+    gate.submit(text=held)
+    check(board, store)
+    assert list(board.batches) == [2]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
+from gateway import Gateway
 from gateway.web import shapes
 from translators.targets import TARGETS
 
@@ -18,6 +19,10 @@ def fits(shape, content):
     """The documented shape, with no key more or less."""
     adapter = TypeAdapter(shape)
     return adapter.dump_python(adapter.validate_python(content), mode="json") == content
+
+
+def _without(folder, text):
+    return re.sub("[0-9a-f]{64}", "", text.replace(folder, ""))
 
 
 def ids(page):
@@ -82,6 +87,7 @@ def test_paging_filtering_and_acting(server, user):
     assert server.post("/api/v1/jobs/release", constraint="ProcId == 0")["done"] == ["1.0", "2.0"]
     assert server.post("/api/v1/jobs/hold", ids=["2.0"], reason="<later>")["done"] == ["2.0"]
     assert server.post("/api/v1/jobs/remove", ids=["1.1"])["done"] == ["1.1"]
+    assert ids(server.get("/api/v1/jobs", search="<LATER")) == ["2.0"]
     by_state = {state: ids(server.get("/api/v1/jobs", state=state)) for state in ("idle", "held", "removed")}
     assert by_state == {"idle": ["1.0"], "held": ["2.0", "2.1", "1.2"], "removed": ["1.1"]}
     overview = server.get("/page/overview")
@@ -93,14 +99,19 @@ def test_paging_filtering_and_acting(server, user):
 
 
 def test_odd_values_and_a_broken_config_do_not_break_the_page(server, user):
-    user.write("job.sub", "executable = /bin/true\narguments = $ENV(ODD)\nhold = true\n+Big = 1e999\nqueue")
+    user.write("job.sub", "executable = /bin/true\narguments = $ENV(ODD)\nhold = true\nqueue")
     user.env["ODD"] = "caf\udce9"
     user.run("submit", "job.sub")
-    assert server.get("/api/v1/jobs/1.0")["command"] == "true caf\udce9"
+    Gateway(user.home).edit(1, attributes={"Endless": float("inf")})
+    user.submit("executable = /bin/true\nhold = true\nqueue")
+    user.run("hold", "2", "-reason", user.env["ODD"])
+    job = server.get("/api/v1/jobs/1.0")
+    assert (job["command"], job["ad"]["Endless"]) == ("true caf\udce9", '/Expr(real("inf"))/')
+    assert user.env["ODD"] in [hold["reason"] for hold in server.get("/page/overview")["holds"]]
     user.configure("[sites")
     overview = server.get("/page/overview")
-    assert overview["counts"]["held"] == 1 and "config.toml" in overview["notes"][0]
-    assert 'gridgate_jobs{state="held"} 1' in server.request("GET", "/metrics").text
+    assert overview["counts"]["held"] == 2 and "config.toml" in overview["notes"][0]
+    assert 'gridgate_jobs{state="held"} 2' in server.request("GET", "/metrics").text
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="the example uses curl")
@@ -145,7 +156,8 @@ def test_pasted_text_learns_nothing_of_the_server(idle_server, text):
             idle_server.request("POST", f"/api/v1/{route}", json={"text": text.format(folder=place), "to": to})
             for place in (folder, folder[:-1] + "_")
         )
-        assert real.status_code == absent.status_code and real.status_code in (200, 400)
+        assert real.status_code in (200, 400)
+        assert _without(folder, real.text) == _without(folder[:-1] + "_", absent.text)
         assert "private-" not in (real.text.replace(folder, "") if "{folder}" in text else real.text)
 
 
