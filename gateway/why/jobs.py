@@ -66,7 +66,7 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
         return Explanation(
             summary=f"Job {job.id} is removed, and waits for {current.route.site} to confirm that it has stopped.",
             since=since,
-            details=(ad.text(WAIT_REASON), "To give up on that, and perhaps leave it running there, force it."),
+            details=(f"{ad.text(WAIT_REASON)} To stop waiting, and perhaps leave it running there, force it.".strip(),),
             command=f"gridgate rm -forcex {job.id}",
         )
     if ad.integer("JobStatus") == Status.REMOVED:

@@ -128,12 +128,15 @@ def test_a_failing_site_is_rested_and_probed_before_it_gets_more(user, pair):
     user.wait()
     assert places(user) == ["b"] * 4 and moves(user) == ["Job moves on from a: no room at the inn"] * 4
     assert "it has already failed this job" in user.run("why", "1.0").stdout
-    (pair[0] / "refuse").unlink()
-    job(user, "grid_resource = auto a")
-    user.wait()
+    (pair[0] / "refuse").rename(pair[0] / "paused")
+    job(user, "grid_resource = auto a", count=3)
+    user.await_job("2.0", GridJobStatus="queued")
+    assert "so it gets one at a time" in user.run("why", "2.1").stdout and places(user, 2) == ["a", None, None]
     sends = [call for call in calls(pair[0]) if call in ("describe", "create")]
     assert sends[-2:] == ["describe", "create"] and "create" in sends[:-2]
-    assert places(user, 2) == ["a"] and ran_once_each(user)
+    (pair[0] / "paused").unlink()
+    user.wait()
+    assert places(user, 2) == ["a"] * 3 and ran_once_each(user)
 
 
 def test_a_site_that_describes_itself_but_takes_no_job_is_rested(user, pair):

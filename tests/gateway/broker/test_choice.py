@@ -2,8 +2,11 @@ import pytest
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
 from benchmarks.broker_simulation import simulate
+from gateway import broker, lifecycle
 from gateway.broker.choice import Offer, Pace, Size, choose
 from gateway.broker.standing import Health, blame, site_fault
+from gateway.states import AttemptState, Phase, Route
+from translators.ad import Ad
 
 FREE, BUSY = Size(slots=10, free=10), Size(slots=10, waiting=50)
 
@@ -59,5 +62,14 @@ def test_whose_fault_a_failure_is(result, moves, counts):
 
 
 def test_a_small_simulation_ends_near_the_ideal():
-    ideal, round_robin, broker = simulate(seed=1, sites=8, jobs=15_000)
-    assert ideal < broker < 1.1 * ideal < round_robin
+    ideal, round_robin, brokered = simulate(seed=1, sites=8, jobs=15_000)
+    assert ideal < brokered < 1.1 * ideal < round_robin
+
+
+@pytest.mark.parametrize("sites", [None, ("a", "b")])
+def test_an_eviction_is_a_move_only_for_a_brokered_job(sites):
+    ad = Ad({"JobStatus": 1, broker.SITES: sites})
+    attempt = AttemptState("token", Route(1, "a", "batch slurm", {}), 0, Phase.ENDED)
+    step = lifecycle.step(ad, attempt, Outcome(failure=PermanentError("NODE_FAIL"), evicted=True, ran=False), 0)
+    assert [event.text for event in step.events] == (["Job moves on from a: NODE_FAIL"] if sites else [])
+    assert not step.attempt.current and bool(step.attempt.moved) == bool(sites)

@@ -34,7 +34,6 @@ def places_after_one_run_each(user):
 def test_300_jobs_spread_over_three_kinds_of_site(grid_user):
     submit(grid_user, THREE, 300)
     shares = Counter(places_after_one_run_each(grid_user).values())
-    print(shares)
     assert shares.total() == 300 and min(shares[site] for site in ("arc", "ssh", "condor")) >= 10
 
 
@@ -45,20 +44,22 @@ def test_a_job_goes_where_its_needs_are_met_or_is_told_why_none_will_do(grid_use
     huge = submit(user, f"{anywhere}\nrequest_memory = 900GB")
     for subject in ("job.sub", huge):
         answer = user.run("why", subject).stdout
-        print(answer)
         rows = dict(line.split(None, 1) for line in answer.splitlines() if line.startswith("  "))
         assert list(rows) == ["local", "arc", "ssh", "condor"] and all("921600 MiB" in row for row in rows.values())
         assert "16384" in rows["arc"] and "It can't start as it is." in answer
     assert f"Next: gridgate qedit {huge}.0 RequestMemory" in answer
     eventually(lambda: f"No site can take job {huge}.0" in user.run("q").stdout, pause=0.5)
-    user.run("qedit", huge, "RequestMemory", 64)
+    fixed = submit(user, "grid_resource = site condor\nrequest_memory = 900GB")
+    eventually(lambda: "waits in the queue of condor, which says: idle" in user.run("why", fixed).stdout, pause=0.5)
+    assert f"Next: gridgate qedit {fixed}.0 RequestMemory 16384" in user.run("why", fixed).stdout
+    for cluster in (huge, fixed):
+        user.run("qedit", cluster, "RequestMemory", 64)
 
     places = places_after_one_run_each(user)
     assert (places[f"{gpu}.0"], places[f"{rte}.0"]) == ("ssh", "arc")
     nodes = dict(line.split() for line in sites.run("sinfo", "-hN", "-o", "%N %G").stdout.splitlines())
     assert nodes[user.read("gpu.out").strip()].startswith("gpu")
     answer = user.run("why", gpu).stdout
-    print(answer, user.run("why", rte).stdout)
     assert "`request_gpus` would be dropped" in answer
 
 
@@ -98,11 +99,18 @@ def test_with_a_site_stopped_before_or_during_the_run_every_job_finishes_once(gr
     user.await_job(f"{during}.2", JobStatus=2)
     with ssh_outage():
         gate.touch()
-        meanwhile = submit(user, SSH_FIRST, 6)
+        submit(user, SSH_FIRST, 6)  # before the gateway knows
         eventually(lambda: "Jobs wait for ssh" in user.run("q").stdout, pause=0.5)
         late = submit(user, SSH_FIRST, 2)
         user.wait(late)
     places = places_after_one_run_each(user)
-    print(places, meanwhile, user.log)
     assert {site for job, site in places.items() if int(float(job)) in (before, late)} == {"condor"}
     assert places[f"{during}.0"] == "ssh"
+
+
+def test_a_job_that_a_real_site_refuses_moves_on(grid_user):
+    config = (grid_user.home / "config.toml").read_text()
+    grid_user.configure(config.replace("[sites.ssh]", '[sites.ssh]\nextra_args = "--reservation=nosuch"'))
+    cluster = submit(grid_user, SSH_FIRST, 2)
+    assert set(places_after_one_run_each(grid_user).values()) == {"condor"}
+    assert "reservation" in grid_user.run("why", cluster).stdout.partition("It left ssh: ")[2]
