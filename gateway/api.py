@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -266,10 +267,13 @@ def by_user(verb: str) -> str:
 
 
 def announce(store: Store) -> list[str]:
-    """Tell the agent and the user logs of a change. Gives the logs' problems."""
-    if control.running_pid(store.home) or store.has_work():
-        control.wake(store.home)
-    return userlog.flush(store)
+    """Tell the agent and the user logs of a change. It is stored already, so what goes wrong is only a warning."""
+    try:
+        if control.running_pid(store.home) or store.has_work():
+            control.wake(store.home)
+        return userlog.flush(store)
+    except (GridgateError, OSError, sqlite3.OperationalError) as error:
+        return [f"the change is stored, and the next command will try to act on it: {error}"]
 
 
 def _named_or_queued(store: Store, ids: Sequence[str | int]) -> Selection:

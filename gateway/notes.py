@@ -8,17 +8,20 @@ from gateway.agent import control
 from gateway.demand import Demand
 from gateway.store import Store
 from gateway.store.attempts import Outstanding
+from gateway.store.selection import Selection
 from translators.errors import InputError
 
 _MOST_DEMANDS = 200  # looking at more would make `q` slow
 _MOST_SHOWN = 5
+_EVERY_JOB = Selection()
 _OLD_NEWS = 600  # seconds; far beyond the longest pause between polls
 _DAY = 86400
 _ARC_KEEPS_OUTPUTS = 7 * _DAY  # by default, from the job's end
 
 
-def notes(store: Store) -> list[str]:
-    demands = [store.routes.demand(demand) for demand in store.jobs.waiting_demands()[:_MOST_DEMANDS]]
+def notes(store: Store, selection: Selection = _EVERY_JOB) -> list[str]:
+    waiting = store.jobs.waiting_demands() if selection == _EVERY_JOB else store.jobs.demands_of_waiting(selection)
+    demands = [store.routes.demand(demand) for demand in waiting[:_MOST_DEMANDS]]
     return [*site_notes(store), *[*_stalls(store, demands), *_misfits(store, demands)][:_MOST_SHOWN]]
 
 

@@ -22,7 +22,7 @@ from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job, url_scheme
 from translators.submit.retired import cannot_run
-from translators.translation import Order, Translation
+from translators.translation import Fate, Order, Translation
 
 _NO_TOKEN = "0" * 24
 
@@ -105,7 +105,7 @@ class Inspector:
         where = "every site" if routing.brokered else routing.options[0].site.name
         dropped = [{fate[:3]: fate for fate in each.fates if fate.kind is FateKind.DROPPED} for each in usable]
         losses = [
-            (fate, located(f"`{fate.command}` is dropped at {where}: {fate.reason}", fate.file, fate.line))
+            (fate, located(f"`{fate.command}` is {_how_lost(fate)} at {where}: {fate.reason}", fate.file, fate.line))
             for line, fate in dropped[0].items()
             if all(line in others for others in dropped) and line not in self._warned
         ]
@@ -117,6 +117,10 @@ class Inspector:
             place = located("", fate.file, fate.line)
             if not (fate.line and any(warning.startswith(place) for warning in self.warnings)):
                 self.warnings[message] = None
+
+
+def _how_lost(fate: Fate) -> str:
+    return "partly dropped" if fate.result else "dropped"
 
 
 def _translation(ad: Ad, commands: tuple[Command, ...], site: Site) -> Translation:

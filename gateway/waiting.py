@@ -13,7 +13,7 @@ from gateway.store import Store
 from gateway.store.selection import Selection
 
 _PROGRESS_EVERY = 0.25
-_NOTES_EVERY = 2.0
+NOTES_EVERY = 2.0
 
 
 def moments(store: Store, timeout: float | None) -> Iterator[float]:
@@ -50,12 +50,12 @@ def wait(
     total = (
         store.jobs.count(selection) if selection.clusters or selection.jobs else store.jobs.counts(selection).total()
     )
-    shown_at, noted_at, noted = -_PROGRESS_EVERY, -_NOTES_EVERY / 2, tuple[str, ...]()
+    shown_at, noted_at, noted = -_PROGRESS_EVERY, -NOTES_EVERY / 2, tuple[str, ...]()
     for elapsed in moments(store, timeout):
         over = _only_lasting_holds(store, selection) if until_held else not store.jobs.any_queued(selection)
         if progress and (over or elapsed - shown_at >= _PROGRESS_EVERY):
-            if over or elapsed - noted_at >= _NOTES_EVERY:
-                noted_at, noted = elapsed, () if over else tuple(notes(store))
+            if over or elapsed - noted_at >= NOTES_EVERY:
+                noted_at, noted = elapsed, () if over else tuple(notes(store, selection))
             shown_at, counts = elapsed, store.jobs.counts(selection)
             idle, running, held = counts[Status.IDLE], counts[Status.RUNNING], counts[Status.HELD]
             progress(Progress(idle, running, held, max(0, total - idle - running - held), noted))

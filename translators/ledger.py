@@ -2,11 +2,21 @@
 
 from typing import NamedTuple
 
+from translators import classads
+from translators.ad import Expr
 from translators.job import Command, FateKind
 from translators.translation import Fate, Order
 from translators.unclaimed import default_claim
 
 _FAITHFULNESS = tuple(FateKind)
+_EVALUATE_REQUESTS = ("local", "condor", "submit")
+_REQUESTS = {
+    "request_cpus": "RequestCpus",
+    "request_memory": "RequestMemory",
+    "request_disk": "RequestDisk",
+    "request_gpus": "RequestGPUs",
+    "batch_runtime": "BatchRuntime",
+}
 
 
 class _Claim(NamedTuple):
@@ -53,11 +63,23 @@ class Ledger:
             claims.append(_Claim(command.fate, "", command.reason))
         if not claims:
             claims.append(_Claim(FateKind.DROPPED, "", "gridgate does not know this command; check its spelling"))
+        claims = self._unless_unevaluated(command, claims)
+        # The losses come first, so that a reason cut short still names them.
+        reasons = [claim.reason for claim in sorted(claims, key=lambda claim: claim.kind is not FateKind.DROPPED)]
         return Fate(
             command.name,
             command.file,
             command.line,
             max((claim.kind for claim in claims), key=_FAITHFULNESS.index),
             " ".join(dict.fromkeys(claim.result for claim in claims if claim.result)),
-            "; ".join(dict.fromkeys(claim.reason for claim in claims if claim.reason)),
+            "; ".join(dict.fromkeys(filter(None, reasons))),
         )
+
+    def _unless_unevaluated(self, command: Command, claims: list[_Claim]) -> list[_Claim]:
+        """A request with no value until it meets a machine reaches a writer as no request at all."""
+        ad = self._order.job.ad
+        for meaning in command.means if self._target not in _EVALUATE_REQUESTS else ():
+            request = ad.value(_REQUESTS[meaning]) if meaning in _REQUESTS else None
+            if isinstance(request, Expr) and classads.evaluate(request, ad) is None:
+                return [_Claim(FateKind.DROPPED, "", f"`{request}` has no value here; write a number")]
+        return claims

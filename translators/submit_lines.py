@@ -78,7 +78,7 @@ class Lines:
         return True
 
     def expression(self, name: str, value: Value, means: Iterable[str] = ()) -> None:
-        text = re.sub(r"\n *", " ", classads.unparse_old(value)).strip()  # lists are printed over several lines
+        text = classads.unparse_old(value)
         if _survives(value):
             self.say(name, text, means)
             return

@@ -101,7 +101,7 @@ def _check_source(job: Job, command: str, source: str, schemes: frozenset[str], 
         mode = os.stat(path).st_mode
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise _refusal(job, command, f"can't read {path}: {cause}; check the name in `{command}`") from None
+        raise _refusal(job, command, f"can't read {path}: {cause}; {_cure_for_name(command, path)}") from None
     is_folder = stat.S_ISDIR(mode)
     if not stat.S_ISREG(mode) and not (is_folder and may_be_folder):
         raise _refusal(job, command, f"{path} is not a regular file; check the name in `{command}`")
@@ -110,11 +110,22 @@ def _check_source(job: Job, command: str, source: str, schemes: frozenset[str], 
     return is_folder
 
 
+def _cure_for_name(command: str, path: str) -> str:
+    if '"' in path:
+        return f"write the name in `{command}` without quotes"
+    if command == "executable" and " " in posixpath.basename(path):
+        return "name only the program here, and put the rest in `arguments`"
+    return f"check the name in `{command}`"
+
+
 def _check_destination(job: Job, command: str, place: str, schemes: frozenset[str], is_file: bool = False) -> None:
     path = local_path(place)
     if not path:
         _check_url(job, command, place, schemes)
         return
+    if "/~/" in path and not os.path.isdir(path.partition("/~/")[0] + "/~"):
+        # The obvious way to remove such a folder removes the user's home.
+        raise _refusal(job, command, f"{path} would make a folder named ~; write $ENV(HOME) in `{command}`")
     nearest = path
     while True:
         try:

@@ -108,7 +108,6 @@ def _spawn(home: Home) -> int:
                 stderr=log,
                 cwd="/",
                 start_new_session=True,
-                timeout=_PATIENCE * 4,
             )
         if pid := running_pid(home):
             return pid

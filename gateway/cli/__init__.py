@@ -43,7 +43,9 @@ VERBS = {
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="surrogateescape" if stream is sys.stdout else "backslashreplace")
+            # An undecodable file name goes out as its own bytes, which only a UTF-8 stream can promise.
+            exact = stream is sys.stdout and stream.encoding.lower() == "utf-8"
+            stream.reconfigure(errors="surrogateescape" if exact else "backslashreplace")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

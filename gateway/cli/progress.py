@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gateway.cli.printing import one_line
@@ -24,7 +24,7 @@ def live() -> Iterator[Callable[[Progress], None]]:
         task, tell = bar.add_task("", total=None), Notes()
 
         def show(state: Progress) -> None:
-            tell(state)
+            tell(state.notes)
             total = state.done + state.idle + state.running + state.held
             bar.update(task, total=total, completed=state.done, description=_counts(state))
 
@@ -37,11 +37,11 @@ class Notes:
     def __init__(self) -> None:
         self._said: tuple[str, ...] = ()
 
-    def __call__(self, state: Progress) -> None:
-        for note in state.notes:
+    def __call__(self, notes: Sequence[str]) -> None:
+        for note in notes:
             if note not in self._said:
                 print(one_line(note), file=sys.stderr)
-        self._said = state.notes
+        self._said = tuple(notes)
 
 
 class _Lines:
@@ -51,7 +51,7 @@ class _Lines:
         self._printed_at = 0.0
 
     def __call__(self, state: Progress) -> None:
-        self._notes(state)
+        self._notes(state.notes)
         line, over = _counts(state), not (state.idle or state.running)
         if line != self._last and (over or time.monotonic() - self._printed_at > _LINE_EVERY):
             self._last, self._printed_at = line, time.monotonic()

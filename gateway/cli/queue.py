@@ -12,7 +12,7 @@ from gateway.cli.choosing import choose, constraint_for, pool_named
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.home import Home
 from gateway.lifecycle import WAIT_REASON
-from gateway.notes import notes
+from gateway.notes import notes, site_notes
 from gateway.states import Status
 from gateway.store import Store
 from gateway.store.jobs import StoredJob
@@ -145,7 +145,7 @@ def _report(store: Store, ads: Iterable[Ad], arguments: Arguments) -> Iterator[s
         yield tables.totals("query", counts)
         yield from (tables.totals(label, everything) for label in whose)
         yield ""
-    general = notes(store)
+    general = notes(store, Selection.of(choose(arguments.words)[0])) if counts[Status.IDLE] else site_notes(store)
     waits = [f"Job {job} waits: {why}" for why, job in delays.items() if not any(why in note for note in general)]
     yield from map(printing.one_line, [*general, *waits])
 

@@ -10,6 +10,7 @@ from gateway.cli.progress import Notes
 from gateway.errors import WaitTimeout
 from gateway.events import EventCode
 from gateway.home import Home
+from gateway.notes import notes
 from gateway.results import Progress
 from gateway.states import JobId
 from gateway.store import Store
@@ -51,7 +52,7 @@ def _wait_on_queue(store: Store, selection: Selection, timeout: float | None) ->
     tell = Notes()
 
     def explain(state: Progress) -> None:
-        tell(Progress(0, 0, 0, 0, state.notes + (_HELD,) * bool(state.held)))
+        tell(state.notes + (_HELD,) * bool(state.held))
 
     waiting.wait(store, selection, timeout=timeout, until_held=False, progress=explain)
 
@@ -65,8 +66,11 @@ def _wait_on_log(store: Store, log: str, selection: Selection, arguments: Argume
     enough = arguments.number("-num")
     userlog.flush(store)
     with open(log, "rb") as file:
-        follower, warned = userlog.Follower(file), False
+        follower, warned, tell, noted_at = userlog.Follower(file), False, Notes(), 0.0
         for elapsed in waiting.moments(store, arguments.number("-wait")):
+            if elapsed - noted_at > waiting.NOTES_EVERY:
+                noted_at = elapsed
+                tell(notes(store, Selection(tuple({job.cluster for job in follower.pending}))))
             for code, job, text in follower.read():
                 if "-echo" in arguments and is_chosen(job):
                     print(f"{text}\n...", flush=True)

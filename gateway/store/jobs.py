@@ -95,6 +95,10 @@ class Jobs:
         )
         return [demand for (demand,) in rows]
 
+    def demands_of_waiting(self, selection: Selection) -> list[int]:
+        query = f"SELECT DISTINCT demand FROM jobs WHERE {selection.sql} AND +status = 1 AND token IS NULL"
+        return [demand for (demand,) in self._sql(query)]
+
     def first_waiting(self, demand: int) -> Turn | None:
         query = f"SELECT turn, cluster, proc FROM {_WAITING} AND demand = ? ORDER BY turn, cluster, proc LIMIT 1"
         row = self._sql(query, (demand,)).fetchone()

@@ -59,6 +59,7 @@ def test_a_job_that_fits_nowhere_says_so_and_blocks_nothing(user):
     user.submit("executable = /bin/true\nrequest_memory = 900GB\nqueue")
     user.submit("executable = /bin/true\nqueue", "--wait")
     assert "Job 1.0, and any like it, can't start: it asks for 921600 MiB of memory" in user.run("q").stdout
+    assert "can't start" not in user.run("q", 2).stdout + user.run("q", "-hold").stdout
 
 
 def test_removal_ends_the_whole_tree_and_frees_the_slot(user):
@@ -99,8 +100,9 @@ def test_jobs_outlive_a_killed_agent_and_any_command_revives_it(user):
 
 def test_a_stopped_agent_stays_stopped_and_q_says_so(user):
     user.run("agent", "stop")
-    user.submit("executable = /bin/true\nqueue")
+    user.submit("executable = /bin/true\nlog = log\nqueue")
     assert "The agent is stopped" in user.run("q").stdout
+    assert "The agent is stopped" in user.run("wait", "-wait", 3.5, "log", status=1).stderr
     assert '"running": false' in user.run("agent", "status", "--json").stdout
     assert user.run("agent", "start").stdout == user.run("agent", "start").stdout
     user.wait(1)

@@ -27,8 +27,11 @@ def test_the_two_queue_counter(user):
         (ECHO + "universe = grid\ngrid_resource = site nope\nqueue", "job.sub:4: there is no site `nope`"),
         (ECHO + "universe = grid\ngrid_resource = arc localhost:1\nx509userproxy = nope\nqueue", "nope"),
         (ECHO + "transfer_input_files = gsiftp://example.org/x\nqueue", "job.sub:3: gsiftp URLs"),
+        (ECHO + "error = ~/err\nqueue", "job.sub:3: /"),
+        ("executable = python3 run.py\nqueue", "put the rest in `arguments`"),
+        ('executable = "run.sh"\nqueue', "without quotes"),
     ],
-    ids=["syntax", "executable", "input of a later job", "log", "site", "proxy", "scheme"],
+    ids=["syntax", "executable", "later input", "log", "site", "proxy", "scheme", "tilde", "two words", "quoted"],
 )
 def test_bad_input_is_refused_and_nothing_is_queued(user, text, message):
     user.write("job.sub", text)
@@ -107,6 +110,20 @@ def test_xrsl_and_sbatch_files_run_in_the_built_in_pool(user):
     user.run("submit", "job.xrsl", "--wait")
     user.run("submit", "job.sbatch", "--wait")
     assert [user.read(name) for name in ("x.out", "s_3.out", "s_5.out")] == ["a b\n", "task 3 id\n", "task 5 id\n"]
+
+
+def test_tables_survive_a_terminal_that_is_not_utf_8(user):
+    user.submit(ECHO + "arguments = café\nhold = true\nqueue")
+    user.env["PYTHONIOENCODING"] = "ascii"
+    assert "echo caf\\xe9" in user.run("q", "-nobatch").stdout
+
+
+def test_jobs_are_queued_with_a_warning_when_the_agent_cannot_start(user):
+    (user.home / "agent.log").mkdir()
+    user.write("job.sub", ECHO + "queue")
+    assert "WARNING: the change is stored" in user.run("submit", "job.sub").stderr
+    (user.home / "agent.log").rmdir()
+    user.wait(1)
 
 
 def test_a_folder_whose_name_is_not_utf_8(user):
