@@ -23,7 +23,7 @@ _TOP_KEYS: Types = {"pool": dict, "sites": dict, "broker": dict, "routes": list}
 _BROKER_KEYS: Types = {"max_wait": (int, float)}
 _ROUTE_KEYS: Types = {"when": (str, bool), "sites": list, "overflow": bool}
 _POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list), "start": (str, bool), "attributes": dict}
-_SITE_KEYS: Types = {
+SITE_KEYS: Types = {
     "resource": str,
     "max_jobs": int,
     "max_idle": int,
@@ -87,7 +87,7 @@ class Config:
             backend = registry.backend_for(table["resource"])
         except InputError as error:
             raise self._error(error.cause, section, "resource") from None
-        settings = self._checked(table, {**backend.settings, **_SITE_KEYS}, section)
+        settings = self._checked(table, {**backend.settings, **SITE_KEYS}, section)
         return Site(name, _normalised(settings.pop("resource")), settings)
 
     def site_for(self, resource: str, name: str = "") -> Site:
