@@ -11,6 +11,7 @@ from gateway import broker, events, news, policy
 from gateway.broker.standing import site_fault
 from gateway.events import Event
 from gateway.states import AttemptState, Phase, Status, Stop
+from translators import checkpoints
 from translators.ad import Ad, Value
 from translators.job import MIB
 
@@ -227,7 +228,7 @@ class _Job:
         self._add("NumJobCompletions", 1)
         if hold := policy.overrun(self.ad, outcome.wall_seconds or 0) or policy.hold_on_exit(self.ad, self.now):
             self._hold(hold)
-        elif reason := policy.requeue_on_exit(self.ad):
+        elif reason := policy.requeue_on_exit(self.ad, self.now):
             self._enter(Status.IDLE)
             self.events.append(events.requeued(outcome, reason))
         else:
@@ -288,7 +289,8 @@ class _Job:
         self.events.append(events.moved(self.attempt.route.site, reason))
 
     def _hold(self, hold: news.Hold) -> None:
-        self._stop_attempt(Stop.DISCARD)
+        # A site's checkpoints come home only with `collect`.
+        self._stop_attempt(Stop.SALVAGE if checkpoints.are_asked_for(self.ad) else Stop.DISCARD)
         self._enter(Status.HELD, HoldReason=hold.reason, HoldReasonCode=int(hold.code), HoldReasonSubCode=hold.subcode)
         self._add("NumHolds", 1)
         self.events.append(events.held(hold.reason, int(hold.code), hold.subcode))

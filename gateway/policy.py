@@ -1,7 +1,5 @@
 """A job's own policy: what its expressions ask for when it exits, and as time passes."""
 
-import time
-
 from backends.base import HoldCode
 from gateway.news import Hold, Release, Remove
 from gateway.states import Status
@@ -52,9 +50,9 @@ def hold_on_exit(ad: Ad, now: int) -> Hold | None:
     return _hold(ad, "OnExitHold", now) if _fires(ad, "OnExitHold", now) else None
 
 
-def requeue_on_exit(ad: Ad, now: int | None = None) -> str:
+def requeue_on_exit(ad: Ad, now: int) -> str:
     """Why the job runs again; empty if it is done. An undefined OnExitRemove lets it go."""
-    verdict = _judge(ad, "OnExitRemove", int(time.time()) if now is None else now)
+    verdict = _judge(ad, "OnExitRemove", now)
     return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
 
 

@@ -47,6 +47,10 @@ class SiteHealth:
         for _, backoff in self._troubles.values():
             backoff.until = 0
 
+    def try_soon(self) -> None:
+        for _, backoff in self._troubles.values():
+            backoff.shorten()
+
     def failed(self, lane: Lane, error: GridgateError, now: float) -> None:
         backoff = self._troubles[lane][1] if lane in self._troubles else Backoff()
         backoff.fail(now)

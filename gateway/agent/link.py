@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from backends import registry
-from backends.base import Backend, Context, CredentialError, Site
+from backends.base import Backend, Context, CredentialError, Site, SiteError
 from gateway import refresh
 from gateway.agent.pacing import Backoff
 from gateway.agent.settings import Settings
@@ -28,6 +28,7 @@ class Link:
         self._threads = 0
         self._refreshing = threading.Lock()
         self._refresh = Backoff()
+        self._refresh_failure = ""
         self.site = Site(route.site, route.resource)
         self.backend: Backend | None = None
         self.problem: InputError | None = None  # why there is no backend
@@ -71,6 +72,11 @@ class Link:
             threading.Thread(target=self._run_refresh, args=(command,), daemon=True).start()
         return max(self._refresh.until, now + 1)
 
+    def explained(self, trouble: SiteError) -> SiteError:
+        if isinstance(trouble, CredentialError) and self._refresh_failure:
+            return CredentialError(f"{trouble} Also, {self._refresh_failure}.")
+        return trouble
+
     def close(self) -> None:
         for _ in range(self._threads):
             self._tasks.put(None)
@@ -81,10 +87,12 @@ class Link:
             if refresh.is_due(self._route.login, time.time()):
                 self._refresh.fail(time.monotonic())  # until the file proves to be fresh
                 refresh.run(command, self.site.name)
+                self._refresh_failure = ""
             else:
                 self._refresh = Backoff()
                 self._refresh.until = time.monotonic() + _REFRESH_CHECK
         except CredentialError as error:
+            self._refresh_failure = str(error)
             logging.warning("%s", error)
         finally:
             self._refreshing.release()

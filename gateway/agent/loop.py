@@ -79,6 +79,8 @@ class Agent:
     def _turn(self, store_changed: bool) -> None:
         """Store all that was heard and decide what comes next, in one transaction; then make the calls."""
         now = time.monotonic()
+        for worker in self._workers.values() if store_changed else ():
+            worker.health.try_soon()
         answers = [self._answers.get() for _ in range(self._answers.qsize())]
         due = store_changed or min(self._scheduler.due, self._watch.due) <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):

@@ -5,6 +5,7 @@ import math
 LONGEST_PAUSE = 60.0
 _QUIET_SHARE = 0.15  # a poll waits this share of the time since the last change
 _SHORTEST_UNPROMPTED = 0.1
+_SHORTENED_PAUSE = 5.0
 _BURST = 100  # quick polls for a short run; after them, however busy the site, one every _SUSTAINED_PAUSE
 _SUSTAINED_PAUSE = 5.0
 
@@ -13,10 +14,16 @@ class Backoff:
     def __init__(self) -> None:
         self.failures = 0
         self.until = 0.0
+        self._failed_at = 0.0
+
+    def shorten(self) -> None:
+        """Someone may have mended the cause. A run of commands still does not hammer the site."""
+        self.until = min(self.until, self._failed_at + _SHORTENED_PAUSE)
 
     def fail(self, now: float) -> None:
         self.until = now + min(LONGEST_PAUSE, 2 ** min(self.failures, 10))
         self.failures += 1
+        self._failed_at = now
 
 
 class PollClock:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from gateway import broker, news
 from gateway.agent.brokering import LOOK_AGAIN_AFTER, Brokering, Placement
+from gateway.agent.guard import held_on_fault
 from gateway.agent.packing import Packer
 from gateway.agent.room import Room
 from gateway.agent.settings import Settings
@@ -42,7 +43,10 @@ class Scheduler:
         placed = 0
         while line and placed < _JOBS_AT_ONCE:
             turn, demand = heapq.heappop(line)
-            if self._place(turn, demand, room):
+            moved_on = True
+            with held_on_fault(self._store, turn.job):
+                moved_on = self._place(turn, demand, room)
+            if moved_on:
                 placed += 1
                 if following := jobs.first_waiting(demand.id):
                     heapq.heappush(line, (following, demand))

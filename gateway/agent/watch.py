@@ -4,6 +4,7 @@ import math
 import time
 
 from gateway import news
+from gateway.agent.guard import held_on_fault
 from gateway.states import JobId
 from gateway.store import Store
 
@@ -29,8 +30,9 @@ class PolicyWatch:
         batch = self._store.jobs.watched(self._after, _JOBS_AT_ONCE)
         changed = False
         for job_id in batch:
-            if job := self._store.jobs.get(job_id):
-                changed |= bool(self._store.order(job, news.Tick()).changes)
+            with held_on_fault(self._store, job_id):
+                if job := self._store.jobs.get(job_id):
+                    changed |= bool(self._store.order(job, news.Tick()).changes)
         round_over = len(batch) < _JOBS_AT_ONCE
         rest = 0 if changed else (time.thread_time() - began) * _REST_PER_CPU_SECOND
         self._rest_until = now + min(max(rest, _SHORTEST_ROUND if round_over else 0), 5)

@@ -1,6 +1,7 @@
 """The worker of one route: it decides each attempt's next call, and stores what the calls answer."""
 
 import functools
+import logging
 import math
 import time
 from collections import Counter, defaultdict
@@ -133,7 +134,7 @@ class Worker:
         call = answer.call
         self._running[call.lane] -= 1
         if answer.trouble:
-            self.health.failed(call.lane, answer.trouble, now)
+            self.health.failed(call.lane, self.link.explained(answer.trouble), now)
             self.advert.doubt()
         elif call is not Call.PREPARE:
             self.health.answered(call.lane)
@@ -215,7 +216,9 @@ class Worker:
         stored.ad["GridgateCheckpointFolder"] = str(checkpoints)
         try:
             job = job_at(resource, *placed(stored.ad, self._store.jobs.commands(stored), resource), machine)
-        except InputError as error:
+        except Exception as error:  # whatever it is, it is this job's alone
+            if not isinstance(error, InputError):
+                logging.exception("job %s can't be derived", job_id)
             if not attempt.stop and attempt.phase < Phase.SETTLED:
                 self._store.report(attempt.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
                 self.due = 0

@@ -18,7 +18,7 @@ from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.overview import Overview
 from gateway.store.routes import Routes
 
-_CLEANUP_PATIENCE = 600  # seconds for which a clean-up at a silent site keeps the agent up
+_CLEANUP_PATIENCE = 120  # seconds for which a clean-up at a silent site keeps the agent up
 _NO_CLAIM = Claim()
 
 

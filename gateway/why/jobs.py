@@ -113,7 +113,9 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
     for outstanding in store.attempts.outstanding():
         if outstanding.route == attempt.route.id:
             details += notes.old_news(store, outstanding)
-    can_start = True if brokered or known.pool or known.described_at else None
+    # A pool may judge by `+remote_Requirements`, of which its advert tells nothing.
+    judged = known.described_at and "Remote_Requirements" not in job.ad
+    can_start = True if brokered or known.pool or judged else None
     if waits and not brokered and not known.pool:
         misfit, edit = mending(job.ad, [known])
         if misfit:

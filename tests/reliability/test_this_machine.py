@@ -30,6 +30,31 @@ def test_a_submit_killed_half_way_queues_nothing(user):
     user.submit("executable = /bin/true\nqueue", "--wait")
 
 
+BUG = """
+import sys
+if "gateway.agent" in sys.orig_argv:
+    import pkgutil
+    owner, name = pkgutil.resolve_name("{owner}"), "{name}"
+    def buggy(*arguments, real=getattr(owner, name)):
+        if "poison" in repr(arguments).lower():
+            raise ZeroDivisionError("a bug")
+        return real(*arguments)
+    setattr(owner, name, buggy)
+"""
+
+
+@pytest.mark.parametrize("step", ["gateway.pool:Pool.match", "gateway.agent.worker.job_at", "gateway.policy.periodic"])
+def test_a_bug_met_on_one_job_holds_that_job_alone(user, step):
+    owner, _, name = step.rpartition(".")
+    user.env["PYTHONPATH"] = str(user.write("bug/sitecustomize.py", BUG.format(owner=owner, name=name)).parent)
+    poison = 'requirements = Machine != "poison"\nperiodic_remove = NumHolds > 9'
+    user.submit(f"executable = /bin/sleep\narguments = 100\n{poison}\nqueue")
+    user.submit("executable = /bin/true\nqueue", "--wait")
+    user.await_job(1, JobStatus=5)
+    assert user.log.count("ZeroDivisionError: a bug") in (1, 2)
+    (user.home / "agent.log").unlink()
+
+
 @contextlib.contextmanager
 def small_disk(folder):
     """Gives a function that fills it, and the file to remove afterwards."""

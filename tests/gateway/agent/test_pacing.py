@@ -36,3 +36,5 @@ def test_back_off_doubles_up_to_a_minute():
         backoff.fail(0)
         waits.append(backoff.until)
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60, 60]
+    backoff.shorten()
+    assert backoff.until == 5

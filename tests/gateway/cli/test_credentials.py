@@ -48,6 +48,14 @@ def test_init_asks_for_a_passphrase_that_it_cannot_read(user, stdin):
     assert done.returncode == 1 and done.stderr.startswith("ERROR") and "needs a passphrase" in done.stderr
 
 
+def test_a_failing_refresh_command_is_part_of_the_reason_to_wait(user):
+    token = user.write("token", credentials.token(lifetime=3600), 0o600)
+    user.run("sites", "add", "ce", "arc localhost:1", f"token_file={token}", "refresh_command=exit 4")
+    user.submit("grid_resource = site ce\nexecutable = /bin/true\nqueue")
+    user.write("token", credentials.token(lifetime=-1), 0o600)
+    eventually(lambda: "refresh_command of ce exited with 4" in user.run("why", "1.0").stdout, pause=0.5)
+
+
 @pytest.fixture
 def certified(grid_user, sites):
     """With the test user's own certificate and key."""
