@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from backends.base import CheckStep, SiteError, TransientError, UnsureError
 from backends.slurm.capacity import NodeKind
@@ -21,7 +21,11 @@ _WHERE = "Set the site's `slurm_bin` to the folder that holds sbatch."
 _ROW = re.compile(r"^ *(\d+)(?:_(\d+|\[.*?\]))?\|([^|\n]+)\|([^|\n]*)\|(.*?) *$", re.MULTILINE)
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )([\w.-]+))?\s*$", re.MULTILINE)
 _REFUSAL = re.compile(r"sbatch: (error|fatal|unrecognized|invalid|option)", re.IGNORECASE)
-_NODES = re.compile(r"^([^|\n*]+)(\*?)\|(\w+)\|(.*)\|(\d+)\|(\d+)\+?\|(\d+)\+?\|(.*)\|(.*)\|\d+/(\d+)/", re.MULTILINE)
+_NODES = re.compile(
+    r"^([^|\n*]+)(\*?)\|(\w+)\|(.*)\|(\d+)\|(\d+)\+?\|(\d+)\+?\|(.*)\|(.*)\|\d+/(\d+)/\d+/\d+\|(.*)", re.MULTILINE
+)
+_ARCH = re.compile(r"^NodeName=(\S+) Arch=(\S+)", re.MULTILINE)
+_MAX_NODES_ASKED = 200
 
 
 class Commands:
@@ -78,7 +82,8 @@ class Commands:
         return int(match[1]) if match else None
 
     def node_kinds(self) -> list[NodeKind]:
-        listing = self._ask("sinfo -h -e -o '%P|%a|%l|%D|%c|%m|%f|%G|%C'")
+        rows = _NODES.findall(self._ask("sinfo -h -e -o '%P|%a|%l|%D|%c|%m|%f|%G|%C|%N'"))
+        architectures = self._architectures(hosts for *_, hosts in rows)
         return [
             NodeKind(
                 partition,
@@ -89,10 +94,11 @@ class Commands:
                 int(memory),
                 () if features == "(null)" else tuple(features.split(",")),
                 gres,
+                architectures[hosts],
                 nodes=int(nodes),
                 free_cpus=int(idle),
             )
-            for partition, default, state, limit, nodes, cpus, memory, features, gres, idle in _NODES.findall(listing)
+            for partition, default, state, limit, nodes, cpus, memory, features, gres, idle, hosts in rows
         ]
 
     def check(self) -> Iterator[CheckStep]:
@@ -105,6 +111,15 @@ class Commands:
 
     def close(self) -> None:
         self._shell.close()
+
+    def _architectures(self, host_lists: Iterable[str]) -> dict[str, str]:
+        """sinfo can't tell, so each list's first and last node are asked. Empty if they differ or neither says."""
+        samples = {hosts: _first_and_last(hosts) for hosts in host_lists}
+        names = list(dict.fromkeys(name for pair in samples.values() for name in pair if name))[:_MAX_NODES_ASKED]
+        command = f"scontrol -o show node {shlex.quote(','.join(names))}"
+        said = dict(_ARCH.findall(self._shell.run(self._prelude + command).out)) if names else {}
+        found = {hosts: {said[name] for name in pair if name in said} for hosts, pair in samples.items()}
+        return {hosts: kinds.pop() if len(kinds) == 1 else "" for hosts, kinds in found.items()}
 
     def _ask(self, command: str) -> str:
         reply = self._shell.run(self._prelude + command)
@@ -129,6 +144,13 @@ def _rows(listing: str, cluster: str) -> dict[Task, Status]:
         if (tag := tag_in(name))
         for element in (expand_elements(elements) if elements else [""])
     }
+
+
+def _first_and_last(hosts: str) -> tuple[str, str]:
+    """`a01` and `b9` for `a[01-04,07],b[8-9]`."""
+    firsts = re.sub(r"\[(\d+).*?\]", r"\1", hosts.strip())
+    lasts = re.sub(r"\[.*?(\d+)\]", r"\1", hosts.strip())
+    return firsts.split(",")[0], lasts.split(",")[-1]
 
 
 def _seconds(limit: str) -> int | None:

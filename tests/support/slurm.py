@@ -42,7 +42,7 @@ class FakeSlurm:
         self.command("scancel", ":")
         self.command("scontrol", "echo 'MaxArraySize            = 1001'")
         self.command("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
-        self.command("sinfo", "echo 'main*|up|infinite|1|4|4000|(null)|(null)|0/4/0/4'")
+        self.command("sinfo", "echo 'main*|up|infinite|1|4|4000|(null)|(null)|0/4/0/4|node1'")
         self.list_jobs()
 
     def backend(self, resource="slurm", **settings):

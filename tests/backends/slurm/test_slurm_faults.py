@@ -315,6 +315,31 @@ def test_sweep_prunes_only_old_markers_that_nobody_wants(slurm, iwd):
     assert set(old.parent.iterdir()) == {wanted, young}
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("Arch=x86_64", "Arch=x86_64", "X86_64"),
+        ("", "Arch=aarch64", "aarch64"),  # a node that has never been up
+        ("Arch=x86_64", "Arch=aarch64", ""),
+        ("", "", ""),
+    ],
+)
+def test_arch_is_what_the_nodes_say(slurm, first, last, expected):
+    rows = ("main*|up|infinite|7|4|4000|(null)|(null)|0/28/0/28|a[01-04,07],b[9-10]",)
+    rows += ("big|up|infinite|1|8|4000|(null)|(null)|0/8/0/8|c",)
+    slurm.command("sinfo", "\n".join(f"echo '{row}'" for row in rows))
+    nodes = {"a01": first, "b10": last, "c": "Arch=ppc64le"}
+    slurm.command("scontrol", "\n".join(f"echo NodeName={name} {arch} CPUAlloc=0" for name, arch in nodes.items()))
+    assert [ad.text("Arch") for ad in slurm.backend().describe()] == [expected, "ppc64le"]
+    assert slurm.calls("scontrol") == ["scontrol -o show node a01,b10,c"]
+
+
+def test_nodes_that_scontrol_hides_are_still_described(slurm):
+    slurm.command("scontrol", "echo 'Access/permission denied' >&2; exit 1")
+    (ad,) = slurm.backend().describe()
+    assert ad["Cpus"] == 4 and "Arch" not in ad
+
+
 def test_check_names_a_missing_sbatch(slurm, monkeypatch):
     run = shell.LocalShell.run
     monkeypatch.setattr(shell.LocalShell, "run", lambda s, script: run(s, f"command() {{ false; }}\n{script}"))

@@ -199,6 +199,7 @@ def test_describe_and_check(way, connect):
         for partition in (("main", 172800), ("short", 300))
         for node in ((0, ("avx2",)), (2, ("avx2", "ssd")))
     }
+    assert {ad["Arch"].lower() for ad in ads} == {os.uname().machine}
     steps = list(backend.check())
     assert all(step.passed for step in steps) and steps[-1].detail == "main, short"
     assert_fails(connect(way, queue="nowhere"), "queues", "main, short")
