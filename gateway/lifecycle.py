@@ -13,7 +13,7 @@ from gateway.events import Event
 from gateway.states import AttemptState, Phase, Status, Stop
 from translators import checkpoints
 from translators.ad import Ad, Value
-from translators.job import MIB
+from translators.job import MIB, divide_up
 
 WAIT_REASON = "GridgateWaitReason"
 
@@ -248,7 +248,7 @@ class _Job:
             # The job's own clock is better than the times at which we happened to look.
             self._set(JobCurrentStartDate=self.now - round(outcome.wall_seconds))
         if outcome.peak_memory:
-            self._set(MemoryUsage=-(-outcome.peak_memory // MIB))
+            self._set(MemoryUsage=divide_up(outcome.peak_memory, MIB))
         self._add("RemoteUserCpu", outcome.user_seconds)
         self._add("RemoteSysCpu", outcome.system_seconds)
 

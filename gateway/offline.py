@@ -225,7 +225,7 @@ def _without_unasked_variables(job: Job) -> Job:
     """An sbatch script inherits by default. Text that is printed and passed on should not hold this shell's values."""
     if not job.inherited or any("getenv" in command.means for command in job.commands):
         return job
-    declared = {name: value for name, value in job.environment.items() if name not in job.inherited}
+    declared = job.declared_environment
     return replace(job, environment=declared, inherited=frozenset())
 
 

@@ -22,9 +22,7 @@ from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job, url_scheme
 from translators.submit.retired import cannot_run
-from translators.translation import Fate, Order, Translation
-
-_NO_TOKEN = "0" * 24
+from translators.translation import PLACEHOLDER_TOKEN, Fate, Order, Translation
 
 
 class Accepted(NamedTuple):
@@ -129,7 +127,7 @@ def _translation(ad: Ad, commands: tuple[Command, ...], site: Site) -> Translati
         return Translation("", (), ())  # another package's backend: only it knows its language
     try:
         job = job_at(site.resource, *placed(ad, commands, site.resource))
-        return targets.write(target, [Order(job, token=_NO_TOKEN)], site.settings)[0]
+        return targets.write(target, [Order(job, token=PLACEHOLDER_TOKEN)], site.settings)[0]
     except InputError as error:
         if not ad.value(broker.SITES):
             raise

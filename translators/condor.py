@@ -3,9 +3,8 @@
 import dataclasses
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
 
 from translators import jobad, parallel, runner, submit_writer
 from translators.ad import Ad, Expr
@@ -61,11 +60,6 @@ _BATCH_ATTRIBUTES = {"batch_queue": ("BatchQueue", "queue"), "batch_project": ("
 @dataclass(frozen=True, kw_only=True)
 class PoolFacts:
     site_schemes: frozenset[str] = SITE_SCHEMES
-
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        """No setting of a pool bears on its submit files."""
-        return cls()
 
 
 def write(orders: Sequence[Order], facts: PoolFacts) -> list[Translation]:

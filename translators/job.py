@@ -11,6 +11,7 @@ from translators.ad import Ad
 
 KIB = 1024
 MIB = 1024 * KIB
+MASK = "***"  # shown in place of a secret or an inherited value
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
@@ -22,6 +23,10 @@ class FateKind(StrEnum):
     EMULATED = "emulated"
     APPROXIMATE = "approximate"
     DROPPED = "dropped"
+
+    @property
+    def severity(self) -> int:
+        return list(FateKind).index(self)
 
 
 class Command(NamedTuple):
@@ -107,6 +112,11 @@ class Job:
     def id(self) -> str:
         return f"{self.cluster}.{self.proc}"
 
+    @property
+    def declared_environment(self) -> dict[str, str]:
+        """The variables that the job file itself sets."""
+        return {name: value for name, value in self.environment.items() if name not in self.inherited}
+
     def path(self, name: str) -> str:
         """Where a name from the job file is on this machine. A URL stays as it is."""
         return name if url_scheme(name) else posixpath.join(self.iwd, name)
@@ -128,6 +138,10 @@ class Job:
         if self.output_destination and not url_scheme(stream):
             return self.path(posixpath.join(self.output_destination, posixpath.basename(stream)))
         return self.path(stream)
+
+
+def divide_up(amount: int, unit: int) -> int:
+    return -(-amount // unit)
 
 
 def url_scheme(name: str) -> str:

@@ -9,12 +9,13 @@ from typing import Literal
 from translators import classads
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
-from translators.job import KIB, MIB, Command, Description, Input, Job, url_scheme
+from translators.job import KIB, MIB, Command, Description, Input, Job, divide_up, url_scheme
 from translators.words import join_environment, join_words, split_words, to_variables
 
 UNIVERSES = {"vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
 NOTIFICATIONS: tuple[Literal["never", "always", "complete", "error"], ...] = ("never", "always", "complete", "error")
 NULL_FILE = "/dev/null"
+ON_HOLD: dict[str, Value] = {"JobStatus": 5, "HoldReason": "submitted on hold at user's request", "HoldReasonCode": 15}
 
 _UNIVERSE_NAMES = {number: name for name, number in UNIVERSES.items()}
 _TEXTS = {
@@ -96,8 +97,8 @@ def describe(job: Job) -> Description:
         "TransferOutputRemaps": join_remaps(job.remaps) or None,
         "PreserveRelativePaths": job.preserve_relative_paths or None,
         "RequestCpus": job.cpus,
-        "RequestMemory": job.memory and -(-job.memory // MIB),
-        "RequestDisk": job.disk and -(-job.disk // KIB),
+        "RequestMemory": job.memory and divide_up(job.memory, MIB),
+        "RequestDisk": job.disk and divide_up(job.disk, KIB),
         "RequestGPUs": job.gpus or None,
         "MinHosts": job.nodes,
         "MaxHosts": job.nodes,
@@ -121,6 +122,10 @@ def universe_of(ad: Ad) -> str:
     if name == "vanilla" and ad.text("DockerImage"):
         return "docker"
     return "container" if name == "vanilla" and ad.text("ContainerImage") else name
+
+
+def is_held(ad: Ad) -> bool:
+    return ad.integer("JobStatus") == ON_HOLD["JobStatus"]
 
 
 def arguments_of(ad: Ad) -> tuple[str, ...]:

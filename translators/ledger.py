@@ -8,7 +8,6 @@ from translators.job import Command, FateKind
 from translators.translation import Fate, Order
 from translators.unclaimed import default_claim
 
-_FAITHFULNESS = tuple(FateKind)
 _EVALUATE_REQUESTS = ("local", "condor", "submit")
 _REQUESTS = {
     "request_cpus": "RequestCpus",
@@ -51,6 +50,9 @@ class Ledger:
     def dropped(self, command: str, reason: str) -> None:
         self.claim(command, FateKind.DROPPED, "", reason)
 
+    def is_claimed(self, command: str) -> bool:
+        return command in self._claims
+
     def fates(self) -> tuple[Fate, ...]:
         return tuple(map(self._fate, self._order.job.commands))
 
@@ -70,7 +72,7 @@ class Ledger:
             command.name,
             command.file,
             command.line,
-            max((claim.kind for claim in claims), key=_FAITHFULNESS.index),
+            max((claim.kind for claim in claims), key=lambda kind: kind.severity),
             " ".join(dict.fromkeys(claim.result for claim in claims if claim.result)),
             "; ".join(dict.fromkeys(filter(None, reasons))),
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
 from translators import checkpoints, parallel, runner
-from translators.job import MIB, Job
+from translators.job import MASK, MIB, Job, divide_up
 from translators.ledger import Ledger
 from translators.submit.payload import NODE
 from translators.translation import Document, Fate, Order, Translation
@@ -86,7 +86,7 @@ def _document(order: Order) -> Document:
     if parallel.is_parallel(job):
         lines.append(f"nodes     {job.nodes}")
     if job.memory:
-        lines.append(f"memory    {-(-job.memory // MIB)} MiB")
+        lines.append(f"memory    {divide_up(job.memory, MIB)} MiB")
     if job.gpus:
         lines.append(f"gpus      {job.gpus}")
     if job.wall_time:
@@ -102,5 +102,5 @@ def _document(order: Order) -> Document:
         settings = (f"set       {quote(f'{name}={value}')}" for name, value in variables.items())
         return "\n".join([*lines, *settings, ""]).replace(NODE, "$(Node)")
 
-    masked = text({**job.environment, **dict.fromkeys(job.inherited, runner.MASK)}) if job.inherited else None
+    masked = text({**job.environment, **dict.fromkeys(job.inherited, MASK)}) if job.inherited else None
     return Document("job.txt", text(job.environment), masked)

@@ -11,7 +11,7 @@ from shlex import join, quote
 from urllib.parse import quote as quote_url
 
 from translators import checkpoints, parallel
-from translators.job import Job, url_scheme
+from translators.job import MASK, Job, url_scheme
 from translators.jobad import input_named
 from translators.ledger import Ledger
 from translators.submit.payload import NODE
@@ -29,7 +29,6 @@ OUTPUT_LIST = ".gridgate/outputs"
 OUTPUT_ARCHIVE = ".gridgate/out.tar"
 CHECKPOINT_SCRIPT = ".gridgate/checkpoint.sh"
 
-MASK = "***"
 DEFAULT_GRACE = 5
 SCRATCH_VARIABLES = ("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP")
 THREAD_VARIABLES = (

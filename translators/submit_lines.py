@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from translators import classads, formats
 from translators.ad import Expr, Value
-from translators.job import KIB, MIB, Command, FateKind, Job
+from translators.job import KIB, MIB, Command, Job, divide_up
 from translators.jobad import join_remaps
 from translators.ledger import Ledger
 from translators.submit.known import COMMANDS, Known, lookup
@@ -34,24 +34,12 @@ _RULES: dict[str, Known] = {
 _FAMILY = re.compile(r"(request|require)_\w+|\w+_container_port")
 
 
-class _Ledger(Ledger):
-    """It remembers which commands have been dealt with."""
-
-    def __init__(self, order: Order, target: str) -> None:
-        super().__init__(order, target)
-        self.claimed: set[str] = set()
-
-    def claim(self, command: str, kind: FateKind, result: str = "", reason: str = "") -> None:
-        self.claimed.add(command)
-        super().claim(command, kind, result, reason)
-
-
 class Lines:
     """Each command is said once, the last time winning. What can't be said is left out and claimed as dropped."""
 
     def __init__(self, order: Order, target: str) -> None:
         self.job = order.job
-        self.ledger = _Ledger(order, target)
+        self.ledger = Ledger(order, target)
         self._stated = dict.fromkeys(meaning for command in self.job.commands for meaning in command.means)
         self._lines: dict[str, str] = {}
 
@@ -128,7 +116,7 @@ class Lines:
             entry = _RULES.get(command) or lookup(command)
             if not entry or entry.kind in ("rule", "retired") or entry.attribute not in ad:
                 continue
-            if command in self.ledger.claimed or f"+{entry.attribute.lower()}" in self._stated:
+            if self.ledger.is_claimed(command) or f"+{entry.attribute.lower()}" in self._stated:
                 continue
             value = ad[entry.attribute]
             if command.startswith("concurrency_limits") and isinstance(value, str) == command.endswith("_expr"):
@@ -151,8 +139,8 @@ class Lines:
         job, ad = self.job, self.job.ad
         amounts = (
             ("request_cpus", "RequestCpus", job.cpus),
-            ("request_memory", "RequestMemory", job.memory and -(-job.memory // MIB)),
-            ("request_disk", "RequestDisk", job.disk and -(-job.disk // KIB)),
+            ("request_memory", "RequestMemory", job.memory and divide_up(job.memory, MIB)),
+            ("request_disk", "RequestDisk", job.disk and divide_up(job.disk, KIB)),
             ("request_gpus", "RequestGPUs", job.gpus),
         )
         for command, attribute, amount in amounts:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from translators.ad import Expr
-from translators.job import Command, FateKind, Job
-from translators.jobad import input_named, split_list
+from translators.job import MASK, Command, FateKind, Job
+from translators.jobad import input_named, is_held, split_list
 from translators.submit import known
 from translators.submit_lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.translation import Document, Order, Translation
@@ -13,7 +13,6 @@ from translators.words import join_environment, join_words
 TARGET = "submit"
 FILE_NAME = "job.sub"
 
-_HELD = 5
 _AT_GRID_SITES = ("batch_queue", "batch_project", "batch_runtime", "batch_extra_submit_args", "arc_", "remote_")
 _GRID_ONLY = "HTCondor itself reads it only in the grid universe"
 _RETRIES = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove")
@@ -44,7 +43,7 @@ def describe(lines: Lines) -> str:
     elif job.nodes > 1:
         lines.ledger.dropped("machine_count", "only the parallel universe has several nodes; it starts the job on each")
     lines.mail()
-    if job.ad.integer("JobStatus") == _HELD:
+    if is_held(job.ad):
         lines.say("hold", "true")
     lines.ledger.exact("hold", "")
     _retries(lines)
@@ -54,7 +53,7 @@ def describe(lines: Lines) -> str:
         lines.say("java_vm_args", _quoted(words))
     lines.plain(name for name in known.COMMANDS if name == "remote_initialdir" or not name.startswith(_AT_GRID_SITES))
     for name, stated in custom_attributes(job):
-        if stated.means[0] not in lines.ledger.claimed and not stated.means[0].startswith(_AT_GRID_SITES):
+        if not lines.ledger.is_claimed(stated.means[0]) and not stated.means[0].startswith(_AT_GRID_SITES):
             lines.attribute(name, job.ad[name], stated.means)
     return refusal
 
@@ -83,7 +82,7 @@ def _grid_commands(lines: Lines) -> None:
             if meaning.startswith("--") and job.universe != "grid":
                 lines.ledger.approximate(meaning, "", f"it is kept in batch_extra_submit_args; {_GRID_ONLY}")
             entry = known.lookup(meaning) if meaning.startswith("remote_") else None
-            if entry and entry.attribute in job.ad and meaning not in lines.ledger.claimed:
+            if entry and entry.attribute in job.ad and not lines.ledger.is_claimed(meaning):
                 lines.attribute(entry.attribute, job.ad[entry.attribute], [meaning])
     for name, field in _ONLY_OURS.items():
         if value := getattr(job, field):
@@ -95,7 +94,7 @@ def finish(lines: Lines, target: str, refusal: str) -> Translation:
     """Commands that we have no attribute for are copied, where their text is all there is to them."""
     job, ledger = lines.job, lines.ledger
     for command in filter(_copyable, job.commands):
-        if command.means[0] not in ledger.claimed and not command.means[0].startswith(_AT_GRID_SITES):
+        if not ledger.is_claimed(command.means[0]) and not command.means[0].startswith(_AT_GRID_SITES):
             lines.say(command.means[0], command.value)
     ledger.exact("queue", "queue", "each job has a file of its own")
     return Translation(target, (Document(FILE_NAME, lines.text() + "queue\n"),), ledger.fates(), refusal)
@@ -108,7 +107,7 @@ def _copyable(command: Command) -> bool:
         and command.fate is None
         and command.means[0].replace("_", "") == command.name.replace("_", "")
         and command.means[0] in known.COMMANDS
-        and command.value != "***"  # a masked secret
+        and command.value != MASK
         and "$" not in command.value
     )
 
@@ -131,7 +130,7 @@ def _payload(lines: Lines) -> str:
         kept = set(lines.sayable("arguments", job.arguments))
         words = [word if word in kept else "" for word in job.arguments]
         lines.say("arguments", _quoted(join_words(words)))
-    own = {f"{name}={value}": name for name, value in job.environment.items() if name not in job.inherited}
+    own = {f"{name}={value}": name for name, value in job.declared_environment.items()}
     if variables := {own[word]: job.environment[own[word]] for word in lines.sayable("environment", own)}:
         lines.say("environment", _quoted(join_environment(variables)))
     for command in ("arguments", "environment"):

@@ -63,7 +63,7 @@ def _write(language: str, managed: bool, orders: Sequence[Order], settings: Mapp
         case "condor":
             from translators import condor
 
-            return condor.write(orders, condor.PoolFacts.from_settings(settings))
+            return condor.write(orders, condor.PoolFacts())
         case "submit":
             from translators import submit_writer
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from translators.job import FateKind, Job
 
+PLACEHOLDER_TOKEN = "0" * 24  # to see what would be sent, with no attempt behind it
+USE_THE_GATEWAY = "send the job with `gridgate submit`"
+
 
 class StagedFile(NamedTuple):
     """A file or folder of this machine that goes into the sandbox."""

@@ -10,7 +10,7 @@ from backends.staging.files import failure, read_file
 from backends.staging.landing import MAX_LIST_BYTES, Landing
 from backends.staging.nodes import Node, land_nodes
 from translators import parallel, runner
-from translators.job import MIB, Job
+from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
 from translators.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
 
@@ -77,7 +77,7 @@ def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
             return PermanentError("the job was stopped on request")
         case "memory":
             limit = (job.memory or 0) * parallel.node_count(job)
-            used, allowed = (-(-size // MIB) for size in (record.peak_memory or 0, limit))
+            used, allowed = (divide_up(size, MIB) for size in (record.peak_memory or 0, limit))
             cause = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
             return PermanentError(f"{cause}; raise request_memory and release it", HoldCode.OUT_OF_RESOURCES)
         case "time":

@@ -15,7 +15,7 @@ from translators import classads, targets
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB, Command, Description, FateKind, Job, url_scheme
-from translators.translation import Order
+from translators.translation import PLACEHOLDER_TOKEN, Order
 
 # If one of these is dropped, the job would run wrongly or not at all.
 _NEEDED = frozenset(
@@ -25,7 +25,6 @@ _NEEDED = frozenset(
     virtual_display checkpoint_exit_code arc_rte arc_resources arc_application arc_data_staging""".split()  # noqa: SIM905
 )
 _FETCHED_BY_GATEWAY = frozenset({"", "file", "http", "https"})
-_ANY_TOKEN = "0" * 24
 
 
 class Fit(NamedTuple):
@@ -168,7 +167,7 @@ def _loss(job: Job, site: Site, machine: Ad) -> str:
     asked = {"request_gpus": job.gpus, "arc_rte": job.runtime_environments, "requirements": job.requirements}
     commands = (*job.commands, *(Command(name, "?", "", 0, (name,)) for name, value in asked.items() if value))
     settings = {**site.settings, "runtime_environments": machine.value("RuntimeEnvironments")}
-    (translation,) = targets.write(target, [Order(replace(job, commands=commands), token=_ANY_TOKEN)], settings)
+    (translation,) = targets.write(target, [Order(replace(job, commands=commands), token=PLACEHOLDER_TOKEN)], settings)
     for command, fate in zip(commands, translation.fates, strict=True):
         lost_here = fate.kind is FateKind.DROPPED and command.fate is not FateKind.DROPPED
         if lost_here and _NEEDED.intersection(command.means):

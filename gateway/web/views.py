@@ -11,7 +11,7 @@ from gateway.web.board import batch_name, state_of
 from translators import classads
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
-from translators.runner import MASK
+from translators.job import MASK
 from translators.words import join_environment, split_words, to_variables
 
 

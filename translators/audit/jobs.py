@@ -10,12 +10,9 @@ from typing import Any, NamedTuple
 from translators import targets
 from translators.ad import Value
 from translators.audit.records import FileAudit, JobAudit, KeptDocument
-from translators.job import Description, Job
+from translators.job import MASK, Description, Job
 from translators.jobad import job_from_ad
-from translators.runner import MASK
-from translators.translation import Manifest, Order
-
-PLACEHOLDER_TOKEN = "0" * 24
+from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order
 
 # A writer's verdict can turn on the very value of these. Of any other attribute, only the shape can matter.
 _DECISIVE = re.compile(

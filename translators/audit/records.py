@@ -8,8 +8,6 @@ from typing import NamedTuple
 from translators.job import FateKind
 from translators.translation import Document, Fate
 
-_FAITHFULNESS = tuple(FateKind)
-
 
 class KeptDocument(NamedTuple):
     name: str
@@ -100,6 +98,6 @@ def merged_fates(jobs: list[JobAudit]) -> dict[tuple[str, int, str, int], Fate]:
             place = (fate.file, fate.line, fate.command)
             seen[place] += 1
             key = (*place, seen[place])
-            if key not in merged or _FAITHFULNESS.index(fate.kind) > _FAITHFULNESS.index(merged[key].kind):
+            if key not in merged or fate.kind.severity > merged[key].kind.severity:
                 merged[key] = fate
     return merged

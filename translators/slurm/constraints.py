@@ -3,12 +3,11 @@
 import math
 import re
 
-from translators.job import KIB, MIB, Job
+from translators.job import KIB, MIB, Job, divide_up
 from translators.ledger import Ledger
 from translators.requirements import Clause, clauses_of
 from translators.slurm.directives import Options, spell
 from translators.slurm.facts import SlurmFacts
-from translators.slurm.values import divide_up
 
 NO_TMP_DISK = "no disk is reserved; set `tmp_disk = true` for a site whose nodes advertise TmpDisk"
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from translators.errors import InputError
-from translators.job import MIB, Job
+from translators.job import MIB, Job, divide_up
 from translators.ledger import Ledger
 from translators.slurm import directives, values
 from translators.slurm.constraints import NO_TMP_DISK, constrain, extend
 from translators.slurm.directives import Options, spell
 from translators.slurm.facts import SlurmFacts
-from translators.slurm.values import GPU_OPTIONS, LAYOUT_OPTIONS, MEMORY_OPTIONS, divide_up
+from translators.slurm.values import GPU_OPTIONS, LAYOUT_OPTIONS, MEMORY_OPTIONS
 from translators.translation import Order
 
 EXTRA = "batch_extra_submit_args"

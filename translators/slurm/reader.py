@@ -9,7 +9,7 @@ from dataclasses import replace
 from translators.ad import Ad, Value
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job
-from translators.jobad import NULL_FILE, describe
+from translators.jobad import NULL_FILE, ON_HOLD, describe
 from translators.reading import ReadContext
 from translators.slurm import launch, meanings, patterns, variables
 from translators.slurm.arrays import Array, read_array
@@ -19,7 +19,6 @@ from translators.slurm.values import MEMORY_OPTIONS
 from translators.words import join_environment
 
 _NOT_AN_ARRAY = 4294967294  # what Slurm puts for %a
-_HELD: dict[str, Value] = {"JobStatus": 5, "HoldReasonCode": 15, "HoldReason": "submitted on hold at user's request"}
 
 
 def read(text: str, context: ReadContext) -> Iterator[Description]:
@@ -32,7 +31,7 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
         executable="",
         iwd=iwd,
         shared_filesystem=True,
-        ad=Ad(_HELD if "hold" in options else {}),
+        ad=Ad(ON_HOLD if "hold" in options else {}),
         commands=tuple(line for found in script.directives for line in meanings.commands_of(found, context.file)),
         **meanings.requests(options),
     )

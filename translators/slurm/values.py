@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from translators.errors import InputError
-from translators.job import KIB, MIB
+from translators.job import KIB, MIB, divide_up
 
 LAYOUT_OPTIONS = ("nodes", "ntasks", "ntasks-per-node", "cpus-per-task")
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
@@ -19,10 +19,6 @@ class Layout(NamedTuple):
     nodes: int
     tasks: int  # on the fullest node
     cpus: int  # likewise
-
-
-def divide_up(amount: int, unit: int) -> int:
-    return -(-amount // unit)
 
 
 def seconds(text: str) -> int | None:

@@ -5,20 +5,18 @@ import shlex
 from collections.abc import Sequence
 
 from translators.job import Job, url_scheme
-from translators.jobad import NULL_FILE
+from translators.jobad import NULL_FILE, is_held
 from translators.ledger import Ledger
 from translators.slurm import directives, launch, patterns
 from translators.slurm.directives import Options, spell
 from translators.slurm.facts import SlurmFacts
 from translators.slurm.options import options_for
 from translators.slurm.script import MAX_SCRIPT_SIZE
-from translators.translation import Document, Order, Translation
+from translators.translation import USE_THE_GATEWAY, Document, Order, Translation
 
 TARGET = "slurm"
 
-_HELD = 5
 _IN_PLACE = "the job runs in its own folder, which the nodes must share"
-_USE_GATEWAY = "send the job with `gridgate submit`"
 
 
 def write(orders: Sequence[Order], facts: SlurmFacts) -> list[Translation]:
@@ -34,7 +32,7 @@ def _translate(order: Order, facts: SlurmFacts) -> Translation:
         command = "initialdir" if name == "chdir" else name
         if options.setdefault(name, value) != value:
             ledger.dropped(command, f"--{name} in batch_extra_submit_args overrides it; keep one of the two")
-    if job.ad.integer("JobStatus") == _HELD:
+    if is_held(job.ad):
         options["hold"] = None
         ledger.exact("hold", "--hold")
     body = _launch(job, ledger)._replace(stdout=redirected.get("output", ""), stderr=redirected.get("error", ""))
@@ -62,7 +60,7 @@ def _streams(job: Job, ledger: Ledger) -> tuple[Options, dict[str, str]]:
     paths = {}
     for name, stream in (("output", job.stdout), ("error", job.stderr)):
         if url_scheme(stream):
-            ledger.dropped(name, f"Slurm can't write to a URL; {_USE_GATEWAY}")
+            ledger.dropped(name, f"Slurm can't write to a URL; {USE_THE_GATEWAY}")
             stream = posixpath.basename(stream)
         paths[name] = job.path(stream) if stream and (not plain_folder or stream.lower() == "none") else stream
     redirected = {} if all(map(directives.fits_a_line, paths.values())) else paths
@@ -80,7 +78,7 @@ def _launch(job: Job, ledger: Ledger) -> launch.Launch:
             program = "./" + program.removeprefix(folder).removeprefix("./")
     # sbatch does not ask that a script be executable, so an imported one may well not be.
     words = (*shlex.split(job.ad.text("GridgateInterpreter")), program)
-    variables = {name: value for name, value in job.environment.items() if name not in job.inherited}
+    variables = job.declared_environment
     stdin = "" if url_scheme(job.stdin) else job.stdin
     ledger.exact("initialdir", f"cd {launch.quote(job.iwd)}")
     ledger.exact("executable", " ".join(map(launch.quote, ("exec", *words))))
@@ -91,7 +89,7 @@ def _launch(job: Job, ledger: Ledger) -> launch.Launch:
     if stdin == job.stdin:
         ledger.exact("input", stdin and f"< {launch.quote(stdin)}")
     else:
-        ledger.dropped("input", f"Slurm can't read from a URL; {_USE_GATEWAY}")
+        ledger.dropped("input", f"Slurm can't read from a URL; {USE_THE_GATEWAY}")
     return launch.Launch(job.iwd, variables, (*words, *job.arguments), stdin)
 
 
@@ -114,7 +112,7 @@ def _claim_transfers(job: Job, ledger: Ledger) -> None:
     for command, names in misplaced.items():
         if names and not job.shared_filesystem:
             listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-            ledger.dropped(command, f"nothing moves {listed}; copy files in the script, or {_USE_GATEWAY}")
+            ledger.dropped(command, f"nothing moves {listed}; copy files in the script, or {USE_THE_GATEWAY}")
         else:
             ledger.approximate(command, "", _IN_PLACE)
 
@@ -127,7 +125,7 @@ def _refusal(job: Job, script: Document) -> str:
     if not job.executable:
         return "the job has no executable, and a script can't run a container's own; name one"
     if url_scheme(job.executable):
-        return f"a plain script can't fetch its executable from a URL; {_USE_GATEWAY}"
+        return f"a plain script can't fetch its executable from a URL; {USE_THE_GATEWAY}"
     if "\0" in script.text:
         return "an argument, variable or file name holds a NUL character; remove it"
     if len(script.content) > MAX_SCRIPT_SIZE:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from translators.errors import located
-from translators.job import Command, FateKind
+from translators.job import MASK, Command, FateKind
 from translators.submit import known
 from translators.submit.lines import Assignment
 from translators.submit.macros import names_in
@@ -33,7 +33,7 @@ class Usage:
 
 
 def masked(setting: Assignment, usage: Usage) -> str:
-    return "***" if _SECRET.search(setting.name) or setting.key in usage.secrets else setting.value
+    return MASK if _SECRET.search(setting.name) or setting.key in usage.secrets else setting.value
 
 
 def meaning(key: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from translators import classads
 from translators.ad import Expr, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB, FateKind
-from translators.jobad import NOTIFICATIONS
+from translators.jobad import NOTIFICATIONS, ON_HOLD
 from translators.submit import known, payload, values
 from translators.submit.environment import environment
 from translators.submit.settings import Attributes, Rule, Settings, full_path
@@ -122,7 +122,7 @@ def _state(settings: Settings) -> Attributes:
     notification = values.choice(settings["notification"] or "never", NOTIFICATIONS)
     attributes: Attributes = {"JobStatus": 1, "JobNotification": NOTIFICATIONS.index(notification)}
     if values.flag(settings["hold"] or "false"):
-        attributes |= {"JobStatus": 5, "HoldReason": "submitted on hold at user's request", "HoldReasonCode": 15}
+        attributes |= ON_HOLD
     return attributes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from translators import parallel
-from translators.job import Job, url_scheme
+from translators.job import MASK, Job, url_scheme
 from translators.ledger import Ledger
 from translators.translation import Document, Order, Translation
 from translators.xrsl import extras, managed, resources, runtime, standalone, values
@@ -83,4 +83,4 @@ def translation(request: Request, target: str, name: str, render: Callable[[Sequ
 def _masked(node: Node, inherited: frozenset[str]) -> Node:
     if not isinstance(node, Relation) or node.name != "environment":
         return node
-    return node._replace(values=tuple((pair[0], "***") if pair[0] in inherited else pair for pair in node.values))
+    return node._replace(values=tuple((pair[0], MASK) if pair[0] in inherited else pair for pair in node.values))

@@ -2,7 +2,7 @@
 
 from translators import classads
 from translators.errors import InputError
-from translators.job import MIB, FateKind
+from translators.job import MIB, FateKind, divide_up
 from translators.xrsl import extras, software, values
 from translators.xrsl.draft import Draft, Folded, conflict
 from translators.xrsl.grammar import Relation
@@ -19,7 +19,7 @@ def count(draft: Draft, relation: Relation) -> Folded:
     if "count" not in draft.last:
         count = job.cpus * job.nodes
     cpus = min(per_node or count, count)
-    nodes = -(-count // cpus)
+    nodes = divide_up(count, cpus)
     in_all = job.cpus * job.nodes
     if in_all == 1 and "request_cpus" not in draft.stated:
         ranks = cpus if count > 1 and (nodes > 1 or not per_node) else None
@@ -43,7 +43,7 @@ def memory(draft: Draft, relation: Relation) -> Folded:
 
 def disk(draft: Draft, relation: Relation) -> Folded:
     in_all = values.number(relation)
-    per_node = -(-in_all * MIB // draft.job.nodes) or None
+    per_node = divide_up(in_all * MIB, draft.job.nodes) or None
     return draft.settle(relation, "request_disk", "disk", per_node, in_all == disk_in_all(draft.job))
 
 

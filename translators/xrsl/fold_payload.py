@@ -125,7 +125,7 @@ def environment(draft: Draft, relation: Relation) -> Folded:
     wanted = {row[0]: row[1] for row in values.rows(relation, most=2)}
     if odd := [name for name in wanted if "=" in name]:
         raise InputError(f'a variable\'s name can\'t hold =, as {odd[0]} does; write ("NAME" "value")')
-    declared = {name: value for name, value in job.environment.items() if name not in job.inherited}
+    declared = job.declared_environment
     draft.change(environment={**job.environment, **wanted, **declared}, inherited=job.inherited - set(wanted))
     clashes = [name for name, value in wanted.items() if declared.get(name, value) != value]
     return merged_list(relation, ("environment",), [], clashes)

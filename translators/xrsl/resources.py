@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from translators import parallel
-from translators.job import KIB, MIB, Job
+from translators.job import KIB, MIB, Job, divide_up
 from translators.requirements import Clause, clauses_of
 from translators.xrsl.grammar import Node, Relation
 from translators.xrsl.periods import write_period
@@ -26,11 +26,11 @@ _MAIL_FLAGS = {"always": "bqfe", "complete": "e", "error": "e"}
 
 
 def memory_per_slot(job: Job) -> int:
-    return -(-(job.memory or 0) // (job.cpus * MIB))
+    return divide_up(job.memory or 0, job.cpus * MIB)
 
 
 def disk_in_all(job: Job) -> int:
-    return -(-(job.disk or 0) * job.nodes // MIB)
+    return divide_up((job.disk or 0) * job.nodes, MIB)
 
 
 def ask(request: Request, extras: Sequence[Node]) -> None:

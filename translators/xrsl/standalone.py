@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from translators import runner
 from translators.job import Job, url_scheme
+from translators.translation import USE_THE_GATEWAY
 from translators.xrsl.facts import SITE_SCHEMES
 from translators.xrsl.request import Request
 from translators.xrsl.values import Transfer, local_path
@@ -13,7 +14,6 @@ from translators.xrsl.values import Transfer, local_path
 _PLAIN_NAME = re.compile(r"[\w.+,=%-]")
 _MANGLED_ARGUMENT = re.compile(r"[$`\\\n]")
 _MANGLED_VALUE = re.compile(r"[\\\n]")
-_USE_THE_GATEWAY = "send the job with `gridgate submit`"
 
 
 def launch(request: Request, entries: Sequence[Transfer]) -> None:
@@ -98,14 +98,14 @@ def _command(request: Request, inputs: dict[str, str]) -> None:
     request.say("executable", program, by="executable transfer_executable", but=but)
     if arguments:
         odd = [str(place) for place, text in enumerate(job.arguments, 1) if _MANGLED_ARGUMENT.search(text)]
-        but = f"the node's shell changes $, `, \\ and line breaks, as in argument {', '.join(odd)}; {_USE_THE_GATEWAY}"
+        but = f"the node's shell changes $, `, \\ and line breaks, as in argument {', '.join(odd)}; {USE_THE_GATEWAY}"
         request.say("arguments", *arguments, by="arguments", but=but if odd else "")
     _note_comments(request, "arguments", *arguments)
 
 
 def _note_comments(request: Request, command: str, *texts: str) -> None:
     if any("(*" in text.rpartition("*)")[2] for text in texts):
-        request.ledger.approximate(command, "", f"arcsub takes (* for the start of a comment; {_USE_THE_GATEWAY}")
+        request.ledger.approximate(command, "", f"arcsub takes (* for the start of a comment; {USE_THE_GATEWAY}")
 
 
 def _streams(request: Request) -> dict[str, str]:
@@ -146,7 +146,7 @@ def _list_input(request: Request, name: str, source: str, options: dict[str, tup
 def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
     job, ledger = request.job, request.ledger
     if job.output_destination and not url_scheme(local_path(job.output_destination)):
-        ledger.dropped("output_destination", f"arcget chooses the local folder; {_USE_THE_GATEWAY}")
+        ledger.dropped("output_destination", f"arcget chooses the local folder; {USE_THE_GATEWAY}")
     outputs = job.outputs
     if outputs is None:
         url = job.output_destination.rstrip("/") + "/" if url_scheme(local_path(job.output_destination)) else ""
@@ -169,7 +169,7 @@ def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
             request.say("outputfiles", (name, ""), by="transfer_output_files", but=but)
         _note_comments(request, "transfer_output_files", name)
     if renamed := [name for name, place in job.remaps.items() if place != name and not url_scheme(local_path(place))]:
-        ledger.dropped("transfer_output_remaps", f"arcget does not rename {', '.join(renamed)}; {_USE_THE_GATEWAY}")
+        ledger.dropped("transfer_output_remaps", f"arcget does not rename {', '.join(renamed)}; {USE_THE_GATEWAY}")
     ledger.exact("transfer_output_remaps", "")
 
 
