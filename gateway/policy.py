@@ -3,7 +3,7 @@
 from backends.base import HoldCode
 from gateway.news import Hold, Release, Remove
 from gateway.states import Status
-from translators import classads
+from translators import classads, own_attributes
 from translators.ad import Ad, Expr, Value
 
 _DURATIONS = {
@@ -58,7 +58,7 @@ def requeue_on_exit(ad: Ad, now: int) -> str:
 
 def more_memory(ad: Ad, hold_code: int) -> int | None:
     """The next step of `retry_request_memory`, in MiB, for a job that ran out."""
-    steps, had = ad.value("GridgateRetryRequestMemory"), classads.evaluate(ad.value("RequestMemory"), ad)
+    steps, had = ad.value(own_attributes.MEMORY_STEPS), classads.evaluate(ad.value("RequestMemory"), ad)
     if hold_code != HoldCode.OUT_OF_RESOURCES or not isinstance(steps, tuple):
         return None
     least = had if isinstance(had, int | float) else 0

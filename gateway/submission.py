@@ -17,7 +17,7 @@ from gateway.states import Status
 from gateway.store import Store
 from gateway.store.events import log_of
 from gateway.user import user_name
-from translators import targets
+from translators import own_attributes, targets
 from translators.ad import Ad
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job, url_scheme
@@ -81,7 +81,7 @@ class Inspector:
     def _checked(self, ad: Ad, commands: tuple[Command, ...], destination: Destination) -> Job:
         resource = destination.site.resource
         job = job_at(resource, *placed(ad, commands, resource))
-        if self.checks and not ad.value("GridgateSkipFileChecks"):
+        if self.checks and not ad.value(own_attributes.SKIP_FILE_CHECKS):
             staging.check(job, destination.backend.site_schemes)
             self._check_log(ad, commands)
         return job
@@ -153,7 +153,7 @@ def enqueue(
         for description in with_state(read(intake.cluster), now):
             job = inspector.accept(description)
             if job.executable in spool or os.path.isfile(job.executable):
-                job.ad["GridgateExecutable"] = spool.keep(job.executable)
+                job.ad[own_attributes.EXECUTABLE_COPY] = spool.keep(job.executable)
             intake.add(job.ad, job.commands, _demand_of(store, job, demands))
         if intake.size:
             with store.transaction():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from translators import classads
+from translators import classads, own_attributes
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB, Command, Description, Input, Job, divide_up, url_scheme
@@ -22,9 +22,9 @@ _TEXTS = {
     "name": "JobBatchName",
     "grid_resource": "GridResource",
     "executable": "Cmd",
-    "executable_copy": "GridgateExecutable",
+    "executable_copy": own_attributes.EXECUTABLE_COPY,
     "iwd": "Iwd",
-    "checkpoint_folder": "GridgateCheckpointFolder",
+    "checkpoint_folder": own_attributes.CHECKPOINT_FOLDER,
     "output_destination": "OutputDestination",
     "queue": "BatchQueue",
     "project": "BatchProject",
@@ -48,13 +48,13 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         transfer_executable=_flag(ad, "TransferExecutable", True),
         arguments=arguments_of(ad),
         environment=_environment(ad),
-        inherited=frozenset(_strings(ad.value("GridgateInherited"))),
+        inherited=frozenset(_strings(ad.value(own_attributes.INHERITED))),
         shared_filesystem=ad.text("ShouldTransferFiles").upper() == "NO",
         stdin=_stream(ad, "In"),
         stdout=_stream(ad, "Out"),
         stderr=_stream(ad, "Err"),
         inputs=_inputs(ad, preserve),
-        executable_inputs=frozenset(_strings(ad.value("GridgateExecutableInputs"))),
+        executable_inputs=frozenset(_strings(ad.value(own_attributes.EXECUTABLE_INPUTS))),
         outputs=_outputs(ad),
         remaps=split_remaps(_text(ad, "TransferOutputRemaps")),
         preserve_relative_paths=preserve,
@@ -63,9 +63,9 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         disk=_amount(ad, "RequestDisk", KIB),
         gpus=_amount(ad, "RequestGPUs") or 0,
         nodes=_amount(ad, "MaxHosts") or 1,
-        tasks_per_node=_amount(ad, "GridgateTasksPerNode"),
+        tasks_per_node=_amount(ad, own_attributes.TASKS_PER_NODE),
         wall_time=_amount(ad, "BatchRuntime"),
-        cpu_time=_amount(ad, "GridgateCpuTime"),
+        cpu_time=_amount(ad, own_attributes.CPU_TIME),
         requirements="" if requirements is None or requirements is True else classads.unparse(requirements),
         notification=NOTIFICATIONS[ad.integer("JobNotification") % len(NOTIFICATIONS)],
         runtime_environments=split_list(_text(ad, "ArcRte")),
@@ -86,13 +86,13 @@ def describe(job: Job) -> Description:
         "TransferExecutable": job.transfer_executable,
         "Arguments": join_words(job.arguments),
         "Environment": join_environment(job.environment),
-        "GridgateInherited": tuple(sorted(job.inherited)) or None,
+        own_attributes.INHERITED: tuple(sorted(job.inherited)) or None,
         "ShouldTransferFiles": "NO" if job.shared_filesystem else "YES",
         "In": job.stdin or NULL_FILE,
         "Out": job.stdout or NULL_FILE,
         "Err": job.stderr or NULL_FILE,
         "TransferInput": ",".join(item.source for item in job.inputs) or None,
-        "GridgateExecutableInputs": tuple(sorted(job.executable_inputs)) or None,
+        own_attributes.EXECUTABLE_INPUTS: tuple(sorted(job.executable_inputs)) or None,
         "TransferOutput": None if job.outputs is None else ",".join(job.outputs),
         "TransferOutputRemaps": join_remaps(job.remaps) or None,
         "PreserveRelativePaths": job.preserve_relative_paths or None,
@@ -102,18 +102,18 @@ def describe(job: Job) -> Description:
         "RequestGPUs": job.gpus or None,
         "MinHosts": job.nodes,
         "MaxHosts": job.nodes,
-        "GridgateTasksPerNode": job.tasks_per_node,
+        own_attributes.TASKS_PER_NODE: job.tasks_per_node,
         "BatchRuntime": job.wall_time,
-        "GridgateCpuTime": job.cpu_time,
+        own_attributes.CPU_TIME: job.cpu_time,
         "Requirements": Expr(job.requirements) if job.requirements else True,
         "JobNotification": NOTIFICATIONS.index(job.notification),
         "ArcRte": ",".join(job.runtime_environments) or None,
     }
     ad = job.ad | {name: value for name, value in attributes.items() if value is not None}
     if _inputs(ad, job.preserve_relative_paths) != job.inputs:
-        ad["GridgateInputs"] = tuple(tuple(item) for item in job.inputs)
+        ad[own_attributes.INPUTS] = tuple(tuple(item) for item in job.inputs)
     if _outputs(ad) != job.outputs:
-        ad["GridgateOutputs"] = job.outputs
+        ad[own_attributes.OUTPUTS] = job.outputs
     return Description(ad, job.commands)
 
 
@@ -206,13 +206,13 @@ def _environment(ad: Ad) -> dict[str, str]:
 
 
 def _inputs(ad: Ad, preserve_relative_paths: bool) -> tuple[Input, ...]:
-    pairs = ad.value("GridgateInputs")
+    pairs = ad.value(own_attributes.INPUTS)
     if isinstance(pairs, tuple):
         return tuple(Input(*_strings(pair)) for pair in pairs)
     return tuple(input_named(source, preserve_relative_paths) for source in split_list(_text(ad, "TransferInput")))
 
 
 def _outputs(ad: Ad) -> tuple[str, ...] | None:
-    if "GridgateOutputs" in ad:
-        return _strings(ad["GridgateOutputs"])
+    if own_attributes.OUTPUTS in ad:
+        return _strings(ad[own_attributes.OUTPUTS])
     return None if ad.value("TransferOutput") is None else split_list(_text(ad, "TransferOutput"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from translators import own_attributes
 from translators.ad import Expr
 from translators.job import MASK, Command, FateKind, Job
 from translators.jobad import input_named, is_held, split_list
@@ -16,7 +17,7 @@ FILE_NAME = "job.sub"
 _AT_GRID_SITES = ("batch_queue", "batch_project", "batch_runtime", "batch_extra_submit_args", "arc_", "remote_")
 _GRID_ONLY = "HTCondor itself reads it only in the grid universe"
 _RETRIES = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove")
-_ONLY_OURS = {"GridgateCpuTime": "cpu_time", "GridgateTasksPerNode": "tasks_per_node"}
+_ONLY_OURS = {own_attributes.CPU_TIME: "cpu_time", own_attributes.TASKS_PER_NODE: "tasks_per_node"}
 
 
 def write(orders: Sequence[Order]) -> list[Translation]:

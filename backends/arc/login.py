@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from backends.base import Site
 from backends.credentials import places, tokens
+from translators import own_attributes
 from translators.ad import Ad
 from translators.errors import InputError
 
@@ -35,9 +36,11 @@ def rest_url(resource: str) -> str:
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
     """With both a token and a proxy, the token logs in and the proxy is only delegated."""
     rest_url(site.resource)
-    wants_proxy = bool(ad.text("x509userproxy") or site.settings.get("proxy") or ad.value("GridgateUseProxy") is True)
+    wants_proxy = bool(
+        ad.text("x509userproxy") or site.settings.get("proxy") or ad.value(own_attributes.USE_PROXY) is True
+    )
     wants_token = bool(
-        ad.text("ScitokensFile") or site.settings.get("token_file") or ad.value("GridgateUseToken") is True
+        ad.text("ScitokensFile") or site.settings.get("token_file") or ad.value(own_attributes.USE_TOKEN) is True
     )
     if not wants_proxy and not wants_token:
         token_named = environ.get("BEARER_TOKEN") or environ.get("BEARER_TOKEN_FILE")

@@ -32,6 +32,7 @@ from gateway.pool import Pool
 from gateway.spool import Spool
 from gateway.states import AttemptState, JobId, Phase, Route
 from gateway.store import Store
+from translators import own_attributes
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Job
@@ -213,7 +214,7 @@ class Worker:
         assert stored is not None
         resource, machine = self.route.resource, self.pool.machine if self.pool else Ad()
         checkpoints = Spool(self._store.home, job_id.cluster).checkpoint_folder(job_id.proc)
-        stored.ad["GridgateCheckpointFolder"] = str(checkpoints)
+        stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(checkpoints)
         try:
             job = job_at(resource, *placed(stored.ad, self._store.jobs.commands(stored), resource), machine)
         except Exception as error:  # whatever it is, it is this job's alone

@@ -8,7 +8,7 @@ from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from gateway.web import shapes
 from gateway.web.board import batch_name, state_of
-from translators import classads
+from translators import classads, own_attributes
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
 from translators.job import MASK
@@ -46,7 +46,7 @@ def detail(store: Store, job: StoredJob) -> shapes.JobDetail:
 
 
 def _masked(ad: Ad) -> Ad:
-    inherited = ad.value("GridgateInherited")
+    inherited = ad.value(own_attributes.INHERITED)
     if not isinstance(inherited, tuple) or not ad.text("Environment"):
         return ad
     try:

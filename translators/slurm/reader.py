@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from translators import own_attributes
 from translators.ad import Ad, Value
 from translators.errors import InputError, located
 from translators.job import Command, Description, FateKind, Job
@@ -54,8 +55,8 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
         if array:
             own["Environment"] = f"{ad['Environment']} SLURM_ARRAY_TASK_ID={index}"
         if not plain:
-            own["GridgateLocalEnvironment"] = (
-                f"{ad['GridgateLocalEnvironment']} SLURM_JOB_ID={job_id} SLURM_JOBID={job_id}"
+            own[own_attributes.LOCAL_ENVIRONMENT] = (
+                f"{ad[own_attributes.LOCAL_ENVIRONMENT]} SLURM_JOB_ID={job_id} SLURM_JOBID={job_id}"
             )
         yield Description(ad | own, commands)
 
@@ -115,7 +116,7 @@ def _as_script(job: Job, text: str, script: Script, context: ReadContext) -> Job
     job = replace(job, name=job.name or posixpath.basename(path), commands=(first_line, *job.commands))
     interpreter = script.interpreter.split(maxsplit=1)
     if _runs_as_saved(path, context):
-        return replace(job, executable=path, ad=job.ad | {"GridgateInterpreter": shlex.join(interpreter)})
+        return replace(job, executable=path, ad=job.ad | {own_attributes.INTERPRETER: shlex.join(interpreter)})
     if not re.search(r"sh\b|python", script.interpreter):
         raise InputError("the script can't run as saved; save it as UTF-8 with no BOM and Unix line ends", context.file)
     context.warn(located("the script is not a plain Unix text file, so its text is run with -c", context.file, None))
@@ -144,7 +145,7 @@ def _with_variables(job: Job, options: Options, array: Array | None, context: Re
         job,
         environment=inherited | declared,
         inherited=frozenset(inherited.keys() - declared.keys()),
-        ad=job.ad | {"GridgateLocalEnvironment": join_environment(variables.of_allocation(job))},
+        ad=job.ad | {own_attributes.LOCAL_ENVIRONMENT: join_environment(variables.of_allocation(job))},
     )
 
 

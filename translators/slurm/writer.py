@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections.abc import Sequence
 
+from translators import own_attributes
 from translators.job import Job, url_scheme
 from translators.jobad import NULL_FILE, is_held
 from translators.ledger import Ledger
@@ -77,7 +78,7 @@ def _launch(job: Job, ledger: Ledger) -> launch.Launch:
         if program.startswith(folder := job.iwd.rstrip("/") + "/"):
             program = "./" + program.removeprefix(folder).removeprefix("./")
     # sbatch does not ask that a script be executable, so an imported one may well not be.
-    words = (*shlex.split(job.ad.text("GridgateInterpreter")), program)
+    words = (*shlex.split(job.ad.text(own_attributes.INTERPRETER)), program)
     variables = job.declared_environment
     stdin = "" if url_scheme(job.stdin) else job.stdin
     ledger.exact("initialdir", f"cd {launch.quote(job.iwd)}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from translators import classads
+from translators import classads, own_attributes
 from translators.ad import Expr, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB, FateKind
@@ -175,7 +175,7 @@ def _memory_steps(settings: Settings) -> Attributes:
             steps.append(min(limit, mebibytes(increase, steps[-1]) if added is None else steps[-1] + added))
     if len(steps) > MAX_MEMORY_STEPS + 1 or steps != sorted(set(steps)):
         raise InputError(f"each try must ask for more memory than the one before, in at most {MAX_MEMORY_STEPS} steps")
-    return {"GridgateRetryRequestMemory": tuple(steps[1:])}
+    return {own_attributes.MEMORY_STEPS: tuple(steps[1:])}
 
 
 def _gpu_runtime(settings: Settings) -> Attributes:

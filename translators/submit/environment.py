@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import re
 
+from translators import own_attributes
 from translators.errors import InputError
 from translators.job import FateKind
 from translators.submit import values
@@ -26,7 +27,7 @@ def environment(settings: Settings) -> Attributes:
         reason = f"left out as credentials: {withheld}; name one in getenv to pass it on"
         settings.judge("getenv", FateKind.APPROXIMATE, reason)
     text = " ".join(filter(None, (inherited, join_environment(declared))))
-    return {"Environment": text, "GridgateInherited": names} if names else {"Environment": text}
+    return {"Environment": text, own_attributes.INHERITED: names} if names else {"Environment": text}
 
 
 def _declared(text: str) -> dict[str, str]:

@@ -5,6 +5,8 @@ import functools
 import re
 from typing import Literal, NamedTuple
 
+from translators import own_attributes
+
 # How a value becomes its attribute. A `rule` has code of its own, and a `retired` command does nothing.
 Kind = Literal["text", "unquoted", "path", "expression", "integer", "flag", "signal", "rule", "retired"]
 
@@ -119,17 +121,17 @@ COMMANDS: dict[str, Known] = {
     ),
     **_table(
         "flag",
-        """
+        f"""
         preserve_relative_paths:PreserveRelativePaths transfer_input:TransferIn transfer_output:TransferOut
         transfer_error:TransferErr stream_input:StreamIn stream_output:StreamOut stream_error:StreamErr
-        use_x509userproxy:GridgateUseProxy use_scitokens:GridgateUseToken:use_scitoken log_xml:UserLogUseXML
-        virtual_display:GridgateVirtualDisplay transfer_container:TransferContainer want_io_proxy:WantIOProxy
+        use_x509userproxy:{own_attributes.USE_PROXY} use_scitokens:{own_attributes.USE_TOKEN}:use_scitoken
+        log_xml:UserLogUseXML transfer_container:TransferContainer want_io_proxy:WantIOProxy
         container_is_common:ContainerIsCommon docker_override_entrypoint:DockerOverrideEntrypoint
         docker_send_credentials:DockerSendCredentials want_job_networking:WantJobNetworking
         want_parallel_scheduling:WantParallelScheduling encrypt_execute_directory:EncryptExecuteDirectory
         load_profile:LoadProfile run_as_owner:RunAsOwner manifest:ManifestDesired skip_if_dataflow:SkipIfDataflow
         erase_output_and_error_on_restart:EraseOutputAndErrorOnRestart send_credential:SendCredential
-        skip_filechecks:GridgateSkipFileChecks
+        skip_filechecks:{own_attributes.SKIP_FILE_CHECKS} virtual_display:{own_attributes.VIRTUAL_DISPLAY}
         """,
     ),
     **_table("signal", "kill_sig:KillSig remove_kill_sig:RemoveKillSig hold_kill_sig:HoldKillSig"),

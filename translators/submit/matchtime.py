@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from translators import classads
+from translators import classads, own_attributes
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
 from translators.words import join_environment, split_words, to_variables
@@ -37,7 +37,7 @@ def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
         value = ad[name]
         if name.lower() == "environment" and isinstance(value, str):
             # By variable, since a value may bring spaces, and inherited ones are not the file's to fill.
-            inherited = ad.value("GridgateInherited")
+            inherited = ad.value(own_attributes.INHERITED)
             variables = to_variables(split_words(value))
             for variable in variables.keys() - set(inherited if isinstance(inherited, tuple) else ()):
                 variables[variable] = _REFERENCE.sub(filled, variables[variable])

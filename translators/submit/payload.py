@@ -2,6 +2,7 @@
 
 import posixpath
 
+from translators import own_attributes
 from translators.errors import InputError
 from translators.job import FateKind
 from translators.jobad import NULL_FILE, UNIVERSES, split_list
@@ -114,7 +115,7 @@ def files(settings: Settings) -> Attributes:
     attributes |= image | _executable(settings, optional=bool(optional), in_image=bool(image))
     needs_tool = image or name == "java" or settings["virtual_display"] or settings["my.singularityimage"]
     if needs_tool and (path := settings.context.environ.get("PATH")):
-        attributes["GridgateToolPath"] = path  # where the built-in pool looks for java, Xvfb and container runtimes
+        attributes[own_attributes.TOOL_PATH] = path
     if name == "java" and transfers:
         if (main := str(attributes["Cmd"])) not in (*inputs, "java"):
             inputs.append(main)

@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import replace
 
+from translators import own_attributes
 from translators.ad import Ad
 from translators.job import FateKind, Job
 from translators.translation import Order
@@ -15,7 +16,6 @@ from translators.universes import containers, java
 from translators.universes.launch import Place, wrapped
 
 _REWRITES = "GridgateRewrites"
-_DISPLAY = "GridgateVirtualDisplay"
 _ONLY_OURS = "HTCondor starts no display; call xvfb-run in the job's script, or send the job with `gridgate submit`"
 _NOT_PLAIN = ("java", "docker", "container")
 
@@ -85,7 +85,7 @@ def _wanted(job: Job, target: str) -> tuple[str, ...]:
         asked = {"session": True}
     else:
         asked = {"java": java.is_wanted(job), "container": target != "condor" and bool(containers.image_of(job.ad))}
-    asked["display"] = job.ad.value(_DISPLAY) is True
+    asked["display"] = job.ad.value(own_attributes.VIRTUAL_DISPLAY) is True
     return tuple(name for name in asked if asked[name])
 
 
@@ -101,7 +101,7 @@ def _without_display(job: Job) -> Job:
         for command in job.commands
     )
     ad = Ad(job.ad)
-    return replace(job, ad=ad, commands=commands) if ad.pop(_DISPLAY, None) else job
+    return replace(job, ad=ad, commands=commands) if ad.pop(own_attributes.VIRTUAL_DISPLAY, None) else job
 
 
 def _as_session(job: Job, place: Place) -> Job:

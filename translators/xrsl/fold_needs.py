@@ -1,13 +1,13 @@
 """Puts what a job asks of a site into a Draft."""
 
-from translators import classads
+from translators import classads, own_attributes
 from translators.errors import InputError
 from translators.job import MIB, FateKind, divide_up
 from translators.xrsl import extras, software, values
 from translators.xrsl.draft import Draft, Folded, conflict
 from translators.xrsl.grammar import Relation
 from translators.xrsl.periods import read_period
-from translators.xrsl.resources import ANY_NODES, PLATFORMS, USUAL_PRIORITY, disk_in_all, memory_per_slot
+from translators.xrsl.resources import PLATFORMS, USUAL_PRIORITY, disk_in_all, memory_per_slot
 
 
 def count(draft: Draft, relation: Relation) -> Folded:
@@ -23,7 +23,7 @@ def count(draft: Draft, relation: Relation) -> Folded:
     in_all = job.cpus * job.nodes
     if in_all == 1 and "request_cpus" not in draft.stated:
         ranks = cpus if count > 1 and (nodes > 1 or not per_node) else None
-        spread = {ANY_NODES: True} if count > 1 and not per_node else {}
+        spread = {own_attributes.ANY_NODES: True} if count > 1 and not per_node else {}
         draft.change(cpus=cpus, nodes=nodes, tasks_per_node=ranks, ad=job.ad | spread)
     elif in_all != cpus * nodes:
         return conflict(relation.name, "request_cpus")

@@ -5,14 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from translators import parallel
+from translators import own_attributes, parallel
 from translators.job import KIB, MIB, Job, divide_up
 from translators.requirements import Clause, clauses_of
 from translators.xrsl.grammar import Node, Relation
 from translators.xrsl.periods import write_period
 from translators.xrsl.request import Request
 
-ANY_NODES = "GridgateAnyNodes"  # in the ad of a job whose `count` came with no `countpernode`
 USUAL_PRIORITY = 50
 PLATFORMS = {  # HTCondor's Arch, and ARC's names for it; CEs publish the first
     "X86_64": ("amd64", "x86_64"),
@@ -91,7 +90,7 @@ def _slots(request: Request, job: Job, raised: dict[str, str]) -> None:
     by = f"request_cpus machine_count {raised.get('cpus', '')}"
     if count > 1 or any(set(command.means) & set(by.split()) - {"requirements"} for command in job.commands):
         request.say("count", str(count), by=by)
-    if count > 1 and not job.ad.value(ANY_NODES):
+    if count > 1 and not job.ad.value(own_attributes.ANY_NODES):
         request.say("countpernode", str(job.cpus), by=by)
     if parallel.is_parallel(job):
         for command in ("universe", "want_parallel_scheduling", "machine_count"):
