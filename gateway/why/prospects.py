@@ -50,8 +50,11 @@ def verdicts(
 def trouble(known: Known) -> Verdict | None:
     """What keeps the gateway from using the site at all."""
     check = shlex.join(["gridgate", "sites", "check", known.route.site])
+    if known.is_credential:
+        # The agent may know more, such as that `refresh_command` fails.
+        return Verdict(known.health.trouble or known.problem, None, "gridgate credentials info")
     if known.problem:
-        return Verdict(known.problem, None, "gridgate credentials info" if known.is_credential else check)
+        return Verdict(known.problem, None, check)
     return Verdict(known.health.objection(0), None, check) if known.health.trouble else None
 
 
