@@ -26,7 +26,8 @@ from backends.credentials.tokens import token_info
 from backends.slurm import states
 from backends.slurm.access import Resource, find_login, open_access
 from backends.slurm.capacity import machine_ads
-from backends.slurm.checks import check_site
+from backends.slurm.checks import check_extra_args, check_site
+from backends.slurm.commands import Commands
 from backends.slurm.endings import land
 from backends.slurm.scheduler import ArrayTooLargeError, Status, Task
 from backends.slurm.ssh import SshShell
@@ -35,9 +36,10 @@ from backends.slurm.visit import SlurmVisit
 from backends.slurm.workdir import Trace, Workdir, slots_of
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
+from translators.job import Job
 from translators.slurm import facts, managed, rest_job
 from translators.slurm.managed import Batch
-from translators.translation import Order, Translation
+from translators.translation import Manifest, Order, Translation
 
 TOKENS_PER_CALL = 5000  # keeps command lines at the site far below the kernel's limit
 
@@ -212,7 +214,13 @@ class SlurmBackend:
 
     def check(self) -> Iterator[CheckStep]:
         wanted = self._facts.queue or self._facts.extra_args.get("partition") or ""
-        return check_site(self._scheduler, self._workdir, self._workdir_path, wanted)
+        for step in check_site(self._scheduler, self._workdir, self._workdir_path, wanted):
+            yield step
+            if not step.passed:
+                return
+        if self._facts.extra_args and isinstance(self._scheduler, Commands):
+            order = Order(Job(executable="/bin/true", iwd="/"), Manifest(), self._context.gateway_id + "0" * 16)
+            yield check_extra_args(self._scheduler, self.translate([order])[0])
 
     def visit(self, attempt: Attempt) -> SlurmVisit:
         folder = managed.gateway_folder(self._workdir_path, self._context.gateway_id)

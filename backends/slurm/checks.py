@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 
 from backends.base import CheckStep, SiteError
+from backends.slurm.commands import Commands
 from backends.slurm.scheduler import Scheduler
 from backends.slurm.workdir import Workdir
+from translators.translation import Translation
+
+_LATER = "Try again later, or ask the site whether Slurm is up."
 
 
 def check_site(scheduler: Scheduler, workdir: Workdir, path: str, partitions: str) -> Iterator[CheckStep]:
@@ -15,7 +19,7 @@ def check_site(scheduler: Scheduler, workdir: Workdir, path: str, partitions: st
                 return
         kinds = scheduler.node_kinds()
     except SiteError as error:
-        yield CheckStep("slurm", False, str(error), "Try again later, or ask the site whether Slurm is up.")
+        yield CheckStep("slurm", False, str(error), _LATER)
         return
     yield CheckStep("slurm", True, "the controller answers")
 
@@ -33,3 +37,14 @@ def check_site(scheduler: Scheduler, workdir: Workdir, path: str, partitions: st
         yield CheckStep("queues", False, f"the partition {bad} {'is not up' if bad in known else 'is unknown'}", cure)
     else:
         yield CheckStep("queues", bool(usable), usable or "no partition is up", "" if usable else cure)
+
+
+def check_extra_args(commands: Commands, plain_job: Translation) -> CheckStep:
+    try:
+        refusal = commands.rehearse(plain_job)
+    except SiteError as error:
+        return CheckStep("options", False, str(error), _LATER)
+    if refusal:
+        cure = "Correct the site's `extra_args`, unless your jobs themselves ask for what Slurm misses."
+        return CheckStep("options", False, f"sbatch refuses a plain job: {refusal}", cure)
+    return CheckStep("options", True, "sbatch takes `extra_args`")

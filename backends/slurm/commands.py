@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from backends.base import CheckStep, SiteError, TransientError, UnsureError
+from backends.base import CheckStep, PermanentError, SiteError, TransientError, UnsureError
 from backends.slurm.capacity import NodeKind
 from backends.slurm.scheduler import Status, Task, expand_elements, submit_error, tag_in
 from backends.slurm.shell import CutShortError, Reply, Shell
@@ -36,14 +36,8 @@ class Commands:
         self._has_accounting = True
 
     def submit(self, translation: Translation, elements: str) -> tuple[str, str]:
-        script = translation.documents[0].content
-        command = f"cd {shell_path(self._folder)} && sbatch --parsable --ignore-pbs"
-        if elements:
-            command += f" --array={elements}"
-        # As a word of the command, a script arrives whole or not at all.
-        command = f"printf %s {shlex.quote(script.decode(errors='surrogateescape'))} | ({command})"
         try:
-            reply = self._shell.run(self._prelude + command)
+            reply = self._sbatch(translation, f" --array={elements}" if elements else "")
         except CutShortError as error:
             raise UnsureError(f"a submission to Slurm ended without an answer: {error}") from None
         if submitted := _SUBMITTED.findall(reply.out):
@@ -52,6 +46,16 @@ class Commands:
         if reply.status == _NOT_FOUND:
             raise self._failure("sbatch", reply)
         raise submit_error(reply.complaint, refused=reply.status in (1, 255) and bool(_REFUSAL.search(reply.err)))
+
+    def rehearse(self, translation: Translation) -> str:
+        """Why sbatch would refuse the script; empty if it would take it. Nothing is queued."""
+        reply = self._sbatch(translation, " --test-only")
+        if not reply.status:
+            return ""
+        error = submit_error(reply.complaint, refused=True)
+        if not isinstance(error, PermanentError):
+            raise error
+        return reply.complaint
 
     def queue(self, cluster: str, number: str = "") -> dict[Task, Status]:
         return _rows(self._ask(f"squeue{_on(cluster)} --me -a -h -r -t all -o '%i|%T|%r|%j'"), cluster)
@@ -111,6 +115,12 @@ class Commands:
 
     def close(self) -> None:
         self._shell.close()
+
+    def _sbatch(self, translation: Translation, options: str) -> Reply:
+        # As a word of the command, a script arrives whole or not at all.
+        script = shlex.quote(translation.documents[0].content.decode(errors="surrogateescape"))
+        sbatch = f"cd {shell_path(self._folder)} && sbatch --parsable --ignore-pbs{options}"
+        return self._shell.run(f"{self._prelude}printf %s {script} | ({sbatch})")
 
     def _architectures(self, host_lists: Iterable[str]) -> dict[str, str]:
         """sinfo can't tell, so each list's first and last node are asked. Empty if they differ or neither says."""

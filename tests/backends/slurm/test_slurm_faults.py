@@ -340,6 +340,24 @@ def test_nodes_that_scontrol_hides_are_still_described(slurm):
     assert ad["Cpus"] == 4 and "Arch" not in ad
 
 
+@pytest.mark.parametrize(
+    ("said", "status", "cure"),
+    [
+        ("sbatch: Job 42 to start at 2026-01-01T00:00:00 using 1 processors", 0, ""),
+        ("sbatch: unrecognized option --bogus", 255, "`extra_args`"),
+        ("allocation failure: Invalid feature specification", 1, "`extra_args`"),
+        ("allocation failure: Unable to contact slurm controller (connect failure)", 1, "later"),
+    ],
+)
+def test_check_tries_the_extra_args_on_sbatch(slurm, said, status, cure):
+    slurm.answer_submits(f"echo '{said}' >&2; exit {status}")
+    *before, last = slurm.backend(extra_args="--constraint=ssd --bogus").check()
+    assert all(step.passed for step in before) and (last.name, last.passed) == ("options", status == 0)
+    assert cure in last.cure and (last.passed or said in last.detail)
+    assert "#SBATCH --constraint=ssd\n#SBATCH --bogus\n" in slurm.script("42").read_text()
+    assert [call.split()[-1] for call in slurm.calls("sbatch")] == ["--test-only"]
+
+
 def test_check_names_a_missing_sbatch(slurm, monkeypatch):
     run = shell.LocalShell.run
     monkeypatch.setattr(shell.LocalShell, "run", lambda s, script: run(s, f"command() {{ false; }}\n{script}"))
