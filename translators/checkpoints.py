@@ -3,6 +3,7 @@
 import posixpath
 from typing import NamedTuple
 
+from translators.ad import Ad
 from translators.job import Job
 from translators.jobad import split_list
 from translators.ledger import Ledger
@@ -22,18 +23,20 @@ class Rules(NamedTuple):
     keeps_streams: bool
 
 
+def are_asked_for(ad: Ad) -> bool:
+    return _exit_code(ad) is not None or _saves_on_eviction(ad)
+
+
 def rules_of(job: Job) -> Rules | None:
     """None for a job that makes no checkpoints."""
-    code = job.ad.value("SuccessCheckpointExitCode")
-    exit_code = code if type(code) is int else None
-    on_eviction = _saves_on_eviction(job)
-    if (exit_code is None and not on_eviction) or is_parallel(job):
+    if not are_asked_for(job.ad) or is_parallel(job):
         return None
+    exit_code = _exit_code(job.ad)
     listed = listed_files(job)
     names = listed or job.outputs
     return Rules(
         exit_code,
-        on_eviction,
+        _saves_on_eviction(job.ad),
         names and tuple(posixpath.normpath(name) for name in names if is_savable(name)),
         bool(listed),
         exit_code is not None or job.ad.value("EraseOutputAndErrorOnRestart") is not True,
@@ -51,7 +54,7 @@ def is_savable(name: str) -> bool:
 
 def claim(ledger: Ledger, job: Job, loss: str = "") -> None:
     """`loss` says when the target does not give a checkpoint back."""
-    commands = (*_COMMANDS, *["when_to_transfer_output"] * _saves_on_eviction(job))
+    commands = (*_COMMANDS, *["when_to_transfer_output"] * _saves_on_eviction(job.ad))
     rules = rules_of(job)
     for command in commands:
         if rules and loss:
@@ -68,5 +71,10 @@ def claim(ledger: Ledger, job: Job, loss: str = "") -> None:
         ledger.dropped(_COMMANDS[-1], "with checkpoint_exit_code the streams always carry on, as in HTCondor")
 
 
-def _saves_on_eviction(job: Job) -> bool:
-    return job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT"
+def _exit_code(ad: Ad) -> int | None:
+    code = ad.value("SuccessCheckpointExitCode")
+    return code if type(code) is int else None
+
+
+def _saves_on_eviction(ad: Ad) -> bool:
+    return ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT"

@@ -11,7 +11,7 @@ from backends.arc.session import BLOCK, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging.files import failure, read_file
-from translators import runner
+from translators import checkpoints, runner
 from translators.record import MAX_RECORD_BYTES, read_record
 from translators.xrsl.facts import SITE_SCHEMES
 from translators.xrsl.managed import SITE_OUTPUT
@@ -53,13 +53,13 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
 
 
 def _fetch(session: Session, folder: Path) -> bool:
-    """Whether the runner got as far as its archive. If not, its record and the streams are all that counts."""
+    """Whether the runner got as far as its archive. If not, only its record, streams and checkpoint count."""
     if archive := session.open(runner.OUTPUT_ARCHIVE):
         with archive:
             staging.unpack(archive, folder)
         return True
     (folder / runner.FOLDER).mkdir()
-    for name in (runner.RECORD, runner.STDOUT, runner.STDERR):
+    for name in (runner.RECORD, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
         if source := session.open(name):
             with source, open(folder / name, "wb") as file:
                 shutil.copyfileobj(source, file, BLOCK)

@@ -95,6 +95,18 @@ def test_a_hold_keeps_the_last_checkpoint(user, transfer):
     assert user.read("a/steps").split() == (["1", "2", "3", "4"] if transfer == "YES" else ["1", "2", "4"])
 
 
+@pytest.mark.sites
+@pytest.mark.parametrize("place", ["slurm", "arc"])
+def test_a_hold_at_a_site_keeps_the_last_checkpoint(grid_user, place):
+    job = submit(grid_user, "a", STEPS, f"grid_resource = site {place}\ncheckpoint_exit_code = 85")
+    await_waiting(grid_user, "a", job)
+    grid_user.run("hold", job)
+    eventually(lambda: kept(grid_user), 240)
+    grid_user.run("release", job)
+    grid_user.wait(job)
+    assert grid_user.read("a/steps").split() == grid_user.read("a/out").split() == ["1", "2", "3", "4"]
+
+
 def test_a_job_that_had_to_be_killed_keeps_its_earlier_checkpoint(user):
     script = """
         if [ ! -e state ]; then echo good >state; exit 85; fi

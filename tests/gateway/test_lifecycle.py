@@ -64,6 +64,14 @@ def test_the_site_s_verdict_outranks_exit_code_0():
     assert (job.status, job.ad["HoldReasonCode"], job.ad["ExitCode"]) == (Status.HELD, 34, 0)
 
 
+def test_a_site_s_memory_verdict_takes_the_next_size_until_there_is_none():
+    job = Story(RequestMemory="100")
+    job.ad["GridgateRetryRequestMemory"] = (500,)
+    too_small = (*SEND, ENDED, Outcome(failure=PermanentError("OUT_OF_MEMORY", HoldCode.OUT_OF_RESOURCES)))
+    assert (job.hears(*too_small).status, job.ad["RequestMemory"]) == (Status.IDLE, 500)
+    assert (job.hears(*too_small).ad["HoldReasonCode"], job.ad["NumJobStarts"]) == (34, 2)
+
+
 def test_no_evidence_is_never_success():
     assert Story().hears(*SEND, Report(RemoteState.ABSENT), Outcome()).status == Status.HELD
 
@@ -82,6 +90,16 @@ def test_a_released_job_waits_until_its_old_attempt_has_surely_stopped():
     job = Story().hears(*SEND, RUNNING, news.Hold("no", 1), news.Release("go"), news.Dispatched("u", SITE))
     assert (job.refusal, job.attempt.token) == ("not waiting", "t")
     assert job.hears(ENDED, news.Dispatched("u", SITE)).attempt.token == "u"
+
+
+@pytest.mark.parametrize("asks", [{"SuccessCheckpointExitCode": "85"}, {"WhenToTransferOutput": '"ON_EXIT_OR_EVICT"'}])
+@pytest.mark.parametrize("order", [news.Hold("no", 1), news.Tick()])
+@pytest.mark.parametrize("outcome", [Outcome(failure=PermanentError("cancelled")), Outcome(exit_code=0)])
+def test_a_held_job_s_checkpoints_are_collected_and_it_stays_held(asks, order, outcome):
+    job = Story(PeriodicHold="JobStatus == 2", **asks).hears(*SEND, RUNNING, order, ENDED)
+    assert job.attempt.phase is Phase.ENDED
+    job.hears(outcome)
+    assert (job.status, job.ad["NumHolds"], job.current) == (Status.HELD, 1, None)
 
 
 def test_a_send_that_may_yet_take_effect_binds_the_job_until_it_is_cleaned():

@@ -4,6 +4,7 @@ import io
 import re
 import tarfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,8 @@ from backends.base import (
 from backends.credentials.signing import make_proxy
 from tests.support import attempts as drive
 from tests.support.credentials import jwt, key, private, user_credentials
-from translators import runner
+from translators import checkpoints, runner
+from translators.ad import Ad
 from translators.job import MIB, Input, Job
 from translators.translation import Manifest, StagedFile, Translation
 
@@ -252,7 +254,7 @@ def test_jobs_are_created_only_as_fast_as_the_uplink_carries_them(job):
     assert [round_trip(seconds) for seconds in (0.1, 0.1, 0.1, 14, 900, 900)] == [3, 14, 59, 100, 10, 1]
 
 
-def ended(ce, failed=None, record=None, packed=True):
+def ended(ce, failed=None, record=None, packed=True, others=()):
     """A job whose folder holds `record` and its stdout."""
     files = {runner.STDOUT: b"said\n"} | ({runner.RECORD: f"waiter=perl\n{record}\nend\n".encode()} if record else {})
     if record and packed:
@@ -262,6 +264,7 @@ def ended(ce, failed=None, record=None, packed=True):
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
         files = {runner.OUTPUT_ARCHIVE: archive.getvalue()}
+    files.update(others)
     texts = {"diagnose/failed": failed, "diagnose/status": "FINISHED"}
     texts |= {f"session/{name}": content for name, content in files.items()}
 
@@ -302,6 +305,15 @@ def test_a_job_whose_archive_is_missing_is_no_success(ce, backend, attempt):
     ended(ce, record="exit=0", packed=False)
     outcome = backend.collect([attempt])[attempt.token]
     assert (outcome.exit_code, outcome.failure.code) == (0, HoldCode.OUTPUT_TRANSFER)
+
+
+def test_a_job_killed_before_it_could_pack_keeps_its_checkpoint(ce, backend, attempt, tmp_path):
+    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w") as tar:
+        tar.addfile(tarfile.TarInfo("state"))
+    ended(ce, "LRMS error: (271) job killed: wall", others={checkpoints.SAVED: saved.getvalue()})
+    job = replace(attempt.job, ad=Ad({"SuccessCheckpointExitCode": 85}), checkpoint_folder=str(tmp_path / "kept"))
+    assert backend.collect([attempt._replace(job=job)])[attempt.token].failure.code == HoldCode.EXECUTE_DURATION
+    assert (tmp_path / "kept" / "checkpoint.tar").read_bytes() == saved.getvalue()
 
 
 def test_a_download_that_stays_short_lands_nothing(ce, backend, attempt):
