@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import time
 
-from translators import targets, universes
+from translators import parallel, targets, universes
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Command, Job
-from translators.jobad import job_from_ad
+from translators.jobad import UNIVERSES, job_from_ad
 from translators.submit import matchtime
 from translators.universes import containers
 
@@ -37,6 +37,11 @@ def job_at(resource: str, ad: Ad, commands: tuple[Command, ...], machine: Ad | N
 
 
 def _check_startable(job: Job, resource: str) -> None:
+    if job.proc and parallel.is_parallel(job) and job.ad.value("JobUniverse") != UNIVERSES["grid"]:
+        raise InputError(
+            "HTCondor joins all that a parallel file queues into one job, and gridgate can't; queue once, with every "
+            "node in machine_count and $(Node) to tell them apart, or submit separate jobs one at a time"
+        )
     if universes.is_interactive(job.ad):
         if resource.partition(" ")[0].lower() not in (targets.LOCAL, "batch", "slurm"):
             raise InputError(

@@ -10,10 +10,8 @@ from backends import staging
 from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.condor.link import Link, UnreachableError
 from backends.condor.queue import Queue, RemoteJob, Status
-from translators import condor, runner
-from translators.job import Job
+from translators import condor, parallel, runner
 from translators.jobad import split_list
-from translators.submit.payload import NODE
 
 BATCH_JOBS = 100
 BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
@@ -78,31 +76,23 @@ class Receiver:
             self._discard(tokens)
 
     def _land(self, attempt: Attempt) -> Outcome | SiteError:
-        """A parallel job ends as its node 0 did, unless another node's outputs failed."""
-        folder = self._link.jobs / attempt.token
+        folder, job = self._link.jobs / attempt.token, attempt.job
         try:
-            if not (folder / _NODES).is_dir():
-                return self._land_archive(attempt, folder / _ARCHIVE)
-            nodes = [node for node in range(1, attempt.job.nodes) if (folder / _NODES / f"{node}.tar").exists()]
-            *others, first = (
-                self._land_archive(attempt._replace(job=_on_node(attempt.job, node)), folder / _NODES / f"{node}.tar")
-                for node in (*nodes, 0)
-            )
+            with staging.landing_folder(attempt, folder) as sandbox:
+                if (folder / _NODES).is_dir():
+                    job = dataclasses.replace(job, universe="parallel")  # here it may be a grid job
+                    _unpack(folder / _NODES / "0.tar", sandbox)
+                    for node in range(1, job.nodes):
+                        _unpack(folder / _NODES / f"{node}.tar", sandbox / parallel.SANDBOXES / str(node))
+                else:
+                    _unpack(folder / _ARCHIVE, sandbox)
+                return staging.land(job, sandbox, site_schemes=self._site_schemes)
         except PermanentError as error:
             return Outcome(failure=error)
         except SiteError as error:
             return error
         except OSError as error:
             return TransientError(f"can't read the outputs in {folder}: {error.strerror}")
-        unlanded = (node.failure for node in others if node.failure and node.failure.code == HoldCode.OUTPUT_TRANSFER)
-        return dataclasses.replace(first, failure=first.failure or next(unlanded, None))
-
-    def _land_archive(self, attempt: Attempt, archive: Path) -> Outcome:
-        with staging.landing_folder(attempt, self._link.jobs / attempt.token) as sandbox:
-            if archive.exists():  # `retrieve` brings nothing, and succeeds, for a job that has just gone
-                with archive.open("rb") as stream:
-                    staging.unpack(stream, sandbox)
-            return staging.land(attempt.job, sandbox, site_schemes=self._site_schemes)
 
     def _make_folders(self, tokens: Sequence[str]) -> None:
         """`retrieve` makes a missing folder for a file, but not for a folder."""
@@ -115,6 +105,14 @@ class Receiver:
     def _discard(self, tokens: Sequence[str]) -> None:
         for token in tokens:
             shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+
+
+def _unpack(archive: Path, sandbox: Path) -> None:
+    """A job that has just gone, or a node that the pool stopped, has no archive, and so lands with no record."""
+    sandbox.mkdir(parents=True, exist_ok=True)
+    if archive.exists():
+        with archive.open("rb") as stream:
+            staging.unpack(stream, sandbox)
 
 
 def _checked(result: Outcome | SiteError, job: RemoteJob) -> Outcome | SiteError:
@@ -137,16 +135,3 @@ def _without_outputs(job: RemoteJob | None) -> Outcome | SiteError:
         return Outcome(failure=PermanentError("the job's input never reached the pool"), evicted=True, ran=False)
     reason = f"job {job.id} was removed at the pool: {job.ad.text('RemoveReason') or 'no reason was given'}"
     return Outcome(failure=PermanentError(reason))
-
-
-def _on_node(job: Job, node: int) -> Job:
-    def named(text: str) -> str:
-        return text.replace(NODE, str(node))
-
-    return dataclasses.replace(
-        job,
-        stdout=named(job.stdout),
-        stderr=named(job.stderr),
-        outputs=job.outputs and tuple(map(named, job.outputs)),
-        remaps={named(name): named(path) for name, path in job.remaps.items()},
-    )

@@ -192,9 +192,9 @@ def test_a_classic_script_reaches_every_node_whatever_its_own_arguments(user, sh
 
 def test_node_0_does_not_wait_for_a_node_that_has_died(user):
     user.script("run.sh", '[ "$_CONDOR_PROCNO" != 1 ] || exit 1\n. "$(condor_config_val LIBEXEC)/sshd.sh"; wait')
-    job = user.submit(f"{PARALLEL}machine_count = 4\nqueue 2")  # the second needs all the slots of the first
-    user.wait(job)
-    assert [ad["ExitCode"] for ad in user.jobs(job).values()] == [255, 255]
+    # The second needs all the slots of the first.
+    user.wait(*(user.submit(f"{PARALLEL}machine_count = 4\nqueue") for _ in range(2)))
+    assert [ad["ExitCode"] for ad in user.jobs().values()] == [255, 255]
     assert "node 1 ended before it was ready" in user.read("e.0") and not processes_of(user)
 
 
@@ -280,3 +280,11 @@ def test_open_mpi_says_hello_on_two_local_nodes_and_two_slurm_nodes(sites, scrat
             greetings = [f"Hello from rank {rank} of 2; the ranks add up to 1" for rank in (0, 1)]
             assert sorted(user.read(name).splitlines()) == greetings, user.read(f"{name}.err")
         assert [ad["ExitCode"] for ad in user.jobs().values()] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("kind", ["universe = parallel", "want_parallel_scheduling = true"])
+@pytest.mark.parametrize("queues", ["queue\narguments = worker\nqueue", "queue 2"])
+def test_a_job_of_several_queued_parts_is_refused(user, kind, queues):
+    user.write("job.sub", f"{kind}\nexecutable = /bin/true\nmachine_count = 2\n{queues}")
+    assert "queue once" in user.run("submit", "job.sub", status=1).stderr
+    assert not user.jobs()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from tests.support.submit_files import read_job
 from translators import condor
+from translators.ad import Ad
 from translators.job import Job
 from translators.submit.payload import NODE
 from translators.translation import Manifest, Order
@@ -68,6 +70,23 @@ def test_each_node_lands_and_node_0_gives_the_ending(spool, tmp_path):
     (outcome,) = spool.collect(attempt)
     assert (outcome.exit_code, outcome.failure) == (3, None)
     assert [(tmp_path / f"{node}.out").read_text() for node in range(3)] == ["node 0\n", "node 1\n", "node 2\n"]
+
+
+@pytest.mark.parametrize("universe", ["parallel", "grid"])
+def test_nodes_land_as_at_any_site(spool, tmp_path, universe):
+    script = f"echo {NODE}; echo {NODE} >same; [ {NODE} = 0 ] || {{ echo >result; exit 7; }}"
+    attempt = spool.run(script, universe="parallel", nodes=2, stdout="all", outputs=("same", "result"))
+    (outcome,) = spool.collect(attempt._replace(job=replace(attempt.job, universe=universe)))
+    assert (outcome.exit_code, outcome.failure, outcome.note) == (0, None, "node 1 exited with 7")
+    assert [(tmp_path / name).read_text() for name in ("all", "same", "result")] == ["0\n1\n", "0\n", "\n"]
+
+
+@pytest.mark.parametrize(("policy", "fails"), [("WAIT_FOR_NODE0", False), ("WAIT_FOR_ALL", True)])
+def test_a_node_that_sent_nothing_is_lost_only_if_the_job_waits_for_it(spool, tmp_path, policy, fails):
+    attempt = spool.run("true", universe="parallel", nodes=2, ad=Ad({"ParallelShutdownPolicy": policy}))
+    (tmp_path / "spool" / attempt.token / "nodes" / "1.tar").unlink()
+    (outcome,) = spool.collect(attempt)
+    assert (outcome.exit_code, "on node 1, the job was lost" in str(outcome.failure)) == (0, fails)
 
 
 def test_one_bad_job_does_not_keep_the_others_back(spool):
