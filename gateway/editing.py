@@ -64,5 +64,7 @@ def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:
             raise InputError(f"`{name}` is not an attribute's name; use letters, digits and _")
         if name.lower() in _FIXED or name.lower().startswith("gridgate"):
             raise InputError(f"{name} can't be edited; it is the gateway's own, or fixed at submit")
+        if name.lower() == "jobprio" and type(attributes[name]) is not int:
+            raise InputError(f"{name} must be a whole number, as in `gridgate prio -p 5 12.0`")
     cleared = Ad({_TWINS[name.lower()]: None for name in attributes if name.lower() in _TWINS})
     return dict(cleared | attributes)

@@ -83,6 +83,12 @@ def _remove(arguments: Arguments) -> news.Order:
     return news.Remove(arguments.value("-reason") or api.by_user("rm"), force="-forcex" in arguments)
 
 
+def _vacate(arguments: Arguments) -> news.Order:
+    if "-fast" in arguments:
+        print("WARNING: -fast has no effect: a job still gets its job_max_vacate_time to stop", file=sys.stderr)
+    return news.Vacate()
+
+
 def _release(arguments: Arguments) -> news.Order:
     return news.Release(arguments.value("-reason") or api.by_user("release"))
 
@@ -108,7 +114,7 @@ RELEASE = Verb(
 VACATE_JOB = Verb(
     f"vacate-job {_JOBS}",
     "gridgate vacate-job 12.3",
-    Action("vacate", "vacated", lambda _: news.Vacate()).run,
-    [*_CHOOSING, Flag("-fast", "accepted: the job still gets its time to stop")],
+    Action("vacate", "vacated", _vacate).run,
+    [*_CHOOSING, Flag("-fast", "accepted, with a warning: the job still gets its time to stop")],
 )
 RETRY = Verb("retry CLUSTER | CLUSTER.PROC...", "gridgate retry 12", _retry)

@@ -11,6 +11,7 @@ from gateway.cli.adfiles import read_ads
 from gateway.cli.choosing import choose, constraint_for
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.home import Home
+from gateway.states import Status
 from gateway.store.selection import Selection
 from translators import classads
 from translators.ad import Ad, Expr, Value
@@ -21,6 +22,8 @@ from translators.submit import values
 
 _UNITS = {"requestmemory": MIB, "requestdisk": KIB}
 _SUBMIT_NAMES = re.compile(r"request_(cpus|memory|disk|gpus)|batch_(queue|runtime)|grid_resource", re.IGNORECASE)
+_REQUESTS = re.compile(r"Request(Cpus|Memory|Disk|GPUs)", re.IGNORECASE)
+_CONDITIONS = re.compile(r"Requirements|Periodic(Hold|Release|Remove)|OnExit(Hold|Remove)", re.IGNORECASE)
 _PRIORITY = re.compile(r"[+-]?[0-9]{1,9}")
 
 
@@ -34,7 +37,7 @@ def _qedit(arguments: Arguments) -> int:
     with api.opened(home) as store:
         jobs = iter(api.matching(store.jobs.queued(Selection.of(ids)), constraint))
         if first := next(jobs, None):
-            _warn_of_bare_text(edits, first.ad)
+            _warn_of_no_effect(edits, first.ad)
         if "-dry-run" in arguments:
             editing.edit(home, [], "false", edits)  # checks the names
             count = len([job_from_ad(job.ad | edits).id for job in ([first, *jobs] if first else [])])
@@ -87,12 +90,20 @@ def _value(name: str, text: str) -> Value:
         raise InputError(f"no attributes were set; the value of {name}: {error}. Text goes in '\"quotes\"'") from None
 
 
-def _warn_of_bare_text(edits: Ad, job: Ad) -> None:
-    """The shell takes one pair of quotes away, and what is left reads as the name of an attribute."""
+def _warn_of_no_effect(edits: Ad, job: Ad) -> None:
     for name, value in edits.pairs():
+        # The shell takes one pair of quotes away, and what is left reads as the name of an attribute.
         is_bare = isinstance(value, Expr) and re.fullmatch(r"[\w.]+( [-/] [\w.]+)*", value.text)
-        was_text = isinstance(job.value(name), str | None) and name.lower() != "rank"
-        if is_bare and was_text and classads.evaluate(value, job | edits) in (None, classads.ERROR):
+        is_void = is_bare and classads.evaluate(value, job | edits) in (None, classads.ERROR)
+        if _CONDITIONS.fullmatch(name):
+            if isinstance(value, str):
+                _warn(f"{name} is set to text, which is never true; leave out the double quotes around it")
+        elif _REQUESTS.fullmatch(name):
+            if is_void:
+                _warn(f"{name} is set to `{value}`, which has no value, so it asks for nothing; give a number")
+            elif job.value("JobStatus") == Status.RUNNING:
+                _warn(f"a running job keeps its {name} until it starts again, as after `gridgate vacate-job`")
+        elif is_void and isinstance(job.value(name), str | None) and name.lower() != "rank":
             meant = shlex.quote(classads.quote(str(value).replace(" ", "")))
             _warn(f"{name} is set to an expression that has no value; for text, write {meant}")
 

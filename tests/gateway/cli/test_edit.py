@@ -58,6 +58,7 @@ def test_the_forms_of_qedit(queue, words, name, values):
         ("qedit 1 Z 1 RequestCpus -1", "must be a number"),
         ("qedit 1 Z 1 request_memory 5", "the job's attribute is RequestMemory"),
         ("qedit 1 -edits job.sub", "job.sub:1:"),
+        ("qedit 1 Z 1 JobPrio high", "must be a whole number"),
         ("prio 1", "give one new priority"),
         ("prio -p x 1", "give one new priority"),
         ("prio +1", "name a job"),
@@ -75,6 +76,20 @@ def test_text_without_its_quotes_draws_a_warning(queue):
     assert queue.run("qedit", "1.0", "Twin", "ProcId").stderr == ""
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "warning"),
+    [
+        ("RequestDisk", "lots", "asks for nothing"),
+        ("Requirements", '"Memory > 5"', "never true"),
+        ("PeriodicRelease", '"true"', "never true"),
+        ("Requirements", "HasJava", ""),
+    ],
+)
+def test_a_value_that_can_have_no_effect_draws_a_warning(queue, name, value, warning):
+    said = queue.run("qedit", "1.0", name, value).stderr
+    assert warning in said if warning else not said
+
+
 def test_prio(queue):
     for words in ("-p -5 -a", "+7 2", "-1 1.1 2.1", "+1 99"):
         queue.run("prio", *words.split())
@@ -86,7 +101,9 @@ def test_a_vacated_job_starts_again(user):
     user.submit("executable = job.sh\nshould_transfer_files = NO\nlog = job.log\nqueue")
     user.await_job(1, JobStatus=2)
     eventually((user.folder / "began").exists)
-    assert user.run("vacate-job", "1.0").stdout == "Job 1.0 vacated\n"
+    assert "until it starts again" in user.run("qedit", 1, "RequestMemory", 500).stderr
+    vacated = user.run("vacate-job", "-fast", "1.0")
+    assert vacated.stdout == "Job 1.0 vacated\n" and "-fast has no effect" in vacated.stderr
     user.wait(1)
     assert user.events("job.log") == [0, 1, 4, 1, 5]
 
