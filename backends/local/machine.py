@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backends.local.processes import read
-from translators.ad import Ad
+from translators.ad import Ad, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB
 
@@ -32,6 +32,7 @@ class Machine:
         gpus = settings.get("gpus", 0)
         if not (_are_gpu_ids(gpus) if isinstance(gpus, list | tuple) else type(gpus) is int and 0 <= gpus <= 1024):
             raise InputError(f"the pool's gpus is {gpus!r}; make it a count, or a list of distinct ids such as [0, 2]")
+        self.attributes: Mapping[str, Value] = settings.get("attributes", {})
         self.host = os.uname().nodename
         self.boot = read("/proc/sys/kernel/random/boot_id").decode().strip()
 

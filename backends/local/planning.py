@@ -176,7 +176,7 @@ def _slot_ad(machine: Machine, cpus: int, memory: int | None, gpus: tuple[str, .
         slot["Memory"] = -(-memory // MIB)
     if gpus:
         slot["AssignedGPUs"] = ",".join(gpus)
-    return _ad_text(machine.ad | slot)
+    return _ad_text(machine.ad | machine.attributes | slot)
 
 
 def _ad_text(ad: Ad) -> bytes:
