@@ -11,7 +11,8 @@ import requests
 
 from backends.arc.connection import NETWORK_ERRORS, Broken
 from backends.arc.rest import Rest, repeatable
-from backends.base import HoldCode, PermanentError, TransientError
+from backends.base import HoldCode, PermanentError, SiteError, TransientError
+from backends.staging.files import failure
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -140,9 +141,8 @@ class _Download(io.RawIOBase):
         return Broken(f"the download of {self._name} from {self._session.rest.host} broke at byte {self._position}")
 
 
-def unreadable(name: str, error: OSError) -> PermanentError:
-    reason = f"can't read the input {name}: {error.strerror}. Put it right and release the job."
-    return PermanentError(reason, HoldCode.INPUT_TRANSFER, error.errno or 0)
+def unreadable(name: str, error: OSError) -> SiteError:
+    return failure(f"can't read the input {name}", error, HoldCode.INPUT_TRANSFER)
 
 
 def changed(name: str) -> PermanentError:
