@@ -6,6 +6,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from backends.base import CredentialError
@@ -70,6 +71,14 @@ def require_private(path: str, kind: str) -> None:
             f"the {kind} {path} is open to others (mode {stat.S_IMODE(status.st_mode):04o}). "
             f"Run `chmod 600 {shlex.quote(path)}`."
         )
+
+
+def make_private_folder(path: str) -> bool:
+    """False if the name is taken by a link, a file, or a folder that is not ours alone, as may happen in /tmp."""
+    with suppress(FileExistsError):
+        os.mkdir(path, 0o700)
+    status = os.lstat(path)
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
 
 def write_private(path: str, content: bytes) -> None:

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import stat
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from backends.credentials.files import (
     TOKEN_CURE,
     CredentialInfo,
     absolute,
+    make_private_folder,
     read_credential,
     require_private,
     write_private,
@@ -111,10 +111,7 @@ def _park(token: str, environ: Mapping[str, str]) -> str:
     if expires is not None and expires <= time.time():
         raise InputError("the token in BEARER_TOKEN has expired. Set a fresh one, or unset it.")
     try:
-        with suppress(FileExistsError):
-            os.mkdir(folder, 0o700)
-        status = os.lstat(folder)
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        if not make_private_folder(folder):
             raise InputError(f"{folder} is not a private folder of yours. Remove it, or use BEARER_TOKEN_FILE.")
         with suppress(CredentialError):
             if expires is not None and (token_info(path).expires or 0) > expires:

@@ -7,7 +7,7 @@ runs the payload, and only its state counts.
 import getpass
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from backends import staging
 from backends.base import (
@@ -42,6 +42,8 @@ from translators.slurm.managed import Batch
 from translators.translation import Manifest, Order, Translation
 
 TOKENS_PER_CALL = 5000  # keeps command lines at the site far below the kernel's limit
+
+_Item = TypeVar("_Item")
 
 
 class SlurmBackend:
@@ -199,8 +201,7 @@ class SlurmBackend:
         tokens, logs, old_marks = self._workdir.leftovers()
         logs -= slots_of(list(self._workdir.inspect(tokens).values()))
         unwanted = sorted(token for token in tokens if not keep(token))
-        for start in range(0, len(unwanted), TOKENS_PER_CALL):
-            part = unwanted[start : start + TOKENS_PER_CALL]
+        for part in _parts(unwanted):
             traces = list(self._workdir.close(part).values())
             self._cancel([], traces)
             self._workdir.remove(part, slots_of(traces))
@@ -323,5 +324,5 @@ def _ranges(elements: Iterable[str]) -> str:
     return ",".join(f"{first}-{last}" for first, last in runs)
 
 
-def _parts(attempts: Sequence[Attempt]) -> Iterator[Sequence[Attempt]]:
-    return (attempts[start : start + TOKENS_PER_CALL] for start in range(0, len(attempts), TOKENS_PER_CALL))
+def _parts(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    return (items[start : start + TOKENS_PER_CALL] for start in range(0, len(items), TOKENS_PER_CALL))

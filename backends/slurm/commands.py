@@ -11,11 +11,11 @@ from backends.slurm.shell import CutShortError, Reply, Shell
 from translators.slurm.managed import shell_path
 from translators.translation import Translation
 
-# Variables would outrank directives and filter lists in silence. A bare SSH command often lacks a login's PATH.
-_PRELUDE = r"""
+# Variables would outrank directives and filter lists in silence.
+_UNSET = r"""
 unset $(env | sed -nE 's/^((SBATCH|SQUEUE|SCANCEL|SINFO|SACCT)_[A-Z_]+|SLURM_CLUSTERS)=.*/\1/p') SLURM_TIME_FORMAT
-command -v sbatch >/dev/null || PATH=$PATH:$(bash -lc 'printf "\n%s\n" "$PATH"' </dev/null 2>/dev/null | tail -n 1)
 """
+_LOGIN_PATH = r"""$(bash -lc 'printf "\n%s\n" "$PATH"' </dev/null 2>/dev/null | tail -n 1)"""
 _NOT_FOUND = 127
 _WHERE = "Set the site's `slurm_bin` to the folder that holds sbatch."
 _ROW = re.compile(r"^ *(\d+)(?:_(\d+|\[.*?\]))?\|([^|\n]+)\|([^|\n]*)\|(.*?) *$", re.MULTILINE)
@@ -32,7 +32,7 @@ class Commands:
     def __init__(self, shell: Shell, folder: str, programs: str) -> None:
         self._shell = shell
         self._folder = folder
-        self._prelude = (f"PATH={shell_path(programs)}:$PATH" if programs else "") + _PRELUDE
+        self._prelude = _UNSET + path_to("sbatch", programs)
         self._has_accounting = True
 
     def submit(self, translation: Translation, elements: str) -> tuple[str, str]:
@@ -141,6 +141,12 @@ class Commands:
         if reply.status == _NOT_FOUND:
             return TransientError(f"{program} is not on the PATH. {_WHERE}")
         return TransientError(f"{program} failed: {reply.complaint}")
+
+
+def path_to(program: str, folder: str) -> str:
+    """Shell lines that put one of Slurm's programs on the PATH. A bare SSH command often lacks a login's PATH."""
+    first = f"PATH={shell_path(folder)}:$PATH\n" if folder else ""
+    return f"{first}command -v {program} >/dev/null || PATH=$PATH:{_LOGIN_PATH}\n"
 
 
 def _on(cluster: str) -> str:

@@ -70,13 +70,18 @@ def last_lines(text: str, count: int = 4) -> str:
     return "; ".join([line.strip()[:300] for line in text.splitlines() if line.strip()][-count:])
 
 
+def for_printf(text: bytes, unsafe: re.Pattern[bytes]) -> bytes:
+    """With the unsafe bytes in octal, which `printf %b` turns back."""
+    return unsafe.sub(lambda byte: b"\\0%03o" % byte[0][0], text)
+
+
 def exchange(command: Sequence[str], script: str, send: Stream | None, receive: Stream | None, **options: Any) -> Reply:
     marker = secrets.token_hex(12).encode()
     framed = b"printf %s; printf %s >&2; (\n%s\n); echo %s:$?:" % (marker, marker, os.fsencode(script), marker)
     with _scratch_file() as errors, _started(command, errors, options) as process:
         pipes = _Pipes(process)
         with suppress(BrokenPipeError):  # the reply tells why the other side stopped reading
-            pipes.write(_UNSAFE.sub(lambda byte: b"\\0%03o" % byte[0][0], framed) + b"\n")
+            pipes.write(for_printf(framed, _UNSAFE) + b"\n")
             if send:
                 send(cast(IO[bytes], pipes))
         pipes.end_input()

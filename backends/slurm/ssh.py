@@ -2,9 +2,9 @@
 
 import hashlib
 import os
+import re
 import shlex
 import socket
-import stat
 import subprocess
 import tempfile
 import threading
@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from backends.base import CheckStep, CredentialError, TransientError
-from backends.slurm.shell import BOOTSTRAP, CutShortError, Reply, Stream, exchange, last_lines
+from backends.credentials.files import make_private_folder
+from backends.slurm.shell import BOOTSTRAP, CutShortError, Reply, Stream, exchange, for_printf, last_lines
 
 MAX_SESSIONS = 4  # sshd allows 10 on one connection, and a person may want some
 IDLE_SECONDS = 300
@@ -30,6 +31,7 @@ _ALWAYS = (
     "RequestTTY=no",
 )
 _UNATTENDED = ("BatchMode=yes", "StrictHostKeyChecking=yes")
+_UNSAFE_IN_A_WORD = re.compile(rb"[^\w /=.,:-]")
 _STEPS = {"reach": "answers", "trust": "has a known host key", "login": "lets us in"}
 
 
@@ -71,6 +73,13 @@ class SshShell:
                 f"the SSH connection to {self._host} dropped ({error}). "
                 f"If logging in needs a password or a code, run {self._login_command}."
             ) from None
+
+    def attend(self, script: str, terminal: bool) -> int:
+        """Run with the user's own streams. The script is spelt so that any login shell passes it on unchanged."""
+        options = ("ControlMaster=no", *_UNATTENDED, "LogLevel=ERROR", f"RequestTTY={'force' if terminal else 'no'}")
+        ssh = self._command(self._connect(), *options)
+        spelt = for_printf(os.fsencode(script), _UNSAFE_IN_A_WORD).decode()
+        return subprocess.call([*ssh, f"""/bin/sh -c 'eval "$(printf %b "$0")"' '{spelt}'"""], env=self._environ)
 
     def interactive_login(self) -> int:
         self._make_folder()
@@ -133,13 +142,11 @@ class SshShell:
 
     def _make_folder(self) -> None:
         try:
-            with suppress(FileExistsError):
-                os.mkdir(self._folder, 0o700)
-            status = os.lstat(self._folder)
+            is_private = make_private_folder(self._folder)
         except OSError as error:
             detail = f"can't make {self._folder}: {error.strerror}"
             raise LoginError(CheckStep("reach", False, detail, f"Make room in {SOCKETS}.")) from None
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        if not is_private:
             raise LoginError(
                 CheckStep("reach", False, f"{self._folder} is not a private folder of yours", "Remove it.")
             )

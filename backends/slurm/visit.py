@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from backends.base import Attempt, Excerpt, PermanentError, Site, TransientError
 from backends.slurm.access import Resource
+from backends.slurm.commands import path_to
 from backends.slurm.scheduler import Task
 from backends.slurm.shell import Shell
 from backends.slurm.ssh import SshShell
@@ -16,12 +17,10 @@ from translators.slurm.managed import shell_path
 
 _NO_FILE = 66
 _OURS_ALONE = re.compile(r"(SLURM|SRUN|SQUEUE)_")  # they would steer srun
-_UNSAFE = re.compile(rb"[^\w /=.,:-]")
 
 # A job counts as running before its script has made the marker. Slurm reuses numbers, so the job must still have
 # the tag that the marker names.
 _AT_LOGIN_NODE = r"""
-command -v srun >/dev/null || PATH=$PATH:$(bash -lc 'printf "\n%s\n" "$PATH"' </dev/null 2>/dev/null | tail -n 1)
 cd {folder} || exit
 tries=0
 until [ -s marks/{token} ] || [ $((tries += 1)) -gt 120 ]; do sleep 1; done
@@ -92,40 +91,25 @@ class SlurmVisit:
         return Excerpt(data, int(position) + len(data))
 
     def enter(self, command: Sequence[str], terminal: bool) -> int:
-        resource = Resource.parse(self._site.resource)
-        if resource.url:
+        if Resource.parse(self._site.resource).url:
             raise PermanentError(
                 "slurmrestd gives no shell in a job. `gridgate tail` shows its files as it runs, and a site "
                 "reached as `batch slurm HOST` gives a shell"
             )
         script = self._script(command, terminal)
-        if not resource.host:
-            environ = {name: value for name, value in os.environ.items() if not _OURS_ALONE.match(name)}
-            environ |= {name.upper(): value for name, value in self._login.items() if name.startswith("slurm_conf")}
-            return subprocess.call(["/bin/sh", "-c", script], env=environ)
-        config = os.path.expanduser(self._site.settings.get("ssh_config", ""))
-        session = _Session(self._site.name, resource.host, resource.port, config, self._login.get("ssh_auth_sock", ""))
-        try:
-            return session.attend(script, terminal)
-        finally:
-            session.close()
+        if isinstance(self._files, SshShell):
+            return self._files.attend(script, terminal)
+        environ = {name: value for name, value in os.environ.items() if not _OURS_ALONE.match(name)}
+        environ |= {name.upper(): value for name, value in self._login.items() if name.startswith("slurm_conf")}
+        return subprocess.call(["/bin/sh", "-c", script], env=environ)
 
     def _script(self, command: Sequence[str], terminal: bool) -> str:
-        programs = self._site.settings.get("slurm_bin") or self._login.get("slurm_bin")
+        programs = self._site.settings.get("slurm_bin") or self._login.get("slurm_bin", "")
         task = Task.parse(self._attempt.remote_id)
-        return (f"PATH={shell_path(programs)}:$PATH" if programs else "") + _AT_LOGIN_NODE.format(
+        return path_to("srun", programs) + _AT_LOGIN_NODE.format(
             folder=shell_path(self._folder),
             token=self._attempt.token,
             cluster=f" -M {task.cluster}" if task and task.cluster else "",
             pty="--pty" if terminal else "--unbuffered",
             command=shlex.join(("/bin/sh", "-c", _AT_NODE, "gridgate", _AS_PAYLOAD, *command)),
         )
-
-
-class _Session(SshShell):
-    def attend(self, script: str, terminal: bool) -> int:
-        """With the user's own streams. The script is spelt so that any login shell passes it on unchanged."""
-        options = ("ControlMaster=no", "BatchMode=yes", "StrictHostKeyChecking=yes", "LogLevel=ERROR")
-        ssh = self._command(self._connect(), *options, f"RequestTTY={'force' if terminal else 'no'}")
-        spelt = _UNSAFE.sub(lambda byte: b"\\0%03o" % byte[0][0], os.fsencode(script)).decode()
-        return subprocess.call([*ssh, f"""/bin/sh -c 'eval "$(printf %b "$0")"' '{spelt}'"""], env=self._environ)

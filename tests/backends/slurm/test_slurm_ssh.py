@@ -46,6 +46,19 @@ def test_a_job_gets_through_login_noise_and_any_shell(slurm, tmp_path, login_she
     assert all("-oBatchMode=yes" in call and "-oStrictHostKeyChecking=yes" in call for call in slurm.calls("ssh"))
 
 
+@pytest.mark.parametrize(("resource", "terminal"), [("slurm", False), ("slurm login", False), ("slurm login", True)])
+def test_a_visitors_words_reach_srun_as_they_are(slurm, tmp_path, resource, terminal):
+    backend = slurm.backend(resource)
+    (attempt,) = send(backend, slurm.context, [script_job(tmp_path, "true")])
+    slurm.run("42")
+    slurm.command("squeue", f"echo 'node1 {slurm.name('42')}'")
+    slurm.command("srun", f"for word; do :; done; printf %s \"$word\" >'{tmp_path}/last'")
+    word = f"é! '$(touch {tmp_path}/ran)' `x` \\n\n{{}}"
+    assert backend.visit(attempt).enter(["echo", word], terminal) == 0
+    assert (tmp_path / "last").read_text() == word and not (tmp_path / "ran").exists()
+    assert any("-oRequestTTY=force" in call for call in slurm.calls("ssh")) == terminal
+
+
 @pytest.mark.parametrize("blocks", [0, 1, 2, 3, 40])
 def test_a_cut_upload_starts_nothing_and_is_repeated(slurm, tmp_path, blocks):
     backend = slurm.backend("batch slurm login")
