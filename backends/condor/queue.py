@@ -41,6 +41,7 @@ _STATES: dict[int, RemoteState] = {
     Status.TRANSFERRING_OUTPUT: RemoteState.RUNNING,
     Status.SUSPENDED: RemoteState.RUNNING,
 }
+_REASON_ATTRIBUTES: dict[int, str] = {Status.IDLE: "LastRejMatchReason", Status.REMOVED: "RemoveReason"}
 
 
 class RemoteJob(NamedTuple):
@@ -84,7 +85,7 @@ class RemoteJob(NamedTuple):
             return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE)
         if self.status not in _STATES:
             return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")
-        why = self.ad.text({1: "LastRejMatchReason", 3: "RemoveReason"}.get(self.status, "")).strip()
+        why = self.ad.text(_REASON_ATTRIBUTES.get(self.status, "")).strip()
         name = Status(self.status).name.lower().replace("_", " ")
         return Report(_STATES[self.status], f"{name}: {why}" if why else name)
 
