@@ -80,7 +80,9 @@ class Script:
     def _follow(self, line: Line, lines: Iterator[Line], conditions: Conditions, depth: int, may_queue: bool) -> None:
         skipped = "its branch of the `if` is not taken"
         if setting := assignment(line, lines):
-            self.usage.add(setting.name + " " + setting.value, secret=setting.key == "myproxypassword")
+            self.usage.add(
+                setting.name + " " + setting.value, secret=setting.key.removeprefix("my.") == "myproxypassword"
+            )
             if conditions.active:
                 self._assign(setting)
             else:

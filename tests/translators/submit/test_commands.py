@@ -81,6 +81,11 @@ def test_a_password_is_kept_nowhere():
     assert "hunter2" not in repr((jobs, warnings))
 
 
+@pytest.mark.parametrize("name", ["myproxypassword", "+MyProxyPassword", "MY.MyProxyPassword"])
+def test_a_macro_that_holds_the_password_is_masked(name):
+    assert "hunter2" not in repr(described(f'word = hunter2\n{name} = "$(word)"\nqueue'))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
