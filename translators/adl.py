@@ -193,7 +193,7 @@ def _pieces(node: Node, programs: set[object] | None = None) -> list[_Piece]:
         case name if name in _TEXTS:
             return _at(_TEXTS[name], values.single(node))
         case name if name in _FLAGS:
-            return _at(_FLAGS[name], str(values.single(node).lower() in ("yes", "true")).lower())
+            return _at(_FLAGS[name], str(values.single(node).lower() in values.YES).lower())
         case name if name in _SIZES:
             return _at(_SIZES[name], int(values.single(node)) * MIB)
         case name if name in _TIMES:

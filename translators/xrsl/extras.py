@@ -55,7 +55,7 @@ def pass_on(request: Request, node: Node, commands: list[str]) -> None:
         loss = f"{node.name} is for the sending program to set; remove it"
     elif managed and node.name in _FOR_ARCSUB:
         loss = f"{node.name} is left out: {_FOR_ARCSUB[node.name]}"
-    elif managed and node.name == "dryrun" and value.lower() == "yes":
+    elif managed and node.name == "dryrun" and value.lower() in values.YES:
         loss = request.refusal = "with dryrun=yes the CE would never start the job; remove it, or use -dry-run"
     elif node.name in _FOR_THE_CE or node.name in _FOR_ARCSUB or node.name in ("dryrun", "architecture"):
         unchecked = managed and node.name == "architecture"

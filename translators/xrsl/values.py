@@ -8,6 +8,8 @@ from translators.errors import InputError
 from translators.job import url_scheme
 from translators.xrsl.grammar import Relation
 
+YES = ("yes", "true")
+
 _FILE_URL = re.compile(r"\Afile:(?://[^/]*)?", re.IGNORECASE)
 _URL_OPTIONS = re.compile(r"\A([^/]*//[^/;]*);[^/]*")
 _MAIL = re.compile(r"\s*(?:([bqfedc]+)\s+)?([^\s@]+@\S+)(?:\s+[^\s@]+@\S+)*\s*")
@@ -50,9 +52,9 @@ def number(relation: Relation, least: int = 0, most: int = 2**31 - 1) -> int:
 
 def flag(relation: Relation) -> bool:
     text = single(relation).lower()
-    if text not in ("yes", "true", "no", "false"):
+    if text not in (*YES, "no", "false"):
         raise InputError(f'{relation.name} is "{text[:40]}"; it must be yes or no')
-    return text in ("yes", "true")
+    return text in YES
 
 
 def rows(relation: Relation, least: int = 2, most: int | None = None) -> list[tuple[str, ...]]:

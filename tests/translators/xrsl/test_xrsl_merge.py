@@ -1,9 +1,11 @@
 import pytest
 
 from tests.support.xrsl import TOKEN, fates_of, job_with, text_of, written
+from translators import adl
 from translators.errors import InputError
 from translators.job import MIB, Input
 from translators.translation import StagedFile
+from translators.xrsl import writer
 from translators.xrsl.merge import absorb
 
 EVERYTHING = """(executable=run.sh)(arguments=a)(environment=(B 2))(inputfiles=(near /data/n)(far http://example.org/f))
@@ -90,8 +92,10 @@ def test_the_fate_of_a_bare_time_shows_its_unit():
     assert fate.result == '(walltime="86400 seconds")'
 
 
-def test_a_dry_run_is_not_sent():
-    assert "dryrun" in written(job_with(extra_xrsl="(dryrun=yes)"), TOKEN).refusal
+@pytest.mark.parametrize("language", [writer, adl])
+@pytest.mark.parametrize("word", ["yes", "YES", "true"])
+def test_a_dry_run_is_not_sent(word, language):
+    assert "dryrun" in written(job_with(extra_xrsl=f"(dryrun={word})"), TOKEN, language).refusal
 
 
 @pytest.mark.parametrize("text", ["(count=", "(count=many)", "+(&(count=1))(&(count=2))", "(ftpthreads=99)"])
