@@ -223,7 +223,7 @@ def _batch(lines: Lines) -> None:
     """A pool enforces a time limit itself. An HTCondor-CE hands the Batch attributes to its batch system."""
     job = lines.job
     if job.wall_time:
-        own = job.ad.integer("AllowedExecuteDuration", job.wall_time)
+        own = jobad.execute_limit(job.ad) or job.wall_time
         lines.expression("allowed_execute_duration", min(own, job.wall_time), ["batch_runtime"])
         lines.attribute("BatchRuntime", job.wall_time, ["batch_runtime"])
     for command, (name, field) in _BATCH_ATTRIBUTES.items():

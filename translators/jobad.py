@@ -128,6 +128,12 @@ def is_held(ad: Ad) -> bool:
     return ad.integer("JobStatus") == ON_HOLD["JobStatus"]
 
 
+def execute_limit(ad: Ad) -> int | None:
+    """`allowed_execute_duration` in seconds; None if it sets no limit, or none that is known yet."""
+    value = _evaluated(ad, "AllowedExecuteDuration")
+    return math.ceil(value) if isinstance(value, int | float) and 0 < value < 2**62 else None
+
+
 def arguments_of(ad: Ad) -> tuple[str, ...]:
     quoted = _text(ad, "Arguments")
     return tuple(split_words(quoted) if quoted else re.findall(r"[^ \t\r\n]+", _text(ad, "Args")))

@@ -1,5 +1,6 @@
 """A job's `requirements`, clause by clause, for writers that can say the simple ones."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -22,6 +23,13 @@ class Clause(NamedTuple):
     operator: str = ""  # == != < <= > >=; a bare `HasX` is `== true`
     value: Value = None
 
+    @property
+    def minimum(self) -> int | None:
+        """The least whole number that meets the clause, if it is a lower bound."""
+        if self.operator not in (">", ">=") or not isinstance(self.value, int | float):
+            return None
+        return math.floor(self.value) + 1 if self.operator == ">" else math.ceil(self.value)
+
 
 def clauses_of(job: Job) -> list[Clause]:
     return [_read(text, job) for text in classads.clauses(job.requirements)]
@@ -40,6 +48,6 @@ def _read(text: str, job: Job) -> Clause:
         if names_the_job or name.lower() in ("true", "false", "undefined"):
             continue
         value = classads.evaluate(Expr(operand), job.ad)
-        if isinstance(value, str | int | float):
+        if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
             return Clause(text, name.lower(), _SAME.get(operator, operator), value)
     return Clause(text)

@@ -22,3 +22,10 @@ def test_of_several_reasons_the_loss_comes_first():
     fate = fate_of("nordugrid_rsl = (runtimeenvironment=X)(middleware<=0.4.5)", "xrsl")
     assert (fate.kind, "X" in fate.result) == ("dropped", True)
     assert fate.reason.startswith("middleware<=0.4.5 is obsolete")
+
+
+@pytest.mark.parametrize("target", ["xrsl", "adl", "slurm"])
+@pytest.mark.parametrize("bound", ["NaN", "INF", "-INF"])
+@pytest.mark.parametrize("operator", [">", ">="])
+def test_a_bound_that_is_no_finite_number_is_a_loss(operator, bound, target):
+    assert fate_of(f'requirements = Memory {operator} Least\n+Least = real("{bound}")', target).kind == "dropped"

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.submit_files import read_job
 from translators import targets
 from translators.ad import Ad
 from translators.errors import InputError
@@ -41,3 +42,17 @@ def test_only_a_managed_order_goes_through_the_runner():
 def test_an_unknown_target_is_answered_with_the_known_ones():
     with pytest.raises(InputError, match="xrsl, adl"):
         targets.write("pbs", [])
+
+
+@pytest.mark.parametrize("limit", ["120", "2*60", "Limit\n+Limit = 120"])
+@pytest.mark.parametrize(
+    ("target", "other", "said"),
+    [
+        ("xrsl", "", '(walltime="2 minutes")'),
+        ("slurm", "", "--time=2\n"),
+        ("condor", "batch_runtime = 600", "allowed_execute_duration = 120\n"),
+    ],
+)
+def test_an_execute_limit_counts_however_it_is_written(limit, target, other, said):
+    job = read_job(f"executable = x\n{other}\nallowed_execute_duration = {limit}\nqueue")
+    assert said in targets.write(target, [Order(job)])[0].documents[0].text

@@ -1,6 +1,5 @@
 """A job's `requirements` as sbatch options, clause by clause."""
 
-import math
 import re
 
 from translators.job import KIB, MIB, Job, divide_up
@@ -38,7 +37,7 @@ def constrain(options: Options, job: Job, facts: SlurmFacts, ledger: Ledger) -> 
             ledger.exact("requirements", "", f"`{clause.text}` holds on every Slurm node")
         elif clause.attribute in ("machine", "name") and clause.operator in ("==", "!="):
             _name_node(options, clause, ledger)
-        elif clause.attribute in _AMOUNTS and clause.operator in (">", ">=") and not isinstance(clause.value, str):
+        elif clause.attribute in _AMOUNTS and clause.minimum is not None:
             _ask_at_least(options, clause, job, facts, ledger)
         elif clause.operator == "==" and clause.value is not False:
             ledger.dropped("requirements", f"`{clause.text}` is lost; add `{key}` to the site's `features` table")
@@ -61,8 +60,7 @@ def _name_node(options: Options, clause: Clause, ledger: Ledger) -> None:
 
 def _ask_at_least(options: Options, clause: Clause, job: Job, facts: SlurmFacts, ledger: Ledger) -> None:
     name, unit = _AMOUNTS[clause.attribute]
-    bound = min(float(str(clause.value)) if type(clause.value) in (int, float) else 0, 2**53)
-    least = unit * (math.floor(bound) + 1 if clause.operator == ">" else math.ceil(bound))
+    least = unit * min(clause.minimum or 0, 2**53)
     requested = getattr(job, clause.attribute) or 0
     if name == "tmp" and not facts.tmp_disk:
         _lose(clause, NO_TMP_DISK, ledger)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from translators.errors import InputError
 from translators.job import MIB, Job, divide_up
+from translators.jobad import execute_limit
 from translators.ledger import Ledger
 from translators.slurm import directives, values
 from translators.slurm.constraints import NO_TMP_DISK, constrain, extend
@@ -123,8 +124,8 @@ def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Opti
     elif job.cpu_time:
         limit = divide_up(job.cpu_time, job.cpus * job.nodes)
         ask("time", _minutes(limit), "Slurm limits wall time, so the CPU time is divided by the cores", "cpu_time")
-    elif not order.managed and (limit := job.ad.integer("AllowedExecuteDuration")) > 0:
-        ask("time", _minutes(limit), "Slurm ends the job and does not hold it", "allowed_execute_duration")
+    elif not order.managed and (allowed := execute_limit(job.ad)):
+        ask("time", _minutes(allowed), "Slurm ends the job and does not hold it", "allowed_execute_duration")
     if job.disk and facts.tmp_disk:
         ask("tmp", _mebibytes(job.disk), "Slurm picks a node with that much temporary disk but reserves none")
     elif job.disk and "tmp" in extra:

@@ -1,12 +1,12 @@
 """What a job needs of a CE: cores, memory, time, queue, GPUs, mail and the simple `requirements`."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from translators import own_attributes, parallel
 from translators.job import KIB, MIB, Job, divide_up
+from translators.jobad import execute_limit
 from translators.requirements import Clause, clauses_of
 from translators.xrsl.grammar import Node, Relation
 from translators.xrsl.periods import write_period
@@ -39,7 +39,7 @@ def ask(request: Request, extras: Sequence[Node]) -> None:
     _slots(request, job, raised)
     if job.wall_time:
         request.say("walltime", write_period(job.wall_time), by="batch_runtime")
-    elif not request.order.managed and (limit := job.ad.integer("AllowedExecuteDuration")) > 0:
+    elif not request.order.managed and (limit := execute_limit(job.ad)):
         but = "the CE ends the job and does not hold it"
         request.say("walltime", write_period(limit), by="allowed_execute_duration", but=but)
     if job.cpu_time:
@@ -58,8 +58,8 @@ def _requirements(request: Request, given: Sequence[Relation]) -> tuple[Job, dic
         ledger.exact("requirements", "", "asks for nothing")
     for clause in clauses:
         field, value = clause.attribute, clause.value
-        if field in _MINIMUMS and clause.operator in (">=", ">") and isinstance(value, int | float) and value < 2**31:
-            least = (math.floor(value) + 1 if clause.operator == ">" else math.ceil(value)) * _MINIMUMS[field]
+        if field in _MINIMUMS and clause.minimum is not None and clause.minimum < 2**31:
+            least = clause.minimum * _MINIMUMS[field]
             if least > (getattr(job, field) or 0):
                 job = replace(job, **{field: least})  # type: ignore[arg-type]
             raised[field] = "requirements"
