@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import time
 
-from translators import parallel, targets, universes
+from translators import own_attributes, parallel, targets, universes
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Command, Job
@@ -58,7 +58,7 @@ def _check_startable(job: Job, resource: str) -> None:
 
 def _locate(job: Job, tool: str) -> str:
     """On the job's own PATH, and then on the submitter's."""
-    folders = f"{job.environment.get('PATH', '')}:{job.ad.text('GridgateToolPath')}".split(":")
+    folders = f"{job.environment.get('PATH', '')}:{job.ad.text(own_attributes.TOOL_PATH)}".split(":")
     return _which(tool, ":".join(filter(os.path.isabs, folders)), int(time.monotonic()))
 
 

@@ -10,6 +10,7 @@ from gateway.results import Changes
 from gateway.routing import Router
 from gateway.store import Store, open_store
 from gateway.store.jobs import StoredJob
+from translators import own_attributes
 from translators.ad import Ad, Value
 from translators.errors import InputError
 from translators.jobad import job_from_ad
@@ -18,13 +19,13 @@ _FIXED = {"clusterid", "procid", "owner", "qdate", "jobstatus", "jobuniverse", "
 _ROUTING = {"gridresource", "x509userproxy", "scitokensfile"}
 # An edited attribute must not be outranked by its twin.
 _TWINS = {
-    "cmd": "GridgateExecutable",
+    "cmd": own_attributes.EXECUTABLE_COPY,
     "args": "Arguments",
     "arguments": "Args",
     "env": "Environment",
     "environment": "Env",
-    "transferinput": "GridgateInputs",
-    "transferoutput": "GridgateOutputs",
+    "transferinput": own_attributes.INPUTS,
+    "transferoutput": own_attributes.OUTPUTS,
 }
 
 

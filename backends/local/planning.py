@@ -12,9 +12,9 @@ from backends.local.machine import DEFAULT_PATH, Machine
 from backends.local.plan import Plan
 from backends.staging.checkpoints import kept_path
 from backends.staging.files import local_path
-from translators import checkpoints, classads, parallel, runner
+from translators import checkpoints, classads, own_attributes, parallel, runner
 from translators.ad import Ad, Value
-from translators.job import MIB, Job
+from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
 from translators.translation import Manifest
 from translators.words import split_words, to_variables
@@ -138,7 +138,7 @@ def _environment(job: Job, sandbox: str, directory: str, machine: Machine, gpus:
         "_CONDOR_SLOT": "slot1",
         "_CONDOR_JOB_IWD": directory,
         "_CONDOR_MACHINE_AD": f"{sandbox}/{_MACHINE_AD}",
-        **to_variables(split_words(job.ad.text("GridgateLocalEnvironment"))),
+        **to_variables(split_words(job.ad.text(own_attributes.LOCAL_ENVIRONMENT))),
         **runner.variables_of(job),
         "_CONDOR_JOB_AD": f"{sandbox}/{_JOB_AD}",
     }
@@ -173,7 +173,7 @@ def _slot_ad(machine: Machine, cpus: int, memory: int | None, gpus: tuple[str, .
     """As in HTCondor, the job sees the size of its own slot."""
     slot: dict[str, Value] = {"Cpus": cpus, "GPUs": len(gpus)}
     if memory:
-        slot["Memory"] = -(-memory // MIB)
+        slot["Memory"] = divide_up(memory, MIB)
     if gpus:
         slot["AssignedGPUs"] = ",".join(gpus)
     return _ad_text(machine.ad | machine.attributes | slot)
