@@ -12,25 +12,23 @@ from translators.xrsl.resources import PLATFORMS, USUAL_PRIORITY, disk_in_all, m
 
 def count(draft: Draft, relation: Relation) -> Folded:
     job = draft.job
-    count = values.number(draft.last.get("count", relation), least=1)
-    per_node = values.number(draft.last["countpernode"], least=1) if "countpernode" in draft.last else 0
-    if "count" not in draft.last and job.cpus * job.nodes == 1:
-        raise InputError("countpernode needs count, the number of cores in all; add it")
-    if "count" not in draft.last:
-        count = job.cpus * job.nodes
-    cpus = min(per_node or count, count)
-    nodes = divide_up(count, cpus)
     in_all = job.cpus * job.nodes
+    wanted = values.number(draft.last["count"], least=1) if "count" in draft.last else in_all
+    per_node = values.number(draft.last["countpernode"], least=1) if "countpernode" in draft.last else 0
+    if "count" not in draft.last and in_all == 1:
+        raise InputError("countpernode needs count, the number of cores in all; add it")
+    cpus = min(per_node or wanted, wanted)
+    nodes = divide_up(wanted, cpus)
     if in_all == 1 and "request_cpus" not in draft.stated:
-        ranks = cpus if count > 1 and (nodes > 1 or not per_node) else None
-        spread = {own_attributes.ANY_NODES: True} if count > 1 and not per_node else {}
+        ranks = cpus if wanted > 1 and (nodes > 1 or not per_node) else None
+        spread = {own_attributes.ANY_NODES: True} if wanted > 1 and not per_node else {}
         draft.change(cpus=cpus, nodes=nodes, tasks_per_node=ranks, ad=job.ad | spread)
     elif in_all != cpus * nodes:
         return conflict(relation.name, "request_cpus")
     elif per_node and cpus != job.cpus:
         return conflict(relation.name, "request_cpus") if relation.name != "count" else Folded(("request_cpus",))
     means = ("request_cpus", *["machine_count"] * (nodes > 1))
-    if count % cpus:
+    if wanted % cpus:
         return Folded(means, (), FateKind.APPROXIMATE, f"count is rounded up to {nodes} nodes of {cpus} cores")
     return Folded(means)
 
