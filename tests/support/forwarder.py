@@ -6,11 +6,20 @@ from contextlib import suppress
 
 
 class Forwarder:
-    def __init__(self, target_port):
+    def __init__(self, target_port, cut_once_after=None):
+        """`cut_once_after` has, for "up" or "down", the bytes after which one connection is cut."""
+        self._limits = dict(cut_once_after or {})
+        self.cuts = 0
         self._target = ("127.0.0.1", target_port)
         self._sockets = []
         self.port = 0
         self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
@@ -21,22 +30,32 @@ class Forwarder:
     def stop(self):
         """Cut every connection, and refuse new ones."""
         while self._sockets:
-            end = self._sockets.pop(0)
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-            end.close()
+            _cut(self._sockets.pop(0))
 
     def _serve(self, listener):
         with suppress(OSError):
             while True:
                 ends = (listener.accept()[0], socket.create_connection(self._target))
                 self._sockets += ends
-                for pair in (ends, ends[::-1]):
-                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
+                for way in (("up", *ends), ("down", *ends[::-1])):
+                    threading.Thread(target=self._copy, args=way, daemon=True).start()
 
-    @staticmethod
-    def _copy(source, sink):
+    def _copy(self, direction, source, sink):
+        passed = 0
         with suppress(OSError):
             while data := source.recv(65536):
+                passed += len(data)
+                if passed > self._limits.get(direction, passed):
+                    del self._limits[direction]
+                    self.cuts += 1
+                    _cut(source)
+                    _cut(sink)
+                    return
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+
+
+def _cut(end):
+    with suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+    end.close()
