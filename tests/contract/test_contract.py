@@ -4,14 +4,13 @@ Sites are slow, so each target gets all the jobs at once and each test looks at 
 """
 
 import contextlib
-import functools
 import http.server
-import threading
 from pathlib import Path
 
 import pytest
 
 from tests.support import places
+from tests.support.storage import serving
 from tests.support.user import User
 from tests.support.waiting import eventually
 from translators.words import join_environment, join_words
@@ -143,10 +142,8 @@ def web(tmp_path_factory):
         def log_message(self, *_):
             pass
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
-        threading.Thread(target=functools.partial(server.serve_forever, 0.05), daemon=True).start()
+    with serving(Files) as server:
         yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture(scope="module", params=TARGETS)

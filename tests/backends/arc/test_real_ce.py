@@ -9,7 +9,6 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -25,6 +24,7 @@ from backends.base import CredentialError, HoldCode, PermanentError, RemoteState
 from backends.credentials.signing import make_proxy
 from tests.support import attempts as drive
 from tests.support.credentials import jwt, private, user_credentials
+from tests.support.storage import web_storage
 from tests.support.waiting import eventually
 from translators.ad import Ad
 from translators.job import MIB, Input, Job
@@ -70,33 +70,8 @@ def ce(sites, tmp_path):
 
 @pytest.fixture
 def storage():
-    """A web server with `files`. The CE puts the whole URL in its request line."""
-    files = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def answer(self):
-            path, status, body = urlsplit(self.path).path, 404, b""
-            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if self.command == "PUT":
-                files[path], status = sent, 201
-            elif self.command in ("GET", "HEAD") and path in files:
-                status, body = 200, files[path]
-            self.send_response(405 if self.command == "PROPFIND" else status)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-
-        do_GET = do_HEAD = do_PUT = do_PROPFIND = do_DELETE = do_MKCOL = answer
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", files
-        server.shutdown()
+    with web_storage() as served:
+        yield served
 
 
 @contextmanager

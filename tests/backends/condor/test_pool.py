@@ -7,7 +7,7 @@ import socket
 import threading
 from contextlib import closing, suppress
 from dataclasses import replace
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -16,6 +16,7 @@ from backends.base import CredentialError, HoldCode, PermanentError, RemoteState
 from backends.condor.backend import CondorBackend
 from backends.condor.link import Worker
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
+from tests.support.storage import serving
 from tests.support.submit_files import read_job
 from tests.support.waiting import eventually
 from translators import classads
@@ -321,15 +322,13 @@ def test_the_pool_moves_the_urls_of_its_own_schemes(gateway, scratch):
         site_schemes = frozenset({"http"})
 
     (scratch / "in").write_text("far away")
-    with ThreadingHTTPServer(("127.0.0.1", 0), lambda *rest: Files(*rest, directory=scratch)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(lambda *rest: Files(*rest, directory=scratch)) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         backend = gateway.backend(kind=Fetching)
         job = gateway.job("mkdir d; cp in d/x; cp in y; echo said", stdout=f"{url}/stdout",
                           inputs=(Input(f"{url}/in", "in"),), outputs=("d/x", "y"),
                           remaps={"x": f"{url}/out"})  # fmt: skip
         (outcome,) = finish(backend, send(backend, gateway.context, [job]))
-        server.shutdown()
 
     assert (outcome.exit_code, outcome.failure) == (0, None)
     assert (scratch / "out").read_text() == (gateway.iwd / "y").read_text() == "far away"

@@ -1,5 +1,4 @@
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ import pytest
 from backends import staging
 from backends.base import HoldCode, PermanentError, TransientError
 from backends.staging import urls
+from tests.support.storage import serving
 from translators import runner
 from translators.job import Input, Job
 
@@ -43,12 +43,10 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setattr(urls, "FIRST_PAUSE", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler) as server:
         server.script, server.files, server.requests = [], {}, 0
         server.url = f"http://me:secret@127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def fetch(url, folder):

@@ -1,9 +1,6 @@
 """ARC's own parser, its client and a real CE, on what we write."""
 
 import platform
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -11,6 +8,7 @@ from backends import staging
 from backends.arc.backend import ArcBackend
 from backends.base import Site
 from tests.support import attempts
+from tests.support.storage import web_storage
 from tests.support.waiting import eventually
 from tests.support.xrsl import TOKEN, job_with, parsed_by_arc, read_one, text_of, written
 from translators import adl, runner
@@ -143,35 +141,8 @@ def test_standalone_text_runs_through_arcsub(sites, scratch):
 
 @pytest.fixture
 def storage():
-    """A web server's URL and its files."""
-    files = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def log_message(self, *details):
-            pass
-
-        def reply(self, status, body=b""):
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        def do_GET(self):
-            path = urlsplit(self.path).path
-            self.reply(200, files[path]) if path in files else self.reply(404)
-
-        do_HEAD = do_GET
-
-        def do_PUT(self):
-            files[urlsplit(self.path).path] = self.rfile.read(int(self.headers["Content-Length"]))
-            self.reply(201)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", files
-        server.shutdown()
+    with web_storage() as served:
+        yield served
 
 
 def test_managed_jobs_run_on_the_ce_with_their_arc_rsl_and_urls(sites, tmp_path, storage):
