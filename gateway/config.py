@@ -119,6 +119,10 @@ class Config:
 
     def _pool_settings(self) -> dict[str, Any]:
         settings = self._checked(self.tables.get("pool", {}), _POOL_KEYS, "pool")
+        for name in settings.get("attributes", ()):
+            if name.lower() in _POOL_KEYS:
+                cause = f"set `{name.lower()}` in [pool] itself, not among its attributes"
+                raise self._error(cause, "pool", "attributes")
         if "start" in settings:
             settings["start"] = self._expression(settings["start"], "pool", "start")
         if "memory" in settings:
