@@ -7,7 +7,7 @@ from pathlib import Path
 from backends import staging
 from backends.arc.descriptions import gets_proxy
 from backends.arc.rest import Rest
-from backends.arc.session import BLOCK, Session
+from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging.files import failure, read_file
@@ -15,8 +15,6 @@ from translators import checkpoints, runner
 from translators.record import MAX_RECORD_BYTES, read_record
 from translators.xrsl.facts import SITE_SCHEMES
 from translators.xrsl.managed import SITE_OUTPUT
-
-_DELEGATED_PROXY = "user.proxy"  # ENV/PROXY's, with its private key
 
 
 def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> Outcome:
@@ -26,8 +24,8 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
     with staging.landing_folder(attempt, fallback) as folder:
         try:
             packed = _fetch(session, folder)
-            if gets_proxy(job) and (folder / _DELEGATED_PROXY).is_file():
-                (folder / _DELEGATED_PROXY).unlink()
+            if gets_proxy(job) and (folder / DELEGATED_PROXY).is_file():
+                (folder / DELEGATED_PROXY).unlink()
             record = read_record(read_file(str(folder / runner.RECORD), MAX_RECORD_BYTES))
         except OSError as error:
             raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None

@@ -17,6 +17,7 @@ from backends.staging.files import failure
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+DELEGATED_PROXY = "user.proxy"  # ENV/PROXY's, with its private key
 BLOCK = 1 << 18
 PIECE = 64 << 20  # a broken upload repeats at most this much
 _FRUITLESS_TRIES = 3

@@ -4,10 +4,8 @@ import posixpath
 from collections.abc import Sequence
 
 from backends.arc.connection import NETWORK_ERRORS, Broken
-from backends.arc.session import Session
+from backends.arc.session import DELEGATED_PROXY, Session
 from backends.base import Excerpt, PermanentError
-
-_DELEGATED_PROXY = "user.proxy"
 
 
 class ArcVisit:
@@ -15,7 +13,7 @@ class ArcVisit:
         self._session = session
 
     def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
-        if posixpath.normpath(name) == _DELEGATED_PROXY:
+        if posixpath.normpath(name) == DELEGATED_PROXY:
             raise PermanentError(f"{name} holds a private key, so it is not shown")
         # A CE ignores a range that counts from the end, and refuses one that starts there.
         size = self._session.size(name)
