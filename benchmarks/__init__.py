@@ -1,0 +1,1 @@
+"""Measurements. The figures and their method are in docs/performance.md."""
