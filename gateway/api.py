@@ -199,13 +199,13 @@ def opened(home: Home) -> Iterator[Store]:
 def submit_source(
     home: Home, source: "Source", *, site: str = "", strict: bool = False, checks: bool = True
 ) -> Submission:
-    from gateway import submission
+    from gateway import inspection, submission
     from gateway.routing import Router
 
     settings, now = config.load(home), int(time.time())
     warnings: dict[str, None] = {}
     router = Router(settings, os.environ, site=site, checks=checks)
-    inspector = submission.Inspector(router, warnings, checks, strict)
+    inspector = inspection.Inspector(router, warnings, checks, strict)
     with open_store(home) as store:
         cluster, size = submission.enqueue(
             store, lambda cluster: source.read(cluster, now, warnings.setdefault), inspector, now

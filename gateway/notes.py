@@ -69,7 +69,10 @@ def _misfits(store: Store, demands: list[Demand]) -> list[str]:
     from gateway.pool import Pool
 
     try:
-        pool = Pool.of(store.home, config.load(store.home))
+        # A running agent has sized the pool already, which spares `q` from looking for GPUs.
+        described = store.routes.advert(local[0].routes[0])[1] if control.running_pid(store.home) else []
+        settings = config.load(store.home)
+        pool = Pool(settings.site(config.LOCAL), described) if described else Pool.of(store.home, settings)
     except InputError as error:
         return [f"The built-in pool can't be used: {error}"]
     return [

@@ -1,10 +1,11 @@
 """Matchmaking for the built-in pool: whether a job can ever run there, and what share it takes."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from backends import registry
-from backends.base import Backend, Context, Site
+from backends.base import Context, Site
 from gateway.capacity import advertised
 from gateway.config import LOCAL, Config
 from gateway.demand import Claim
@@ -22,8 +23,8 @@ class Match(NamedTuple):
 
 
 class Pool:
-    def __init__(self, site: Site, backend: Backend) -> None:
-        self.machine = machine = advertised(site, backend.describe())[0]
+    def __init__(self, site: Site, described: Sequence[Ad]) -> None:
+        self.machine = machine = advertised(site, described)[0]
         self.size = Claim(machine.integer("Cpus"), machine.integer("Memory"), machine.integer("GPUs"))
 
     @classmethod
@@ -31,7 +32,7 @@ class Pool:
         site = config.site(LOCAL)
         backend = registry.backend_for(LOCAL)(site, {}, Context(home.folder, ""))
         try:
-            return cls(site, backend)
+            return cls(site, backend.describe())
         finally:
             backend.close()
 

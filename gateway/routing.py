@@ -72,6 +72,14 @@ class Router:
         """A broken route fails only the jobs that it might have taken."""
         return [(classads.matcher(rule.when), rule) for rule in self._config.routes]
 
+    @cached_property
+    def conditions(self) -> tuple[Value, ...]:
+        """The expressions by which routes tell jobs apart."""
+        try:
+            return tuple(rule.when for _, rule in self._rules)
+        except InputError:
+            return ()  # a job that a broken route could concern is refused
+
     def _among(self, names: Sequence[str], ad: Ad, *, overflow: bool) -> Routing:
         options, passed_over = [], []
         for name in dict.fromkeys(names):

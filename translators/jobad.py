@@ -50,9 +50,9 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         environment=_environment(ad),
         inherited=frozenset(_strings(ad.value(own_attributes.INHERITED))),
         shared_filesystem=ad.text("ShouldTransferFiles").upper() == "NO",
-        stdin=_stream(ad, "In"),
-        stdout=_stream(ad, "Out"),
-        stderr=_stream(ad, "Err"),
+        stdin=stream_of(ad, "In"),
+        stdout=stream_of(ad, "Out"),
+        stderr=stream_of(ad, "Err"),
         inputs=_inputs(ad, preserve),
         executable_inputs=frozenset(_strings(ad.value(own_attributes.EXECUTABLE_INPUTS))),
         outputs=_outputs(ad),
@@ -197,7 +197,7 @@ def _amount(ad: Ad, name: str, unit: int = 1) -> int | None:
     return math.ceil(value * unit) or None
 
 
-def _stream(ad: Ad, name: str) -> str:
+def stream_of(ad: Ad, name: str) -> str:
     path = _text(ad, name)
     return "" if path == NULL_FILE else path
 

@@ -1,5 +1,6 @@
-"""What can be known to be wrong with a job's files at submit. It runs for every job, so it opens no folder."""
+"""What can be known to be wrong with a job's files at submit. It runs for every job, so it walks no input folder."""
 
+import contextlib
 import os
 import posixpath
 import stat
@@ -10,6 +11,9 @@ from backends.staging.files import local_path, stays_inside
 from translators import checkpoints, parallel, runner
 from translators.errors import InputError
 from translators.job import Job, url_scheme
+
+_SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
+_FOLDERS_KEPT = 100
 
 
 def check(job: Job, site_schemes: frozenset[str]) -> None:
@@ -27,9 +31,8 @@ def check(job: Job, site_schemes: frozenset[str]) -> None:
         if not checkpoints.is_savable(name):
             cause = f"{urls.shown(name)!r} is not a file or folder in the job's sandbox; use a relative name"
             raise _refusal(job, "transfer_checkpoint_files", cause)
-    for command, stream in (("output", job.stdout), ("error", job.stderr)):
-        if stream:
-            _check_destination(job, command, job.stream_destination(stream), site_schemes, is_file=True)
+    _check_stream(job, "output", job.stdout, site_schemes)
+    _check_stream(job, "error", job.stderr, site_schemes)
     if job.output_destination:
         # A site sends only files whose names it is told beforehand.
         unnamed = job.outputs is None and url_scheme(job.output_destination) in site_schemes - urls.SCHEMES - {"file"}
@@ -52,6 +55,31 @@ def check(job: Job, site_schemes: frozenset[str]) -> None:
             cause = f"{output} would land outside the job's folder"
             raise _refusal(job, "transfer_output_files", f"{cause}; turn preserve_relative_paths off")
         _check_destination(job, "transfer_output_files", destination, site_schemes)
+
+
+class StreamChecker:
+    """For many jobs that are like one job but for their streams. A new name in a folder that passed needs no look."""
+
+    def __init__(self, job: Job, site_schemes: frozenset[str]) -> None:
+        self._job = job
+        self._site_schemes = site_schemes
+        self._taken: dict[str, set[str]] = {}  # for each folder that passed, the names in it
+
+    def check(self, command: str, stream: str) -> None:
+        folder = stream[: stream.rfind("/") + 1]
+        taken, name = self._taken.get(folder), stream[len(folder) :]
+        if taken is not None and name not in taken and len(name) <= _SURELY_SHORT_NAME:
+            return
+        _check_stream(self._job, command, stream, self._site_schemes)
+        if stream and taken is None and len(self._taken) < _FOLDERS_KEPT:
+            with contextlib.suppress(OSError):
+                here = posixpath.dirname(local_path(self._job.stream_destination(stream)) or "")
+                self._taken[folder] = {"", ".", "..", *os.listdir(here)}
+
+
+def _check_stream(job: Job, command: str, stream: str, site_schemes: frozenset[str]) -> None:
+    if stream:
+        _check_destination(job, command, job.stream_destination(stream), site_schemes, is_file=True)
 
 
 def name_fault(name: str) -> str:

@@ -81,10 +81,11 @@ class Worker:
             self.health.try_again()
             if backend := self.link.backend:
                 self._clock.min_poll = self.link.site.settings.get("min_poll", backend.min_poll)
-                self.pool = Pool(self.link.site, backend) if self.route.is_local else None
                 self.advert.configure(self.link.site)
                 if self.route.is_local:
-                    self.advert.renew(backend.describe())
+                    described = backend.describe()
+                    self.pool = Pool(self.link.site, described)
+                    self.advert.renew(described)
         return self.link.backend
 
     def objection(self) -> str:

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterable
 
-from gateway import api, config, policy, submission, waiting
+from gateway import api, config, inspection, policy, submission, waiting
 from gateway.agent import control
 from gateway.cli import printing, progress
 from gateway.cli.flags import Arguments, Flag, Use, Verb
@@ -84,7 +84,7 @@ def _dry_run(home: Home, source: Source, use: Use, arguments: Arguments) -> int:
     ads: Iterable[Ad] = (job.ad for job in jobs)
     if "-disable" not in arguments:
         router = Router(config.load(home), os.environ, site=arguments.value("--site"))
-        inspector = submission.Inspector(router, warnings, strict="--strict" in arguments)
+        inspector = inspection.Inspector(router, warnings, strict="--strict" in arguments)
         ads = (inspector.accept(job).ad for job in jobs)
     count = _write_ads(iter(ads), use.values[0], whole="full" in options)
     _warn(warnings)

@@ -6,7 +6,7 @@ from gateway import events
 from gateway.store import codec
 from gateway.store.events import log_of
 from gateway.store.jobs import own_attributes, summary
-from translators.ad import Ad
+from translators.ad import Ad, Value
 from translators.job import Command
 
 _ROWS_AT_ONCE = 2000
@@ -19,11 +19,12 @@ class Intake:
         self._commands: tuple[Command, ...] | None = None
         self._sources: list[str] = []
         self._rows: list[tuple[object, ...]] = []
+        self._last: tuple[dict[str, Value], tuple[object, ...]] = {}, ()
         self.size = 0
         rows = connection.execute("UPDATE meta SET value = value + 1 WHERE key = 'cluster' RETURNING value").fetchall()
         self.cluster: int = rows[0][0]
         connection.execute("DROP TABLE IF EXISTS temp.intake")
-        connection.execute("CREATE TEMP TABLE intake (proc, source, demand, status, turn, watched, ad, log)")
+        connection.execute("CREATE TEMP TABLE intake (proc, ad, source, demand, status, turn, watched, log)")
 
     def add(self, ad: Ad, commands: tuple[Command, ...], demand: int) -> None:
         if self._common is None:
@@ -31,8 +32,13 @@ class Intake:
         if commands is not self._commands:
             self._commands = commands
             self._sources.append(codec.dump(commands))
-        own = codec.dump_attributes(own_attributes(ad, self._common))
-        self._rows.append((ad.integer("ProcId"), len(self._sources), demand, *summary(ad), own, log_of(ad)))
+        self._last = own_attributes(ad, self._common), (len(self._sources), demand, *summary(ad), log_of(ad))
+        self.add_like_last({"ProcId": ad.integer("ProcId")})
+
+    def add_like_last(self, changes: dict[str, Value]) -> None:
+        """A job like the last that `add` took. `changes` has its ProcId, and nothing that a column mirrors."""
+        own, columns = self._last
+        self._rows.append((changes["ProcId"], codec.dump_attributes(own | changes), *columns))
         self.size += 1
         if len(self._rows) >= _ROWS_AT_ONCE:
             self._spill()
@@ -50,6 +56,7 @@ class Intake:
             " SELECT ?, proc, source, demand, status, turn, watched, ad FROM intake",
             (cluster,),
         )
+        sql("INSERT INTO tallies SELECT ?, status, COUNT(*) FROM intake GROUP BY status", (cluster,))
         event = events.submitted(self._common.text("SubmitEventNotes"))
         sql(
             "INSERT INTO events (cluster, proc, time, code, text, owed_to) SELECT ?, proc, ?, ?, ?, log FROM intake",

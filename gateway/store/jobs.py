@@ -65,7 +65,8 @@ class Jobs:
 
     def counts(self, selection: Selection) -> Counter[Status]:
         """Of the jobs in the queue."""
-        rows = self._sql(f"SELECT status, COUNT(*) FROM jobs WHERE left_at IS NULL AND {selection.sql} GROUP BY status")
+        source = "COUNT(*) FROM jobs WHERE left_at IS NULL AND" if selection.jobs else "SUM(jobs) FROM tallies WHERE"
+        rows = self._sql(f"SELECT status, {source} {selection.sql} GROUP BY status")
         return Counter({Status(status): count for status, count in rows})
 
     def count(self, selection: Selection) -> int:
@@ -73,11 +74,10 @@ class Jobs:
         return int(self._sql(f"SELECT COUNT(*) FROM jobs WHERE {selection.sql}").fetchone()[0])
 
     def queued_clusters(self) -> tuple[int, ...]:
-        return tuple(cluster for (cluster,) in self._sql("SELECT DISTINCT cluster FROM jobs WHERE left_at IS NULL"))
+        return tuple(cluster for (cluster,) in self._sql("SELECT DISTINCT cluster FROM tallies"))
 
     def any_queued(self, selection: Selection, *, besides_held: bool = False) -> bool:
-        only = f"AND status != {Status.HELD:d}" if besides_held else ""
-        return bool(self._sql(f"SELECT 1 FROM jobs WHERE left_at IS NULL AND {selection.sql} {only}").fetchone())
+        return any(status is not Status.HELD or not besides_held for status in self.counts(selection))
 
     def cluster_size(self, cluster: int) -> int:
         row = self._sql("SELECT size FROM clusters WHERE id = ?", (cluster,)).fetchone()

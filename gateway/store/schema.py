@@ -53,6 +53,18 @@ CREATE INDEX jobs_queued ON jobs (cluster, proc, status) WHERE left_at IS NULL;
 CREATE INDEX jobs_watched ON jobs (cluster, proc) WHERE watched;
 CREATE INDEX jobs_history ON jobs (left_at) WHERE left_at IS NOT NULL;
 
+-- How many of a cluster's jobs are in the queue with each status, so that totals cost nothing in a long queue.
+CREATE TABLE tallies (
+    cluster INTEGER NOT NULL, status INTEGER NOT NULL, jobs INTEGER NOT NULL, PRIMARY KEY (cluster, status)
+) WITHOUT ROWID;
+CREATE TRIGGER tally AFTER UPDATE OF status, left_at ON jobs
+WHEN old.status != new.status OR (old.left_at IS NULL) != (new.left_at IS NULL) BEGIN
+    UPDATE tallies SET jobs = jobs - 1 WHERE cluster = old.cluster AND status = old.status AND old.left_at IS NULL;
+    DELETE FROM tallies WHERE cluster = old.cluster AND status = old.status AND jobs = 0;
+    INSERT INTO tallies SELECT new.cluster, new.status, 1 WHERE new.left_at IS NULL
+        ON CONFLICT DO UPDATE SET jobs = jobs + 1;
+END;
+
 CREATE TABLE attempts (
     id INTEGER PRIMARY KEY,
     token TEXT NOT NULL UNIQUE,
@@ -97,8 +109,12 @@ CREATE INDEX events_owed ON events (id) WHERE owed_to IS NOT NULL;
 
 
 def _create(connection: sqlite3.Connection) -> None:
-    for statement in _FORMAT_1.split(";\n"):
-        connection.execute(statement)
+    # Not `executescript`, which would commit the migration's transaction.
+    statement = ""
+    for line in _FORMAT_1.splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            connection.execute(statement)
+            statement = ""
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.executemany("INSERT INTO meta VALUES (?, ?)", [("gateway_id", os.urandom(4).hex()), ("cluster", 0)])
 

@@ -7,11 +7,11 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from gateway import config, demand, submission
+from gateway import config, demand, inspection, submission
 from gateway.home import Home
+from gateway.inspection import Accepted
 from gateway.routing import Router
 from gateway.store import open_store
-from gateway.submission import Accepted
 from gateway.why.explanation import Explanation
 from gateway.why.knowledge import look_up
 from gateway.why.waiting import outlook
@@ -51,7 +51,7 @@ def _kinds(
     context = ReadContext(
         file=file, cwd=os.getcwd(), cluster=cluster, environ=os.environ, now=now, warn=warnings.setdefault
     )
-    inspector = submission.Inspector(Router(config.load(home), os.environ, site=site), warnings)
+    inspector = inspection.Inspector(Router(config.load(home), os.environ, site=site), warnings)
     descriptions = submission.with_state(formats.read(read_text(file), context), now)
     first: dict[object, Accepted] = {}
     sizes: Counter[object] = Counter()

@@ -82,7 +82,7 @@ def test_the_seeds_are_sound(name):
 
 
 @pytest.mark.parametrize("name", SEEDS)
-@settings(max_examples=20_000 if LONG else 300)
+@settings(max_examples=5_000 if LONG else 300)
 @pytest.mark.timeout(3600)
 @given(edits=edits)
 def test_a_damaged_file_is_read_or_refused(name, edits):

@@ -1,5 +1,4 @@
 import shlex
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -106,7 +105,7 @@ CLAUSES += ['"text"', "1/0", "Cpus < 2 || GPUs > 0", "Cpus > 2 ? true : false", 
     st.integers(1, 3),
 )
 def test_advice_agrees_with_the_pool_and_makes_it_take_the_job(clauses, cpus, memory, nodes):
-    pool = Pool(Site("local", "local"), SimpleNamespace(describe=lambda: [HERE]))
+    pool = Pool(Site("local", "local"), [HERE])
     requirements = " && ".join(f"({clause})" for clause in clauses)
     ad = job(Requirements=requirements, RequestCpus=cpus, RequestMemory=memory, MaxHosts=nodes)
     assert bool(advice(ad, [HERE])) == bool(pool.match(ad).obstacle)
