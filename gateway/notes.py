@@ -22,14 +22,20 @@ _ARC_KEEPS_OUTPUTS = 7 * _DAY  # by default, from the job's end
 def notes(store: Store, selection: Selection = _EVERY_JOB) -> list[str]:
     waiting = store.jobs.waiting_demands() if selection == _EVERY_JOB else store.jobs.demands_of_waiting(selection)
     demands = [store.routes.demand(demand) for demand in waiting[:_MOST_DEMANDS]]
-    return [*site_notes(store), *[*_stalls(store, demands), *_misfits(store, demands)][:_MOST_SHOWN]]
+    routes = None
+    if selection != _EVERY_JOB:
+        routes = store.attempts.routes_of(selection).union(*(demand.routes for demand in demands))
+    return [*site_notes(store, routes), *[*_stalls(store, demands), *_misfits(store, demands)][:_MOST_SHOWN]]
 
 
-def site_notes(store: Store) -> list[str]:
+def site_notes(store: Store, routes: set[int] | None = None) -> list[str]:
+    """Of these routes, or of all."""
     found = []
     if control.is_stopped(store.home) and store.has_work():
         found.append("The agent is stopped, so no job moves on. Start it with `gridgate agent start`.")
     for outstanding in store.attempts.outstanding():
+        if routes is not None and outstanding.route not in routes:
+            continue
         site, health = store.routes.get(outstanding.route).site, store.routes.health(outstanding.route)
         if health.trouble:
             since = moment(health.trouble_since)

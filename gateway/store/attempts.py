@@ -10,6 +10,7 @@ from gateway.demand import Claim
 from gateway.states import AttemptState, JobId, Phase, Stop
 from gateway.store import codec
 from gateway.store.routes import Routes
+from gateway.store.selection import Selection
 from translators.job import FateKind
 from translators.translation import Fate, Translation
 
@@ -128,6 +129,10 @@ class Attempts:
             " FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND current GROUP BY route"
         )
         return [Outstanding(*row) for row in rows]
+
+    def routes_of(self, selection: Selection) -> set[int]:
+        query = f"SELECT DISTINCT route FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND {selection.sql}"
+        return {route for (route,) in self._sql(query)}
 
     def under_way(self, cluster: int) -> int:
         query = "SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND phase < 4 AND cluster = ?"

@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+from gateway.home import Home
+from gateway.notes import notes
+from gateway.store import open_store
+from gateway.store.selection import Selection
 from tests.support import fake_site
 from tests.support.waiting import eventually
 
@@ -48,6 +52,17 @@ def test_while_a_site_is_down_jobs_keep_their_state_and_q_says_why(user, site):
     (site / "down").unlink()
     assert_ran_once(user, "1.0")
     assert user.events("log.1.0") == [0, 27, 1, 26, 25, 5]
+
+
+def test_waiting_for_a_job_tells_only_of_its_own_site(user, site):
+    (site / "down").touch()
+    submit(user, 1)
+    user.await_job(1, GridgateWaitReason="connection refused")
+    submit(user, 1)
+    submit(user, 1, "sleep 600", site="local")
+    with open_store(Home.find(user.home)) as store:
+        told = ["Jobs wait for far" in " ".join(notes(store, Selection.of(ids))) for ids in ([], [1], ["2.0"], [3])]
+    assert told == [True, True, True, False]
 
 
 def test_a_job_never_sent_can_be_removed_while_its_site_is_down(user, site):
