@@ -24,7 +24,7 @@ def run(link: Link) -> Iterator[CheckStep]:
         try:
             yield CheckStep(name, True, step(link))
         except SiteError as error:
-            yield CheckStep(name, False, str(error).removesuffix(login.CURE).rstrip(), cure)
+            yield CheckStep(name, False, str(error).partition(login.CURE)[0].rstrip(), cure)
             return
 
 

@@ -141,7 +141,8 @@ class Worker:
     def _error(self, text: str) -> TransientError:
         if _REFUSED.search(text):
             return CredentialError(
-                f"{self._link.name} refused the token in {self._link.token_file} ({text}). {login.CURE}"
+                f"{self._link.name} refused the token in {self._link.token_file} ({text}). {login.CURE} "
+                """Jobs that are queued already take it up after `gridgate qedit ID GridResource '"site NAME"'`."""
             )
         if _UNREACHED.search(text):
             return UnreachableError(f"can't reach {self._link.name}: {text}")

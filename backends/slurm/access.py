@@ -154,7 +154,10 @@ def _checked_url(url: str) -> str:
 
 def _token_file(site: Site) -> str:
     if not site.settings.get("token_file"):
-        raise InputError(f"`{site.resource}` needs a site table with `token_file` and a shared `workdir`")
+        raise InputError(
+            f"`{site.resource}` needs a site table with `token_file` and a shared `workdir`; "
+            f"make one with `gridgate sites add NAME {site.resource} token_file=FILE workdir=FOLDER`"
+        )
     return str(site.settings["token_file"])
 
 

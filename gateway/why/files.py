@@ -71,4 +71,4 @@ def _worded(answer: Explanation, job: Accepted, size: int, submit: str) -> Expla
     where = "one of its sites" if answer.sites else job.routing.options[0].site.name
     fate = f"would wait for {answer.summary}" if answer.summary else f"would go to {where} at once"
     command = "" if answer.can_start is False else answer.command or submit
-    return replace(answer, summary=f"{subject} {fate}.", command=command)
+    return replace(answer, summary=f"{subject} {fate.removesuffix('.')}.", command=command)
