@@ -83,7 +83,7 @@ def make_private_folder(path: str) -> bool:
 
 def write_private(path: str, content: bytes) -> None:
     """Replace a file in one step, so that no reader sees half of it. It never has a mode but 0600."""
-    descriptor, temporary = tempfile.mkstemp(prefix=".gridgate-", dir=os.path.dirname(path) or ".")
+    descriptor, temporary = tempfile.mkstemp(prefix=".gridgate-draft-", dir=os.path.dirname(path) or ".")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)

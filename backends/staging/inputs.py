@@ -3,6 +3,7 @@
 import errno
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,9 @@ from translators import parallel, runner
 from translators.job import Job, url_scheme
 from translators.jobad import input_named
 from translators.translation import Document, Manifest, StagedFile
+
+# Our own, which may come and go while a folder is read: the runner's folder, a landing, and a credential's draft.
+_OURS = re.compile(re.escape(runner.FOLDER) + r"(-[0-9a-f]{16,}|-draft-\w{8})?")
 
 
 def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
@@ -135,7 +139,7 @@ class _Gathering:
             if name:
                 self._add_folder(name, path, mode, path)
             for entry in sorted(os.listdir(path)):
-                if not entry.startswith(runner.FOLDER):  # our own leftovers, such as a landing under way
+                if not _OURS.fullmatch(entry):
                     inner = posixpath.join(name, entry)
                     self._add_path(
                         inner, os.path.join(path, entry), inner in self._job.executable_inputs, (*above, identity)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from backends import staging
-from backends.base import HoldCode, PermanentError
+from backends.base import Attempt, HoldCode, PermanentError
 from translators.errors import InputError
 from translators.job import Command, Input, Job
 from translators.jobad import input_named
@@ -104,3 +104,18 @@ def test_what_shows_only_later_holds_the_job(home):
         with pytest.raises(PermanentError, match=words) as failure:
             staging.gather(job, NO_SCHEMES, home)
         assert failure.value.code == code
+
+
+@pytest.mark.parametrize("name", [".gridgaterc", ".gridgate.toml", ".gridgate-settings", ".gridgate-2024"])
+def test_a_name_that_only_starts_like_ours_is_the_users(home, name):
+    (home / "b" / name).write_text("mine")
+    assert names(job_in(home, "b")) == ["run", "b", f"b/{name}", "b/x"]
+    assert names(job_in(home, "b/")) == ["run", name, "x"]
+
+
+def test_our_own_files_in_an_input_folder_are_not_sent(home):
+    for name in (".gridgate", f".gridgate-{'ab' * 8}", ".gridgate-draft-k3_x9qzw"):
+        (home / "b" / name).write_text("ours")
+    with staging.landing_folder(Attempt("0a" * 12, job_in(home / "b")), home) as folder:
+        assert folder.parent == home / "b"
+        assert names(job_in(home, "b")) == ["run", "b", "b/x"]
