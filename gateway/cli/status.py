@@ -50,7 +50,7 @@ def _slots(home: Home) -> list[Ad]:
             claimed = claimed.plus(load.claimed)
             for job_id, attempt in store.attempts.open_at(route) if store.routes.get(route).is_local else ():
                 job = store.jobs.get(job_id) if attempt.phase < Phase.ENDED else None
-                if job and (claim := pool.match(job.ad).claim).cpus:
+                if job and (claim := store.attempts.claim(attempt.token)).cpus:
                     own: dict[str, Value] = {
                         "Name": machine.text("Name").replace("@", f"_{len(dynamic) + 1}@", 1),
                         "SlotType": "Dynamic",

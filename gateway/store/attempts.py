@@ -102,6 +102,10 @@ class Attempts:
         )
         return {route: Load(jobs, idle, Claim(*claimed)) for route, jobs, idle, *claimed in rows}
 
+    def claim(self, token: str) -> Claim:
+        """As it was at dispatch, whatever has been edited since."""
+        return Claim(*self._sql("SELECT cpus, memory, gpus FROM attempts WHERE token = ?", (token,)).fetchone())
+
     def pace(self, cluster: int, route: int, now: float) -> Pace:
         (lately,) = self._sql(
             "SELECT AVG(ended - began) FROM (SELECT began, ended FROM attempts INDEXED BY attempts_ended"

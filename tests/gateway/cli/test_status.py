@@ -123,3 +123,10 @@ def test_a_real_site_s_capacity_and_why_a_job_does_not_fit_it(grid_user, site):
     analysis = grid_user.run("q", "-better-analyze", 1, "-pool", site).stdout
     assert "0  TARGET.Cpus >= RequestCpus" in analysis
     assert f"the most CPUs here is {max(machine['Cpus'] for machine in machines)}" in analysis
+
+
+def test_a_slot_shows_what_its_job_claimed_and_not_a_later_edit(user):
+    job = user.submit("executable = /bin/sleep\narguments = 250\nrequest_cpus = 3\nrequest_memory = 1GB\nqueue")
+    user.await_job(job, JobStatus=2)
+    user.run("qedit", job, "RequestCpus=2", "RequestMemory=2048", "RequestGPUs=1")
+    assert user.run("status", "-claimed", "-af", "Cpus", "Memory", "GPUs").stdout == "3 1024 0\n"
