@@ -15,12 +15,12 @@ from backends.local.visit import read_part
 from backends.staging.files import local_path, stays_inside
 from backends.staging.urls import shown
 from gateway import api, config, waiting
-from gateway.derive import job_at
+from gateway.derive import gives_shell, job_at
 from gateway.home import Home
 from gateway.states import JobId, Phase, Status
 from gateway.store import Store
 from gateway.store.selection import Selection
-from translators import parallel, runner, universes
+from translators import parallel, runner, targets, universes
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.jobad import job_from_ad
@@ -73,6 +73,7 @@ class Inspection:
         if stored is None:
             raise InputError(f"there is no job {self.id}; `gridgate q` and `gridgate history` list them")
         self.status = Status(stored.ad.integer("JobStatus"))
+        self._demand = stored.demand
         self._attempts = self._store.attempts.of_job(self.id)
         try:
             job = job_at(self._attempts[-1].route.resource if self._attempts else config.LOCAL, stored.ad, (), Ad())
@@ -131,7 +132,7 @@ class Inspection:
     def enter(self, command: str = "", *, terminal: bool = False, own_session: bool = False) -> int:
         """Run a shell, or a command line in one, with this process's streams. Gives its exit status."""
         if not self.is_running:
-            raise self._not_running()
+            raise self._no_shell_to_come() or self._not_running()
         term = os.environ.get("TERM", "") if terminal else ""
         claim = _SESSION if own_session and universes.is_interactive(self.job.ad) else ""
         words = ["/bin/sh", "-c", _SHELL, "gridgate", term, claim, *([command] if command else [])]
@@ -196,6 +197,17 @@ class Inspection:
                 raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")
             self._visits[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))
         return self._visits[state.token]
+
+    def _no_shell_to_come(self) -> InputError | None:
+        """Another package's backend, which has no target, may give one."""
+        routes = [self._store.routes.get(route) for route in self._store.routes.demand(self._demand).routes]
+        may_give_one = any(gives_shell(route.resource) or not targets.target_for(route.resource) for route in routes)
+        if may_give_one or self.status not in (Status.IDLE, Status.RUNNING):
+            return None
+        sites = " or ".join(route.site for route in routes)
+        return InputError(
+            f"job {self.id} waits for {sites}, where a job gets no shell; the built-in pool and `batch slurm` give one"
+        )
 
     def _not_running(self) -> InputError:
         if self.status in (Status.IDLE, Status.RUNNING):

@@ -36,6 +36,10 @@ def job_at(resource: str, ad: Ad, commands: tuple[Command, ...], machine: Ad | N
     return universes.plain(job, targets.target_for(resource))
 
 
+def gives_shell(resource: str) -> bool:
+    return resource.partition(" ")[0].lower() in (targets.LOCAL, "batch", "slurm")
+
+
 def _check_startable(job: Job, resource: str) -> None:
     if job.proc and parallel.is_parallel(job) and job.ad.value("JobUniverse") != UNIVERSES["grid"]:
         raise InputError(
@@ -43,7 +47,7 @@ def _check_startable(job: Job, resource: str) -> None:
             "node in machine_count and $(Node) to tell them apart, or submit separate jobs one at a time"
         )
     if universes.is_interactive(job.ad):
-        if resource.partition(" ")[0].lower() not in (targets.LOCAL, "batch", "slurm"):
+        if not gives_shell(resource):
             raise InputError(
                 f"`{resource}` gives no shell in a job; the built-in pool and `batch slurm` do, "
                 "so add `--site local` for a shell among the same inputs here"

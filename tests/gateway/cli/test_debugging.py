@@ -133,6 +133,22 @@ def test_what_cannot_be_shown_is_explained(user):
         assert not done.stdout
 
 
+@pytest.mark.parametrize(
+    ("resource", "worth_waiting"),
+    [
+        ("arc https://127.0.0.1:1/arex", False),
+        ("condor schedd 127.0.0.1:1", False),
+        ("slurmrest http://127.0.0.1:1", False),
+        ("batch slurm", True),
+    ],
+)
+def test_waiting_for_a_shell_is_advised_only_where_one_can_come(user, resource, worth_waiting):
+    user.run("agent", "stop")
+    job = user.submit(f"universe = grid\ngrid_resource = {resource}\nexecutable = /bin/true\nqueue", "-disable")
+    refusal = user.run("ssh-to-job", job, status=1).stderr
+    assert ("-auto-retry" in refusal, "no shell" in refusal) == (worth_waiting, not worth_waiting)
+
+
 def test_an_interactive_job_is_a_shell_among_the_inputs(user):
     check_session(user, "local")
     assert user.run("submit", "-i", "-terse", input="ls; echo empty").stdout.endswith(".0\nempty\n")
