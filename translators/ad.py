@@ -1,5 +1,6 @@
 """A ClassAd as plain Python values, so that reading and storing one needs no ClassAd library."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -77,9 +78,9 @@ class Ad(MutableMapping[str, Value]):
         return value if isinstance(value, str) else ""
 
     def integer(self, name: str, default: int = 0) -> int:
-        """A literal number, without evaluating anything."""
+        """A literal, finite number, without evaluating anything."""
         value = self.value(name)
-        return int(value) if isinstance(value, int | float) else default
+        return int(value) if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else default
 
     def difference(self, base: "Ad") -> dict[str, Value]:
         """The attributes that `base` lacks or holds otherwise."""

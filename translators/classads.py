@@ -116,6 +116,15 @@ def unparse(value: Value) -> str:
     return str(value)
 
 
+def as_json(value: Value) -> object:
+    """As in HTCondor's JSON, which has a string for an expression, and so for a number that is not finite."""
+    if isinstance(value, tuple):
+        return list(map(as_json, value))
+    if isinstance(value, Expr) or (isinstance(value, float) and not math.isfinite(value)):
+        return f"/Expr({unparse(value)})/"
+    return value
+
+
 def unparse_old(value: Value) -> str:
     """Old syntax, as `-long` and submit files have it. It has no way to write a line break, so `\\n` stands in."""
 

@@ -60,12 +60,6 @@ def long_form(ad: Ad, wanted: Iterable[str] = ()) -> str:
     return "".join(f"{name} = {classads.unparse_old(value)}\n" for name, value in _attributes(ad, wanted))
 
 
-def as_json(value: Value) -> object:
-    if isinstance(value, tuple):
-        return [as_json(item) for item in value]
-    return f"/Expr({value})/" if isinstance(value, Expr) else value
-
-
 def one_line(text: str) -> str:
     """A job's text must not move the cursor or break a table."""
     return _CONTROL.sub(" ", text)
@@ -78,7 +72,7 @@ def _attributes(ad: Ad, wanted: Iterable[str]) -> list[tuple[str, Value]]:
 
 
 def _json_object(ad: Ad, wanted: list[str]) -> dict[str, object]:
-    return {name: as_json(value) for name, value in _attributes(ad, wanted)}
+    return {name: classads.as_json(value) for name, value in _attributes(ad, wanted)}
 
 
 def _json(ads: Iterable[Ad], wanted: list[str]) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """A stored job as the server shows it."""
 
-import math
-from typing import Any, cast
+from typing import cast
 
 from gateway.store import Store
 from gateway.store.jobs import StoredJob
@@ -9,7 +8,7 @@ from gateway.store.selection import Selection
 from gateway.web import shapes
 from gateway.web.board import batch_name, state_of
 from translators import classads, own_attributes
-from translators.ad import Ad, Expr, Value
+from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import MASK
 from translators.words import join_environment, split_words, to_variables
@@ -40,7 +39,7 @@ def detail(store: Store, job: StoredJob) -> shapes.JobDetail:
     events = store.events.read(Selection(jobs=(job.id,)), limit=-1)
     return shapes.JobDetail(
         **vars(summary(job)),
-        ad={name: _as_json(ad[name]) for name in sorted(ad, key=str.lower) if ad[name] is not None},
+        ad={name: classads.as_json(ad[name]) for name in sorted(ad, key=str.lower) if ad[name] is not None},
         events=[shapes.Event(event.time, event.code.name.lower(), event.text) for event in events],
     )
 
@@ -55,11 +54,3 @@ def _masked(ad: Ad) -> Ad:
         return ad | {"Environment": MASK}
     shown = {name: MASK if name in inherited else value for name, value in variables.items()}
     return ad | {"Environment": join_environment(shown)}
-
-
-def _as_json(value: Value) -> Any:
-    if isinstance(value, tuple):
-        return list(map(_as_json, value))
-    if isinstance(value, Expr) or (isinstance(value, float) and not math.isfinite(value)):
-        return f"/Expr({classads.unparse(value)})/"
-    return value

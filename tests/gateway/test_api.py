@@ -185,3 +185,15 @@ def test_the_systems_errors_join_the_family(gate, user):
 def test_an_error_of_the_callers_own_function_stays_its_own(gate):
     with pytest.raises(FileNotFoundError):
         gate.wait(progress=lambda _: Path("absent").read_text())
+
+
+@pytest.mark.parametrize("number", [float("inf"), float("nan")])
+def test_a_number_that_is_not_finite_stops_neither_the_agent_nor_a_listing(user, number):
+    job = user.submit("executable = /bin/true\nhold = true\nqueue")
+    names = ("RemoteUserCpu", "RemoteWallClockTime", "MemoryUsage", "NumHolds")
+    Gateway(user.home).edit(job, attributes=dict.fromkeys(names, number))
+    assert "true" in user.run("q", "-nobatch").stdout
+    assert user.job(job)["MemoryUsage"].startswith("/Expr(real(")
+    user.run("release", job)
+    user.wait(job, seconds=60)
+    assert user.job(job)["ExitCode"] == 0
