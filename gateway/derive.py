@@ -14,7 +14,6 @@ from translators.jobad import UNIVERSES, job_from_ad
 from translators.submit import matchtime
 from translators.universes import containers
 
-_ARC_KINDS = ("arc", "nordugrid")
 _PROBE_SECONDS = 30  # how long a container runtime may take to answer, and how long its answer counts
 
 
@@ -24,7 +23,7 @@ def job_at(resource: str, ad: Ad, commands: tuple[Command, ...], machine: Ad | N
     Without one, the job as it was written, if this site can start it at all. Raises InputError.
     """
     job = job_from_ad(ad if machine is None else matchtime.expand(ad, machine), commands)
-    if job.extra_xrsl and resource.partition(" ")[0] in _ARC_KINDS:
+    if job.extra_xrsl and targets.target_for(resource) == "xrsl":
         from translators.xrsl.merge import absorb
 
         job = absorb(job)

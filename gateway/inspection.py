@@ -8,7 +8,6 @@ from backends import staging
 from backends.base import Site
 from gateway import broker
 from gateway.broker.fit import placed
-from gateway.config import LOCAL
 from gateway.derive import job_at
 from gateway.routing import Destination, Router, Routing
 from gateway.store.events import log_of
@@ -140,7 +139,7 @@ def _how_lost(fate: Fate) -> str:
 
 
 def _translation(ad: Ad, commands: tuple[Command, ...], site: Site) -> Translation:
-    target = LOCAL if site.resource == LOCAL else targets.target_for(site.resource)
+    target = targets.target_at(site.resource)
     if not target:
         return Translation("", (), ())  # another package's backend: only it knows its language
     try:

@@ -201,7 +201,7 @@ class _Chooser:
 
 
 def _target_of(site: Site) -> str:
-    return targets.LOCAL if site.resource == config.LOCAL else targets.target_for(site.resource)
+    return targets.target_at(site.resource)
 
 
 def _serves(site: Site, target: str) -> bool:

@@ -34,6 +34,11 @@ def target_for(resource: str) -> str:
     return "slurm" if (kind, system) == ("batch", "slurm") else _BY_KIND.get(kind, "")
 
 
+def target_at(resource: str) -> str:
+    """As `target_for`, for a site's resource, which may be the built-in pool."""
+    return LOCAL if resource == LOCAL else target_for(resource)
+
+
 def _language(target: str, job: Job) -> str:
     if target != "xrsl":
         return target

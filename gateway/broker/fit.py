@@ -160,7 +160,7 @@ def _too_small(job: Job, machines: Sequence[Ad]) -> str:
 
 
 def _loss(job: Job, site: Site, machine: Ad) -> str:
-    target = LOCAL if site.resource == LOCAL else targets.target_for(site.resource)
+    target = targets.target_at(site.resource)
     if not target:
         return ""  # another package's backend: only it knows its language
     # The file's lines don't show a request that came with qedit.
