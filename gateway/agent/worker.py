@@ -22,6 +22,7 @@ from gateway import broker, news
 from gateway.agent import calls
 from gateway.agent.advert import Advert
 from gateway.agent.calls import Answer, Call, Lane
+from gateway.agent.guard import held_on_fault
 from gateway.agent.health import SiteHealth
 from gateway.agent.link import Link
 from gateway.agent.pacing import Backoff, PollClock
@@ -44,9 +45,10 @@ _CANCEL_AGAIN_AFTER = 30
 class _Memory:
     """What the worker remembers of an attempt. A restart may lose all of it."""
 
-    __slots__ = ("backoff", "busy", "cancel_at", "job", "parcel", "report", "unsent")
+    __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent")
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job_id: JobId, job: Job) -> None:
+        self.job_id = job_id
         self.job = job
         self.parcel: Parcel | None = None
         self.unsent = False  # stored as SENDING, but `create` has not been called since
@@ -145,7 +147,9 @@ class Worker:
             elif call is Call.DESCRIBE:
                 self.advert.renew(answer.machines)
         for token in answer.tokens:
-            self._hear_of(token, self._memories[token], answer, now)
+            memory = self._memories[token]
+            with held_on_fault(self._store, memory.job_id):  # a hold never frees the job for another attempt
+                self._hear_of(token, memory, answer, now)
 
     def close(self) -> None:
         self.link.close()
@@ -167,8 +171,7 @@ class Worker:
             self._store.report(token, news.Delayed(str(result)))
         elif call is Call.PREPARE and (parcel := answer.parcels.get(token)):
             memory.unsent = True
-            job = JobId(parcel.attempt.job.cluster, parcel.attempt.job.proc)
-            self._store.attempts.record_sending(job, token, parcel.translation, answer.identity, int(time.time()))
+            self._store.attempts.record_sending(memory.job_id, token, parcel.translation, answer.identity)
             self._store.report(token, news.Sending())
         elif call is Call.CANCEL and not answer.trouble:
             memory.cancel_at, memory.report = now + _CANCEL_AGAIN_AFTER, None
@@ -226,7 +229,7 @@ class Worker:
                 self.due = 0
                 return None
             job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # enough to cancel and clean
-        return self._memories.setdefault(attempt.token, _Memory(job))
+        return self._memories.setdefault(attempt.token, _Memory(job_id, job))
 
     def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
         if call is Call.POLL:

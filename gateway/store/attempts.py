@@ -156,9 +156,9 @@ class Attempts:
             (*_changing(attempt), ended, attempt.token),
         )
 
-    def record_sending(self, job: JobId, token: str, translation: Translation, identity: str, now: int) -> None:
+    def record_sending(self, job: JobId, token: str, translation: Translation, identity: str) -> None:
         sent = {
-            "time": now,
+            "time": int(time.time()),
             "identity": identity,
             "target": translation.target,
             "documents": [(item.name, item.sha256, self._keep(job, item.shown)) for item in translation.documents],

@@ -43,12 +43,20 @@ if "gateway.agent" in sys.orig_argv:
 """
 
 
-@pytest.mark.parametrize("step", ["gateway.pool:Pool.match", "gateway.agent.worker.job_at", "gateway.policy.periodic"])
-def test_a_bug_met_on_one_job_holds_that_job_alone(user, step):
+@pytest.mark.parametrize(
+    ("step", "seconds"),
+    [
+        ("gateway.pool:Pool.match", 0),
+        ("gateway.agent.worker.job_at", 0),
+        ("gateway.policy.periodic", 100),
+        ("gateway.policy.hold_on_exit", 0),
+    ],
+)
+def test_a_bug_met_on_one_job_holds_that_job_alone(user, step, seconds):
     owner, _, name = step.rpartition(".")
     user.env["PYTHONPATH"] = str(user.write("bug/sitecustomize.py", BUG.format(owner=owner, name=name)).parent)
     poison = 'requirements = Machine != "poison"\nperiodic_remove = NumHolds > 9'
-    user.submit(f"executable = /bin/sleep\narguments = 100\n{poison}\nqueue")
+    user.submit(f"executable = /bin/sleep\narguments = {seconds}\n{poison}\nqueue")
     user.submit("executable = /bin/true\nqueue", "--wait")
     user.await_job(1, JobStatus=5)
     assert user.log.count("ZeroDivisionError: a bug") in (1, 2)
