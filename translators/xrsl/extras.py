@@ -26,7 +26,9 @@ def checked(node: Node) -> Node:
         return node._replace(alternatives=tuple(tuple(map(checked, nodes)) for nodes in node.alternatives))
     match node.name:
         case "lifetime":
-            return node._replace(values=(write_period(read_period(values.single(node))),))
+            # ARC 7.0 stores only the number's low byte, and after a NUL there it never notices the job's end.
+            seconds = read_period(values.single(node))
+            return node._replace(values=(write_period(seconds + (seconds % 256 == 0)),))
         case "benchmarks":
             rows = values.rows(node, least=3, most=3)
             return node._replace(values=tuple((*row[:2], write_period(read_period(row[2]))) for row in rows))

@@ -87,6 +87,11 @@ def test_bare_times_are_seconds_as_under_htcondor():
         assert relation in text
 
 
+@pytest.mark.parametrize(("given", "seconds"), [('"2 days"', 172801), ('"64 minutes"', 3841), ("256", 257)])
+def test_no_lifetime_is_sent_that_would_hang_the_job(given, seconds):
+    assert f'(lifetime="{seconds} seconds")' in text_of(written(job_with(extra_xrsl=f"(lifetime={given})"), TOKEN))
+
+
 def test_the_fate_of_a_bare_time_shows_its_unit():
     (fate,) = written(job_with("arc_rsl", extra_xrsl="(walltime=86400)"), TOKEN).fates
     assert fate.result == '(walltime="86400 seconds")'

@@ -44,7 +44,7 @@ RICH = job_with(
     notification="complete",
     notify_user="me@example.org",
     runtime_environments=("APPS/X-1.2 -v fast",),
-    extra_xrsl="(lifetime=120)",
+    extra_xrsl="(lifetime=7200)",
 )
 NEEDS = {
     "slots": [8, 8],
