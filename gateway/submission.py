@@ -61,7 +61,9 @@ def enqueue(
             if job.executable in spool or os.path.isfile(job.executable):
                 job.ad[own_attributes.EXECUTABLE_COPY] = spool.keep(job.executable)
             intake.add(job.ad, job.commands, _demand_of(store, job, demands))
-            model = None if _reads_per_job_attributes(as_read, inspector) else _Model(as_read, job)
+            # The first job can't stand for the rest: some files are refused only for having a second.
+            stands_for_others = job.job.proc > 0 and not _reads_per_job_attributes(as_read, inspector)
+            model = _Model(as_read, job) if stands_for_others else None
         if intake.size:
             with store.transaction():
                 intake.publish(now)
