@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,10 +15,17 @@ from translators.job import Input
 
 
 @pytest.fixture
-def slurm(tmp_path, monkeypatch):
+def sockets():
+    """A socket's path must be short, and `tmp_path` need not be."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield folder
+
+
+@pytest.fixture
+def slurm(sockets, tmp_path, monkeypatch):
     slurm = FakeSlurm(tmp_path / "site")
     monkeypatch.setenv("PATH", f"{slurm.bin}:{os.environ['PATH']}")
-    monkeypatch.setattr(ssh, "SOCKETS", str(tmp_path))
+    monkeypatch.setattr(ssh, "SOCKETS", sockets)
     connect(slurm)
     return slurm
 
@@ -94,8 +103,8 @@ def test_a_connection_lost_around_sbatch_is_unsure(slurm, tmp_path):
     assert [type(error) for error in results.values()] == [UnsureError]
 
 
-def test_a_socket_folder_that_others_can_enter_is_refused(slurm, tmp_path):
-    folder = tmp_path / f"gridgate-ssh-{os.geteuid()}"
+def test_a_socket_folder_that_others_can_enter_is_refused(slurm, sockets):
+    folder = Path(sockets, f"gridgate-ssh-{os.geteuid()}")
     folder.mkdir()
     folder.chmod(0o755)
     with pytest.raises(TransientError, match="not a private folder"):
