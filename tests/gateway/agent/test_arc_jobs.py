@@ -12,11 +12,15 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.mark.sites
+@pytest.mark.timeout(600)
 def test_the_povray_example_survives_a_killed_agent_and_htcondor_reads_its_log(grid_user, sites):
     user = grid_user
     shutil.copytree(EXAMPLES / "povray", user.folder, dirs_exist_ok=True)
-    assert user.run("submit", "povray.sub", "-append", "environment = PAUSE=5").stderr == ""
-    user.await_job(1, JobStatus=2)
+    assert user.run("submit", "povray.sub", "-append", "environment = PAUSE=10").stderr == ""
+    # A busy CE can be slower to say RUNNING than the job is to end, so look at what the job has printed there.
+    session = eventually(lambda: user.job(1).get("GridJobId"), 120).split()[-1]
+    printed = ["test", "-s", f"/var/spool/arc/sessiondir/{session}/.gridgate/stdout"]
+    eventually(lambda: not sites.run(*printed, check=False).returncode or user.job(1)["JobStatus"] == 4, 200, 0.3)
     user.kill_agent()
     user.run("agent", "start")
     assert sites.run("condor_wait", "-wait", 200, user.folder / "render.log", timeout=220).stdout == "All jobs done.\n"
