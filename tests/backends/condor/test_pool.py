@@ -299,18 +299,6 @@ def test_a_node_of_a_parallel_job_brings_its_outputs(gateway):
     assert (gateway.iwd / "n0").read_text() == "node 0\n"
 
 
-@pytest.mark.disruptive  # HTCondor 23.9's dedicated scheduler can fail an assertion, which restarts the schedd
-def test_parallel_nodes_each_bring_their_outputs(gateway):
-    backend = gateway.backend()
-    fields = with_attributes(ParallelShutdownPolicy="WAIT_FOR_ALL") | {"universe": "parallel", "nodes": 2}
-    job = gateway.job('echo "$1 of $_CONDOR_NPROCS"', arguments=(NODE,), stdout=f"n{NODE}", **fields)
-
-    (outcome,) = finish(backend, send(backend, gateway.context, [job]))
-
-    assert (outcome.exit_code, outcome.failure) == (0, None)
-    assert [(gateway.iwd / f"n{node}").read_text() for node in (0, 1)] == ["0 of 2\n", "1 of 2\n"]
-
-
 def test_the_pool_moves_the_urls_of_its_own_schemes(gateway, scratch):
 
     class Files(SimpleHTTPRequestHandler):
