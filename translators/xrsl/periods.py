@@ -9,7 +9,8 @@ _BY_INITIAL = {name[0]: size for name, size in _UNITS.items()}
 _TERM = re.compile(
     r"([0-9]{1,10}+) *+(w(?:eeks?)?|d(?:ays?)?|h(?:ou)?r?s?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)[ ,]*+"
 )
-_FREE = re.compile(rf"(?:{_TERM.pattern})*+(?P<bare>[0-9]{{1,10}})?")
+# No possessive repeat of a group here: before Python 3.11.5 it loses the group that follows.
+_FREE = re.compile(rf"(?:{_TERM.pattern})*(?P<bare>[0-9]{{1,10}})?")
 _ISO = re.compile(r"p((?:[0-9]+[wd])*)(?:t((?:[0-9]+[hms])+))?")
 
 
