@@ -157,7 +157,11 @@ def test_an_interactive_job_is_a_shell_among_the_inputs(user):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_an_interactive_job_that_is_given_up_is_removed(user, number):
-    client = user.start("submit", "-i", "request_cpus=99", stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    def as_at_a_terminal():
+        signal.signal(number, signal.SIG_DFL)  # a test run in the background inherits it as ignored
+
+    pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    client = user.start("submit", "-i", "request_cpus=99", preexec_fn=as_at_a_terminal, **pipes)
     eventually(lambda: "Waiting" in client.stderr.readline())
     client.send_signal(number)
     client.communicate()
