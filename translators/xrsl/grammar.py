@@ -12,7 +12,7 @@ MAX_GROWTH = 10_000_000  # characters that substitutions may add to one file
 
 Value: TypeAlias = "str | tuple[Value, ...]"
 
-_BLANK = re.compile(r"(?:\s+|\(\*.*?\*\))*+", re.DOTALL)
+_BLANK = re.compile(r"(?:\s+|\(\*.*?\*\))*", re.DOTALL)
 _BARE = re.compile(r"""[^+&|()=<>!"'^#$\s]+""")
 _OPERATOR = re.compile(r"[!<>]?=|[<>]")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
