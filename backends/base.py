@@ -1,14 +1,15 @@
-"""The Backend protocol, what a backend reports, and its three errors."""
+"""The Backend protocol, the SiteKind that describes a backend, what a backend reports, and its errors."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from translators.ad import Ad
+from translators.ad import Ad, Value
 from translators.errors import GridgateError
 from translators.job import Job
+from translators.reasons import Cause
 from translators.translation import Manifest, Order, Translation
 
 
@@ -51,10 +52,11 @@ class UnsureError(SiteError):
 class PermanentError(SiteError):
     """Trying again would not help. The job is held with this text."""
 
-    def __init__(self, reason: str, code: int = HoldCode.SITE, subcode: int = 0) -> None:
+    def __init__(self, reason: str, code: int = HoldCode.SITE, subcode: int = 0, *, cause: Cause = Cause.OTHER) -> None:
         super().__init__(reason)
         self.code = code
         self.subcode = subcode  # errno, for codes 6, 12 and 13
+        self.cause = cause  # chooses the advice, where the code has several causes
 
 
 class RemoteState(Enum):
@@ -74,7 +76,7 @@ class Report(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
-    """How an attempt ended. It has a `failure`, an `exit_code` or a `signal`: no evidence is never success."""
+    """How an attempt ended. One with no `failure`, `exit_code` or `signal` counts as lost, not as a success."""
 
     exit_code: int | None = None
     signal: int | None = None
@@ -112,11 +114,53 @@ class CheckStep(NamedTuple):
     cure: str = ""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SiteKind:
+    """All that the gateway knows about a kind of site without loading its backend.
+
+    A plug-in may give one as its class attribute `kind`. Each field has a default that suits an unknown remote site.
+    """
+
+    spellings: tuple[str, ...] = ()  # the words that start its `grid_resource`, in lower case; the usual ones first
+    target: str = ""  # the built-in writer for its language; with none, the backend's `translate` is asked
+
+    settings: Mapping[str, type | tuple[type, ...]] = field(default_factory=dict)  # its own keys in a site table
+    # The settings that name a file or folder of this machine.
+    paths: frozenset[str] = frozenset({"token_file", "proxy", "ca_dir", "ca_file", "ssh_config"})
+    credentials: tuple[str, ...] = ("proxy", "token_file")  # the settings and login keys that name a credential
+    max_jobs: int = 1000  # default for the setting of that name
+    min_poll: float = 1.0  # likewise; seconds
+
+    site_schemes: frozenset[str] = frozenset()  # URL schemes that the site transfers itself
+    shares_files: Callable[["Site"], bool] = lambda site: False  # whether its nodes are known to see our files
+    gives_shell: bool = False  # for `ssh-to-job` and `submit -interactive`
+    matches_requirements: bool = False  # it matches a job's requirements against its own machines
+    gateway_allots_slots: bool = False  # it has no queue, so a job that it is given starts; `describe` must not wait
+    keeps_outputs_for: float | None = None  # seconds from a job's end until the site deletes its outputs
+
+    matched_attributes: tuple[str, ...] = ()  # job attributes, besides the requests, that decide whether a job fits
+    machine_facts: Mapping[str, str] = field(default_factory=dict)  # writer's settings, from a machine ad's attributes
+    declared_attributes: Callable[["Site", Ad], Mapping[str, Value]] = lambda site, machine: {}  # added to a machine ad
+    check_tools: Callable[[Job], None] | None = None  # at submit: raises InputError if this machine lacks a tool
+    find_tool: Callable[[Job, str], str] = lambda job, tool: tool  # where the job's node has java, Xvfb or Docker
+
+    def credential_files(self, login: Mapping[str, str]) -> list[str]:
+        """The credential files that a login, or a site's settings, name."""
+        return [login[key] for key in self.credentials if login.get(key)]
+
+    def address(self, resource: str) -> str:
+        """The part of a `grid_resource` that follows the kind's own words."""
+        words = resource.split()
+        lengths = (len(own) for own in map(str.split, self.spellings) if own == resource.lower().split()[: len(own)])
+        return " ".join(words[max(lengths, default=1) :])
+
+
 @dataclass(frozen=True, slots=True)
 class Site:
     name: str  # from the config, else the resource itself
     resource: str  # as in `grid_resource`
-    settings: Mapping[str, Any] = field(default_factory=dict)  # checked against the backend's `settings`
+    settings: Mapping[str, Any] = field(default_factory=dict)  # checked against its kind's `settings`
+    kind: SiteKind = field(default=SiteKind(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,12 +179,10 @@ class Backend(Protocol):
     `create`. The gateway may be killed between or inside any two calls, and a new instance then carries on from the
     token and the remote id alone, so every call must be safe to repeat. Calls come from several threads at once,
     never two for one attempt, and each must end within a bounded time of silence from the site.
-    """
 
-    settings: ClassVar[Mapping[str, type | tuple[type, ...]]]  # its own keys in a site table, with their types
-    site_schemes: ClassVar[frozenset[str]]  # URL schemes that the site transfers itself
-    max_jobs: ClassVar[int]  # default for the setting of that name
-    min_poll: ClassVar[float]  # likewise; seconds
+    A plug-in describes itself by a class attribute `kind`, a SiteKind. One without it may set that kind's `settings`,
+    `site_schemes`, `max_jobs` and `min_poll` as class attributes.
+    """
 
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         """Contacts nobody. Raises InputError for a resource or setting that can't be used."""
@@ -222,3 +264,11 @@ class Visitable(Protocol):
 
     def visit(self, attempt: Attempt) -> Visit:
         """Contacts nobody. Raises PermanentError, naming what does work, if the site shows nothing of a running job."""
+
+
+@runtime_checkable
+class InteractiveLogin(Protocol):
+    """A backend may offer this too, for `gridgate sites login`."""
+
+    def interactive_login(self) -> int:
+        """Log in on the user's terminal, and leave the connection up for the agent. Gives the exit status."""

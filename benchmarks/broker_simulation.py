@@ -13,7 +13,7 @@ import random
 from collections import deque
 from typing import NamedTuple
 
-from gateway.broker.choice import LAST_RESORT, PACE_SAMPLE, Offer, Pace, Size, choose
+from gateway.placement.choice import LAST_RESORT, PACE_SAMPLE, Offer, Pace, Size, choose
 
 POLL = 15  # seconds
 ADVERT_EVERY = 60

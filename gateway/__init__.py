@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gateway.api import Gateway
+    from gateway.api.gateway import Gateway
     from gateway.errors import StoreError, WaitTimeout
-    from gateway.results import Changes, Event, Fate, JobInfo, Progress, Report, Submission, Translation
-    from gateway.states import Status
+    from gateway.lifecycle.states import Status
+    from gateway.operations.records import Changes, Event, Fate, JobInfo, Progress, Report, Submission, Translation
     from translators.ad import Expr
     from translators.errors import GridgateError, InputError
 
@@ -29,7 +29,14 @@ __all__ = [
     "WaitTimeout",
 ]
 
-_HOMES = ("translators.errors", "translators.ad", "gateway.errors", "gateway.states", "gateway.results", "gateway.api")
+_HOMES = (
+    "translators.errors",
+    "translators.ad",
+    "gateway.errors",
+    "gateway.lifecycle.states",
+    "gateway.operations.records",
+    "gateway.api.gateway",
+)
 
 if not TYPE_CHECKING:
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway import config
 from gateway.cli import VERBS, load_verb
+from gateway.sites import config
 from tests.support import support_table
 from tests.support.user import GRIDGATE
 from translators import formats

@@ -17,7 +17,7 @@ EXTENSIONS: dict[str, Format] = {
     **dict.fromkeys((".sbatch", ".slurm"), "sbatch"),
 }
 
-_READERS = {"submit": "submit", "xrsl": "xrsl", "sbatch": "slurm"}
+_READERS = {"submit": "htcondor.read", "xrsl": "arc", "sbatch": "batch.slurm"}
 _XRSL = re.compile(r"\s*(?:\(\*|[&+|]\s*\(|\(\s*\S[^\n]*=)")
 _DIRECTIVE = re.compile(r"^#SBATCH\b", re.MULTILINE)
 _QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.MULTILINE | re.IGNORECASE)

@@ -12,6 +12,7 @@ from translators.ad import Ad
 KIB = 1024
 MIB = 1024 * KIB
 MASK = "***"  # shown in place of a secret or an inherited value
+NODE = "#pArAlLeLnOdE#"  # stands for `$(Node)` until each node of a parallel job starts
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from translators import classads
 from translators.ad import Expr
+from translators.classad import classads
+from translators.fates.unclaimed import default_claim
 from translators.job import Command, FateKind
 from translators.translation import Fate, Order
-from translators.unclaimed import default_claim
 
 _EVALUATE_REQUESTS = ("local", "condor", "submit")
 _REQUESTS = {

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
-from translators import checkpoints, parallel, runner
-from translators.job import MASK, MIB, Job, divide_up
+from translators import runner
+from translators.job import MASK, MIB, NODE, Job, divide_up
 from translators.ledger import Ledger
-from translators.submit.payload import NODE
+from translators.runner import checkpoints, parallel
 from translators.translation import Document, Fate, Order, Translation
 
 TARGET = "local"

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar
 
 from backends.arc import checks, descriptions, inputs, outputs, states
 from backends.arc.connection import Connection, in_parallel
@@ -29,19 +28,12 @@ from backends.base import (
     UnsureError,
 )
 from translators.ad import Ad
+from translators.arc.facts import ArcFacts
+from translators.arc.merge import with_arc_rsl
 from translators.translation import Order, Translation
-from translators.xrsl.facts import SITE_SCHEMES, ArcFacts
-from translators.xrsl.merge import absorb
 
 
 class ArcBackend:
-    settings: ClassVar[Mapping[str, type | tuple[type, ...]]] = dict.fromkeys(
-        ("queue", "gpu_queue", "gpu_rte", "proxy", "token_file", "ca_dir"), str
-    )
-    site_schemes: ClassVar[frozenset[str]] = SITE_SCHEMES
-    max_jobs: ClassVar[int] = 1000
-    min_poll: ClassVar[float] = 0.5
-
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         self._folder = context.folder
         self._facts = ArcFacts.from_settings(site.settings)
@@ -169,5 +161,5 @@ class ArcBackend:
         return True
 
     def _collect(self, attempt: Attempt) -> Outcome:
-        attempt = attempt._replace(job=absorb(attempt.job))
+        attempt = attempt._replace(job=with_arc_rsl(attempt.job))
         return outputs.collect(self._rest, attempt, self._folder, finished=attempt.remote_id in self._finished)

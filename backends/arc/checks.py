@@ -8,7 +8,7 @@ from backends.arc.glue import Information
 from backends.arc.rest import Rest
 from backends.base import CheckStep, SiteError
 from backends.credentials.files import moment
-from translators.xrsl.facts import ArcFacts
+from translators.arc.facts import ArcFacts
 
 _ASK_THE_SITE = "Try again later, and tell the site if it lasts."
 

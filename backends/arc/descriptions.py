@@ -7,12 +7,12 @@ from backends.arc.delegation import Delegation
 from backends.arc.glue import Information
 from backends.arc.rest import Rest, Unreadable
 from backends.base import Parcel, PermanentError, SiteError
-from translators import adl, runner
+from translators import runner
+from translators.arc import adl, writer
+from translators.arc.facts import SITE_SCHEMES, ArcFacts
+from translators.arc.merge import with_arc_rsl
 from translators.job import Job, url_scheme
 from translators.translation import Order, Translation
-from translators.xrsl import writer
-from translators.xrsl.facts import SITE_SCHEMES, ArcFacts
-from translators.xrsl.merge import absorb
 
 _REQUEST_BYTES = 2 << 20
 _ANONYMOUS = {"http", "dav", "ftp", "s3", "s3+http", "s3+https"}
@@ -28,7 +28,7 @@ def translate(
         facts = replace(facts, runtime_environments=offer.runtime_environments)
     delegation_id, translations = "", []
     for order in orders:
-        job = absorb(order.job)
+        job = with_arc_rsl(order.job)
         urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
         needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
         if needs and delegation:

@@ -11,9 +11,9 @@ from backends.arc.session import Session, changed, unreadable
 from backends.base import HoldCode, Parcel
 from backends.staging.files import failure
 from translators import runner
+from translators.arc import uploads
+from translators.arc.merge import with_arc_rsl
 from translators.translation import Order, StagedFile
-from translators.xrsl import uploads
-from translators.xrsl.merge import absorb
 
 _AWAITING_INPUTS = ("ACCEPTING", "ACCEPTED", "PREPARING", "UNDEFINED")
 _IN_MEMORY = 1 << 20
@@ -30,7 +30,7 @@ def was_started(session: Session, parcel: Parcel) -> bool:
 
 
 def send(session: Session, parcel: Parcel, scratch: Path) -> None:
-    direct, archived = uploads.plan(Order(absorb(parcel.attempt.job), parcel.manifest, parcel.attempt.token))
+    direct, archived = uploads.plan(Order(with_arc_rsl(parcel.attempt.job), parcel.manifest, parcel.attempt.token))
     for file in direct:
         _send_file(session, file)
     if archived:

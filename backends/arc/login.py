@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from backends.base import Site
 from backends.credentials import places, tokens
-from translators import own_attributes
 from translators.ad import Ad
+from translators.classad import own_attributes
 from translators.errors import InputError
 
 _HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+")

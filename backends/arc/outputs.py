@@ -11,10 +11,11 @@ from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging.files import failure, read_file
-from translators import checkpoints, runner
-from translators.record import MAX_RECORD_BYTES, read_record
-from translators.xrsl.facts import SITE_SCHEMES
-from translators.xrsl.managed import SITE_OUTPUT
+from translators import runner
+from translators.arc.facts import SITE_SCHEMES
+from translators.arc.managed import SITE_OUTPUT
+from translators.runner import checkpoints
+from translators.runner.record import MAX_RECORD_BYTES, read_record
 
 
 def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> Outcome:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from backends.arc.rest import Rest
 from backends.base import HoldCode, PermanentError
-from translators.record import Record
+from translators.runner.record import Record
 
 _MAX_WORDS = 600
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]*@|(?<=\S)\?\S+")  # a password, or the query of a signed URL

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import ClassVar
 
 from backends.base import (
     Attempt,
@@ -23,19 +22,17 @@ from backends.condor.link import Address, Link
 from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from backends.condor.sender import Sender
-from translators import condor
 from translators.ad import Ad
 from translators.errors import InputError
+from translators.htcondor import pool
+from translators.htcondor.facts import SITE_SCHEMES, PoolFacts
 from translators.translation import Order, Translation
 
 DEFAULT_TIMEOUT = 60
 
 
 class CondorBackend:
-    settings: ClassVar[Mapping[str, type | tuple[type, ...]]] = {"token_file": str, "timeout": (int, float)}
-    site_schemes: ClassVar[frozenset[str]] = condor.SITE_SCHEMES
-    max_jobs: ClassVar[int] = 2000
-    min_poll: ClassVar[float] = 1.0
+    site_schemes = SITE_SCHEMES
 
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         timeout = site.settings.get("timeout", DEFAULT_TIMEOUT)
@@ -56,7 +53,7 @@ class CondorBackend:
         return logins.subjects(self._link.token_file) or "unknown"
 
     def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
-        return condor.write(orders, condor.PoolFacts(site_schemes=self.site_schemes))
+        return pool.write(orders, PoolFacts(site_schemes=self.site_schemes))
 
     def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
         return self._sender.create(parcels)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from backends.base import CredentialError, HoldCode, RemoteState, Report
 from backends.condor.link import Link
-from translators import classads
 from translators.ad import Ad
-from translators.condor import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
+from translators.classad import classads
+from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
 from translators.runner import OUTPUT_ARCHIVE
 
 _REPLACED = "Replaced by gridgate"

@@ -10,15 +10,17 @@ from backends import staging
 from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.condor.link import Link, UnreachableError
 from backends.condor.queue import Queue, RemoteJob, Status
-from translators import condor, parallel, runner
-from translators.jobad import split_list
+from translators import runner
+from translators.classad.jobad import split_list
+from translators.htcondor import pool
+from translators.runner import parallel
 
 BATCH_JOBS = 100
 BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
 SECONDS_PER_JOB = 0.5
 
 _ARCHIVE = posixpath.basename(runner.OUTPUT_ARCHIVE)
-_NODES = posixpath.basename(condor.NODE_ARCHIVES)
+_NODES = posixpath.basename(pool.NODE_ARCHIVES)
 
 
 class Receiver:

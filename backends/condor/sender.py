@@ -20,7 +20,8 @@ from backends.base import CredentialError, HoldCode, Parcel, PermanentError, Sit
 from backends.condor import login
 from backends.condor.link import Link, UnreachableError, Worker
 from backends.condor.queue import Queue, RemoteJob
-from translators import condor, runner
+from translators import runner
+from translators.htcondor import pool
 from translators.translation import Manifest, StagedFile
 
 MAX_CLUSTER_JOBS = 500
@@ -112,7 +113,7 @@ class Sender:
                 cluster = worker.call(
                     "submit",
                     text=text,
-                    items=[{condor.TOKEN_MACRO: token} for token in tokens],
+                    items=[{pool.TOKEN_MACRO: token} for token in tokens],
                     wanted=list({cluster.id for cluster in self._unspooled.copy().values()}),
                     extra_seconds=len(tokens) * SECONDS_PER_JOB,
                 )
@@ -157,7 +158,7 @@ class Sender:
         archives: dict[tuple[StagedFile, ...], Path] = {}
         for parcel in parcels:
             token = parcel.attempt.token
-            image = condor.image_files(parcel.attempt.job, parcel.manifest)
+            image = pool.image_files(parcel.attempt.job, parcel.manifest)
             loose = set(image)
             files = tuple(file for file in parcel.manifest.files if file not in loose)
             folder = self._link.jobs / token
@@ -202,9 +203,9 @@ def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None
 def _clusters(parcels: Sequence[Parcel]) -> Iterator[tuple[str, list[Parcel]]]:
     alike: dict[str, list[Parcel]] = {}
     for parcel in parcels:
-        alike.setdefault(condor.cluster_text(parcel.translation), []).append(parcel)
+        alike.setdefault(pool.cluster_text(parcel.translation), []).append(parcel)
     for text, members in alike.items():
-        limit = 1 if condor.is_parallel(text) else MAX_CLUSTER_JOBS  # a parallel cluster is one job
+        limit = 1 if pool.is_parallel(text) else MAX_CLUSTER_JOBS  # a parallel cluster is one job
         group: list[Parcel] = []
         size = 0
         for parcel in members:

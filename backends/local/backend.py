@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar
 
 from backends.base import (
     Attempt,
@@ -35,19 +34,15 @@ from backends.local.planning import marks_of, plans_for
 from backends.local.starters import Starters
 from backends.local.visit import LocalVisit
 from backends.staging.files import failure
-from translators import local, parallel
+from translators import local
 from translators.ad import Ad
+from translators.runner import parallel
 from translators.translation import Order, Translation
 
 SHORTAGE_PAUSE = 10  # seconds without new jobs after one could not start for lack of disk or processes
 
 
 class LocalBackend:
-    settings: ClassVar[Mapping[str, type | tuple[type, ...]]] = {"cpus": int, "memory": int, "gpus": (int, list)}
-    site_schemes: ClassVar[frozenset[str]] = frozenset()
-    max_jobs: ClassVar[int] = 10_000  # the pool's size is the real limit
-    min_poll: ClassVar[float] = 0
-
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         self._machine = Machine(site.settings)
         self._context = context

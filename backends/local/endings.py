@@ -9,10 +9,11 @@ from backends.staging.checkpoints import settle
 from backends.staging.files import failure, read_file
 from backends.staging.landing import MAX_LIST_BYTES, Landing
 from backends.staging.nodes import Node, land_nodes
-from translators import parallel, runner
+from translators import runner
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
-from translators.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
+from translators.runner import parallel
+from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
 
 _STEPS = {
     "inputs": ("can't copy {file} into the job's sandbox", HoldCode.INPUT_TRANSFER),

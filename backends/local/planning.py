@@ -12,12 +12,14 @@ from backends.local.machine import DEFAULT_PATH, Machine
 from backends.local.plan import Plan
 from backends.staging.checkpoints import kept_path
 from backends.staging.files import local_path
-from translators import checkpoints, classads, own_attributes, parallel, runner
+from translators import runner
 from translators.ad import Ad, Value
+from translators.classad import classads, own_attributes
+from translators.classad.words import split_words, to_variables
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
+from translators.runner import checkpoints, parallel
 from translators.translation import Manifest
-from translators.words import split_words, to_variables
 
 _JOB_AD = ".job.ad"
 _MACHINE_AD = ".machine.ad"

@@ -6,8 +6,8 @@ from contextlib import suppress
 from backends.base import HoldCode, Outcome
 from backends.staging.archive import is_whole
 from backends.staging.files import copy_file, failure
-from translators import checkpoints
 from translators.job import Job
+from translators.runner import checkpoints
 from translators.translation import StagedFile
 
 

@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from backends.staging import urls
 from backends.staging.files import local_path, stays_inside
-from translators import checkpoints, parallel, runner
+from translators import runner
 from translators.errors import InputError
 from translators.job import Job, url_scheme
+from translators.runner import checkpoints, parallel
 
 _SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
 _FOLDERS_KEPT = 100

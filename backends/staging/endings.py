@@ -5,9 +5,9 @@ import os
 
 from backends.base import HoldCode, Outcome, PermanentError
 from backends.staging.urls import shown
-from translators import universes
 from translators.job import Job
-from translators.record import Record
+from translators.runner import universes
+from translators.runner.record import Record
 
 _CURES = {
     errno.ENOENT: "check that it and the interpreter in its #! line are on the node, and that it has Unix line ends",

@@ -13,9 +13,10 @@ from backends.staging import urls
 from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, name_fault
 from backends.staging.files import copy_file, failure, local_path
-from translators import parallel, runner
+from translators import runner
+from translators.classad.jobad import input_named
 from translators.job import Job, url_scheme
-from translators.jobad import input_named
+from translators.runner import parallel
 from translators.translation import Document, Manifest, StagedFile
 
 # Our own, which may come and go while a folder is read: the runner's folder, a landing, and a credential's draft.

@@ -17,7 +17,7 @@ from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path
 from translators import runner
 from translators.job import Job
-from translators.record import Record
+from translators.runner.record import Record
 
 MAX_LIST_BYTES = 256 << 20
 _MAX_NAMES_SHOWN = 10

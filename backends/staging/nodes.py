@@ -10,8 +10,8 @@ from backends.base import HoldCode, Outcome, PermanentError
 from backends.staging.endings import outcome_of
 from backends.staging.files import failure
 from backends.staging.landing import Landing, missing_outputs
-from translators import parallel
-from translators.record import Record
+from translators.runner import parallel
+from translators.runner.record import Record
 
 _MAX_NODES_SHOWN = 5
 

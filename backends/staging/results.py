@@ -8,9 +8,10 @@ from backends.staging.checkpoints import settle
 from backends.staging.files import failure, read_file
 from backends.staging.landing import MAX_LIST_BYTES, Landing
 from backends.staging.nodes import Node, land_nodes
-from translators import checkpoints, parallel, runner
+from translators import runner
 from translators.job import Job
-from translators.record import MAX_RECORD_BYTES, read_record
+from translators.runner import checkpoints, parallel
+from translators.runner.record import MAX_RECORD_BYTES, read_record
 
 
 def land(

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from typing import IO
 
-from gateway.agent import control
 from gateway.errors import StoreError
-from gateway.home import Home
+from gateway.store import agent_lock
+from gateway.store.home import Home
 
 _RESTART_PAUSE = 5
 
@@ -19,13 +19,13 @@ _RESTART_PAUSE = 5
 def main(folder: str, config_file: str, mode: str = "") -> int:
     home = Home(Path(folder), Path(config_file))
     report = _detach() if mode == "--detach" else None
-    with open(control.lock_file(home), "a") as lock:
+    with open(agent_lock.lock_file(home), "a") as lock:
         held = _acquire(lock)
         if report is not None:
             os.close(report)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         try:
-            while held and not control.is_stopped(home):
+            while held and not agent_lock.is_stopped(home):
                 held = _serve(home, lock, stay=mode == "--stay")
         except (StoreError, OSError) as error:
             logging.error("%s", error)
@@ -40,7 +40,7 @@ def main(folder: str, config_file: str, mode: str = "") -> int:
 def _serve(home: Home, lock: IO[str], *, stay: bool) -> bool:
     """Work until idle. True if there is reason to go on after all."""
     from gateway.agent.loop import Agent
-    from gateway.store import open_store
+    from gateway.store.database import open_store
 
     with open_store(home) as store:
         home.busy_marker.touch()

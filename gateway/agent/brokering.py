@@ -4,20 +4,21 @@ import time
 from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
-from gateway import broker, news
-from gateway.agent.packing import Packer
-from gateway.agent.room import Room
-from gateway.agent.settings import Settings
-from gateway.agent.worker import Worker
-from gateway.broker import choice
-from gateway.broker.choice import Offer, Pace, Size
-from gateway.broker.fit import Fit, fit
-from gateway.demand import Claim, Demand
-from gateway.states import JobId
-from gateway.store import Store
+from gateway.agent.live_config import LiveConfig
+from gateway.agent.site_worker import SiteWorker
+from gateway.lifecycle import inputs
+from gateway.lifecycle.states import JobId
+from gateway.placement import choice
+from gateway.placement.choice import Offer, Pace, Size
+from gateway.placement.demand import Demand, Reservation
+from gateway.placement.fit import Fit, fit
+from gateway.placement.load import SiteLoads
+from gateway.placement.slots import SlotAllocator
 from gateway.store.attempts import Load, Unstarted
-from gateway.store.jobs import Turn
+from gateway.store.database import Store
+from gateway.store.jobs import QueuePosition
 from translators.ad import Value
+from translators.classad import own_attributes
 
 LOOK_AGAIN_AFTER = 2.0
 _FITS_KEPT = 1000  # beyond those of waiting jobs
@@ -25,20 +26,22 @@ _REFITS_AT_ONCE = 100  # after a new advert; the other jobs go by the old one un
 
 
 class Placement(NamedTuple):
-    worker: Worker
-    claim: Claim
+    worker: SiteWorker
+    claim: Reservation
     attributes: dict[str, Value]
 
 
 class _Candidate(NamedTuple):
-    worker: Worker
+    worker: SiteWorker
     fit: Fit
-    claim: Claim
+    claim: Reservation
     offer: Offer
 
 
 class Brokering:
-    def __init__(self, store: Store, settings: Settings, worker: Callable[[int], Worker], packer: Packer) -> None:
+    def __init__(
+        self, store: Store, settings: LiveConfig, worker: Callable[[int], SiteWorker], packer: SlotAllocator
+    ) -> None:
         self._store = store
         self._settings = settings
         self._worker = worker
@@ -61,14 +64,14 @@ class Brokering:
             self._fits = {key: known for key, known in self._fits.items() if key[0] in waiting}
         self._stalls = {demand: reasons for demand, reasons in self._stalls.items() if demand in waiting}
 
-    def place(self, turn: Turn, demand: Demand, room: Room) -> Placement | news.Hold | None:
-        routes = demand.routes
-        if demand.ad.value(broker.OVERFLOW):
+    def place(self, turn: QueuePosition, demand: Demand, room: SiteLoads) -> Placement | inputs.Hold | None:
+        endpoints = demand.endpoints
+        if demand.ad.value(own_attributes.OVERFLOW):
             # While the built-in pool has room, no site is even asked.
-            at_home, _ = self._survey(turn, demand, routes[:1], room)
-            routes = routes[:1] if at_home and not at_home[0].offer.limit else routes
-        candidates, verdicts = self._survey(turn, demand, routes, room)
-        workers = [self._worker(route) for route in routes]
+            at_home, _ = self._survey(turn, demand, endpoints[:1], room)
+            endpoints = endpoints[:1] if at_home and not at_home[0].offer.limit else endpoints
+        candidates, verdicts = self._survey(turn, demand, endpoints, room)
+        workers = [self._worker(endpoint) for endpoint in endpoints]
         if self._packer.resorted or any(worker.link.backend and worker.advert.is_awaited for worker in workers):
             return None
         self._note_stall(demand, "" if candidates else "; ".join(f"{site}: {why}" for site, why in verdicts.items()))
@@ -84,63 +87,67 @@ class Brokering:
             return None
         chosen = candidates[offers.index(best)]
         self._backlogs[demand.id] -= 1
-        self._paces[turn.cluster, chosen.worker.route.id] = best.pace.with_one_more()
+        self._paces[turn.cluster, chosen.worker.endpoint.id] = best.pace.with_one_more()
         self.watching = True
         verdicts |= {offer.site: choice.verdict(offer, best, offers, backlog) for offer in offers}
         attributes: dict[str, Value] = {
-            broker.QUEUE: chosen.fit.queue or None,
-            broker.REQUIREMENTS: chosen.fit.requirements,
-            broker.CHOICE: tuple(verdicts.items()),
+            own_attributes.CHOSEN_QUEUE: chosen.fit.queue or None,
+            own_attributes.SITE_REQUIREMENTS: chosen.fit.requirements,
+            own_attributes.CHOICE: tuple(verdicts.items()),
         }
         return Placement(chosen.worker, chosen.claim, attributes)
 
-    def move_stuck_jobs(self, room: Room) -> None:
+    def move_stuck_jobs(self, room: SiteLoads) -> None:
         """Call after placing, so that only slots which the backlog has left count as vacant."""
         if time.monotonic() < self._look_at:
             return
         self._look_at = time.monotonic() + LOOK_AGAIN_AFTER
-        demand_of = self._store.routes.demand
-        waiting = [item for item in self._store.attempts.unstarted() if len(demand_of(item.demand).routes) > 1]
+        demand_of = self._store.endpoints.demand
+        waiting = [item for item in self._store.attempts.unstarted() if len(demand_of(item.demand).endpoints) > 1]
         self.watching = bool(waiting)
-        down = {route for route in {item.route for item in waiting} if self._worker(route).health.stored.trouble}
-        for route in down:
+        down = {
+            endpoint for endpoint in {item.endpoint for item in waiting} if self._worker(endpoint).health.stored.trouble
+        }
+        for endpoint in down:
             # What the site may already have stays: it can't confirm a cancel, and may well be running it.
-            self._take_back([item for item in waiting if item.route == route and item.unsent], self._worker(route))
-        reachable = [item for item in waiting if item.route not in down and not self._worker(item.route).pool]
+            self._take_back(
+                [item for item in waiting if item.endpoint == endpoint and item.unsent], self._worker(endpoint)
+            )
+        reachable = [item for item in waiting if item.endpoint not in down and not self._worker(item.endpoint).pool]
         leaving = sum(item.leaving for item in reachable)
         vacancies: dict[tuple[int, int], int] = {}
         for item in reachable:
             waited = time.time() - item.began
             if item.leaving or waited <= self._settings.max_wait:
                 continue
-            if (kind := (item.demand, item.route)) not in vacancies:
+            if (kind := (item.demand, item.endpoint)) not in vacancies:
                 vacancies[kind] = self._vacancies_elsewhere(item, room)
             if vacancies[kind] > leaving:
                 leaving += 1
-                self._store.report(item.token, news.Move(f"it waited {waited:.0f} s there", slow=True))
-                self._worker(item.route).due = 0
+                self._store.report(item.token, inputs.Move(f"it waited {waited:.0f} s there", slow=True))
+                self._worker(item.endpoint).due = 0
 
-    def _take_back(self, unsent: list[Unstarted], worker: Worker) -> None:
+    def _take_back(self, unsent: list[Unstarted], worker: SiteWorker) -> None:
         for item in unsent:
-            self._store.report(item.token, news.Move(worker.health.stored.trouble))
+            self._store.report(item.token, inputs.Move(worker.health.stored.trouble))
         if unsent:
             worker.health.rest()  # a site may describe itself and still take no job
             worker.due = 0
 
-    def _vacancies_elsewhere(self, item: Unstarted, room: Room) -> int:
-        demand = self._store.routes.demand(item.demand)
-        others = [route for route in demand.routes if route != item.route]
-        candidates, _ = self._survey(Turn(0, *item.job), demand, others, room)
+    def _vacancies_elsewhere(self, item: Unstarted, room: SiteLoads) -> int:
+        demand = self._store.endpoints.demand(item.demand)
+        others = [endpoint for endpoint in demand.endpoints if endpoint != item.endpoint]
+        candidates, _ = self._survey(QueuePosition(0, *item.job), demand, others, room)
         return sum(each.offer.vacancies for each in candidates if each.offer.rank != choice.LAST_RESORT)
 
     def _survey(
-        self, turn: Turn, demand: Demand, routes: Sequence[int], room: Room
+        self, turn: QueuePosition, demand: Demand, endpoints: Sequence[int], room: SiteLoads
     ) -> tuple[list[_Candidate], dict[str, str]]:
         """The sites that could take the job, now or once they have room; and why each other one can't."""
         candidates, verdicts = [], {}
-        for worker in map(self._worker, routes):
-            site = worker.route.site
-            if site in broker.listed(demand.ad, broker.REFUSED_BY):
+        for worker in map(self._worker, endpoints):
+            site = worker.endpoint.site
+            if site in own_attributes.listed(demand.ad, own_attributes.REFUSED_BY):
                 verdicts[site] = "it has already failed this job"
             elif objection := worker.objection() or self._fit(turn.job, demand, worker).obstacle:
                 verdicts[site] = objection
@@ -148,41 +155,45 @@ class Brokering:
                 candidates.append(self._candidate(turn, demand, room, worker))
         return candidates, verdicts
 
-    def _fit(self, job_id: JobId, demand: Demand, worker: Worker) -> Fit:
+    def _fit(self, job_id: JobId, demand: Demand, worker: SiteWorker) -> Fit:
         if worker.pool:
             match = self._packer.match(worker.pool, demand)
             if not match or match.obstacle:
                 return Fit(match.obstacle if match else "it has not been matched yet")
-        machines, key = worker.advert.machines, (demand.id, worker.route.id)
+        machines, key = worker.advert.machines, (demand.id, worker.endpoint.id)
         known = self._fits.get(key)
         if not known or (known[0] is not machines and self._refits < _REFITS_AT_ONCE):
             self._refits += bool(known)
             job, backend = self._store.jobs.get(job_id), worker.link.backend
             assert job is not None and backend is not None
-            judged = fit(job.ad, self._store.jobs.commands(job), worker.link.site, machines, backend.site_schemes)
+            judged = fit(
+                job.ad, self._store.jobs.commands(job), worker.link.site, machines, worker.link.site.kind.site_schemes
+            )
             self._fits[key] = machines, judged
         return self._fits[key][1]
 
-    def _candidate(self, turn: Turn, demand: Demand, room: Room, worker: Worker) -> _Candidate:
+    def _candidate(self, turn: QueuePosition, demand: Demand, room: SiteLoads, worker: SiteWorker) -> _Candidate:
         judged, backend = self._fit(turn.job, demand, worker), worker.link.backend
         assert backend is not None
-        offer = room.at(worker.route.site, worker.link.site.settings, backend.max_jobs)._replace(rank=judged.rank)
+        offer = room.at(worker.endpoint.site, worker.link.site.settings, worker.link.site.kind.max_jobs)._replace(
+            rank=judged.rank
+        )
         if worker.pool and (match := self._packer.match(worker.pool, demand)):
             # The pool has no queue: a job that it takes starts.
             free = self._packer.vacancies(worker.pool, turn, match.claim)
-            rank = choice.FIRST_CHOICE if free and demand.ad.value(broker.OVERFLOW) else judged.rank
+            rank = choice.FIRST_CHOICE if free and demand.ad.value(own_attributes.OVERFLOW) else judged.rank
             size = Size(judged.size.slots, free)
             return _Candidate(worker, judged, match.claim, offer._replace(rank=rank, size=size, idle=0, max_idle=free))
-        started = room.loads.get(worker.route.id, Load()).running - worker.advert.running
+        started = room.loads.get(worker.endpoint.id, Load()).running - worker.advert.running
         offer = offer._replace(size=judged.size.after(started))
-        if offer.site in broker.listed(demand.ad, broker.SLOW_AT):
+        if offer.site in own_attributes.listed(demand.ad, own_attributes.SLOW_AT):
             offer = offer._replace(rank=choice.LAST_RESORT)
         if worker.health.stored.on_probation:
             offer = offer._replace(max_idle=1)
-        return _Candidate(worker, judged, Claim(), offer)
+        return _Candidate(worker, judged, Reservation(), offer)
 
-    def _pace(self, cluster: int, worker: Worker) -> Pace:
-        if (key := (cluster, worker.route.id)) not in self._paces:
+    def _pace(self, cluster: int, worker: SiteWorker) -> Pace:
+        if (key := (cluster, worker.endpoint.id)) not in self._paces:
             self._paces[key] = self._store.attempts.pace(*key, time.time())
         return self._paces[key]
 
@@ -190,19 +201,19 @@ class Brokering:
         """For `q`, which has no time to work it out."""
         if self._stalls.get(demand.id) != reasons:
             self._stalls[demand.id] = reasons
-            self._store.routes.set_stall(demand.id, reasons)
+            self._store.endpoints.set_stall(demand.id, reasons)
 
-    def _give_up(self, turn: Turn, demand: Demand) -> news.Hold | None:
+    def _give_up(self, turn: QueuePosition, demand: Demand) -> inputs.Hold | None:
         """A job that every site has refused or can't run is held with the last refusal."""
-        if not (refused_by := broker.listed(demand.ad, broker.REFUSED_BY)):
+        if not (refused_by := own_attributes.listed(demand.ad, own_attributes.REFUSED_BY)):
             return None
-        for worker in map(self._worker, demand.routes):
-            if worker.route.site in refused_by or not worker.objection():
+        for worker in map(self._worker, demand.endpoints):
+            if worker.endpoint.site in refused_by or not worker.objection():
                 continue
             if not (worker.link.backend and worker.advert.machines and self._fit(turn.job, demand, worker).obstacle):
                 return None  # it may yet run there, once the site is back
         job = self._store.jobs.get(turn.job)
-        match job and job.ad.value(broker.LAST_REFUSAL):
+        match job and job.ad.value(own_attributes.LAST_REFUSAL):
             case (site, reason, int(code), int(subcode)):
-                return news.Hold(f"No other site can run it, and at {site}: {reason}", code, subcode)
+                return inputs.Hold(f"No other site can run it, and at {site}: {reason}", code, subcode)
         return None

@@ -12,13 +12,14 @@ from backends.base import (
     HoldCode,
     Parcel,
     PermanentError,
+    Site,
     SiteError,
     TransientError,
     UnsureError,
 )
-from gateway import news
-from gateway.home import Home
-from gateway.spool import Spool
+from gateway.lifecycle import inputs
+from gateway.store.home import Home
+from gateway.store.spool import Spool
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.translation import Order, Translation
@@ -28,7 +29,7 @@ class Lane(Enum):
     """Calls in different lanes run side by side, so a long transfer delays no poll."""
 
     SEND = "send"
-    WATCH = "watch"
+    POLL = "poll"
     FETCH = "fetch"
     CLEAN = "clean"
     PROBE = "probe"
@@ -41,8 +42,8 @@ class Call(Enum):
     CREATE = ("create", Lane.SEND, 1000)
     FIND = ("find", Lane.SEND, 1000)
     PREPARE = ("prepare", Lane.SEND, 1000)
-    CANCEL = ("cancel", Lane.WATCH, 1000)
-    POLL = ("poll", Lane.WATCH, 1_000_000)
+    CANCEL = ("cancel", Lane.POLL, 1000)
+    POLL = ("poll", Lane.POLL, 1_000_000)
     COLLECT = ("collect", Lane.FETCH, 200)
     CLEAN = ("clean", Lane.CLEAN, 1000)
     DESCRIBE = ("describe", Lane.PROBE, 0)
@@ -61,7 +62,7 @@ class Call(Enum):
 class Answer:
     call: Call
     tokens: list[str]
-    results: dict[str, news.News | SiteError] = field(default_factory=dict)
+    results: dict[str, inputs.Input | SiteError] = field(default_factory=dict)
     parcels: dict[str, Parcel] = field(default_factory=dict)
     identity: str = ""
     machines: Sequence[Ad] = ()
@@ -69,11 +70,11 @@ class Answer:
 
 
 def perform(
-    call: Call, backend: Backend, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    call: Call, backend: Backend, site: Site, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> Answer:
     answer = Answer(call, [attempt.token for attempt in attempts])
     try:
-        _perform(answer, backend, home, attempts, parcels)
+        _perform(answer, backend, site, home, attempts, parcels)
     except PermanentError as error:
         if call in (Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
             answer.results = dict.fromkeys(answer.tokens, error)
@@ -94,30 +95,32 @@ def perform(
 
 
 def _perform(
-    answer: Answer, backend: Backend, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    answer: Answer, backend: Backend, site: Site, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> None:
     results = answer.results
     match answer.call:
         case Call.PREPARE:
-            _prepare(answer, backend, home, attempts)
+            _prepare(answer, backend, site, home, attempts)
             answer.identity = backend.identity()
         case Call.CREATE:
             created = backend.create([parcels[attempt.token] for attempt in attempts])
             if not created:
                 raise TransientError("the site takes no more jobs just now")
-            results |= {token: news.Created(made) if isinstance(made, str) else made for token, made in created.items()}
+            results |= {
+                token: inputs.Created(made) if isinstance(made, str) else made for token, made in created.items()
+            }
             if not any(isinstance(made, str | PermanentError) for made in created.values()):
                 answer.trouble = next(made for made in created.values() if isinstance(made, SiteError))
         case Call.FIND:
             found = backend.find(attempts)
             for token in answer.tokens:
-                results[token] = news.Created(found[token]) if token in found else news.NotSent(doubtful=True)
+                results[token] = inputs.Created(found[token]) if token in found else inputs.NotSent(doubtful=True)
         case Call.START:
-            _prepare(answer, backend, home, [attempt for attempt in attempts if attempt.token not in parcels])
+            _prepare(answer, backend, site, home, [attempt for attempt in attempts if attempt.token not in parcels])
             known = {**parcels, **answer.parcels}
             ready = [known[item.token]._replace(attempt=item) for item in attempts if item.token in known]
             failures = backend.start(ready) if ready else {}
-            results |= {parcel.attempt.token: failures.get(parcel.attempt.token, news.Started()) for parcel in ready}
+            results |= {parcel.attempt.token: failures.get(parcel.attempt.token, inputs.Started()) for parcel in ready}
         case Call.CANCEL:
             backend.cancel(attempts)
         case Call.POLL:
@@ -126,16 +129,16 @@ def _perform(
             results |= backend.collect(attempts)
         case Call.CLEAN:
             backend.clean(attempts)
-            results |= dict.fromkeys(answer.tokens, news.Cleaned())
+            results |= dict.fromkeys(answer.tokens, inputs.Cleaned())
         case Call.DESCRIBE:
             answer.machines = backend.describe()
 
 
-def _prepare(answer: Answer, backend: Backend, home: Home, attempts: Iterable[Attempt]) -> None:
+def _prepare(answer: Answer, backend: Backend, site: Site, home: Home, attempts: Iterable[Attempt]) -> None:
     orders = []
     for token, job, _ in attempts:
         try:
-            manifest = staging.gather(job, backend.site_schemes, Spool(home, job.cluster).url_cache)
+            manifest = staging.gather(job, site.kind.site_schemes, Spool(home, job.cluster).url_cache)
         except SiteError as error:
             answer.results[token] = error
         else:

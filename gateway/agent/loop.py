@@ -9,14 +9,13 @@ import signal
 import time
 from collections.abc import Callable
 
-from gateway import spool, userlog
-from gateway.agent import control
 from gateway.agent.calls import Answer
-from gateway.agent.scheduler import Scheduler
-from gateway.agent.settings import Settings
-from gateway.agent.watch import PolicyWatch
-from gateway.agent.worker import Worker
-from gateway.store import Store
+from gateway.agent.dispatch import Dispatcher
+from gateway.agent.live_config import LiveConfig
+from gateway.agent.periodic import PolicyWatch
+from gateway.agent.site_worker import SiteWorker
+from gateway.store import agent_lock, spool, userlog
+from gateway.store.database import Store
 
 _LINGER = 5  # seconds of idleness before leaving, so that a run of commands shares one agent
 _HEARTBEAT = 2  # how often the config, the lease and the idleness are looked at
@@ -26,11 +25,11 @@ _TIDY_EVERY = 60
 class Agent:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._settings = Settings(store.home)
-        self._workers: dict[int, Worker] = {}
-        self._scheduler = Scheduler(store, self._settings, self._worker)
+        self._settings = LiveConfig(store.home)
+        self._workers: dict[int, SiteWorker] = {}
+        self._scheduler = Dispatcher(store, self._settings, self._worker)
         self._watch = PolicyWatch(store)
-        self._answers: queue.SimpleQueue[tuple[Worker, Answer | None]] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
         self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = False
         self._tidy_at = time.monotonic() + _TIDY_EVERY
@@ -38,7 +37,7 @@ class Agent:
 
     def run(self, *, stay: bool) -> bool:
         """True if it ended for want of work, False if it was told to."""
-        pipe = control.wake_pipe(self._store.home)
+        pipe = agent_lock.wake_pipe(self._store.home)
         with contextlib.suppress(FileExistsError):
             os.mkfifo(pipe, 0o600)
         calls = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
@@ -85,14 +84,14 @@ class Agent:
         due = store_changed or min(self._scheduler.due, self._watch.due) <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
-        durable = any(answer and answer.call.must_last and not worker.route.is_local for worker, answer in answers)
+        durable = any(answer and answer.call.must_last and not worker.endpoint.is_local for worker, answer in answers)
         with self._store.transaction(durable=durable):
             for worker, answer in answers:
-                worker.hear(answer)
+                worker.store_answer(answer)
             store_changed |= self._watch.apply(now)
             if store_changed:
-                for route in self._store.attempts.open_routes():
-                    self._worker(route).due = 0
+                for endpoint in self._store.attempts.open_endpoints():
+                    self._worker(endpoint).due = 0
             if store_changed or answers or self._scheduler.due <= now:
                 self._scheduler.dispatch()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
@@ -100,14 +99,16 @@ class Agent:
         for call in calls:
             call()
 
-    def _worker(self, route: int) -> Worker:
-        if route not in self._workers:
-            self._workers[route] = Worker(self._store, self._store.routes.get(route), self._settings, self._post(route))
-        return self._workers[route]
+    def _worker(self, endpoint: int) -> SiteWorker:
+        if endpoint not in self._workers:
+            self._workers[endpoint] = SiteWorker(
+                self._store, self._store.endpoints.get(endpoint), self._settings, self._post(endpoint)
+            )
+        return self._workers[endpoint]
 
-    def _post(self, route: int) -> Callable[[Answer | None], None]:
+    def _post(self, endpoint: int) -> Callable[[Answer | None], None]:
         def post(answer: Answer | None) -> None:
-            self._answers.put((self._workers[route], answer))
+            self._answers.put((self._workers[endpoint], answer))
             os.eventfd_write(self._bell, 1)
 
         return post

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from backends.base import HoldCode
-from gateway import api, news
+from gateway.api.gateway import Gateway
 from gateway.cli import printing
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
+from gateway.lifecycle import inputs
+from gateway.operations import control
+from gateway.store.home import Home
 from gateway.store.selection import is_id
 from translators.errors import InputError
 
@@ -24,7 +26,7 @@ _JOBS = "[CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]"
 class Action(NamedTuple):
     verb: str
     done: str
-    order: Callable[[Arguments], news.Order]
+    order: Callable[[Arguments], inputs.Action]
 
     def run(self, arguments: Arguments) -> int:
         groups: list[tuple[str, list[str], str]] = []
@@ -48,8 +50,8 @@ class Action(NamedTuple):
         order = self.order(arguments)
         return max([self._act(order, *group) for group in groups])
 
-    def _act(self, order: news.Order, which: str, ids: list[str], constraint: str) -> int:
-        changes = api.act(Home.find(), ids, constraint, order)
+    def _act(self, order: inputs.Action, which: str, ids: list[str], constraint: str) -> int:
+        changes = control.act(Home.find(), ids, constraint, order)
         if ids and "." in ids[0].rstrip("."):
             if changes.done:
                 print(f"Job {ids[0]} {self.done}")
@@ -67,30 +69,30 @@ class Action(NamedTuple):
 def _retry(arguments: Arguments) -> int:
     if not arguments.words:
         raise InputError("name a cluster or a job, as in `gridgate retry 12`")
-    changes = api.Gateway().retry(*arguments.words)
+    changes = Gateway().retry(*arguments.words)
     if not changes.done and not changes.refused:
         raise InputError(f"there is no job {' or '.join(arguments.words)}; `gridgate history` lists them")
     print(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
     return 0
 
 
-def _hold(arguments: Arguments) -> news.Order:
-    reason = arguments.value("-reason") or api.by_user("hold")
-    return news.Hold(reason, HoldCode.USER, int(arguments.number("-subcode") or 0))
+def _hold(arguments: Arguments) -> inputs.Action:
+    reason = arguments.value("-reason") or control.by_user("hold")
+    return inputs.Hold(reason, HoldCode.USER, int(arguments.number("-subcode") or 0))
 
 
-def _remove(arguments: Arguments) -> news.Order:
-    return news.Remove(arguments.value("-reason") or api.by_user("rm"), force="-forcex" in arguments)
+def _remove(arguments: Arguments) -> inputs.Action:
+    return inputs.Remove(arguments.value("-reason") or control.by_user("rm"), force="-forcex" in arguments)
 
 
-def _vacate(arguments: Arguments) -> news.Order:
+def _vacate(arguments: Arguments) -> inputs.Action:
     if "-fast" in arguments:
         print("WARNING: -fast has no effect: a job still gets its job_max_vacate_time to stop", file=sys.stderr)
-    return news.Vacate()
+    return inputs.Vacate()
 
 
-def _release(arguments: Arguments) -> news.Order:
-    return news.Release(arguments.value("-reason") or api.by_user("release"))
+def _release(arguments: Arguments) -> inputs.Action:
+    return inputs.Release(arguments.value("-reason") or control.by_user("release"))
 
 
 RM = Verb(

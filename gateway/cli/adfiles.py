@@ -3,8 +3,8 @@
 import json
 import re
 
-from translators import classads
 from translators.ad import Ad, Value
+from translators.classad import classads
 from translators.errors import InputError
 from translators.text import read_text
 

@@ -2,9 +2,9 @@
 
 import json
 
-from gateway.agent import control
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
+from gateway.store import agent_lock
+from gateway.store.home import Home
 from translators.errors import InputError
 
 
@@ -12,12 +12,12 @@ def _agent(arguments: Arguments) -> int:
     home = Home.find()
     match arguments.words or ["status"]:
         case ["start"]:
-            print(f"The agent is running (pid {control.start(home, take_over='--take-over' in arguments)}).")
+            print(f"The agent is running (pid {agent_lock.start(home, take_over='--take-over' in arguments)}).")
         case ["stop"]:
-            control.stop(home)
+            agent_lock.stop(home)
             print("The agent is stopped. Running jobs go on; `gridgate agent start` takes them up again.")
         case ["run"]:
-            return control.run_in_foreground(home, take_over="--take-over" in arguments)
+            return agent_lock.run_in_foreground(home, take_over="--take-over" in arguments)
         case ["status"]:
             _print_status(home, as_json="--json" in arguments)
         case _:
@@ -26,7 +26,7 @@ def _agent(arguments: Arguments) -> int:
 
 
 def _print_status(home: Home, *, as_json: bool) -> None:
-    pid, stopped = control.running_pid(home), control.is_stopped(home)
+    pid, stopped = agent_lock.running_pid(home), agent_lock.is_stopped(home)
     if as_json:
         print(json.dumps({"running": pid is not None, "pid": pid, "stopped": stopped}))
     elif pid:

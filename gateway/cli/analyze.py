@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from backends.base import Site
-from gateway import analysis, capacity, config, demand
-from gateway.analysis.conditions import START, Condition
 from gateway.cli import printing, tables
 from gateway.cli.choosing import pool_named
 from gateway.cli.flags import Arguments
-from gateway.lifecycle import WAIT_REASON
-from gateway.notes import notes
-from gateway.pool import Pool
-from gateway.states import Status
-from gateway.store import Store
+from gateway.explain import holds, remedies
+from gateway.explain.notices import notes
+from gateway.lifecycle.states import Status
+from gateway.placement import demand, match
+from gateway.placement.local_pool import LocalPool
+from gateway.placement.match import START, Condition
+from gateway.sites import config, connect
+from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
-from translators import classads
 from translators.ad import Ad, Expr
+from translators.classad import classads
+from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import GridgateError
 
 _TELLING = ("jobstatus", "holdreason", "gridjobstatus", "batchqueue", "batchruntime", WAIT_REASON)
@@ -30,7 +32,7 @@ class Analyst:
         self._in_detail = "-better-analyze" in arguments
         self._asked = pool_named(store.home, arguments.value("-pool")) if "-pool" in arguments else None
         self._machines: dict[str, list[Ad] | GridgateError] = {}
-        self._pool: Pool | None = None
+        self._pool: LocalPool | None = None
 
     def report(self, jobs: Iterable[StoredJob]) -> Iterator[str]:
         """Jobs of a cluster that ask the same and fare the same are explained once."""
@@ -56,7 +58,7 @@ class Analyst:
         ad, status = job.ad, Status(job.ad.integer("JobStatus"))
         yield from ("", f"{_name(ad)}:  Job is {status.name.lower()}.")
         if status is Status.HELD:
-            yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *analysis.explain_hold(ad).split("\n"))
+            yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *holds.explain_hold(ad).split("\n"))
         elif ad.text("GridJobStatus"):
             yield f"At {ad.text('GridgateSite')} it is: {ad.text('GridJobStatus')}"
         if ad.text(WAIT_REASON):
@@ -64,8 +66,8 @@ class Analyst:
         if self._asked:
             yield from self._against(self._asked, ad)
         elif status is Status.IDLE or self._in_detail:
-            for route in map(self._store.routes.get, self._store.routes.demand(job.demand).routes):
-                yield from self._against(self._config.site_for(route.resource, route.site), ad)
+            for endpoint in map(self._store.endpoints.get, self._store.endpoints.demand(job.demand).endpoints):
+                yield from self._against(self._config.site_for(endpoint.resource, endpoint.site), ad)
 
     def _against(self, site: Site, ad: Ad) -> Iterator[str]:
         machines = self._machines_of(site)
@@ -76,14 +78,14 @@ class Analyst:
             return
         if "queue" in site.settings and not ad.text("BatchQueue"):
             ad = ad | {"BatchQueue": site.settings["queue"]}
-        needs = analysis.conditions(ad, machines)
+        needs = match.conditions(ad, machines)
         if self._in_detail:
             yield from _requirements(ad, needs, machines)
         yield from _summary(ad, needs, machines, _called(site))
         yield from ("", *self._verdict(site, ad, machines))
 
     def _verdict(self, site: Site, ad: Ad, machines: list[Ad]) -> list[str]:
-        lines = analysis.advice(ad, machines)
+        lines = remedies.advice(ad, machines)
         if self._pool and site.name == config.LOCAL:
             obstacle = self._pool.match(ad).obstacle
             lines = (lines or [f"It can't start: {obstacle}."]) if obstacle else []
@@ -96,11 +98,11 @@ class Analyst:
         if site.name not in self._machines:
             try:
                 if site.name == config.LOCAL:
-                    self._pool = Pool.of(self._store.home, self._config)
+                    self._pool = LocalPool.of(self._store.home, self._config)
                     self._machines[site.name] = [self._pool.machine]
                 else:
-                    with capacity.connected(self._store.home, site) as backend:
-                        self._machines[site.name] = capacity.advertised(site, backend.describe())
+                    with connect.connected(self._store.home, site) as backend:
+                        self._machines[site.name] = connect.advertised(site, backend.describe())
             except GridgateError as error:
                 self._machines[site.name] = error
         return self._machines[site.name]
@@ -115,12 +117,12 @@ def _requirements(ad: Ad, needs: list[Condition], machines: Sequence[Ad]) -> Ite
     yield from ("", f"The Requirements expression for job {_name(ad)} reduces to these conditions:", "")
     yield from ("         Slots", "Step    Matched  Condition", "-----  --------  ---------")
     for step, need in enumerate(needs):
-        yield f"{f'[{step}]':<5}  {analysis.slots(machines, need.met):>8}  {need.text}"
+        yield f"{f'[{step}]':<5}  {match.slots(machines, need.met):>8}  {need.text}"
 
 
 def _summary(ad: Ad, needs: list[Condition], machines: Sequence[Ad], site: str) -> Iterator[str]:
     def meeting(chosen: list[Condition]) -> int:
-        return analysis.slots(machines, (all(need.met[index] for need in chosen) for index in range(len(machines))))
+        return match.slots(machines, (all(need.met[index] for need in chosen) for index in range(len(machines))))
 
     total, wanted, able = meeting([]), meeting([need for need in needs if need.source != START]), meeting(needs)
     yield from ("", f"{_name(ad)}:  Run analysis summary for {site}.  Of {total} machines,")

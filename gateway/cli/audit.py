@@ -5,9 +5,9 @@ import re
 import shutil
 import sys
 
-from gateway import offline
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
+from gateway.operations import translate
+from gateway.store.home import Home
 from translators.audit import html_report, json_report, text_report
 from translators.audit.records import Audit
 from translators.audit.wording import printable
@@ -26,7 +26,7 @@ def _audit(arguments: Arguments) -> int:
             raise InputError("a job's audit shows what was really sent; leave out --to and --site, or name its file")
         audit = _of_job(subject)
     else:
-        audit = offline.audit(subject, to, site=site)
+        audit = translate.audit(subject, to, site=site)
     if form == "text":
         for warning in () if audit.folder else audit.files[0].warnings:
             print(printable(warning), file=sys.stderr)
@@ -40,11 +40,11 @@ def _audit(arguments: Arguments) -> int:
 
 
 def _of_job(job_id: str) -> Audit:
-    from gateway.api import sent_attempts
+    from gateway.operations.query import sent_attempts
 
     if not (attempts := sent_attempts(Home.find(), job_id)):
         raise InputError(f"nothing has been sent for job {job_id}; `gridgate q` shows its state, or audit its file")
-    return offline.audit_sent(attempts)
+    return translate.audit_sent(attempts)
 
 
 AUDIT = Verb(

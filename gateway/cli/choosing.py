@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from backends.base import Site
-from gateway import config
-from gateway.home import Home
+from gateway.sites import config
+from gateway.store.home import Home
 from gateway.store.selection import Selection, is_id
-from translators import classads
+from translators.classad import classads
 
 
 def choose(words: list[str]) -> tuple[list[str], str]:
@@ -26,7 +26,7 @@ def constraint_for(ids: Sequence[str], owners: Sequence[str] = ()) -> str:
 
 def pool_named(home: Home, name: str) -> Site:
     """`-pool` takes a site's name, a whole `grid_resource`, or, as in HTCondor, a configured site's host."""
-    from gateway import capacity
+    from gateway.sites import connect
 
     settings = config.load(home)
     if name not in settings.site_names:
@@ -34,7 +34,7 @@ def pool_named(home: Home, name: str) -> Site:
             places = str(table.get("resource")).split()[1:] if isinstance(table, dict) else []
             if any(name == place or name == _host(place) for place in places):
                 return settings.site(site)
-    return capacity.find_site(home, name)
+    return connect.find_site(home, name)
 
 
 def _host(place: str) -> str:

@@ -7,13 +7,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gateway import config
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.pool import Pool
-from gateway.user import user_name
-from translators import classads
+from gateway.placement.local_pool import LocalPool
+from gateway.sites import config
+from gateway.store.home import Home, user_name
 from translators.ad import Ad, Expr
+from translators.classad import classads
 from translators.errors import InputError
 
 _OF_MACHINE = {
@@ -59,7 +58,7 @@ def _settings(home: Home) -> dict[str, Callable[[], object]]:
 
     @functools.cache
     def machine() -> Ad:
-        return Ad({"Start": True}) | Pool.of(home, file).machine
+        return Ad({"Start": True}) | LocalPool.of(home, file).machine
 
     fixed: dict[str, object] = {
         **dict(_flattened(file.tables)),

@@ -12,11 +12,11 @@ from typing import Any
 from backends import credentials, registry
 from backends.credentials import places, tokens
 from backends.credentials.files import absolute, require_private
-from gateway import config, refresh
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.printing import one_line
-from gateway.home import Home
-from gateway.spans import time_left
+from gateway.formatting import time_left
+from gateway.sites import config, refresh
+from gateway.store.home import Home
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 

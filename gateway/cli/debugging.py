@@ -6,16 +6,17 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gateway import api, debugging, news
-from gateway.agent import control
 from gateway.cli import printing
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.sources import Source
-from gateway.states import Status
+from gateway.lifecycle import inputs
+from gateway.lifecycle.states import Status
+from gateway.operations import attach, control
+from gateway.operations.job_file import Source
+from gateway.store import agent_lock
+from gateway.store.home import Home
+from translators.classad.universes import image_of
 from translators.errors import InputError
 from translators.job import Description
-from translators.universes import containers
 
 _DEFAULT_BYTES = 1024
 _AUTO_RETRY = Flag("-auto-retry", "wait for a job that is not running yet")
@@ -33,37 +34,37 @@ def attend(home: Home, cluster: int) -> int:
     """Give the shell of an interactive job, and see its files home. A job that nobody enters is removed."""
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    if control.is_stopped(home):
-        control.start(home)
-    with debugging.inspected(home, str(cluster)) as inspection:
+    if agent_lock.is_stopped(home):
+        agent_lock.start(home)
+    with attach.attached(home, str(cluster)) as attachment:
         try:
-            print(f"Waiting for job {inspection.id} to start. Ctrl-C removes it.", file=sys.stderr, flush=True)
-            inspection.await_start()
-            status = _enter(inspection, "", own_session=True)
+            print(f"Waiting for job {attachment.id} to start. Ctrl-C removes it.", file=sys.stderr, flush=True)
+            attachment.await_start()
+            status = _enter(attachment, "", own_session=True)
         except BaseException:
-            api.act(home, [cluster], "", news.Remove("its interactive session was given up"))
+            control.act(home, [cluster], "", inputs.Remove("its interactive session was given up"))
             raise
-        inspection.await_end()
-    if inspection.status is Status.HELD:
-        reason = inspection.job.ad.text("HoldReason")
-        print(printing.one_line(f"Job {inspection.id} is held: {reason}"), file=sys.stderr)
+        attachment.await_end()
+    if attachment.status is Status.HELD:
+        reason = attachment.job.ad.text("HoldReason")
+        print(printing.one_line(f"Job {attachment.id} is held: {reason}"), file=sys.stderr)
     return status
 
 
 def _tail(arguments: Arguments) -> int:
     job, *files = _words(arguments, "tail")
-    names = [debugging.STDOUT] * ("-no-stdout" not in arguments) + [debugging.STDERR] * ("-stderr" in arguments)
+    names = [attach.STDOUT] * ("-no-stdout" not in arguments) + [attach.STDERR] * ("-stderr" in arguments)
     names += (name for word in files for name in word.split(",") if name)
     if not names:
         raise InputError("with -no-stdout, add -stderr or the name of a file")
     most = _DEFAULT_BYTES if (asked := arguments.number("-maxbytes")) is None else int(asked)
-    with debugging.inspected(Home.find(), job) as inspection:
-        if len(names) > 1 and names[0] == debugging.STDOUT and not inspection.job.stdout:
+    with attach.attached(Home.find(), job) as attachment:
+        if len(names) > 1 and names[0] == attach.STDOUT and not attachment.job.stdout:
             del names[0]
         if "-auto-retry" in arguments:
-            inspection.await_start()
+            attachment.await_start()
         following = "-follow" in arguments
-        for data in inspection.follow(names, most) if following else (inspection.tail(n, most).data for n in names):
+        for data in attachment.follow(names, most) if following else (attachment.tail(n, most).data for n in names):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
     return 0
@@ -71,17 +72,17 @@ def _tail(arguments: Arguments) -> int:
 
 def _ssh_to_job(arguments: Arguments) -> int:
     job, *command = _words(arguments, "ssh-to-job")
-    with debugging.inspected(Home.find(), job) as inspection:
+    with attach.attached(Home.find(), job) as attachment:
         if "-auto-retry" in arguments:
-            inspection.await_start()
-        return _enter(inspection, " ".join(command))
+            attachment.await_start()
+        return _enter(attachment, " ".join(command))
 
 
-def _enter(inspection: debugging.Inspection, command: str, own_session: bool = False) -> int:
-    if inspection.is_running and (image := containers.image_of(inspection.job.ad)):
+def _enter(attachment: attach.AttachedJob, command: str, own_session: bool = False) -> int:
+    if attachment.is_running and (image := image_of(attachment.job.ad)):
         print(printing.one_line(f"WARNING: this shell is outside the job's image, {image}"), file=sys.stderr)
     sys.stdout.flush()
-    return inspection.enter(command, terminal=sys.stdin.isatty() and sys.stdout.isatty(), own_session=own_session)
+    return attachment.enter(command, terminal=sys.stdin.isatty() and sys.stdout.isatty(), own_session=own_session)
 
 
 def _words(arguments: Arguments, verb: str) -> list[str]:

@@ -5,20 +5,20 @@ import re
 import shlex
 import sys
 
-from gateway import api, editing
 from gateway.cli import printing
 from gateway.cli.adfiles import read_ads
 from gateway.cli.choosing import choose, constraint_for
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.states import Status
+from gateway.lifecycle.states import Status
+from gateway.operations import editing, query
+from gateway.store.home import Home
 from gateway.store.selection import Selection
-from translators import classads
 from translators.ad import Ad, Expr, Value
+from translators.classad import classads
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
+from translators.htcondor.read import values
 from translators.job import KIB, MIB
-from translators.jobad import job_from_ad
-from translators.submit import values
 
 _UNITS = {"requestmemory": MIB, "requestdisk": KIB}
 _SUBMIT_NAMES = re.compile(r"request_(cpus|memory|disk|gpus)|batch_(queue|runtime)|grid_resource", re.IGNORECASE)
@@ -34,8 +34,8 @@ def _qedit(arguments: Arguments) -> int:
     edits.merge(_edits(words))
     if not edits:
         raise InputError("give an attribute and its value, as in `gridgate qedit 12.0 RequestMemory 2048`")
-    with api.opened(home) as store:
-        jobs = iter(api.matching(store.jobs.queued(Selection.of(ids)), constraint))
+    with query.opened(home) as store:
+        jobs = iter(query.matching(store.jobs.queued(Selection.of(ids)), constraint))
         if first := next(jobs, None):
             _warn_of_no_effect(edits, first.ad)
         if "-dry-run" in arguments:
@@ -122,8 +122,8 @@ def _prio(arguments: Arguments) -> int:
         raise InputError("name a job, a cluster or an owner, or give -all")
     home, (ids, by_owner) = Home.find(), choose(words)
     by_priority: dict[int, list[str]] = {}
-    with api.opened(home) as store:
-        for job in api.matching(store.jobs.queued(Selection.of(ids)), by_owner):
+    with query.opened(home) as store:
+        for job in query.matching(store.jobs.queued(Selection.of(ids)), by_owner):
             by_priority.setdefault(int(given[0]) + job.ad.integer("JobPrio") * len(steps), []).append(str(job.id))
     for priority, jobs in by_priority.items():
         editing.edit(home, jobs, "", {"JobPrio": priority})

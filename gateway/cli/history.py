@@ -4,28 +4,28 @@ import itertools
 import sys
 from collections.abc import Iterator
 
-from gateway import api
 from gateway.cli import printing, tables
 from gateway.cli.choosing import choose, constraint_for
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.store import Store
+from gateway.operations import query
+from gateway.store.database import Store
+from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection, is_id
-from translators import classads
+from translators.classad import classads
 
 
 def _history(arguments: Arguments) -> int:
     ids, by_owner = choose(arguments.words)
     limit = printing.limit_of(arguments, "-limit", "-match")
-    with api.opened(Home.find()) as store:
+    with query.opened(Home.find()) as store:
         jobs = store.jobs.history(Selection.of(ids), oldest_first="-forwards" in arguments)
         if "-since" in arguments:
             jobs = _since(store, arguments.value("-since"), jobs)
         since = arguments.number("-completedsince")
         recent = "" if since is None else f"CompletionDate >= {since:.0f}"
         scanned = itertools.islice(jobs, printing.limit_of(arguments, "-scanlimit"))
-        chosen = api.matching(scanned, printing.constraint_of(arguments, by_owner, recent))
+        chosen = query.matching(scanned, printing.constraint_of(arguments, by_owner, recent))
         ads = (job.ad for job in itertools.islice(chosen, limit))
         if not printing.print_ads(ads, arguments):
             sys.stdout.writelines(f"{line}\n" for line in tables.history(ads))

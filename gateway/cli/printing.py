@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from gateway.cli.flags import Arguments, Flag, Use
-from translators import classads
 from translators.ad import Ad, Expr, Value
+from translators.classad import classads
 from translators.errors import InputError
 
 FLAGS = [

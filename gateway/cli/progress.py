@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gateway.cli.printing import one_line
-from gateway.results import Progress
+from gateway.operations.records import Progress
 
 _LINE_EVERY = 2.0
 

@@ -3,9 +3,9 @@
 import time
 
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.spool import Spool
-from gateway.store import open_store
+from gateway.store.database import open_store
+from gateway.store.home import Home
+from gateway.store.spool import Spool
 from translators.errors import InputError
 
 

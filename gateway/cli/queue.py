@@ -6,20 +6,19 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from gateway import api, waiting
 from gateway.cli import printing, tables
 from gateway.cli.choosing import choose, constraint_for, pool_named
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
-from gateway.lifecycle import WAIT_REASON
-from gateway.notes import notes, site_notes
-from gateway.states import Status
-from gateway.store import Store
+from gateway.explain.notices import notes, site_notes
+from gateway.lifecycle.states import Status
+from gateway.operations import query, waiting
+from gateway.store.database import Store
+from gateway.store.home import Home, user_name
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
-from gateway.user import user_name
-from translators import classads
 from translators.ad import Ad
+from translators.classad import classads
+from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import InputError
 
 _STATUSES = {"-hold": Status.HELD, "-run": Status.RUNNING, "-idle": Status.IDLE}
@@ -42,7 +41,7 @@ def _q(arguments: Arguments) -> int:
         raise InputError("--watch redraws one of the tables; it can't go with -af, -long, -json or an analysis")
     if "-jobads" in arguments:
         return _from_file(arguments)
-    with api.opened(Home.find()) as store:
+    with query.opened(Home.find()) as store:
         if "--watch" in arguments:
             _watch(store, arguments)
         elif arguments.all(*_ANALYSES):
@@ -57,7 +56,7 @@ def _q(arguments: Arguments) -> int:
 def _chosen(store: Store, arguments: Arguments) -> Iterator[StoredJob]:
     ids, by_owner = choose([*arguments.words, *(use.values[0] for use in arguments.all("-submitter"))])
     status = next((status for flag, status in _STATUSES.items() if flag in arguments), None)
-    jobs = api.matching(store.jobs.queued(Selection.of(ids), status), printing.constraint_of(arguments, by_owner))
+    jobs = query.matching(store.jobs.queued(Selection.of(ids), status), printing.constraint_of(arguments, by_owner))
     if "-grid" in arguments:
         jobs = (job for job in jobs if job.ad.text("GridResource") or _sites(store, job) != ["local"])
     if "-pool" in arguments and not arguments.all(*_ANALYSES):
@@ -70,7 +69,7 @@ def _sites(store: Store, job: StoredJob) -> list[str]:
     """Where the job is, or else where it may go."""
     if job.token:
         return [job.ad.text("GridgateSite")]
-    return [store.routes.get(route).site for route in store.routes.demand(job.demand).routes]
+    return [store.endpoints.get(endpoint).site for endpoint in store.endpoints.demand(job.demand).endpoints]
 
 
 def _ads(jobs: Iterable[StoredJob], arguments: Arguments) -> Iterator[Ad]:
@@ -96,7 +95,7 @@ def _watch(store: Store, arguments: Arguments) -> None:
     """Until no chosen job is left. A file or pipe gets a table only when it has changed."""
     shown: list[str] = []
     drawn_at = -_REDRAW_EVERY
-    for elapsed in waiting.moments(store, None):
+    for elapsed in waiting.polling(store, None):
         if elapsed - drawn_at < _REDRAW_EVERY:
             continue
         drawn_at, over = elapsed, not any(_chosen(store, arguments))

@@ -5,12 +5,13 @@ import re
 import sys
 import time
 
-from gateway import api, config, sites
-from gateway.agent import control
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.printing import one_line
-from gateway.home import Home
-from gateway.spans import span, time_left
+from gateway.formatting import span, time_left
+from gateway.operations import query, sites
+from gateway.sites import config
+from gateway.store import agent_lock
+from gateway.store.home import Home
 from translators.errors import GridgateError, InputError
 
 _USAGE = "sites [list | add NAME RESOURCE [KEY=VALUE]... | check [NAME]... | login NAME | clean [NAME]...]"
@@ -30,8 +31,8 @@ def _sites(arguments: Arguments) -> int:
             status = sites.log_in(home, name)
             if not status:
                 print(one_line(f"Logged in to {name}. The connection stays up for the agent."))
-            if control.running_pid(home):
-                control.wake(home)
+            if agent_lock.running_pid(home):
+                agent_lock.wake(home)
             return status
         case ["clean", *names]:
             return max([_clean(home, name) for name in names or _all_names(home)])
@@ -39,12 +40,12 @@ def _sites(arguments: Arguments) -> int:
 
 
 def _all_names(home: Home) -> list[str]:
-    with api.opened(home) as store:
+    with query.opened(home) as store:
         return sites.names(store)
 
 
 def _list(home: Home, *, as_json: bool) -> int:
-    with api.opened(home) as store:
+    with query.opened(home) as store:
         states = sites.states(store)
     now = time.time()
     _warn_of_config(home)

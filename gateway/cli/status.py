@@ -7,16 +7,17 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gateway import api, capacity, config
 from gateway.cli import printing, tables
 from gateway.cli.choosing import pool_named
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.demand import Claim
-from gateway.home import Home
-from gateway.pool import Pool
-from gateway.states import Phase
-from translators import classads
+from gateway.lifecycle.states import Phase
+from gateway.operations import query
+from gateway.placement.demand import Reservation
+from gateway.placement.local_pool import LocalPool
+from gateway.sites import config, connect
+from gateway.store.home import Home
 from translators.ad import Ad, Value
+from translators.classad import classads
 
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Drain", "Backfill", "BkIdle")
 _AVAILABLE = 'State == "Unclaimed" && Cpus > 0 && Memory > 0'
@@ -32,7 +33,7 @@ def _status(arguments: Arguments) -> int:
         ('State == "Claimed"' if is_local else "FreeCpus < TotalCpus") if "-claimed" in arguments else "",
     ]
     matches = classads.matcher(classads.parse(printing.constraint_of(arguments, *wanted) or "true"))
-    found = filter(matches, _slots(home) if is_local else capacity.machines(home, site.name))
+    found = filter(matches, _slots(home) if is_local else connect.machines(home, site.name))
     ads = list(itertools.islice(found, printing.limit_of(arguments, "-limit")))
     if not printing.print_ads(ads, arguments) and ads:
         table, totals = (_slot_table, _slot_totals) if is_local else (_site_table, _site_totals)
@@ -43,12 +44,12 @@ def _status(arguments: Arguments) -> int:
 
 def _slots(home: Home) -> list[Ad]:
     """The pool as a partitionable slot, which has what is free, and a dynamic slot for each job."""
-    pool, claimed, dynamic = Pool.of(home, config.load(home)), Claim(), list[Ad]()
+    pool, claimed, dynamic = LocalPool.of(home, config.load(home)), Reservation(), list[Ad]()
     machine = pool.machine | {"TotalSlotCpus": pool.size.cpus, "TotalSlotMemory": pool.size.memory, "SlotID": 1}
-    with api.opened(home) as store:
-        for route, load in store.attempts.loads().items():
+    with query.opened(home) as store:
+        for endpoint, load in store.attempts.loads().items():
             claimed = claimed.plus(load.claimed)
-            for job_id, attempt in store.attempts.open_at(route) if store.routes.get(route).is_local else ():
+            for job_id, attempt in store.attempts.open_at(endpoint) if store.endpoints.get(endpoint).is_local else ():
                 job = store.jobs.get(job_id) if attempt.phase < Phase.ENDED else None
                 if job and (claim := store.attempts.claim(attempt.token)).cpus:
                     own: dict[str, Value] = {
@@ -73,7 +74,7 @@ def _slots(home: Home) -> list[Ad]:
     return [machine | _sized(pool.size.minus(claimed)) | parent, *dynamic]
 
 
-def _sized(claim: Claim) -> dict[str, Value]:
+def _sized(claim: Reservation) -> dict[str, Value]:
     return {"Cpus": max(0, claim.cpus), "Memory": max(0, claim.memory), "GPUs": max(0, claim.gpus)}
 
 

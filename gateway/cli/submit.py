@@ -8,14 +8,16 @@ import sys
 import time
 from collections.abc import Iterable
 
-from gateway import api, config, inspection, policy, submission, waiting
-from gateway.agent import control
 from gateway.cli import printing, progress
 from gateway.cli.flags import Arguments, Flag, Use, Verb
-from gateway.home import Home
-from gateway.routing import Router
-from gateway.sources import Source
-from gateway.states import Status
+from gateway.lifecycle import policy
+from gateway.lifecycle.states import Status
+from gateway.operations import admission, query, submit, waiting
+from gateway.operations.job_file import Source
+from gateway.sites import config
+from gateway.sites.router import Router
+from gateway.store import agent_lock
+from gateway.store.home import Home
 from gateway.store.jobs import own_attributes
 from gateway.store.selection import Selection
 from translators.ad import Ad
@@ -35,7 +37,7 @@ def _submit(arguments: Arguments) -> int:
         source = debugging.InteractiveSource(**vars(source))
     if dry_runs := arguments.all("-dry-run"):
         return _dry_run(home, source, dry_runs[-1], arguments)
-    submitted = api.submit_source(
+    submitted = submit.submit_source(
         home, source, site=arguments.value("--site"), strict="--strict" in arguments, checks="-disable" not in arguments
     )
     _warn(submitted.warnings)
@@ -48,7 +50,7 @@ def _submit(arguments: Arguments) -> int:
         return debugging.attend(home, submitted.cluster)
     if "--wait" in arguments and submitted.size:
         return _see_through(home, submitted.cluster)
-    if control.is_stopped(home):
+    if agent_lock.is_stopped(home):
         _warn(["the agent is stopped, so the jobs wait for `gridgate agent start`"])
     return 0
 
@@ -80,11 +82,11 @@ def _dry_run(home: Home, source: Source, use: Use, arguments: Arguments) -> int:
     if not options.get("cluster", "1").isdecimal():
         raise InputError("write the cluster of a dry run as a number, as in -dry-run:cluster=1,full")
     now, warnings = int(time.time()), dict[str, None]()
-    jobs = submission.with_state(source.read(int(options.get("cluster", 1)), now, warnings.setdefault), now)
+    jobs = submit.with_state(source.read(int(options.get("cluster", 1)), now, warnings.setdefault), now)
     ads: Iterable[Ad] = (job.ad for job in jobs)
     if "-disable" not in arguments:
         router = Router(config.load(home), os.environ, site=arguments.value("--site"))
-        inspector = inspection.Inspector(router, warnings, strict="--strict" in arguments)
+        inspector = admission.Inspector(router, warnings, strict="--strict" in arguments)
         ads = (inspector.accept(job).ad for job in jobs)
     count = _write_ads(iter(ads), use.values[0], whole="full" in options)
     _warn(warnings)
@@ -103,10 +105,10 @@ def _write_ads(ads: Iterable[Ad], file: str, *, whole: bool) -> int:
 
 
 def _see_through(home: Home, cluster: int) -> int:
-    if control.is_stopped(home):
-        control.start(home)
+    if agent_lock.is_stopped(home):
+        agent_lock.start(home)
     selection = Selection((cluster,))
-    with api.opened(home) as store:
+    with query.opened(home) as store:
         try:
             with progress.live() as show:
                 waiting.wait(store, selection, timeout=None, until_held=True, progress=show)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gateway.cli.printing import one_line
-from gateway.states import Status
-from translators import classads
+from gateway.lifecycle.states import Status
 from translators.ad import Ad
-from translators.jobad import universe_of
+from translators.classad import classads
+from translators.classad.jobad import universe_of
 
 _LETTERS = dict(zip(Status, "IRXCH", strict=True))
 

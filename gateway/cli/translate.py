@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gateway import offline
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.offline import Translated
+from gateway.operations import translate
+from gateway.operations.translate import Translated
 from translators.audit.wording import counted, printable
 from translators.errors import InputError, located
 from translators.job import FateKind
@@ -28,7 +28,7 @@ def _translate(arguments: Arguments) -> int:
         warnings.add(message.lower())
         _tell(message)
 
-    jobs = offline.translate(file, arguments.choice("--to", TARGETS), site=arguments.value("--site"), warn=warn)
+    jobs = translate.translate(file, arguments.choice("--to", TARGETS), site=arguments.value("--site"), warn=warn)
     jobs = _with_losses_told(jobs, file, warnings)
     if not (first := next(jobs, None)):
         raise InputError("it describes no jobs; add a queue statement", file)

@@ -4,16 +4,17 @@ import os
 import re
 import sys
 
-from gateway import api, userlog, waiting
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.progress import Notes
 from gateway.errors import WaitTimeout
-from gateway.events import EventCode
-from gateway.home import Home
-from gateway.notes import notes
-from gateway.results import Progress
-from gateway.states import JobId
-from gateway.store import Store
+from gateway.explain.notices import notes
+from gateway.lifecycle.events import EventCode
+from gateway.lifecycle.states import JobId
+from gateway.operations import query, waiting
+from gateway.operations.records import Progress
+from gateway.store import userlog
+from gateway.store.database import Store
+from gateway.store.home import Home
 from gateway.store.selection import Selection, is_id
 from translators.errors import InputError
 
@@ -29,13 +30,13 @@ _STATUS_WORDS: dict[int, str] = {
 def _wait(arguments: Arguments) -> int:
     words = arguments.words
     try:
-        with api.opened(Home.find()) as store:
+        with query.opened(Home.find()) as store:
             if words and (not is_id(words[0]) or os.path.isfile(words[0])):
                 _wait_on_log(store, words[0], Selection.of(map(_without_node, words[1:])), arguments)
             elif "-num" in arguments:
                 raise InputError("-num counts the jobs of a user log; name the log first")
             else:
-                _wait_on_queue(store, api.known(store, words), arguments.number("-wait"))
+                _wait_on_queue(store, query.known(store, words), arguments.number("-wait"))
     except WaitTimeout:
         print("Time expired.")
         return 1
@@ -67,7 +68,7 @@ def _wait_on_log(store: Store, log: str, selection: Selection, arguments: Argume
     userlog.flush(store)
     with open(log, "rb") as file:
         follower, warned, tell, noted_at = userlog.Follower(file), False, Notes(), 0.0
-        for elapsed in waiting.moments(store, arguments.number("-wait")):
+        for elapsed in waiting.polling(store, arguments.number("-wait")):
             if elapsed - noted_at > waiting.NOTES_EVERY:
                 noted_at = elapsed
                 tell(notes(store, Selection(tuple({job.cluster for job in follower.pending}))))

@@ -3,9 +3,10 @@
 import os
 
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.home import Home
+from gateway.explain.file import why_file
+from gateway.explain.job import why
+from gateway.store.home import Home
 from gateway.store.selection import is_id
-from gateway.why import why, why_file
 from translators.errors import InputError
 
 

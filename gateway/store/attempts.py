@@ -5,11 +5,11 @@ import sqlite3
 import time
 from typing import Any, NamedTuple
 
-from gateway.broker.choice import PACE_SAMPLE, Pace
-from gateway.demand import Claim
-from gateway.states import AttemptState, JobId, Phase, Stop
+from gateway.lifecycle.states import AttemptState, JobId, Phase, Stop
+from gateway.placement.choice import PACE_SAMPLE, Pace
+from gateway.placement.demand import Reservation
 from gateway.store import codec
-from gateway.store.routes import Routes
+from gateway.store.endpoints import Endpoints
 from gateway.store.selection import Selection
 from translators.job import FateKind
 from translators.translation import Fate, Translation
@@ -46,7 +46,7 @@ class Load(NamedTuple):
 
     jobs: int = 0
     idle: int = 0
-    claimed: Claim = Claim()
+    claimed: Reservation = Reservation()
 
     @property
     def running(self) -> int:
@@ -56,7 +56,7 @@ class Load(NamedTuple):
 class Unstarted(NamedTuple):
     job: JobId
     token: str
-    route: int
+    endpoint: int
     demand: int
     began: float
     unsent: bool  # the site surely does not have it
@@ -66,29 +66,31 @@ class Unstarted(NamedTuple):
 class Outstanding(NamedTuple):
     """A route's attempts that jobs wait on."""
 
-    route: int
+    endpoint: int
     started: int | None  # when the oldest of those that are polled was handed over
     ended: int | None  # since when outputs have waited to be fetched
 
 
 class Attempts:
-    def __init__(self, connection: sqlite3.Connection, routes: Routes) -> None:
+    def __init__(self, connection: sqlite3.Connection, endpoints: Endpoints) -> None:
         self._sql = connection.execute
-        self._routes = routes
+        self._endpoints = endpoints
 
     def get(self, token: str) -> tuple[JobId, AttemptState] | None:
         row = self._sql(f"{_SELECT} WHERE token = ?", (token,)).fetchone()
         return self._read(row) if row else None
 
-    def open_at(self, route: int) -> list[tuple[JobId, AttemptState]]:
-        return [self._read(row) for row in self._sql(f"{_SELECT} WHERE phase < 6 AND route = ?", (route,)).fetchall()]
+    def open_at(self, endpoint: int) -> list[tuple[JobId, AttemptState]]:
+        return [
+            self._read(row) for row in self._sql(f"{_SELECT} WHERE phase < 6 AND route = ?", (endpoint,)).fetchall()
+        ]
 
     def of_job(self, job: JobId) -> list[AttemptState]:
         rows = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ? ORDER BY id", job).fetchall()
         return [self._read(row)[1] for row in rows]
 
-    def open_routes(self) -> list[int]:
-        return [route for (route,) in self._sql("SELECT DISTINCT route FROM attempts WHERE phase < 6")]
+    def open_endpoints(self) -> list[int]:
+        return [endpoint for (endpoint,) in self._sql("SELECT DISTINCT route FROM attempts WHERE phase < 6")]
 
     def any_open(self, settled_since: float) -> bool:
         """Whether any attempt needs the agent. One that only a long-dead site could clean up does not."""
@@ -100,22 +102,22 @@ class Attempts:
             "SELECT route, COUNT(*), SUM(NOT running), SUM(cpus), SUM(memory), SUM(gpus)"
             " FROM attempts WHERE phase < 6 AND phase < 4 GROUP BY route"
         )
-        return {route: Load(jobs, idle, Claim(*claimed)) for route, jobs, idle, *claimed in rows}
+        return {endpoint: Load(jobs, idle, Reservation(*claimed)) for endpoint, jobs, idle, *claimed in rows}
 
-    def claim(self, token: str) -> Claim:
+    def claim(self, token: str) -> Reservation:
         """As it was at dispatch, whatever has been edited since."""
-        return Claim(*self._sql("SELECT cpus, memory, gpus FROM attempts WHERE token = ?", (token,)).fetchone())
+        return Reservation(*self._sql("SELECT cpus, memory, gpus FROM attempts WHERE token = ?", (token,)).fetchone())
 
-    def pace(self, cluster: int, route: int, now: float) -> Pace:
+    def pace(self, cluster: int, endpoint: int, now: float) -> Pace:
         (lately,) = self._sql(
             "SELECT AVG(ended - began) FROM (SELECT began, ended FROM attempts INDEXED BY attempts_ended"
             " WHERE cluster = ? AND route = ? AND ended IS NOT NULL AND moved = '' ORDER BY ended DESC LIMIT ?)",
-            (cluster, route, PACE_SAMPLE),
+            (cluster, endpoint, PACE_SAMPLE),
         ).fetchone()
         count, began = self._sql(
             "SELECT COUNT(*), AVG(began) FROM attempts INDEXED BY attempts_open"
             " WHERE phase < 6 AND phase < 4 AND route = ? AND cluster = ?",
-            (route, cluster),
+            (endpoint, cluster),
         ).fetchone()
         return Pace(count, now - (began or now), lately or 0)
 
@@ -134,18 +136,18 @@ class Attempts:
         )
         return [Outstanding(*row) for row in rows]
 
-    def routes_of(self, selection: Selection) -> set[int]:
+    def endpoints_of(self, selection: Selection) -> set[int]:
         query = f"SELECT DISTINCT route FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND {selection.sql}"
-        return {route for (route,) in self._sql(query)}
+        return {endpoint for (endpoint,) in self._sql(query)}
 
     def under_way(self, cluster: int) -> int:
         query = "SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE phase < 6 AND phase < 4 AND cluster = ?"
         return int(self._sql(query, (cluster,)).fetchone()[0])
 
-    def add(self, job: JobId, attempt: AttemptState, claim: Claim) -> None:
+    def add(self, job: JobId, attempt: AttemptState, claim: Reservation) -> None:
         self._sql(
             f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus) VALUES (?{', ?' * 16})",
-            (*job, attempt.token, attempt.route.id, *_changing(attempt), time.time(), *claim),
+            (*job, attempt.token, attempt.endpoint.id, *_changing(attempt), time.time(), *claim),
         )
 
     def update(self, attempt: AttemptState) -> None:
@@ -175,12 +177,12 @@ class Attempts:
         return [self._read_sent(job, *row) for row in rows.fetchall()]
 
     def _read_sent(
-        self, job: JobId, token: str, route_id: int, remote_id: str, stored: str | None, moved: str, began: float
+        self, job: JobId, token: str, endpoint_id: int, remote_id: str, stored: str | None, moved: str, began: float
     ) -> SentAttempt:
-        route, moved = self._routes.get(route_id), moved and codec.load(moved)
+        endpoint, moved = self._endpoints.get(endpoint_id), moved and codec.load(moved)
         if stored is None:
             return SentAttempt(
-                str(job), token, route.site, route.resource, "", int(began), "", "nothing", (), (), moved
+                str(job), token, endpoint.site, endpoint.resource, "", int(began), "", "nothing", (), (), moved
             )
         sent = codec.load(stored)
         documents = tuple(SentDocument(name, sha, self._kept(job, digest)) for name, sha, digest in sent["documents"])
@@ -190,7 +192,17 @@ class Attempts:
         )
         when, identity, target = sent["time"], sent["identity"], sent["target"]
         return SentAttempt(
-            str(job), token, route.site, route.resource, remote_id, when, identity, target, documents, fates, moved
+            str(job),
+            token,
+            endpoint.site,
+            endpoint.resource,
+            remote_id,
+            when,
+            identity,
+            target,
+            documents,
+            fates,
+            moved,
         )
 
     def _keep(self, job: JobId, content: object) -> str:
@@ -204,10 +216,10 @@ class Attempts:
         return codec.load(row[0])
 
     def _read(self, row: Any) -> tuple[JobId, AttemptState]:
-        cluster, proc, token, route, since, phase, remote_id, stop, current, doubtful, running, detail, moved = row
+        cluster, proc, token, endpoint, since, phase, remote_id, stop, current, doubtful, running, detail, moved = row
         return JobId(cluster, proc), AttemptState(
             token,
-            self._routes.get(route),
+            self._endpoints.get(endpoint),
             since,
             _PHASES[phase],
             remote_id,

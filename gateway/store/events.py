@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gateway.events import Event, EventCode
-from gateway.states import JobId
+from gateway.lifecycle.events import Event, EventCode
+from gateway.lifecycle.states import JobId
 from gateway.store import codec
 from gateway.store.selection import Selection
 from translators.ad import Ad

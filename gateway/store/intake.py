@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from gateway import events
+from gateway.lifecycle import events
 from gateway.store import codec
 from gateway.store.events import log_of
 from gateway.store.jobs import own_attributes, summary

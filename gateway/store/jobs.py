@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gateway import policy
-from gateway.states import JobId, Status
+from gateway.lifecycle import policy
+from gateway.lifecycle.states import JobId, Status
 from gateway.store import codec
 from gateway.store.selection import Selection
 from translators.ad import Ad, Value
@@ -26,7 +26,7 @@ class StoredJob(NamedTuple):
     token: str | None  # of its current attempt
 
 
-class Turn(NamedTuple):
+class QueuePosition(NamedTuple):
     """A waiting job's place in line."""
 
     turn: int
@@ -99,10 +99,10 @@ class Jobs:
         query = f"SELECT DISTINCT demand FROM jobs WHERE {selection.sql} AND +status = 1 AND token IS NULL"
         return [demand for (demand,) in self._sql(query)]
 
-    def first_waiting(self, demand: int) -> Turn | None:
+    def first_waiting(self, demand: int) -> QueuePosition | None:
         query = f"SELECT turn, cluster, proc FROM {_WAITING} AND demand = ? ORDER BY turn, cluster, proc LIMIT 1"
         row = self._sql(query, (demand,)).fetchone()
-        return Turn(*row) if row else None
+        return QueuePosition(*row) if row else None
 
     def count_waiting(self, demand: int) -> int:
         return int(self._sql(f"SELECT COUNT(*) FROM {_WAITING} AND demand = ?", (demand,)).fetchone()[0])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gateway.states import JobId
+from gateway.lifecycle.states import JobId
 from translators.errors import InputError
 
 _ID = re.compile(r"([0-9]{1,15})(?:\.([0-9]{1,15})?)?")

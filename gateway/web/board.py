@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gateway import policy
-from gateway.events import EventCode
-from gateway.states import JobId, Status
-from gateway.store import Store
+from gateway.lifecycle import policy
+from gateway.lifecycle.events import EventCode
+from gateway.lifecycle.states import JobId, Status
+from gateway.store.database import Store
 from gateway.store.overview import Change
 from gateway.store.selection import Selection
 from gateway.web.trend import ENDED, QUEUED, Trend

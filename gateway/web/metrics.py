@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from fastapi import APIRouter, Response
 
-from gateway import api, sites
-from gateway.agent import control
+from gateway.operations import query, sites
+from gateway.store import agent_lock
 from gateway.web.board import STATES
 from gateway.web.service import Served
 from gateway.web.trend import ENDED
@@ -20,7 +20,7 @@ _Sample = tuple[dict[str, str], float]
 
 @router.get("/metrics")
 def metrics(service: Served) -> Response:
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         with service.board(store) as board:
             counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
             for cause, jobs in board.holds.items():
@@ -36,7 +36,7 @@ def metrics(service: Served) -> Response:
             ({"state": state}, endings[state]) for state in ENDED
         ],
         ("held_jobs", "Held jobs by HoldReasonCode."): [({"code": str(code)}, held[code]) for code in sorted(held)],
-        ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(control.running_pid(service.home)))],
+        ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(agent_lock.running_pid(service.home)))],
         ("site_up", "0 if the site is down, resting or unusable."): [
             ({"site": place.name}, place.condition(now) in ("up", "untried")) for place in places
         ],

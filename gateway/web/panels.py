@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Response
 
-from gateway import api, debugging, sites
-from gateway.agent import control
-from gateway.notes import notes
-from gateway.states import Status
-from gateway.store import Store
+from gateway.explain.job import why
+from gateway.explain.notices import notes
+from gateway.lifecycle.states import Status
+from gateway.operations import attach, query, sites
+from gateway.store import agent_lock
+from gateway.store.database import Store
 from gateway.web.board import STATES, Board
 from gateway.web.service import Served, answer, stored_job
 from gateway.web.trend import QUEUED, WINDOWS
 from gateway.web.v1 import changed
-from gateway.why import why
 from translators.errors import GridgateError, InputError
 
 router = APIRouter(prefix="/page", include_in_schema=False)
@@ -28,7 +28,7 @@ _TAIL_BYTES = 16 * 1024
 def overview(service: Served, window: str = "1h") -> Response:
     if window not in WINDOWS:
         raise InputError(f"the window is one of {', '.join(WINDOWS)}")
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         with service.board(store) as board:
             now = time.time()
             queue = {
@@ -44,13 +44,15 @@ def overview(service: Served, window: str = "1h") -> Response:
             places, problems = [state.as_json(now) for state in sites.states(store)], notes(store)
         except InputError as error:
             places, problems = [], [str(error)]
-    agent = "running" if control.running_pid(service.home) else "stopped" if control.is_stopped(service.home) else ""
+    agent = (
+        "running" if agent_lock.running_pid(service.home) else "stopped" if agent_lock.is_stopped(service.home) else ""
+    )
     return answer({**queue, "sites": places, "notes": problems, "agent": agent})
 
 
 @router.post("/holds/{key}/{action}")
 def act_on_holds(service: Served, key: str, action: Literal["release", "remove"]) -> Response:
-    with api.opened(service.home) as store, service.board(store) as board:
+    with query.opened(service.home) as store, service.board(store) as board:
         jobs = [str(job) for cause, held in board.holds.items() if cause.key == key for job in held]
     if not jobs:
         raise HTTPException(404, "no job is held for that reason any more")
@@ -66,14 +68,14 @@ def explain(service: Served, job: str) -> Response:
 @router.get("/jobs/{job}/tail")
 def tail(service: Served, job: str, stderr: bool = False) -> Response:
     try:
-        data = debugging.tail(service.home, _existing(service, job), stderr=stderr, most=_TAIL_BYTES)
+        data = attach.tail(service.home, _existing(service, job), stderr=stderr, most=_TAIL_BYTES)
     except GridgateError as error:
         return answer({"text": "", "missing": str(error)})
     return answer({"text": data.decode(errors="replace"), "missing": ""})
 
 
 def _existing(service: Served, job: str) -> str:
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         return str(stored_job(store, job).id)
 
 

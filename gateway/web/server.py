@@ -14,8 +14,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from gateway.home import Home
-from gateway.store import open_store
+from gateway.store.database import open_store
+from gateway.store.home import Home
 from gateway.web import metrics, page, panels, v1
 from gateway.web.guard import Guard
 from gateway.web.service import Service, answer

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from gateway import api
-from gateway.home import Home
-from gateway.store import Store
+from gateway.api.gateway import Gateway
+from gateway.store.database import Store
+from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from gateway.web.board import Board
@@ -21,7 +21,7 @@ from gateway.web.board import Board
 class Service:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.gateway = api.Gateway()
+        self.gateway = Gateway()
         self._started = int(time.time())
         self._board = Board("")
         self._lock = threading.Lock()

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from gateway import api, arguments, offline
-from gateway.results import Changes
+from gateway.api import validation
+from gateway.operations import query
+from gateway.operations import translate as offline
+from gateway.operations.records import Changes
 from gateway.store.selection import Selection
 from gateway.web import shapes, views
 from gateway.web.service import Served, answer, stored_job
@@ -35,10 +37,10 @@ def list_jobs(
     last = Selection.of([after]).jobs if after else (None,)
     if not last:
         raise InputError("`after` takes the `next` of the page before, such as 12.99")
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         with service.board(store) as board:
             total, listed = board.listing(Selection.of(ids or ()), state, last[0])
-        jobs = api.matching(filter(None, map(store.jobs.get, listed)), constraint)
+        jobs = query.matching(filter(None, map(store.jobs.get, listed)), constraint)
         summaries = (job for job in map(views.summary, jobs) if views.mentions(job, search))
         found = list(itertools.islice(summaries, limit + 1))
     following = found[limit - 1].id if len(found) > limit else None
@@ -81,14 +83,14 @@ def retry(service: Served, request: shapes.ActRequest) -> Response:
 @router.get("/jobs/{job}", response_model=shapes.JobDetail)
 def get_job(service: Served, job: str) -> Response:
     """One job, with its ClassAd and its events."""
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         return answer(views.detail(store, stored_job(store, job)))
 
 
 @router.get("/jobs/{job}/audit", response_model=shapes.Report)
 def audit_job(service: Served, job: str) -> Response:
     """What was really sent, for each attempt."""
-    with api.opened(service.home) as store:
+    with query.opened(service.home) as store:
         return _report(offline.audit_sent(store.attempts.sent(stored_job(store, job).id)))
 
 
@@ -109,8 +111,8 @@ def changed(changes: Changes) -> Response:
 
 
 def _pasted(request: shapes.TranslateRequest | shapes.AuditRequest) -> offline.JobText:
-    arguments.check_text(name=request.name)
-    return offline.pasted(request.name, arguments.job_file(None, request.text, None)[1], request.limit)
+    validation.check_text(name=request.name)
+    return offline.pasted(request.name, validation.job_file(None, request.text, None)[1], request.limit)
 
 
 def _report(audit: Audit) -> Response:

@@ -2,16 +2,16 @@
 
 from typing import cast
 
-from gateway.store import Store
+from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from gateway.web import shapes
 from gateway.web.board import batch_name, state_of
-from translators import classads, own_attributes
 from translators.ad import Ad
+from translators.classad import classads, own_attributes
+from translators.classad.words import join_environment, split_words, to_variables
 from translators.errors import InputError
 from translators.job import MASK
-from translators.words import join_environment, split_words, to_variables
 
 
 def summary(job: StoredJob) -> shapes.Job:

@@ -13,7 +13,7 @@ from tests.support import places
 from tests.support.storage import serving
 from tests.support.user import User
 from tests.support.waiting import eventually
-from translators.words import join_environment, join_words
+from translators.classad.words import join_environment, join_words
 
 pytestmark = pytest.mark.timeout(600)
 

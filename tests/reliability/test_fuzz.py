@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.tally import LONG
 from translators import formats, targets
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
-from translators.jobad import job_from_ad
 from translators.reading import ReadContext
 from translators.text import decode
 from translators.translation import Order

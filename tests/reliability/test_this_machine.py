@@ -46,10 +46,10 @@ if "gateway.agent" in sys.orig_argv:
 @pytest.mark.parametrize(
     ("step", "seconds"),
     [
-        ("gateway.pool:Pool.match", 0),
-        ("gateway.agent.worker.job_at", 0),
-        ("gateway.policy.periodic", 100),
-        ("gateway.policy.hold_on_exit", 0),
+        ("gateway.placement.local_pool:LocalPool.match", 0),
+        ("gateway.agent.site_worker.job_at", 0),
+        ("gateway.lifecycle.policy.periodic", 100),
+        ("gateway.lifecycle.policy.hold_on_exit", 0),
     ],
 )
 def test_a_bug_met_on_one_job_holds_that_job_alone(user, step, seconds):

@@ -3,6 +3,8 @@
 import secrets
 
 from backends import staging
+from backends.arc.backend import ArcBackend
+from backends.arc.kind import ARC
 from backends.base import Attempt, Context, Parcel, RemoteState
 from tests.support.waiting import eventually
 from translators.translation import Order
@@ -14,10 +16,13 @@ def new_context(folder):
 
 
 def pack(backend, context, jobs):
+    site_schemes = (
+        ARC.site_schemes if isinstance(backend, ArcBackend) else getattr(backend, "site_schemes", frozenset())
+    )
     orders = [
         Order(
             job,
-            staging.gather(job, backend.site_schemes, context.folder / "urls"),
+            staging.gather(job, site_schemes, context.folder / "urls"),
             context.gateway_id + secrets.token_hex(8),
         )
         for job in jobs

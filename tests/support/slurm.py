@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from backends.base import Site
-from backends.slurm.backend import SlurmBackend
+from backends.batch.slurm.backend import SlurmBackend
 from tests.support.attempts import new_context
 from translators.job import Job
 

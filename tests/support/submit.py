@@ -1,7 +1,7 @@
 """Reading submit files in tests."""
 
+from translators.htcondor.read.reader import read
 from translators.reading import ReadContext
-from translators.submit.reader import read
 
 
 def described(text, *, cwd="/work", definitions=(), append=(), queue="", items=None, **context):

@@ -2,11 +2,11 @@
 
 from hypothesis import strategies as st
 
-from translators import classads
 from translators.ad import Ad
-from translators.jobad import job_from_ad
+from translators.classad import classads
+from translators.classad.jobad import job_from_ad
+from translators.htcondor.read import reader
 from translators.reading import ReadContext
-from translators.submit import reader
 
 _PIECES = [*"ab \t\n\r'\"\\$(),;=#@:é\u00a0\u2028\x0c", "$(", "$$(", "$ENV(HOME)", "$(DOLLAR)", "$(Process)", "queue"]
 awkward_text = st.lists(st.sampled_from(_PIECES) | st.characters(), max_size=6).map("".join)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from translators import formats, targets
+from translators.classad.jobad import job_from_ad
 from translators.job import FateKind
-from translators.jobad import job_from_ad
 from translators.reading import ReadContext
 from translators.translation import Order
 

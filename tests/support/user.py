@@ -9,8 +9,8 @@ import sys
 import textwrap
 from pathlib import Path
 
-from gateway.agent import control
-from gateway.home import Home
+from gateway.store import agent_lock
+from gateway.store.home import Home
 from tests.support.waiting import eventually
 
 GRIDGATE = str(Path(sys.executable).with_name("gridgate"))
@@ -100,7 +100,7 @@ class User:
 
     @property
     def agent_pid(self):
-        return control.running_pid(Home.find(self.home))
+        return agent_lock.running_pid(Home.find(self.home))
 
     def kill_agent(self):
         if pid := self.agent_pid:

@@ -2,12 +2,12 @@
 
 import json
 
+from translators.arc import reader, writer
+from translators.arc.facts import ArcFacts
+from translators.classad.jobad import job_from_ad
 from translators.job import Command, Job
-from translators.jobad import job_from_ad
 from translators.reading import ReadContext
 from translators.translation import Manifest, Order
-from translators.xrsl import reader, writer
-from translators.xrsl.facts import ArcFacts
 
 TOKEN = "0123456789abcdef01234567"
 

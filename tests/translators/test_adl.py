@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from tests.support.xrsl import TOKEN, job_with, text_of, written
-from translators import adl
 from translators.ad import Ad
+from translators.arc import adl
 from translators.errors import InputError
 from translators.job import MIB, Input
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from translators import classads
 from translators.ad import Ad, Expr
+from translators.classad import classads
+from translators.classad.requirements import clauses_of
 from translators.errors import InputError
 from translators.job import Job
-from translators.requirements import clauses_of
 
 
 @pytest.mark.parametrize(

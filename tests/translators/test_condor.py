@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 
 from tests.support.submit_files import awkward_text, fate_of, read_job
-from translators import condor, runner
+from translators import runner
 from translators.ad import Ad
+from translators.htcondor import pool
 from translators.job import MIB, Command, FateKind, Job
 from translators.translation import Manifest, Order, StagedFile
 
@@ -12,7 +13,7 @@ GRID = "universe = grid\ngrid_resource = condor ap cm\nexecutable = /bin/true\n"
 
 
 def write(lines, token="", manifest=Manifest()):  # noqa: B008
-    (translation,) = condor.write([Order(read_job(GRID + lines + "\nqueue"), manifest, token)], condor.PoolFacts())
+    (translation,) = pool.write([Order(read_job(GRID + lines + "\nqueue"), manifest, token)], pool.PoolFacts())
     return translation, read_job(translation.documents[0].text)
 
 
@@ -71,8 +72,8 @@ def test_policy_and_log_go_to_the_pool_only_when_standalone():
 def test_like_jobs_differ_only_in_their_token():
     one, job = write("arguments = 1\noutput = a", TOKEN)
     other, _ = write("arguments = 2\noutput = b", TOKEN[::-1])
-    assert condor.cluster_text(one) == condor.cluster_text(other)
-    assert condor.cluster_text(one) != condor.cluster_text(write("request_cpus = 2", TOKEN)[0])
+    assert pool.cluster_text(one) == pool.cluster_text(other)
+    assert pool.cluster_text(one) != pool.cluster_text(write("request_cpus = 2", TOKEN)[0])
     assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (runner.SCRIPT,))
 
 
@@ -88,7 +89,7 @@ def test_no_text_injects_a_command_or_macro(text):
     commands = (Command("+note", "", "job.sub", 1, ("+note",)),)
     fields = {"arguments": (text,), "environment": {"V": text}, "name": text, "queue": text, "stdout": text}
     job = Job(executable="/bin/true", iwd="/work", ad=Ad({"Note": text}), commands=commands, **fields)
-    (translation,) = condor.write([Order(job, token=TOKEN)], condor.PoolFacts())
+    (translation,) = pool.write([Order(job, token=TOKEN)], pool.PoolFacts())
     back = read_job(translation.documents[0].text)
     assert (back.executable, back.arguments, back.ad["GridgateToken"]) == ("/bin/sh", (runner.SCRIPT,), TOKEN)
     assert back.name in (text, "") and back.queue in (text, "")
@@ -98,7 +99,7 @@ def test_no_text_injects_a_command_or_macro(text):
 def test_several_nodes_need_the_parallel_universe():
     assert fate_of(write("machine_count = 2", TOKEN)[0], "machine_count").kind is FateKind.DROPPED
     translation, job = write("machine_count = 2\nremote_universe = parallel", TOKEN)
-    assert (job.universe, job.nodes) == ("parallel", 2) and condor.is_parallel(condor.cluster_text(translation))
+    assert (job.universe, job.nodes) == ("parallel", 2) and pool.is_parallel(pool.cluster_text(translation))
 
 
 def test_an_image_file_travels_outside_the_archive():
@@ -119,4 +120,4 @@ def test_an_image_file_travels_outside_the_archive():
 )
 def test_a_job_that_cannot_be_sent_is_refused(lines, urls, words):
     order = Order(read_job(GRID + lines + "\nqueue"), Manifest(urls=urls), TOKEN)
-    assert words in condor.write([order], condor.PoolFacts())[0].refusal
+    assert words in pool.write([order], pool.PoolFacts())[0].refusal

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from translators.ad import Ad, Expr
+from translators.classad.jobad import describe, input_named, job_from_ad
 from translators.errors import InputError
 from translators.job import MIB, Input, Job
-from translators.jobad import describe, input_named, job_from_ad
 
 text = st.text(st.sampled_from("ab ,;='\"\\\n\t$é"))
 name = text.filter(bool)

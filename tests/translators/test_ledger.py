@@ -1,7 +1,7 @@
 import pytest
 
 from translators import formats, targets
-from translators.jobad import job_from_ad
+from translators.classad.jobad import job_from_ad
 from translators.reading import ReadContext
 from translators.translation import Order
 

@@ -1,6 +1,5 @@
 from translators import local
-from translators.job import MIB, Command, FateKind, Input, Job
-from translators.submit.payload import NODE
+from translators.job import MIB, NODE, Command, FateKind, Input, Job
 from translators.translation import Order
 
 COMMANDS = tuple(Command(name, "x", "f", 1, (name,)) for name in ("request_memory", "transfer_input_files", "arc_rte"))

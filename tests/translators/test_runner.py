@@ -13,10 +13,11 @@ import pytest
 from backends import staging
 from backends.base import HoldCode
 from tests.support.waiting import eventually
-from translators import checkpoints, runner
+from translators import runner
 from translators.ad import Ad
 from translators.job import Input, Job
-from translators.record import read_record
+from translators.runner import checkpoints
+from translators.runner.record import read_record
 from translators.translation import Order
 
 TOOLS = ("cat", "chmod", "cp", "env", "ln", "mkdir", "mv", "rm", "sleep", "stat", "tar", "touch")

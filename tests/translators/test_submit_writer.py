@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.submit_files import awkward_text, condor_submit_ads, fate_of, read_job
-from translators import submit_writer
 from translators.ad import Ad, Expr
+from translators.classad.jobad import input_named, job_from_ad
+from translators.htcondor import writer
 from translators.job import MIB, Command, FateKind, Input, Job
-from translators.jobad import input_named, job_from_ad
 from translators.translation import Order
 
 FILES = {
@@ -70,7 +70,7 @@ FILES = {
 
 
 def write(job):
-    (translation,) = submit_writer.write([Order(job)])
+    (translation,) = writer.write([Order(job)])
     return translation
 
 

@@ -8,23 +8,6 @@ from translators.job import Job
 from translators.translation import Order
 
 
-@pytest.mark.parametrize(
-    ("resource", "target"),
-    [
-        ("", ""),
-        ("arc ce.example.org", "xrsl"),
-        ("NorduGrid ce", "xrsl"),
-        ("batch slurm me@login", "slurm"),
-        ("slurmrest https://example.org", "slurm"),
-        ("condor a b", "condor"),
-        ("batch pbs", ""),
-        ("site mine", ""),
-    ],
-)
-def test_a_resource_names_its_target(resource, target):
-    assert targets.own_target(Job(executable="x", iwd="/", grid_resource=resource)) == target
-
-
 def test_xrsl_gives_way_to_adl_job_by_job():
     ads = [Ad(), Ad({"ArcResources": "<QueueName>a</QueueName>"}), Ad()]
     written = targets.write("xrsl", [Order(Job(executable="x", iwd="/", ad=ad)) for ad in ads])

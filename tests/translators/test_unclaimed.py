@@ -1,13 +1,13 @@
 import pytest
 
 from translators import formats
+from translators.classad.jobad import job_from_ad
+from translators.classad.known import COMMANDS
+from translators.fates.unclaimed import default_claim
 from translators.job import Job
-from translators.jobad import job_from_ad
 from translators.ledger import Ledger
 from translators.reading import ReadContext
-from translators.submit.known import COMMANDS
 from translators.translation import Order
-from translators.unclaimed import default_claim
 
 TOKEN = "0" * 24
 CLAIMED_BY_EVERY_WRITER = {
@@ -74,12 +74,6 @@ def test_asking_for_something_is(line):
 
 def test_an_attribute_is_a_loss_only_at_a_site():
     assert (fate("+Mine = 0", "local").kind, fate("+Mine = 0", "xrsl").kind) == ("emulated", "dropped")
-
-
-def test_a_retired_grid_type_says_what_to_use():
-    retired = fate("grid_resource = cream ce.example.org pbs long\nuniverse = grid")
-    assert retired.kind == "dropped"
-    assert "arc HOST" in retired.reason
 
 
 def test_a_proxy_counts_only_where_it_logs_in():

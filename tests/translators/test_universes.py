@@ -4,7 +4,8 @@ import shlex
 import pytest
 
 from tests.support.submit_files import fate_of, read_job
-from translators import targets, universes
+from translators import targets
+from translators.runner import universes
 from translators.translation import Manifest, Order, StagedFile
 
 TOKEN = "0" * 24

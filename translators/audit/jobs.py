@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from translators import targets
 from translators.ad import Value
 from translators.audit.records import FileAudit, JobAudit, KeptDocument
+from translators.classad.jobad import job_from_ad
 from translators.job import MASK, Description, Job
-from translators.jobad import job_from_ad
 from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order
 
 # A writer's verdict can turn on the very value of these. Of any other attribute, only the shape can matter.

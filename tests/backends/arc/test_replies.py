@@ -33,9 +33,10 @@ from backends.base import (
 from backends.credentials.signing import make_proxy
 from tests.support import attempts as drive
 from tests.support.credentials import jwt, key, private, user_credentials
-from translators import checkpoints, runner
+from translators import runner
 from translators.ad import Ad
 from translators.job import MIB, Input, Job
+from translators.runner import checkpoints
 from translators.translation import Manifest, StagedFile, Translation
 
 URL = "https://ce.invalid/arex/rest/1.0"

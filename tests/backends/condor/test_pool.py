@@ -19,10 +19,9 @@ from tests.support.attempts import await_state, create, finish, new_context, pac
 from tests.support.storage import serving
 from tests.support.submit_files import read_job
 from tests.support.waiting import eventually
-from translators import classads
 from translators.ad import Ad, Expr
-from translators.job import MIB, Command, Input, Job
-from translators.submit.payload import NODE
+from translators.classad import classads
+from translators.job import MIB, NODE, Command, Input, Job
 
 pytestmark = pytest.mark.sites
 

@@ -12,10 +12,9 @@ from backends.base import Attempt, HoldCode, TransientError
 from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from tests.support.submit_files import read_job
-from translators import condor
 from translators.ad import Ad
-from translators.job import Job
-from translators.submit.payload import NODE
+from translators.htcondor import pool
+from translators.job import NODE, Job
 from translators.translation import Manifest, Order
 
 
@@ -33,7 +32,7 @@ class Spool:
             executable="/bin/sh", transfer_executable=False, arguments=("-c", script), iwd=str(self.folder), **fields
         )
         token = f"{len(self.ads):024x}"
-        description, *documents = condor.write([Order(job, token=token)], condor.PoolFacts())[0].documents
+        description, *documents = pool.write([Order(job, token=token)], pool.PoolFacts())[0].documents
         remote = read_job(description.text)
         for node in range(job.nodes):
             sandbox = self.folder / f"execute-{token}-{node}"

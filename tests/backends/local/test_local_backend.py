@@ -21,8 +21,7 @@ from tests.support import attempts
 from tests.support.waiting import eventually
 from translators.ad import Ad
 from translators.errors import InputError
-from translators.job import MIB, Input, Job
-from translators.submit.payload import NODE
+from translators.job import MIB, NODE, Input, Job
 
 PYTHON = f"#!{sys.executable} -I\n"
 ALL_NODES = Ad({"ParallelShutdownPolicy": "WAIT_FOR_ALL"})

@@ -1,8 +1,8 @@
 import pytest
 
 from backends.base import Site
-from backends.slurm.access import Resource
-from backends.slurm.backend import SlurmBackend
+from backends.batch.slurm.access import Resource
+from backends.batch.slurm.backend import SlurmBackend
 from tests.support.attempts import new_context
 from tests.support.slurm import FakeSlurm
 from translators.ad import Ad

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from backends.base import HoldCode, PermanentError, RemoteState, TransientError, UnsureError
-from backends.slurm import shell
 from backends.staging import landing_folder
+from backends.transport import shell
 from tests.support.attempts import create, finish, pack, send
 from tests.support.slurm import FakeSlurm, files_in, script_job
 from translators.job import Input

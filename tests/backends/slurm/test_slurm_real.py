@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from backends.base import Attempt, CredentialError, HoldCode, PermanentError, RemoteState, Site, TransientError
-from backends.slurm.backend import SlurmBackend
+from backends.batch.slurm.backend import SlurmBackend
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
 from tests.support.slurm import files_in, script_job
 from tests.support.waiting import eventually

@@ -5,8 +5,8 @@ import requests
 import responses
 
 from backends.base import CredentialError, PermanentError, TransientError, UnsureError
-from backends.slurm.rest import Rest
-from backends.slurm.scheduler import Task
+from backends.batch.slurm.rest import Rest
+from backends.batch.slurm.scheduler import Task
 from translators.translation import Document, Translation
 
 URL = "https://hpc.example.org"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from backends.base import TransientError, UnsureError
-from backends.slurm import ssh
+from backends.transport import ssh
 from tests.support.attempts import create, finish, pack, send
 from tests.support.slurm import FakeSlurm, files_in, script_job
 from translators.job import Input

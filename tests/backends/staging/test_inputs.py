@@ -4,9 +4,9 @@ import pytest
 
 from backends import staging
 from backends.base import Attempt, HoldCode, PermanentError
+from translators.classad.jobad import input_named
 from translators.errors import InputError
 from translators.job import Command, Input, Job
-from translators.jobad import input_named
 
 NO_SCHEMES = frozenset()
 

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from gateway.home import Home
-from gateway.notes import notes
-from gateway.store import open_store
+from gateway.explain.notices import notes
+from gateway.store.database import open_store
+from gateway.store.home import Home
 from gateway.store.selection import Selection
 from tests.support import fake_site
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.user import user_name
+from gateway.store.home import user_name
 from tests.support.user import User
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from backends.staging import urls
-from gateway import offline
 from gateway.cli import main
+from gateway.operations import translate
 from gateway.store.attempts import SentAttempt, SentDocument
 from translators.audit import html_report, json_report, text_report
 from translators.job import FateKind
@@ -175,6 +175,6 @@ def test_every_report_shows_each_attempt_that_was_sent(report):
     attempts = [
         SentAttempt("4.0", "t", "hpc", "slurm", f"id-{n}", 86400, "me@hpc", "slurm", documents, fates, "") for n in "12"
     ]
-    text = report.render(offline.audit_sent(attempts))
+    text = report.render(translate.audit_sent(attempts))
     for expected in ("id-1", "id-2", "1970-01-02T00:00:00Z", "me@hpc", "ab" * 32, "the very text", "--cpus-per-task=4"):
         assert expected in text

@@ -7,9 +7,9 @@ import tomllib
 import pytest
 
 from backends.base import Site
-from gateway.broker.standing import Health
-from gateway.home import Home
-from gateway.store import open_store
+from gateway.placement.health import Health
+from gateway.store.database import open_store
+from gateway.store.home import Home
 from tests.support import credentials
 
 
@@ -70,8 +70,8 @@ def test_a_site_that_only_jobs_name_is_listed_checked_and_cleaned(user):
     user.run("sites", "check", "arc localhost:2", status=1)  # a mere check is not remembered
     with open_store(Home.find(user.home)) as store, store.transaction():
         for resource, days in (("arc localhost:1", 29), ("arc localhost:3", 31)):
-            route = store.routes.add(Site(resource, resource), {})
-            store.routes.set_health(route.id, Health(heard_at=int(time.time()) - days * 86400))
+            route = store.endpoints.add(Site(resource, resource), {})
+            store.endpoints.set_health(route.id, Health(heard_at=int(time.time()) - days * 86400))
     listed = json.loads(user.run("sites", "list", "--json").stdout)["sites"]
     assert [site["resource"] for site in listed] == ["local", "arc localhost:1"]
     assert "can't connect to localhost:1" in user.run("sites", "check", status=1).stdout

@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from gateway.errors import StoreError
-from gateway.home import LEASE_SECONDS, Home
-from gateway.store import open_store, schema
+from gateway.store import schema
+from gateway.store.database import open_store
+from gateway.store.home import LEASE_SECONDS, Home
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from gateway import Gateway
-from gateway.home import Home
-from gateway.store import open_store
+from gateway.store.database import open_store
+from gateway.store.home import Home
 from gateway.store.selection import Selection
 from gateway.web import board as board_module
 from gateway.web.board import STATES, Board, state_of

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from translators.batch.slurm import directives, values
 from translators.errors import InputError
-from translators.slurm import directives, values
 
 
 def options(text):

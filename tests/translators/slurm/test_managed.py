@@ -3,9 +3,9 @@ import json
 import pytest
 
 from translators import runner
+from translators.batch.slurm.facts import SlurmFacts
+from translators.batch.slurm.managed import Batch, write
 from translators.job import MIB, Command, FateKind, Job
-from translators.slurm.facts import SlurmFacts
-from translators.slurm.managed import Batch, write
 from translators.translation import Order
 
 

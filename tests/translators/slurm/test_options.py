@@ -1,12 +1,12 @@
 import pytest
 
 from translators import formats
+from translators.batch.slurm.facts import SlurmFacts
+from translators.batch.slurm.options import options_for
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
-from translators.jobad import job_from_ad
 from translators.ledger import Ledger
 from translators.reading import ReadContext
-from translators.slurm.facts import SlurmFacts
-from translators.slurm.options import options_for
 from translators.translation import Order
 
 

@@ -2,12 +2,12 @@ import subprocess
 
 import pytest
 
+from translators.batch.slurm import directives, reader, writer
+from translators.batch.slurm.facts import SlurmFacts
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
 from translators.job import MIB
-from translators.jobad import job_from_ad
 from translators.reading import ReadContext
-from translators.slurm import directives, reader, writer
-from translators.slurm.facts import SlurmFacts
 from translators.text import read_text
 from translators.translation import Order
 

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from translators import formats
+from translators.batch.slurm import reader, writer
+from translators.batch.slurm.facts import SlurmFacts
+from translators.classad.jobad import job_from_ad
 from translators.job import MIB, Job
-from translators.jobad import job_from_ad
 from translators.reading import ReadContext
-from translators.slurm import reader, writer
-from translators.slurm.facts import SlurmFacts
 from translators.text import decode
 from translators.translation import Order
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from translators import classads
 from translators.ad import Ad
+from translators.classad import classads
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
-from translators.jobad import job_from_ad
+from translators.htcondor.read.reader import read
 from translators.reading import ReadContext
-from translators.submit.reader import read
 
 pytestmark = pytest.mark.sites
 

@@ -1,13 +1,12 @@
 import pytest
 
 from tests.support.submit import described
-from translators import classads
 from translators.ad import Ad, Expr
+from translators.classad import classads
+from translators.classad.jobad import job_from_ad
+from translators.classad.known import COMMANDS
 from translators.errors import InputError
-from translators.jobad import job_from_ad
-from translators.submit import matchtime
-from translators.submit.known import COMMANDS
-from translators.submit.retired import cannot_run
+from translators.htcondor.read import matchtime
 
 
 def ad_of(text, **options):
@@ -163,24 +162,6 @@ def test_each_plain_command_sets_its_attribute(name):
         "/work/2",
         "SIGINT",
     )
-
-
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ("universe = globus\nglobusscheduler = host/jobmanager", "gt2 is retired"),
-        ("universe = grid\ngrid_resource = cream host pbs q", "arc HOST"),
-        ("universe = grid\ngrid_resource = batch pbs", "batch slurm"),
-        ("universe = grid\ngrid_resource = ec2 https://host", "no ec2 machines"),
-        ("universe = pvm", "parallel"),
-        ("universe = vm\nvm_type = kvm", "container"),
-        ("universe = grid\ngrid_resource = nordugrid host", ""),
-        ("universe = grid\ngrid_resource = batch slurm host", ""),
-    ],
-)
-def test_what_cannot_run_says_what_to_use(text, advice):
-    reason = cannot_run(ad_of(text))
-    assert advice in reason if advice else not reason
 
 
 def test_match_time_references():

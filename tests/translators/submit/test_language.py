@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.submit import attribute, described
 from translators.errors import InputError
+from translators.htcondor.read.reader import read
 from translators.reading import ReadContext
-from translators.submit.reader import read
 
 DEFINED = "n = 3\nsum = $(n) * 2\nv3 = nested\npath = /x/y/z.tar.gz\nlist = p, q\n"
 

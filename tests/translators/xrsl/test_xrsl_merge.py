@@ -1,12 +1,11 @@
 import pytest
 
 from tests.support.xrsl import TOKEN, fates_of, job_with, text_of, written
-from translators import adl
+from translators.arc import adl, writer
+from translators.arc.merge import with_arc_rsl
 from translators.errors import InputError
 from translators.job import MIB, Input
 from translators.translation import StagedFile
-from translators.xrsl import writer
-from translators.xrsl.merge import absorb
 
 EVERYTHING = """(executable=run.sh)(arguments=a)(environment=(B 2))(inputfiles=(near /data/n)(far http://example.org/f))
 (executables=near)(stdout=log)(outputfiles=(sub/kept "")(sent srm://example.org/s)(log srm://example.org/l))(join=yes)
@@ -15,7 +14,7 @@ EVERYTHING = """(executable=run.sh)(arguments=a)(environment=(B 2))(inputfiles=(
 
 def test_lists_and_requests_join_the_jobs_own():
     own = {"inputs": (Input("a", "a"),), "outputs": ("b",), "environment": {"A": "1"}, "runtime_environments": ("A",)}
-    job = absorb(job_with("arc_rsl", extra_xrsl=EVERYTHING, **own))
+    job = with_arc_rsl(job_with("arc_rsl", extra_xrsl=EVERYTHING, **own))
     assert job.inputs == (Input("a", "a"), Input("/data/n", "near"), Input("http://example.org/f", "far"))
     assert list(map(job.destination, job.outputs)) == ["/jobs/b", "/jobs/sub/kept", "srm://example.org/s"]
     assert (job.environment, job.runtime_environments) == ({"A": "1", "B": "2"}, ("A", "APPS/B-1"))
@@ -26,8 +25,8 @@ def test_lists_and_requests_join_the_jobs_own():
 @pytest.mark.parametrize("outputs", [None, ("b",)])
 def test_absorbing_first_changes_no_translation(token, outputs):
     job = job_with("arc_rsl executable", extra_xrsl=EVERYTHING, outputs=outputs)
-    assert absorb(absorb(job)) == absorb(job)
-    assert written(absorb(job), token) == written(job, token)
+    assert with_arc_rsl(with_arc_rsl(job)) == with_arc_rsl(job)
+    assert written(with_arc_rsl(job), token) == written(job, token)
     assert fates_of(written(job, token))["arc_rsl"].kind != "dropped"
 
 
@@ -39,9 +38,9 @@ def test_an_input_that_was_not_gathered_is_reported():
 
 
 def test_a_kept_file_leaves_a_job_with_no_list_its_other_outputs():
-    assert absorb(job_with(extra_xrsl='(outputfiles=(a ""))', outputs=None)).outputs is None
+    assert with_arc_rsl(job_with(extra_xrsl='(outputfiles=(a ""))', outputs=None)).outputs is None
     job = job_with("arc_rsl", extra_xrsl='(outputfiles=(a "")(dir/ ""))', outputs=None)
-    assert absorb(job).outputs == ("a", "dir")
+    assert with_arc_rsl(job).outputs == ("a", "dir")
     assert written(job, TOKEN).fates[0].kind == "approximate"
 
 
@@ -106,4 +105,4 @@ def test_a_dry_run_is_not_sent(word, language):
 @pytest.mark.parametrize("text", ["(count=", "(count=many)", "+(&(count=1))(&(count=2))", "(ftpthreads=99)"])
 def test_a_mistake_names_the_commands_line(text):
     with pytest.raises(InputError, match=r"^job\.sub:2: arc_rsl: "):
-        absorb(job_with("executable arc_rsl", extra_xrsl=text))
+        with_arc_rsl(job_with("executable arc_rsl", extra_xrsl=text))

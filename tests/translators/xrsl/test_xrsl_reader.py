@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.xrsl import fates_of, read_all, read_one, text_of, written
+from translators.arc.grammar import MAX_DEPTH
 from translators.errors import InputError
 from translators.job import MIB, Input
-from translators.xrsl.grammar import MAX_DEPTH
 
 
 def with_relations(text):

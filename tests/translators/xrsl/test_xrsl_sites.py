@@ -11,13 +11,13 @@ from tests.support import attempts
 from tests.support.storage import web_storage
 from tests.support.waiting import eventually
 from tests.support.xrsl import TOKEN, job_with, parsed_by_arc, read_one, text_of, written
-from translators import adl, runner
+from translators import runner
 from translators.ad import Ad
+from translators.arc import adl, writer
+from translators.arc.facts import SITE_SCHEMES
+from translators.arc.merge import with_arc_rsl
 from translators.job import MIB, Input
 from translators.translation import StagedFile
-from translators.xrsl import writer
-from translators.xrsl.facts import SITE_SCHEMES
-from translators.xrsl.merge import absorb
 
 pytestmark = pytest.mark.sites
 
@@ -156,7 +156,7 @@ def test_managed_jobs_run_on_the_ce_with_their_arc_rsl_and_urls(sites, tmp_path,
 
     def job(name, code, **fields):
         (tmp_path / name).mkdir()
-        return absorb(
+        return with_arc_rsl(
             job_with(
                 executable=str(tmp_path / "run.sh"),
                 iwd=str(tmp_path / name),

@@ -7,10 +7,10 @@ import pytest
 from backends import staging
 from tests.support.xrsl import TOKEN, fates_of, job_with, text_of, written
 from translators import runner
+from translators.arc import uploads
+from translators.arc.grammar import parse
 from translators.job import KIB, MIB, Input
 from translators.translation import Manifest, Order, StagedFile
-from translators.xrsl import uploads
-from translators.xrsl.grammar import parse
 
 both_ways = pytest.mark.parametrize("token", ["", TOKEN])
 OFFERED = ("APPS/X-1.9", "APPS/X-1.10", "APPS/X-2.0", "APPS/XY-9", "ENV/PROXY")

@@ -1,0 +1,31 @@
+"""What the gateway knows about a Slurm cluster without loading its backend."""
+
+from dataclasses import replace
+
+from backends.base import Site, SiteKind
+from translators.ad import Ad, Value
+from translators.batch.slurm.facts import SETTINGS
+
+
+def _named_features(site: Site, machine: Ad) -> dict[str, Value]:
+    """The site's `features` table says which machine attribute each Slurm feature stands for."""
+    present = machine.value("Features")
+    named = site.settings.get("features", {})
+    return {name: feature in present for name, feature in named.items()} if isinstance(present, tuple) else {}
+
+
+SLURM = SiteKind(
+    spellings=("batch slurm", "slurm"),
+    target="slurm",
+    settings={
+        **SETTINGS,
+        **dict.fromkeys(("workdir", "slurm_bin", "ssh_config", "token_file", "ca_file"), str),
+        "max_array_size": int,
+    },
+    max_jobs=1000,
+    min_poll=0.25,
+    shares_files=lambda site: not site.kind.address(site.resource),  # a host means SSH to another machine
+    gives_shell=True,
+    declared_attributes=_named_features,
+)
+SLURM_REST = replace(SLURM, spellings=("slurmrest",), shares_files=lambda site: True, gives_shell=False)

@@ -1,0 +1,84 @@
+"""Many sandboxes as one tar, in which an input that they have in common appears once."""
+
+import hashlib
+import os
+import tarfile
+from collections.abc import Collection, Sequence
+
+from backends import staging
+from backends.base import HoldCode, Parcel, SiteError
+from backends.staging.files import failure
+from backends.transport.shell import CutShortError
+from translators import runner
+from translators.batch.slurm.managed import SHARED
+from translators.translation import Document, StagedFile
+
+COMPLETE = "complete"  # the last member; tar takes a stream cut between two members for a whole one
+SMALL = 1024  # bytes; sharing such a file would save nothing
+
+
+class Upload:
+    """`failures` has the parcels that are left out, and also the one that broke `write`."""
+
+    def __init__(self, parcels: Sequence[Parcel]) -> None:
+        self.failures: dict[str, SiteError] = {}
+        self._parcels: list[Parcel] = []
+        self._keys: dict[tuple[int, StagedFile], str] = {}
+        for parcel in parcels:
+            try:
+                self._add(parcel)
+            except SiteError as error:
+                self.failures[parcel.attempt.token] = error
+
+    @property
+    def keys(self) -> set[str]:
+        return set(self._keys.values()) - {""}
+
+    def write(self, tar: tarfile.TarFile, present: Collection[str] | None) -> None:
+        """`present` are the keys that the site has already; None where it can share nothing."""
+        sent = None if present is None else set(present)
+        for parcel in self._parcels:
+            try:
+                self._write_sandbox(tar, parcel, sent)
+            except CutShortError:
+                raise
+            except SiteError as error:
+                self.failures[parcel.attempt.token] = error
+                raise
+            tar.members.clear()  # type: ignore[attr-defined]
+        staging.add_to_archive(tar, (), [Document(COMPLETE, "")])
+
+    def _add(self, parcel: Parcel) -> None:
+        cluster = parcel.attempt.job.cluster
+        for file in parcel.manifest.files:
+            if not file.is_folder and (cluster, file) not in self._keys:
+                self._keys[cluster, file] = _key(cluster, file)
+        self._parcels.append(parcel)
+
+    def _write_sandbox(self, tar: tarfile.TarFile, parcel: Parcel, sent: set[str] | None) -> None:
+        token, job, _ = parcel.attempt
+        for file in parcel.manifest.files:
+            if file.is_folder:  # open until the shared inputs are copied in; the runner restores its mode
+                staging.add_to_archive(tar, [file._replace(mode=file.mode | 0o700)], prefix=token)
+            elif sent is None or not (key := self._keys[job.cluster, file]):
+                staging.add_to_archive(tar, [file], prefix=token)
+            else:
+                if key not in sent:
+                    staging.add_to_archive(tar, [file._replace(name=key)], prefix="inputs")
+                    sent.add(key)
+                link = tarfile.TarInfo(f"{token}/{SHARED}/{file.name}")
+                link.type, link.linkname = tarfile.LNKTYPE, f"inputs/{key}"
+                tar.addfile(link)
+        travelling = [each for each in parcel.translation.documents if each.name.startswith(runner.FOLDER)]
+        staging.add_to_archive(tar, (), travelling, token)
+
+
+def _key(cluster: int, file: StagedFile) -> str:
+    """The same for as long as the file is unchanged; empty for a small one."""
+    try:
+        with open(file.source, "rb", buffering=0) as reader:
+            status = os.fstat(reader.fileno())
+    except OSError as error:
+        raise failure(f"can't read the input {file.source}", error, HoldCode.INPUT_TRANSFER) from None
+    identity = (cluster, file.source, file.mode, file.size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32] if file.size > SMALL else ""

@@ -1,0 +1,206 @@
+"""The gateway's folder at the site, reached through a shell.
+
+jobs/TOKEN/     a sandbox; `.gridgate/sent` in it names each script that may have been submitted for it
+marks/TOKEN     made once: by the Slurm job that runs the payload, or by us so that none will
+logs/SLOT       Slurm's own output
+inputs/KEY      an input, hard-linked from the sandboxes that use it
+incoming/       uploads under way
+"""
+
+import re
+import secrets
+import tarfile
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from backends import staging
+from backends.base import HoldCode, PermanentError, TransientError
+from backends.batch.slurm.scheduler import Task
+from backends.batch.slurm.upload import COMPLETE, Upload
+from backends.transport.shell import Reply, Shell, Stream
+from translators import runner
+from translators.batch.slurm.managed import shell_path
+
+MARKER_DAYS = 30
+
+_SLOT = r"[0-9a-f]{24}(?:_\d+)?"
+_SENT = f"{runner.FOLDER}/sent"
+_UNWRITABLE = 73
+_FUNCTIONS = rf"""
+export LC_ALL=C
+unset TAR_OPTIONS
+umask 077
+show() {{
+    for t; do
+        if [ -e marks/$t ]; then line=; read -r line <marks/$t; echo "$t mark $line"; fi
+        [ ! -f jobs/$t/{_SENT} ] || while read -r slot clusters; do
+            echo "$t sent $slot $clusters"
+            if [ -n "$logs" ] && [ -s "logs/$slot" ]; then tail -n 30 "logs/$slot" | sed "s/^/$t log /"; echo; fi
+        done <jobs/$t/{_SENT}
+    done
+}}
+close() {{
+    set -C
+    for t; do [ -e marks/$t ] || echo closed >marks/$t || [ -e marks/$t ] || [ ! -d jobs/$t ] || return; done
+}}
+erase() {{
+    rm -rf "$@" 2>/dev/null && return
+    find "$@" -type d ! -perm -700 -exec chmod u+rwx {{}} \; 2>/dev/null
+    rm -rf "$@"
+}}
+logs=
+"""
+_FETCH = rf"""
+cd jobs || exit
+lists=
+{{
+    for t; do
+        for f in {runner.RECORD} {runner.STDOUT} {runner.STDERR}; do
+            [ ! -f $t/$f ] || printf '%s\0' $t/$f
+        done
+        [ ! -s $t/{runner.OUTPUT_LIST} ] || lists="$lists $t/{runner.OUTPUT_LIST}"
+    done
+    [ -z "$lists" ] || grep -azHvxF -e {runner.RECORD} -e {runner.STDOUT} -e {runner.STDERR} $lists |
+        sed -z 's|{runner.OUTPUT_LIST}:||'
+}} | tar -chf - --null -T -
+"""
+
+
+@dataclass
+class Trace:
+    """What the folder tells of one token."""
+
+    is_marked: bool = False
+    is_closed: bool = False  # we made the marker, so the payload never ran and never will
+    owner: Task | None = None  # the job that made the marker
+    owner_job_id: str = ""  # as Slurm's own messages give it
+    slots: list[str] = field(default_factory=list)
+    clusters: set[str] = field(default_factory=set)
+    log: str = ""
+
+
+class Workdir:
+    def __init__(self, shell: Shell, folder: str) -> None:
+        self._shell = shell
+        self._folder = folder
+        self._word = shell_path(folder)
+
+    def make(self) -> None:
+        self._run("true >incoming/probe$$ && rm incoming/probe$$", make=True)
+
+    def stage(self, upload: Upload, slots: Mapping[str, str]) -> dict[str, Trace]:
+        """Put the missing sandboxes in place, each whole or not at all, and note in each its token's new slot.
+
+        Gives what was known of the tokens before. A sandbox that is there, or once was, is never touched.
+        """
+        incoming = f"incoming/{next(iter(slots))}.{secrets.token_hex(4)}"
+        present = self._pin(upload.keys, incoming) if upload.keys else None
+
+        def send(stream: IO[bytes]) -> None:
+            with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 16, format=tarfile.GNU_FORMAT) as tar:
+                upload.write(tar, present)
+
+        notes = "\n".join(f"note {token} '{slot}'" for token, slot in slots.items())
+        script = f"""
+            set -- {" ".join(slots)}
+            trap 'erase {incoming}' EXIT
+            mkdir -p {incoming} && tar -xpf - --no-same-owner -C {incoming} && [ -e {incoming}/{COMPLETE} ] || exit
+            [ ! -d {incoming}/inputs ] || find {incoming}/inputs -type f -exec ln -t inputs {{}} + 2>/dev/null
+            new=
+            for t; do [ -e jobs/$t ] || [ -e marks/$t ] || new="$new {incoming}/$t"; done
+            [ -z "$new" ] || mv $new jobs/ || exit
+            show "$@"
+            note() {{ [ -e marks/$1 ] || echo "$2" >>jobs/$1/{_SENT} || exit; }}
+            {notes}
+        """
+        return _traces(self._run(script, send, make=True).out)
+
+    def inspect(self, tokens: Iterable[str]) -> dict[str, Trace]:
+        return _traces(self._run(f"show {' '.join(tokens)}").out)
+
+    def close(self, tokens: Iterable[str]) -> dict[str, Trace]:
+        """From now on, no payload of these starts."""
+        return _traces(self._run(f'set -- {" ".join(tokens)}; close "$@" || exit; logs=yes; show "$@"').out)
+
+    def fetch(self, tokens: Iterable[str], folder: Path) -> PermanentError | None:
+        """Unpack each token's record, streams and outputs into `folder/TOKEN`. Gives why some can't be read."""
+        script = f"{_FUNCTIONS}[ -e {self._word}/jobs ] || exec tar -cf - -T /dev/null\n"
+        script += f"cd {self._word} || exit\nset -- {' '.join(tokens)}{_FETCH}"
+        reply = self._shell.run(script, receive=lambda stream: staging.unpack(stream, folder))
+        if reply.status == 0 or (reply.status == 1 and "File removed before we read it" in reply.err):
+            return None  # the latter is a link that leads nowhere
+        cause = f"can't read the outputs in {self._folder}: {reply.complaint}"
+        if re.search("Permission denied|No such file|Too many levels|File name too long", reply.err):
+            return PermanentError(f"{cause}. Have the job leave its outputs readable.", HoldCode.OUTPUT_TRANSFER)
+        raise TransientError(cause)
+
+    def remove(self, tokens: Collection[str], slots: Iterable[str]) -> None:
+        paths = [*(f"jobs/{token}" for token in tokens), *(f"logs/{slot}" for slot in slots)]
+        self._run(f"""
+            set -- {" ".join(paths)}
+            for d in incoming/*.*; do
+                case ${{d%.*}} in {" | ".join(f"incoming/{token}" for token in tokens) or "-"}) set -- "$@" "$d" ;; esac
+            done
+            erase "$@" || exit
+            find inputs -ignore_readdir_race -type f -links 1 -delete 2>/dev/null || :
+        """)
+
+    def leftovers(self) -> tuple[set[str], set[str], set[str]]:
+        """The tokens that have files, the slots that have logs, and the tokens whose markers are old."""
+        script = "find logs jobs incoming -mindepth 1 -maxdepth 1 -ignore_readdir_race"
+        listing = self._run(f"{script} && find marks -type f -mtime +{MARKER_DAYS}").out
+        tokens, slots, old = (
+            set(re.findall(f"^{folder}/({_SLOT})(?:[.]\\w+)?$", listing, re.MULTILINE))
+            for folder in ("(?:jobs|incoming)", "logs", "marks")
+        )
+        return tokens, slots, old
+
+    def unmark(self, tokens: Iterable[str]) -> None:
+        self._run(f"printf 'marks/%s\\n' {' '.join(tokens)} | xargs rm -f")
+
+    def _pin(self, keys: Iterable[str], incoming: str) -> set[str] | None:
+        """Link those of these inputs that the site has, so that no clean-up takes them. None: it has no hard links."""
+        script = f"""
+            mkdir -p {incoming}/inputs && true >{incoming}/probe || exit
+            ln {incoming}/probe {incoming}/inputs/probe 2>/dev/null || exit 0
+            printf 'inputs/%s\\n' {" ".join(keys)} | xargs ln -t {incoming}/inputs 2>/dev/null
+            ls {incoming}/inputs && rm {incoming}/inputs/probe
+        """
+        return set(self._run(script, make=True).out.split()) or None
+
+    def _run(self, script: str, send: Stream | None = None, *, make: bool = False) -> Reply:
+        if make:
+            enter = f"mkdir -p {self._word} && cd {self._word} && mkdir -p jobs marks logs inputs incoming"
+            enter += f" && [ -w incoming ] || exit {_UNWRITABLE}"
+        else:
+            enter = f"[ -e {self._word} ] || exit 0; cd {self._word} || exit"
+        reply = self._shell.run(f"{_FUNCTIONS}{enter}\n{script}", send)
+        if reply.status == _UNWRITABLE and not re.search("No space|quota|Stale|Input/output", reply.err):
+            cause = f"can't write in {self._folder}: {reply.complaint}"
+            raise PermanentError(f"{cause}. Set the site's `workdir` to a folder of yours that the nodes share.")
+        if reply.status:
+            raise TransientError(f"can't use {self._folder} at the site: {reply.complaint}")
+        return reply
+
+
+def _traces(listing: str) -> dict[str, Trace]:
+    traces: dict[str, Trace] = defaultdict(Trace)
+    for token, kind, text in re.findall(r"^([0-9a-f]{24}) (mark|sent|log) (.*)$", listing, re.MULTILINE):
+        trace = traces[token]
+        first, _, second = text.partition(" ")
+        if kind == "log":
+            trace.log += f"{text}\n"
+        elif kind == "mark":
+            trace.is_marked, trace.is_closed, trace.owner = True, first == "closed", Task.parse(first)
+            trace.owner_job_id = second if second.isdigit() else ""
+        elif re.fullmatch(_SLOT, first):
+            trace.slots.append(first)
+            trace.clusters.update(re.findall(r"[\w.-]+", second) or [""])
+    return traces
+
+
+def slots_of(traces: Sequence[Trace]) -> set[str]:
+    return {slot for trace in traces for slot in (*trace.slots, *([trace.owner.slot] if trace.owner else []))}

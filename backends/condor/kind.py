@@ -1,0 +1,14 @@
+"""What the gateway knows about a remote HTCondor pool without loading its backend."""
+
+from backends.base import SiteKind
+from translators.htcondor.facts import SITE_SCHEMES
+
+REMOTE_POOL = SiteKind(
+    spellings=("condor",),
+    target="condor",
+    settings={"token_file": str, "timeout": (int, float)},
+    max_jobs=2000,
+    min_poll=1.0,
+    site_schemes=SITE_SCHEMES,
+    matches_requirements=True,
+)

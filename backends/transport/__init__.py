@@ -1,0 +1,1 @@
+"""Runs shell scripts on this machine or over SSH."""

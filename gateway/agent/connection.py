@@ -1,0 +1,107 @@
+"""A route's backend as the config now describes it, and the threads in which it is called."""
+
+import logging
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from backends import registry
+from backends.base import Backend, Context, CredentialError, Site, SiteError
+from gateway.agent.live_config import LiveConfig
+from gateway.agent.pacing import Backoff
+from gateway.lifecycle.states import Endpoint
+from gateway.sites import refresh
+from translators.errors import InputError
+
+_REFRESH_CHECK = 5.0
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, settings: LiveConfig, context: Context) -> None:
+        self._endpoint = endpoint
+        self._settings = settings
+        self._context = context
+        self._generation = -1
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._threads = 0
+        self._refreshing = threading.Lock()
+        self._refresh = Backoff()
+        self._refresh_failure = ""
+        self.site = Site(endpoint.site, endpoint.resource)
+        self.backend: Backend | None = None
+        self.problem: InputError | None = None  # why there is no backend
+
+    def update(self, *, in_use: bool) -> bool:
+        """Follow the config. A backend is replaced only between calls. True if anything changed."""
+        if self._generation == self._settings.generation:
+            return False
+        try:
+            site = self._settings.config.site_for(self._endpoint.resource, self._endpoint.site)
+            if site != self.site or not self.backend:
+                if in_use:
+                    return False
+                self._drop_backend()
+                self.site = site
+                self.backend = registry.backend_for(site.resource)(site, self._endpoint.login, self._context)
+            self.problem = None
+        except InputError as error:
+            self.problem = None if self.backend else error
+            logging.error("%s: %s", self._endpoint.site, error)
+        self._generation = self._settings.generation
+        return True
+
+    @property
+    def outdated(self) -> bool:
+        return self._generation != self._settings.generation
+
+    def run(self, task: Callable[[], None], running: int) -> None:
+        """`running` counts the tasks under way, this one included; each gets a thread of its own."""
+        while self._threads < running:
+            self._threads += 1
+            threading.Thread(target=self._work, name=self._endpoint.site, daemon=True).start()
+        self._tasks.put(task)
+
+    def keep_credential_fresh(self, now: float) -> float:
+        """Gives the time at which to be asked again."""
+        command = self.site.settings.get("refresh_command")
+        if not command:
+            return math.inf
+        if now >= self._refresh.until and self._refreshing.acquire(blocking=False):
+            threading.Thread(target=self._run_refresh, args=(command,), daemon=True).start()
+        return max(self._refresh.until, now + 1)
+
+    def explained(self, trouble: SiteError) -> SiteError:
+        if isinstance(trouble, CredentialError) and self._refresh_failure:
+            return CredentialError(f"{trouble} Also, {self._refresh_failure}.")
+        return trouble
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._tasks.put(None)
+        self._drop_backend()
+
+    def _run_refresh(self, command: str) -> None:
+        try:
+            if refresh.is_due(self._endpoint.login, time.time()):
+                self._refresh.fail(time.monotonic())  # until the file proves to be fresh
+                refresh.run(command, self.site.name)
+                self._refresh_failure = ""
+            else:
+                self._refresh = Backoff()
+                self._refresh.until = time.monotonic() + _REFRESH_CHECK
+        except CredentialError as error:
+            self._refresh_failure = str(error)
+            logging.warning("%s", error)
+        finally:
+            self._refreshing.release()
+
+    def _drop_backend(self) -> None:
+        backend, self.backend = self.backend, None
+        if backend:
+            backend.close()
+
+    def _work(self) -> None:
+        while task := self._tasks.get():
+            task()

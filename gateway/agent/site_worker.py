@@ -1,0 +1,277 @@
+"""The worker of one route: it decides each attempt's next call, and stores what the calls answer."""
+
+import functools
+import logging
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from backends.base import (
+    Attempt,
+    Backend,
+    Context,
+    HoldCode,
+    Parcel,
+    PermanentError,
+    Report,
+    SiteError,
+    UnsureError,
+)
+from gateway.agent import calls
+from gateway.agent.calls import Answer, Call, Lane
+from gateway.agent.connection import Connection
+from gateway.agent.faults import held_on_fault
+from gateway.agent.live_config import LiveConfig
+from gateway.agent.machine_ads import MachineAds
+from gateway.agent.pacing import Backoff, PollClock
+from gateway.agent.site_health import SiteHealth
+from gateway.lifecycle import inputs
+from gateway.lifecycle.states import AttemptState, Endpoint, JobId, Phase
+from gateway.placement.fit import placed
+from gateway.placement.local_pool import LocalPool
+from gateway.placement.prepare import job_at
+from gateway.store.database import Store
+from gateway.store.spool import Spool
+from translators.ad import Ad
+from translators.classad import own_attributes
+from translators.errors import InputError
+from translators.job import Job
+
+_LANE_WIDTH = {Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
+_CANCEL_AGAIN_AFTER = 30
+
+
+class _Memory:
+    """What the worker remembers of an attempt. A restart may lose all of it."""
+
+    __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent")
+
+    def __init__(self, job_id: JobId, job: Job) -> None:
+        self.job_id = job_id
+        self.job = job
+        self.parcel: Parcel | None = None
+        self.unsent = False  # stored as SENDING, but `create` has not been called since
+        self.busy = False
+        self.backoff: Backoff | None = None
+        self.cancel_at = 0.0
+        self.report: Report | None = None
+
+
+class SiteWorker:
+    def __init__(
+        self, store: Store, endpoint: Endpoint, settings: LiveConfig, post: Callable[[Answer | None], None]
+    ) -> None:
+        self._store = store
+        self.endpoint = endpoint
+        self._post = post
+        context = Context(store.home.site_folder(endpoint.id), store.gateway_id, functools.partial(post, None))
+        self.link = Connection(endpoint, settings, context)
+        self.health = SiteHealth(store, endpoint)
+        self.advert = MachineAds(store, endpoint.id)
+        self.pool: LocalPool | None = None
+        self.due = 0.0
+        self._clock = PollClock(time.monotonic())
+        self._memories: dict[str, _Memory] = {}
+        self._running: Counter[Lane] = Counter()
+
+    @property
+    def busy(self) -> bool:
+        return self._running.total() > 0
+
+    def backend(self) -> Backend | None:
+        """The backend, after following any change of the config."""
+        if self.link.update(in_use=self.busy):
+            self.health.try_again()
+            if backend := self.link.backend:
+                self._clock.min_poll = self.link.site.settings.get("min_poll", self.link.site.kind.min_poll)
+                self.advert.configure(self.link.site)
+                if self.endpoint.is_local:
+                    described = backend.describe()
+                    self.pool = LocalPool(self.link.site, described)
+                    self.advert.renew(described)
+        return self.link.backend
+
+    def objection(self) -> str:
+        """Why brokered jobs can't go here now. Asking keeps the site's advert fresh."""
+        health = self.health.stored
+        self.advert.want(in_trouble=bool(health.trouble))
+        if not self.backend():
+            return f"its settings can't be used: {self.link.problem}"
+        if self._probe_is_due() and not self._running[Lane.PROBE]:
+            self.due = 0
+        probed = self.pool or self.advert.time > health.rested_until  # a rested site is probed before it gets more
+        return health.objection(time.time()) or ("" if probed else "it has not said yet what it offers")
+
+    def plan(self) -> list[Callable[[], None]]:
+        """The calls to make once the present transaction is committed."""
+        now = time.monotonic()
+        backend = self.backend()
+        attempts = self._store.attempts.open_at(self.endpoint.id)
+        needed = attempts or self._probe_is_due()
+        self.due = min(self.health.next_look(now), self.link.keep_credential_fresh(now)) if needed else math.inf
+        if self.link.problem and attempts and self.health.resumes_at(Lane.SEND) <= now:
+            self.health.failed(Lane.SEND, self.link.problem, now)
+        self.health.tell(attempt for _, attempt in attempts)
+        if not backend:
+            return []
+        ready = self._sort_by_next_call(attempts, now)
+        if self.link.outdated:
+            return []  # let the calls in flight end, so that the backend can be replaced
+        planned = []
+        for call in Call:
+            has_work = self._probe_is_due() if call is Call.DESCRIBE else ready[call]
+            if not has_work or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
+                continue
+            earliest = max(self.health.resumes_at(call.lane), self._clock.due if call is Call.POLL else 0)
+            if earliest > now:
+                self.due = min(self.due, earliest)
+            else:
+                planned.append(self._begin(call, backend, ready[call], now))
+        return planned
+
+    def store_answer(self, answer: Answer | None) -> None:
+        """Store a call's answer. None is the backend's word that it has news."""
+        now = time.monotonic()
+        self.due = 0
+        if answer is None:
+            self._clock.prompt(now)
+            return
+        call = answer.call
+        self._running[call.lane] -= 1
+        if answer.trouble:
+            self.health.failed(call.lane, self.link.explained(answer.trouble), now)
+            self.advert.doubt()
+        elif call is not Call.PREPARE:
+            self.health.answered(call.lane)
+            if call in (Call.START, Call.CANCEL):
+                self._clock.prompt(now)
+            elif call is Call.DESCRIBE:
+                self.advert.renew(answer.machines)
+        for token in answer.tokens:
+            memory = self._memories[token]
+            with held_on_fault(self._store, memory.job_id):  # a hold never frees the job for another attempt
+                self._store_result(token, memory, answer, now)
+
+    def close(self) -> None:
+        self.link.close()
+
+    def _probe_is_due(self) -> bool:
+        return not self.pool and self.advert.is_due(self.health.stored.rested_until)
+
+    def _store_result(self, token: str, memory: _Memory, answer: Answer, now: float) -> None:
+        call, result = answer.call, answer.results.get(token)
+        memory.busy = False
+        memory.parcel = answer.parcels.get(token, memory.parcel)
+        if call is Call.CREATE and (error := result or answer.trouble):
+            memory.unsent = False
+            if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
+                self._store.report(token, inputs.NotSent())
+        if isinstance(result, SiteError) and not isinstance(result, PermanentError):
+            memory.backoff = memory.backoff or Backoff()
+            memory.backoff.fail(now)
+            self._store.report(token, inputs.Delayed(str(result)))
+        elif call is Call.PREPARE and (parcel := answer.parcels.get(token)):
+            memory.unsent = True
+            self._store.attempts.record_sending(memory.job_id, token, parcel.translation, answer.identity)
+            self._store.report(token, inputs.Sending())
+        elif call is Call.CANCEL and not answer.trouble:
+            memory.cancel_at, memory.report = now + _CANCEL_AGAIN_AFTER, None
+        elif result is not None and result != memory.report:
+            if isinstance(result, Report):
+                memory.report = result
+                self._clock.changed(now)
+            elif isinstance(result, inputs.Started):
+                memory.parcel = memory.backoff = None
+            if memory.job.ad.value(own_attributes.SITES):
+                self.health.judge(token, result)
+            self._store.report(token, result)
+            if isinstance(result, inputs.Cleaned):
+                del self._memories[token]
+
+    def _sort_by_next_call(
+        self, attempts: list[tuple[JobId, AttemptState]], now: float
+    ) -> dict[Call, list[AttemptState]]:
+        ready: dict[Call, list[AttemptState]] = defaultdict(list)
+        wanted_lanes = {lane for lane, count in self._running.items() if count}
+        if self._probe_is_due():
+            wanted_lanes.add(Lane.PROBE)
+        for job, attempt in attempts:
+            memory = self._memories.get(attempt.token) or self._remember(job, attempt)
+            if memory is None or memory.busy:
+                continue
+            if memory.unsent and attempt.stop and attempt.phase is Phase.SENDING:
+                self._store.report(attempt.token, inputs.NotSent())
+                self.due = 0
+                continue
+            call = _next_call(attempt, memory, now)
+            wanted_lanes.add(call.lane)
+            if memory.backoff and memory.backoff.until > now and call is not Call.POLL:
+                self.due = min(self.due, memory.backoff.until)
+            else:
+                ready[call].append(attempt)
+        for lane in Lane:
+            if lane not in wanted_lanes:
+                self.health.has_no_work(lane)
+        return ready
+
+    def _remember(self, job_id: JobId, attempt: AttemptState) -> _Memory | None:
+        stored = self._store.jobs.get(job_id)
+        assert stored is not None
+        resource, machine = self.endpoint.resource, self.pool.machine if self.pool else Ad()
+        checkpoints = Spool(self._store.home, job_id.cluster).checkpoint_folder(job_id.proc)
+        stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(checkpoints)
+        try:
+            job = job_at(resource, *placed(stored.ad, self._store.jobs.commands(stored), resource), machine)
+        except Exception as error:  # whatever it is, it is this job's alone
+            if not isinstance(error, InputError):
+                logging.exception("job %s can't be derived", job_id)
+            if not attempt.stop and attempt.phase < Phase.SETTLED:
+                self._store.report(attempt.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
+                self.due = 0
+                return None
+            job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # enough to cancel and clean
+        return self._memories.setdefault(attempt.token, _Memory(job_id, job))
+
+    def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
+        if call is Call.POLL:
+            self._clock.polled(now)
+        else:
+            # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
+            sound = [item for item in ready if not _keeps_failing(self._memories[item.token])]
+            ready = sound[: call.batch_size] or ready[:1]
+        attempts, parcels = [], {}
+        for state in ready:
+            memory = self._memories[state.token]
+            memory.busy = True
+            attempts.append(Attempt(state.token, memory.job, state.remote_id))
+            if memory.parcel:
+                parcels[state.token] = memory.parcel
+        self._running[call.lane] += 1
+        site, home = self.link.site, self._store.home
+        return functools.partial(
+            self.link.run,
+            lambda: self._post(calls.perform(call, backend, site, home, attempts, parcels)),
+            self._running.total(),
+        )
+
+
+def _next_call(attempt: AttemptState, memory: _Memory, now: float) -> Call:
+    match attempt.phase:
+        case Phase.NEW:
+            return Call.PREPARE
+        case Phase.SENDING:
+            return Call.CREATE if memory.unsent else Call.FIND
+        case Phase.CREATED | Phase.STARTED if attempt.stop:
+            return Call.CANCEL if now >= memory.cancel_at else Call.POLL
+        case Phase.CREATED:
+            return Call.START
+        case Phase.STARTED:
+            return Call.POLL
+        case Phase.ENDED:
+            return Call.COLLECT
+    return Call.CLEAN
+
+
+def _keeps_failing(memory: _Memory) -> bool:
+    return memory.backoff is not None and memory.backoff.failures > 1

@@ -1,0 +1,1 @@
+"""The Python API: `Gateway`, and the records that it returns."""

@@ -1,0 +1,98 @@
+"""A hold in plain words."""
+
+import errno
+import math
+import posixpath
+
+from backends.base import HoldCode
+from gateway.explain.commands import job_id, qedit
+from gateway.lifecycle import policy
+from gateway.lifecycle.states import Status
+from translators.ad import Ad
+from translators.classad import classads
+
+_MEANINGS: dict[int, str] = {
+    HoldCode.USER: "The job was put on hold by hand, and nothing is wrong with it.",
+    HoldCode.SUBMITTED_ON_HOLD: "The job was submitted with `hold = true`, and nothing is wrong with it.",
+    HoldCode.SITE: "The site refused, cancelled or lost the job. If it refused a request, change that with "
+    "`gridgate qedit`; `gridgate audit {id}` shows what was sent.",
+    HoldCode.CREDENTIAL: "The site did not accept the job's proxy or token. `gridgate credentials info` shows "
+    "the time left on each; renew the one that has run out.",
+    HoldCode.POLICY_UNDEFINED: "One of the job's policy expressions is neither true nor false, as when it names "
+    "an attribute that the job lacks. Correct it with `gridgate qedit`.",
+    HoldCode.CANNOT_EXECUTE: "The program could not be started. It must be built for the machine, or be a script "
+    "with Unix line ends whose #! line names an interpreter that is there. A transferred executable is copied at "
+    "submit, so submit the job again if the file itself must change.",
+    HoldCode.CANNOT_OPEN_OUTPUT: "The file for the job's stdout or stderr could not be opened. Make its folder, "
+    "and check that you may write there.",
+    HoldCode.CANNOT_OPEN_INPUT: "The file named by `input` could not be read. Put it back, or make it readable.",
+    HoldCode.OUTPUT_TRANSFER: "An output could not be brought to its place. Check that the destination exists, "
+    "is writable and has room.",
+    HoldCode.INPUT_TRANSFER: "An input could not be brought to the job, which therefore did not start. Put the file "
+    "back or make it readable; to change the list, edit TransferInput with `gridgate qedit`.",
+    HoldCode.BAD_IWD: "The job's folder, {iwd}, is not there. Make it again.",
+}
+
+
+def explain_hold(ad: Ad) -> str:
+    """What a job's hold means and what to type next, to be shown below its HoldReason. Empty if it is not held."""
+    if ad.integer("JobStatus") != Status.HELD:
+        return ""
+    meaning, edit = _diagnosis(ad)
+    release = f"gridgate release {job_id(ad)}"
+    if policy.will_leave_hold(ad, ad.integer("EnteredCurrentStatus")):
+        meaning += "\nIts periodic_release will let it run again by itself."
+    elif ad.value("PeriodicRelease") and ad.integer("HoldReasonCode") != HoldCode.USER:
+        meaning += f"\nIts periodic_release no longer frees it, after {ad.integer('NumJobStarts')} start(s)."
+    return f"{meaning}\nTo let it run: " + (f"{edit} && {release}" if edit else release)
+
+
+def _diagnosis(ad: Ad) -> tuple[str, str]:
+    """The meaning, and the edit without which the job would only be held again."""
+    code, reason = ad.integer("HoldReasonCode"), ad.text("HoldReason")
+    match code:
+        case HoldCode.JOB_POLICY if "PeriodicHold" in reason or not _ending(ad):
+            rule = "The job's own periodic_hold came true. If it still is, change PeriodicHold with `gridgate qedit`."
+            return rule, ""
+        case HoldCode.JOB_POLICY:
+            return f"The job {_ending(ad)}, and its own hold policy then held it. {_stderr(ad)}", ""
+        case HoldCode.OUTPUT_TRANSFER if ad.integer("HoldReasonSubCode") == errno.ENOENT and "folder" not in reason:
+            return (
+                f"The job {_ending(ad) or 'ended'} without writing a file that transfer_output_files names. "
+                f"{_stderr(ad)} If it is the name that is wrong, correct it first: "
+                f"{qedit(ad, {'TransferOutput': 'NAME'})}"
+            ), ""
+        case HoldCode.OUT_OF_RESOURCES if "disk" in reason.lower() and "memory" not in reason.lower():
+            return "The job used more disk than it asked for.", _doubled(ad, "RequestDisk", "DiskUsage")
+        case HoldCode.OUT_OF_RESOURCES:
+            return (
+                "The job used more memory than it was given, and was stopped. Ask for more (in MiB); in a submit "
+                "file, retry_request_memory does so by itself."
+            ), _doubled(ad, "RequestMemory", "MemoryUsage")
+        case HoldCode.JOB_DURATION | HoldCode.EXECUTE_DURATION:
+            limit = next((name for name in ("AllowedJobDuration", "AllowedExecuteDuration") if name in reason), "")
+            edit = _doubled(ad, limit or "BatchRuntime", "RemoteWallClockTime")
+            return "The job ran for longer than it was allowed to, and was stopped. Allow more seconds.", edit
+    meaning = _MEANINGS.get(code, f"The job is held with code {code}, for the reason given.")
+    return meaning.format(id=job_id(ad), iwd=ad.text("Iwd")), ""
+
+
+def _doubled(ad: Ad, limit: str, usage: str) -> str:
+    """Twice the limit; or twice the usage, where the site's own limit applied or the job went far past its own."""
+    amounts = [classads.evaluate(ad.value(limit), ad)]
+    if not amounts[0] or usage != "RemoteWallClockTime":
+        amounts.append(ad.value(usage))
+    known = [amount for amount in amounts if isinstance(amount, int | float) and 0 < amount < 2**61]
+    return qedit(ad, {limit: 2 * math.ceil(max(known))}) if known else f"gridgate qedit {job_id(ad)} {limit} NUMBER"
+
+
+def _ending(ad: Ad) -> str:
+    if ad.value("ExitBySignal"):
+        return f"was ended by signal {ad.value('ExitSignal')}"
+    return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
+
+
+def _stderr(ad: Ad) -> str:
+    if ad.text("Err") in ("", "/dev/null"):
+        return "Its stderr was not kept; an `error` line in the submit file keeps it."
+    return f"Its stderr, {posixpath.join(ad.text('Iwd'), ad.text('Err'))}, may say why."

@@ -1,0 +1,146 @@
+"""The answer for a job in the queue or the history."""
+
+import itertools
+from dataclasses import replace
+
+from gateway.explain import holds, notices, prospects
+from gateway.explain.explanation import Explanation
+from gateway.explain.outlook import mending, outlook, site_table
+from gateway.explain.site_facts import look_up
+from gateway.lifecycle import policy
+from gateway.lifecycle.states import AttemptState, Phase, Status
+from gateway.operations import query
+from gateway.placement.demand import THROTTLE
+from gateway.store import agent_lock
+from gateway.store.database import Store
+from gateway.store.home import Home
+from gateway.store.jobs import StoredJob
+from translators.classad import own_attributes
+from translators.classad.own_attributes import WAIT_REASON
+
+
+def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
+    """It answers from the store, unless `ask_sites` lets it take up to 10 s to learn what a waiting job's sites have.
+
+    For a cluster, it explains the job that most needs it. Raises InputError if there is no such job.
+    """
+    with query.opened(home) as store:
+        job = _most_telling(store, job_id)
+        attempts = store.attempts.of_job(job.id)
+        current = next((attempt for attempt in attempts if attempt.token == job.token), None)
+        status = job.ad.integer("JobStatus")
+        if status == Status.HELD:
+            answer = _held(job)
+        elif status in (Status.COMPLETED, Status.REMOVED):
+            answer = _left(job, current)
+        elif current:
+            answer = _at_site(store, job, current, ask_sites)
+        else:
+            answer = _at_gateway(store, job, ask_sites)
+        if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
+            stopped = "The agent is stopped, so nothing moves, and no news comes, until it is started."
+            answer = replace(answer, details=(stopped, *answer.details), command="gridgate agent start")
+        moves = [f"It left {attempt.endpoint.site}: {attempt.moved}" for attempt in attempts if attempt.moved]
+        sites = answer.sites or site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
+        return replace(answer, sites=sites, details=(*moves[-3:], *answer.details))
+
+
+def _most_telling(store: Store, job_id: str) -> StoredJob:
+    selection = query.known(store, [job_id])
+    queued = (job for status in (Status.HELD, Status.IDLE, None) for job in store.jobs.queued(selection, status))
+    failed = (job for job in store.jobs.every(selection) if policy.failed(job.ad))
+    return next(itertools.chain(queued, failed, store.jobs.every(selection)))
+
+
+def _held(job: StoredJob) -> Explanation:
+    meaning, _, command = holds.explain_hold(job.ad).rpartition("\nTo let it run: ")
+    return Explanation(
+        summary=f"Job {job.id} is held: {job.ad.text('HoldReason')}",
+        since=job.ad.integer("EnteredCurrentStatus"),
+        details=tuple(meaning.split("\n")),
+        command=command,
+    )
+
+
+def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
+    ad, since = job.ad, job.ad.integer("EnteredCurrentStatus")
+    if current:
+        return Explanation(
+            summary=f"Job {job.id} is removed, and waits for {current.endpoint.site} to confirm that it has stopped.",
+            since=since,
+            details=(f"{ad.text(WAIT_REASON)} To stop waiting, and perhaps leave it running there, force it.".strip(),),
+            command=f"gridgate rm -forcex {job.id}",
+        )
+    if ad.integer("JobStatus") == Status.REMOVED:
+        return Explanation(summary=f"Job {job.id} was removed: {ad.text('RemoveReason')}", since=since)
+    ending = f"signal {ad.value('ExitSignal')}" if ad.value("ExitBySignal") else f"exit code {ad.value('ExitCode')}"
+    ended = Explanation(summary=f"Job {job.id} ended at {ad.text('GridgateSite')} with {ending}.", since=since)
+    if policy.succeeded(ad):
+        return ended
+    kept = ad.text("Err") not in ("", "/dev/null")
+    hint = f"Its stderr, {ad.text('Err')}, may say why." if kept else "An `error` line would have kept its stderr."
+    return replace(ended, details=(hint,), command=f"gridgate retry {job.id}")
+
+
+def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
+    sites = look_up(store, store.endpoints.demand(job.demand).endpoints, ask=ask_sites)
+    backlog = store.jobs.count_waiting(job.demand)
+    answer = outlook(store, job.ad, store.jobs.commands(job), sites, backlog)
+    cause, limit = answer.summary or "its turn", job.ad.integer(THROTTLE)
+    if answer.can_start is not False and 0 < limit <= store.attempts.under_way(job.id.cluster):
+        cause = f"its cluster: max_materialize lets only {limit} of its jobs be under way at once"
+    elif not answer.summary and agent_lock.is_stopped(store.home):
+        cause = "the agent"
+    return replace(
+        answer,
+        summary=f"Job {job.id} waits at the gateway for {cause}.",
+        since=job.ad.integer("EnteredCurrentStatus"),
+        command=answer.command or f"gridgate {'rm' if answer.can_start is False else 'wait'} {job.id}",
+    )
+
+
+def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: bool) -> Explanation:
+    site, brokered = attempt.endpoint.site, bool(job.ad.value(own_attributes.SITES))
+    waits = job.ad.integer("JobStatus") == Status.IDLE and attempt.phase < Phase.ENDED
+    (known,) = look_up(store, [attempt.endpoint.id], ask=ask_sites and waits and not brokered)
+    since = job.ad.integer("EnteredCurrentStatus") if attempt.running and attempt.phase < Phase.ENDED else attempt.since
+    details, command = [], f"gridgate wait {job.id}"
+    if problem := prospects.trouble(known):
+        details.append(f"It waits for {site}: {problem.text}")
+        command = problem.command
+        if brokered and waits:
+            details.append("It goes nowhere else while that site may have it, since it could then run twice.")
+    elif reason := job.ad.text(WAIT_REASON):
+        details.append(f"The last try failed, and will be repeated: {reason}")
+    for outstanding in store.attempts.outstanding():
+        if outstanding.endpoint == attempt.endpoint.id:
+            details += notices.old_news(store, outstanding)
+    # A pool may judge by `+remote_Requirements`, of which its advert tells nothing.
+    judged = known.described_at and "Remote_Requirements" not in job.ad
+    can_start = True if brokered or known.pool or judged else None
+    if waits and not brokered and not known.pool:
+        misfit, edit = mending(job.ad, [known])
+        if misfit:
+            can_start, command = False, edit or f"gridgate rm {job.id}"
+            details += misfit
+    return Explanation(
+        summary=f"Job {job.id} {_stage(attempt)}.",
+        since=since,
+        waits=waits,
+        can_start=can_start if waits else None,
+        details=tuple(details),
+        command=command,
+    )
+
+
+def _stage(attempt: AttemptState) -> str:
+    site = attempt.endpoint.site
+    if attempt.stop:
+        return f"waits for {site} to confirm that it has stopped there, and then starts afresh"
+    if attempt.phase >= Phase.ENDED:
+        return f"has ended at {site}, and waits for its outputs to be fetched"
+    if attempt.phase < Phase.STARTED:
+        return f"waits to be sent to {site}" if attempt.phase is Phase.NEW else f"is being sent to {site}"
+    if attempt.running:
+        return f"is running at {site}"
+    return f"waits in the queue of {site}" + (f", which says: {attempt.detail}" if attempt.detail else "")

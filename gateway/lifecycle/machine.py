@@ -1,0 +1,361 @@
+"""The state machine. It is pure: a job, its attempt, news and the time go in; changes and events come out.
+
+A job has at most one current attempt, and loses it only when that attempt has surely stopped or surely never
+started. That is what keeps a job from running twice.
+"""
+
+from typing import Any, NamedTuple
+
+from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
+from gateway.lifecycle import events, inputs, policy
+from gateway.lifecycle.events import Event
+from gateway.lifecycle.states import AttemptState, Phase, Status, Stop
+from gateway.placement.health import site_fault
+from translators.ad import Ad, Value
+from translators.classad import own_attributes
+from translators.classad.own_attributes import WAIT_REASON
+from translators.job import MIB, divide_up
+from translators.runner import checkpoints
+
+
+class Step(NamedTuple):
+    changes: dict[str, Value]
+    attempt: AttemptState | None
+    events: list[Event]
+    refusal: str = ""  # why an order did not apply, in HTCondor's words
+
+
+def initial(on_hold: bool, now: int) -> dict[str, Value]:
+    """The state attributes of a job that has just been submitted."""
+    state: dict[str, Value] = {
+        "JobStatus": int(Status.HELD if on_hold else Status.IDLE),
+        "QDate": now,
+        "EnteredCurrentStatus": now,
+        "NumJobStarts": 0,
+        "NumJobCompletions": 0,
+        "JobRunCount": 0,
+        "RemoteWallClockTime": 0.0,
+        "RemoteUserCpu": 0.0,
+        "RemoteSysCpu": 0.0,
+        "ExitBySignal": False,
+    }
+    if on_hold:
+        state["HoldReason"] = "submitted on hold at user's request"
+        state["HoldReasonCode"] = int(HoldCode.SUBMITTED_ON_HOLD)
+        state["HoldReasonSubCode"] = 0
+    return state
+
+
+def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> Step:
+    """`attempt` is the one that the news is about; for an order, the job's current one, if any."""
+    job = _Job(ad, attempt, now)
+    refusal = ""
+    if isinstance(item, inputs.Action):
+        refusal = job.obey(item)
+    elif isinstance(item, inputs.AttemptUpdate):
+        job.advance(item)
+    elif job.attempt.current:
+        job.note_delay(item)
+    return Step(job.changes, job.maybe_attempt, job.events, refusal)
+
+
+class _Job:
+    """A working copy that gathers one step's changes."""
+
+    def __init__(self, ad: Ad, attempt: AttemptState | None, now: int) -> None:
+        self.ad = Ad(ad)
+        self.maybe_attempt = attempt
+        self.now = now
+        self.changes: dict[str, Value] = {}
+        self.events: list[Event] = []
+
+    @property
+    def attempt(self) -> AttemptState:
+        assert self.maybe_attempt is not None
+        return self.maybe_attempt
+
+    @property
+    def status(self) -> int:
+        return self.ad.integer("JobStatus")
+
+    @property
+    def wanted(self) -> bool:
+        """Whether the attempt still speaks for the job."""
+        return self.attempt.current and self.attempt.stop is Stop.NO
+
+    def obey(self, order: inputs.Action) -> str:
+        finished = self.status in (Status.REMOVED, Status.COMPLETED)
+        match order:
+            case inputs.Retry(reason) if policy.failed(self.ad):
+                self._retry(reason)
+            case inputs.Retry():
+                return "has not failed"
+            case inputs.Remove(force=True) if self.status == Status.REMOVED and self.maybe_attempt:
+                self._move(current=False)
+            case _ if finished:
+                return "already marked for removal" if self.status == Status.REMOVED else "already completed"
+            case inputs.Hold(code=code) if self.status == Status.HELD and code == self.ad.value("HoldReasonCode"):
+                return "already held"
+            case inputs.Hold():
+                self._hold(order)
+            case inputs.Release() if self.status != Status.HELD:
+                return "not held to be released"
+            case inputs.Release(reason):
+                self._release(reason)
+            case inputs.Remove(reason, force):
+                self._stop_attempt(Stop.DISCARD)
+                self._enter(Status.REMOVED, RemoveReason=reason, HoldReason=None)
+                self.events.append(events.aborted(reason))
+                if force and self.maybe_attempt:
+                    self._move(current=False)
+            case inputs.Vacate() if self.status != Status.RUNNING:
+                return "not running to be vacated"
+            case inputs.Vacate():
+                self._stop_attempt(Stop.SALVAGE)
+                self._enter(Status.IDLE)
+            case inputs.Edit(attributes):
+                self._set(**attributes)
+                if self.status == Status.IDLE and set(attributes) != {"JobPrio"}:
+                    self._stop_attempt(Stop.SALVAGE)  # what waits at the site is out of date
+            case inputs.Tick():
+                if due := policy.periodic(self.ad, self.now):
+                    self.obey(due)
+            case inputs.Dispatched() if self.status != Status.IDLE or self.maybe_attempt:
+                return "not waiting"
+            case inputs.Dispatched(token, endpoint, choices):
+                self.maybe_attempt = AttemptState(token, endpoint, self.now)
+                self._set(GridgateSite=endpoint.site, **choices)
+        return ""
+
+    def advance(self, progress: inputs.AttemptUpdate) -> None:
+        """News that does not fit the attempt's phase is stale, and changes nothing."""
+        phase = self.attempt.phase
+        match progress:
+            case inputs.Sending() if phase is Phase.NEW and self.wanted:
+                self._move(Phase.SENDING)
+            case inputs.NotSent(doubtful) if phase is Phase.SENDING:
+                self._move(Phase.NEW, doubtful=doubtful or self.attempt.doubtful)
+                self._stop_attempt(self.attempt.stop)
+            case inputs.Created(remote_id) if phase is Phase.SENDING:
+                self._created(remote_id)
+            case inputs.Started() if phase is Phase.CREATED:
+                self._move(Phase.STARTED)
+                self._set(**{WAIT_REASON: None})
+            case Report() if phase is Phase.STARTED or (phase is Phase.CREATED and self.attempt.stop):
+                self._observe(progress)
+            case Outcome() if phase is Phase.ENDED:
+                self._conclude(progress)
+            case PermanentError() if phase is Phase.ENDED:
+                self._conclude(Outcome(failure=progress))
+            case PermanentError() if phase < Phase.ENDED:
+                if phase is Phase.SENDING:
+                    self._move(Phase.NEW)
+                if self.wanted:
+                    self._fail(progress, progress)
+                self._stop_attempt(self.attempt.stop)
+            case inputs.Move(reason, slow) if phase < Phase.ENDED and self.wanted and not self.attempt.running:
+                if slow:
+                    self._set(
+                        **{
+                            own_attributes.SLOW_AT: (
+                                *own_attributes.listed(self.ad, own_attributes.SLOW_AT),
+                                self.attempt.endpoint.site,
+                            )
+                        }
+                    )
+                self._move_on(reason, Stop.SALVAGE)
+            case inputs.Cleaned() if phase is Phase.SETTLED:
+                self._move(Phase.CLOSED, current=False)
+
+    def note_delay(self, item: inputs.Delayed | inputs.SiteDown | inputs.SiteUp) -> None:
+        """An outage is written down, and never changes a job's state."""
+        down_since = self.ad.value("GridResourceUnavailableTime")
+        self._set(**{WAIT_REASON: None if isinstance(item, inputs.SiteUp) else item.reason})
+        if isinstance(item, inputs.SiteDown) and down_since is None:
+            self._set(GridResourceUnavailableTime=self.now)
+            self.events.append(events.site_down(self.attempt.endpoint.resource))
+        elif isinstance(item, inputs.SiteUp) and down_since is not None:
+            self._set(GridResourceUnavailableTime=None)
+            self.events.append(events.site_up(self.attempt.endpoint.resource))
+
+    def _created(self, remote_id: str) -> None:
+        self._move(Phase.CREATED, remote_id=remote_id)
+        endpoint = self.attempt.endpoint
+        if self.wanted and not endpoint.is_local:
+            self._set(GridJobId=f"{endpoint.resource} {remote_id}")
+            self.events.append(events.sent(endpoint.resource, remote_id))
+
+    def _observe(self, report: Report) -> None:
+        self._move(detail=report.detail)
+        if self.wanted and not self.attempt.endpoint.is_local:
+            self._set(GridJobStatus=report.detail or report.state.value)
+        if report.state in (RemoteState.ENDED, RemoteState.ABSENT):
+            if self.attempt.stop is Stop.DISCARD or self.attempt.phase is Phase.CREATED:
+                self._settle()
+            else:
+                self._move(Phase.ENDED)
+        elif report.state is RemoteState.RUNNING:
+            if self.wanted:
+                self._begin_running(self.now)
+            self._move(running=True)
+        elif report.state is RemoteState.STUCK and self.wanted:
+            self._fail(PermanentError(report.detail, report.code), report)
+        elif report.state is RemoteState.QUEUED and self.attempt.running:
+            self._move(running=False)
+            if self.wanted:
+                self._stop_running()
+
+    def _conclude(self, outcome: Outcome) -> None:
+        finished = not (outcome.failure or outcome.evicted)
+        counts = self.wanted or (
+            self.attempt.current and self.attempt.stop is Stop.SALVAGE and finished and self.status == Status.IDLE
+        )
+        self._settle()
+        if not counts:
+            return
+        self._move(moved="")  # if it was to move, it finished first
+        if outcome.ran:
+            self._begin_running(self.now - int(outcome.wall_seconds or 0))
+            self._record_exit(outcome)
+        if outcome.evicted:
+            self._stop_running()
+            if self.ad.value(own_attributes.SITES) and not self.attempt.stop:
+                self._move_on(str(outcome.failure or "the site evicted it"), Stop.NO)
+        elif outcome.failure and (more := policy.more_memory(self.ad, outcome.failure.code)):
+            self._set(RequestMemory=more, VacateReason=str(outcome.failure))
+            self._stop_running()
+        elif outcome.failure:
+            self._fail(outcome.failure, outcome)
+        elif outcome.exit_code is None and outcome.signal is None:
+            self._hold(inputs.Hold("The site lost the job: nothing shows how it ended", HoldCode.SITE))
+        else:
+            self._apply_exit_policy(outcome)
+
+    def _apply_exit_policy(self, outcome: Outcome) -> None:
+        self._add("NumJobCompletions", 1)
+        if hold := policy.overrun(self.ad, outcome.wall_seconds or 0) or policy.hold_on_exit(self.ad, self.now):
+            self._hold(hold)
+        elif reason := policy.requeue_on_exit(self.ad, self.now):
+            self._enter(Status.IDLE)
+            self.events.append(events.requeued(outcome, reason))
+        else:
+            self._enter(Status.COMPLETED, CompletionDate=self.now)
+            totals = self.ad.integer("RemoteUserCpu"), self.ad.integer("RemoteSysCpu")
+            self.events.append(events.terminated(outcome, *totals))
+
+    def _record_exit(self, outcome: Outcome) -> None:
+        self._set(
+            ExitBySignal=outcome.signal is not None,
+            ExitCode=outcome.exit_code,
+            ExitSignal=outcome.signal,
+            GridgateExitNote=outcome.note or None,
+            RemoteHost=outcome.host or self.ad.value("RemoteHost"),
+        )
+        if outcome.wall_seconds is not None:
+            # The job's own clock is better than the times at which we happened to look.
+            self._set(JobCurrentStartDate=self.now - round(outcome.wall_seconds))
+        if outcome.peak_memory:
+            self._set(MemoryUsage=divide_up(outcome.peak_memory, MIB))
+        self._add("RemoteUserCpu", outcome.user_seconds)
+        self._add("RemoteSysCpu", outcome.system_seconds)
+
+    def _begin_running(self, started: int) -> None:
+        if self.status == Status.RUNNING:
+            return
+        endpoint = self.attempt.endpoint
+        self._enter(
+            Status.RUNNING,
+            JobCurrentStartDate=started,
+            JobCurrentStartExecutingDate=started,
+            JobStartDate=self.ad.value("JobStartDate") or started,
+            RemoteHost=endpoint.site,
+        )
+        self._add("NumJobStarts", 1)
+        self._add("JobRunCount", 1)
+        self.events.append(events.executing("" if endpoint.is_local else endpoint.resource))
+
+    def _stop_running(self) -> None:
+        if self.status == Status.RUNNING:
+            self._enter(Status.IDLE)
+            self.events.append(events.evicted())
+
+    def _fail(self, failure: PermanentError, evidence: Report | Outcome | PermanentError) -> None:
+        if not (self.ad.value(own_attributes.SITES) and site_fault(evidence)):
+            self._hold(inputs.Hold(str(failure), failure.code, failure.subcode))
+            return
+        site = self.attempt.endpoint.site
+        refusal = (site, str(failure), int(failure.code), failure.subcode)
+        self._set(**{own_attributes.REFUSED_BY: (*own_attributes.listed(self.ad, own_attributes.REFUSED_BY), site)})
+        self._set(**{own_attributes.LAST_REFUSAL: refusal})
+        self._stop_running()
+        self._move_on(str(failure), Stop.DISCARD)
+
+    def _move_on(self, reason: str, stop: Stop) -> None:
+        self._move(moved=reason)
+        self._stop_attempt(stop)
+        self.events.append(events.moved(self.attempt.endpoint.site, reason))
+
+    def _hold(self, hold: inputs.Hold) -> None:
+        # A site's checkpoints come home only with `collect`.
+        self._stop_attempt(Stop.SALVAGE if checkpoints.are_asked_for(self.ad) else Stop.DISCARD)
+        self._enter(Status.HELD, HoldReason=hold.reason, HoldReasonCode=int(hold.code), HoldReasonSubCode=hold.subcode)
+        self._add("NumHolds", 1)
+        self.events.append(events.held(hold.reason, int(hold.code), hold.subcode))
+
+    def _release(self, reason: str) -> None:
+        for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
+            self._set(**{f"Last{name}": self.ad.value(name), name: None})
+        self._set(**dict.fromkeys((own_attributes.REFUSED_BY, own_attributes.LAST_REFUSAL)))
+        self._enter(Status.IDLE, ReleaseReason=reason)
+        self.events.append(events.released(reason))
+
+    def _retry(self, reason: str) -> None:
+        self._set(NumJobCompletions=0, ExitBySignal=False, ExitCode=None, ExitSignal=None, CompletionDate=None)
+        if self.status == Status.HELD:
+            self._release(reason)
+        else:
+            # A second submit event makes condor_wait wait for the job again.
+            self._enter(Status.IDLE)
+            self.events.append(events.submitted(reason))
+
+    def _stop_attempt(self, stop: Stop) -> None:
+        attempt = self.maybe_attempt
+        if not (stop and attempt and attempt.current and attempt.phase < Phase.SETTLED):
+            return
+        if attempt.stop is not Stop.DISCARD:
+            self._move(stop=stop)
+        if self.status == Status.RUNNING:
+            self.events.append(events.evicted())
+        if attempt.phase is Phase.NEW:
+            # If a send may yet take effect, only `clean` makes sure that it never runs.
+            self._move(Phase.SETTLED, current=attempt.doubtful)
+            self._forget_site()
+
+    def _settle(self) -> None:
+        if self.attempt.current:
+            self._forget_site()
+        self._move(Phase.SETTLED, current=False)
+
+    def _forget_site(self) -> None:
+        self._set(**{WAIT_REASON: None, "GridResourceUnavailableTime": None, "GridJobStatus": None})
+
+    def _enter(self, status: Status, **attributes: Value) -> None:
+        if self.status == Status.RUNNING:
+            self._add("RemoteWallClockTime", float(self.now - self.ad.integer("JobCurrentStartDate", self.now)))
+            self._set(LastRemoteHost=self.ad.value("RemoteHost"), RemoteHost=None)
+        self._set(LastJobStatus=self.status, JobStatus=int(status), EnteredCurrentStatus=self.now, **attributes)
+
+    def _move(self, phase: Phase | None = None, **fields: Any) -> None:
+        if phase is not None:
+            fields |= {"phase": phase, "since": self.now}
+        self.maybe_attempt = self.attempt._replace(**fields)
+
+    def _add(self, name: str, amount: float) -> None:
+        so_far = self.ad.value(name)
+        self._set(**{name: amount + (so_far if isinstance(so_far, int | float) else 0)})
+
+    def _set(self, /, **attributes: Value) -> None:
+        for name, value in attributes.items():
+            old = self.ad.value(name)
+            if value != old or type(value) is not type(old):
+                self.ad[name] = self.changes[name] = value

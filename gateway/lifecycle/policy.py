@@ -1,0 +1,120 @@
+"""A job's own policy: what its expressions ask for when it exits, and as time passes."""
+
+from backends.base import HoldCode
+from gateway.lifecycle.inputs import Hold, Release, Remove
+from gateway.lifecycle.states import Status
+from translators.ad import Ad, Expr, Value
+from translators.classad import classads, own_attributes
+
+_DURATIONS = {
+    "AllowedJobDuration": ("job", HoldCode.JOB_DURATION),
+    "AllowedExecuteDuration": ("execute", HoldCode.EXECUTE_DURATION),
+}
+_PERIODIC = {
+    Status.IDLE: ("PeriodicHold", "PeriodicRemove"),
+    Status.RUNNING: ("PeriodicHold", "PeriodicRemove", *_DURATIONS),
+    Status.HELD: ("PeriodicRelease", "PeriodicRemove"),
+}
+# HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
+_ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
+_YEAR = 365 * 86400
+
+
+def is_watched(ad: Ad, status: Status) -> bool:
+    """Whether time alone could change the job."""
+    return any(ad.value(name) for name in _PERIODIC.get(status, ()))
+
+
+def periodic(ad: Ad, now: int) -> Hold | Release | Remove | None:
+    status = ad.integer("JobStatus")
+    if status == Status.RUNNING and (late := overrun(ad, now - ad.integer("JobCurrentStartDate", now))):
+        return late
+    if status != Status.HELD and _fires(ad, "PeriodicHold", now):
+        return _hold(ad, "PeriodicHold", now)
+    if status == Status.HELD and _may_release(ad, now):
+        return Release(_because(ad, "PeriodicRelease"))
+    if _fires(ad, "PeriodicRemove", now):
+        return Remove(_because(ad, "PeriodicRemove"))
+    return None
+
+
+def overrun(ad: Ad, seconds: float) -> Hold | None:
+    for name, (what, code) in _DURATIONS.items():
+        limit = classads.evaluate(ad.value(name), ad)
+        if isinstance(limit, int | float) and 0 < limit < seconds:
+            return Hold(f"The job exceeded allowed {what} duration of {limit} s; raise {name} and release it", code)
+    return None
+
+
+def hold_on_exit(ad: Ad, now: int) -> Hold | None:
+    return _hold(ad, "OnExitHold", now) if _fires(ad, "OnExitHold", now) else None
+
+
+def requeue_on_exit(ad: Ad, now: int) -> str:
+    """Why the job runs again; empty if it is done. An undefined OnExitRemove lets it go."""
+    verdict = _judge(ad, "OnExitRemove", now)
+    return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
+
+
+def more_memory(ad: Ad, hold_code: int) -> int | None:
+    """The next step of `retry_request_memory`, in MiB, for a job that ran out."""
+    steps, had = ad.value(own_attributes.MEMORY_STEPS), classads.evaluate(ad.value("RequestMemory"), ad)
+    if hold_code != HoldCode.OUT_OF_RESOURCES or not isinstance(steps, tuple):
+        return None
+    least = had if isinstance(had, int | float) else 0
+    return next((step for step in steps if isinstance(step, int) and step > least), None)
+
+
+def will_leave_hold(ad: Ad, now: int) -> bool:
+    """Whether a held job's periodic_release, as far as it waits for time to pass, will free it."""
+    return _may_release(ad | {"EnteredCurrentStatus": now - _YEAR}, now)
+
+
+def succeeded(ad: Ad) -> bool:
+    return (
+        ad.integer("JobStatus") == Status.COMPLETED
+        and not ad.value("ExitBySignal")
+        and ad.value("ExitCode") == ad.integer("JobSuccessExitCode")
+    )
+
+
+def failed(ad: Ad) -> bool:
+    """Ended badly, or held by something other than the user."""
+    if ad.integer("JobStatus") == Status.HELD:
+        return ad.integer("HoldReasonCode") not in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD)
+    return ad.integer("JobStatus") == Status.COMPLETED and not succeeded(ad)
+
+
+def _may_release(ad: Ad, now: int) -> bool:
+    return ad.integer("HoldReasonCode") != HoldCode.USER and _fires(ad, "PeriodicRelease", now)
+
+
+def _fires(ad: Ad, name: str, now: int) -> bool:
+    return classads.is_true(_judge(ad, name, now))
+
+
+def _judge(ad: Ad, name: str, now: int) -> Value:
+    """An attribute's value, with the job's ad as HTCondor's policy would see it."""
+    expression = ad.value(name)
+    if not isinstance(expression, Expr):
+        return expression
+    seen: dict[str, Value] = {"CurrentTime": now, "ServerTime": now, **dict.fromkeys(_ZEROS, 0)}
+    seen["NumShadowStarts"] = ad.integer("JobRunCount")
+    if ad.integer("JobStatus") == Status.RUNNING:  # the stored time grows only when a run ends
+        started = ad.integer("JobCurrentStartDate", now)
+        seen["ShadowBday"] = started
+        seen["RemoteWallClockTime"] = float(ad.integer("RemoteWallClockTime") + now - started)
+    return classads.evaluate(expression, ad | seen)
+
+
+def _hold(ad: Ad, name: str, now: int) -> Hold:
+    reason, subcode = _judge(ad, f"{name}Reason", now), _judge(ad, f"{name}SubCode", now)
+    return Hold(
+        reason if reason and isinstance(reason, str) else _because(ad, name),
+        HoldCode.JOB_POLICY,
+        int(subcode) if isinstance(subcode, int) else 0,
+    )
+
+
+def _because(ad: Ad, name: str, value: str = "TRUE") -> str:
+    return f"The job attribute {name} expression '{classads.unparse_old(ad.value(name))}' evaluated to {value}"

@@ -1,0 +1,221 @@
+"""Looking into a job: its files as it runs, and a shell beside it.
+
+Each inspection has a backend of its own, and only reads, so the agent's work goes on undisturbed.
+"""
+
+import os
+import posixpath
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from backends import registry
+from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, TransientError, Visit, Visitable
+from backends.local.visit import read_part
+from backends.staging.files import local_path, stays_inside
+from backends.staging.urls import shown
+from gateway.lifecycle.states import JobId, Phase, Status
+from gateway.operations import query, waiting
+from gateway.placement.prepare import gives_shell, job_at
+from gateway.sites import config
+from gateway.store.database import Store
+from gateway.store.home import Home
+from gateway.store.selection import Selection
+from translators import runner
+from translators.ad import Ad
+from translators.classad.jobad import job_from_ad
+from translators.classad.universes import is_interactive
+from translators.errors import InputError
+from translators.runner import parallel
+
+STDOUT, STDERR = runner.STDOUT, runner.STDERR
+MOST_BYTES = 16 << 20  # of one file in one look
+
+_SESSION = f"{runner.FOLDER}/session"
+_SITE_PAUSE = 2.0  # seconds between looks at a site's files
+# Arguments: the user's TERM, the file that claims an interactive job's session, and a command line if there is one.
+_SHELL = """\
+[ -z "$1" ] || export TERM="$1"
+[ -z "$2" ] || { mkdir -p "$_CONDOR_SCRATCH_DIR/${2%/*}" && echo $$ >"$_CONDOR_SCRATCH_DIR/$2"; } || exit
+[ $# -eq 2 ] || exec /bin/sh -c "$3"
+[ ! -x /bin/bash ] || exec /bin/bash --norc
+exec /bin/sh
+"""
+
+
+def tail(home: Home, job_id: str | JobId, *, stderr: bool = False, most: int = 1024) -> bytes:
+    """The last bytes of a job's stream: from its site while it runs, and afterwards from the file that landed.
+
+    Raises a GridgateError that says why there is nothing to show, as for a job that has not started.
+    """
+    with attached(home, job_id) as attachment:
+        return attachment.tail(STDERR if stderr else STDOUT, most).data
+
+
+@contextmanager
+def attached(home: Home, job_id: str | JobId) -> Iterator["AttachedJob"]:
+    """A cluster's number stands for its first job."""
+    selection = Selection.of([job_id])
+    chosen = selection.jobs[0] if selection.jobs else JobId(selection.clusters[0], 0)
+    with query.opened(home) as store, closing(AttachedJob(store, chosen)) as attachment:
+        yield attachment
+
+
+class AttachedJob:
+    """One job, as it was at the last `refresh`. A file is named STDOUT, STDERR, or by its path in the job's folder."""
+
+    def __init__(self, store: Store, job_id: JobId) -> None:
+        self.id = job_id
+        self._store = store
+        self._backend: Backend | None = None
+        self._visits: dict[str, Visit] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        stored = self._store.jobs.get(self.id)
+        if stored is None:
+            raise InputError(f"there is no job {self.id}; `gridgate q` and `gridgate history` list them")
+        self.status = Status(stored.ad.integer("JobStatus"))
+        self._demand = stored.demand
+        self._attempts = self._store.attempts.of_job(self.id)
+        try:
+            job = job_at(self._attempts[-1].endpoint.resource if self._attempts else config.LOCAL, stored.ad, (), Ad())
+        except InputError:  # only the machine can fill in its $$()
+            job = job_from_ad(stored.ad)
+        self.job = parallel.on_node(job, 0)
+
+    @property
+    def is_running(self) -> bool:
+        return self.status is Status.RUNNING and self._attempts[-1].phase in (Phase.STARTED, Phase.ENDED)
+
+    def await_start(self) -> None:
+        """Until the job is no longer waiting, whether it then runs, is held, or has already ended."""
+        for _ in waiting.polling(self._store, None):
+            self.refresh()
+            if self.is_running or self.status not in (Status.IDLE, Status.RUNNING):
+                return
+
+    def await_end(self) -> None:
+        waiting.wait(self._store, Selection(jobs=(self.id,)), timeout=None, until_held=True, progress=None)
+        self.refresh()
+
+    def tail(self, name: str, most: int) -> Excerpt:
+        if excerpt := self._read(name, None, most):
+            return excerpt
+        if name in (STDOUT, STDERR) and self.is_running and self._attempts[-1].endpoint.is_local:
+            return Excerpt(b"", 0)  # its inputs are still being copied
+        if self.is_running:
+            later = "; a site whose nodes use their own disks shows it only at the end"
+            cure = later if name in (STDOUT, STDERR) else "; check the name"
+            raise InputError(f"the folder of job {self.id} has no {posixpath.basename(name)} so far{cure}")
+        raise InputError(f"job {self.id} is not running, and {self._landed(name)} is not there")
+
+    def follow(self, names: Sequence[str], most: int) -> Iterator[bytes]:
+        """The end of each file, and then all that is added, until the job leaves the queue or is held."""
+        positions: dict[str, int] = {}
+        self.await_start()
+        token = self._attempts[-1].token if self._attempts else ""
+        for _ in waiting.polling(self._store, None):
+            self.refresh()
+            if self.is_running and self._attempts[-1].token != token:
+                token, positions = self._attempts[-1].token, dict.fromkeys(names, 0)
+            over = self.status not in (Status.IDLE, Status.RUNNING)
+            for name in names if over or self.is_running else ():
+                while excerpt := self._read(name, positions.get(name), MOST_BYTES if name in positions else most):
+                    positions[name] = excerpt.end
+                    yield excerpt.data
+                    if len(excerpt.data) < MOST_BYTES:
+                        break
+                positions.setdefault(name, 0)
+            if over:
+                return
+            if not self._attempts[-1].endpoint.is_local:
+                time.sleep(_SITE_PAUSE)
+
+    def enter(self, command: str = "", *, terminal: bool = False, own_session: bool = False) -> int:
+        """Run a shell, or a command line in one, with this process's streams. Gives its exit status."""
+        if not self.is_running:
+            raise self._no_shell_to_come() or self._not_running()
+        term = os.environ.get("TERM", "") if terminal else ""
+        claim = _SESSION if own_session and is_interactive(self.job.ad) else ""
+        words = ["/bin/sh", "-c", _SHELL, "gridgate", term, claim, *([command] if command else [])]
+        status = self._visit().enter(words, terminal)
+        if claim and self._is_unclaimed():
+            raise TransientError(f"the shell of job {self.id} could not be started; submit it again")
+        return 128 - status if status < 0 else status
+
+    def close(self) -> None:
+        backend, self._backend = self._backend, None
+        self._visits.clear()
+        if backend:
+            backend.close()
+
+    def _is_unclaimed(self) -> bool:
+        """In doubt it is not, since a session's work would be lost with the job."""
+        try:
+            if self._visit().read(_SESSION, 0, 0):
+                return False
+        except TransientError:
+            return False
+        self.refresh()
+        return self.is_running
+
+    def _read(self, name: str, start: int | None, most: int) -> Excerpt | None:
+        if not stays_inside(name):
+            raise InputError(f"{name} is outside the job's folder; name a file in it, without `..`")
+        if not 0 <= most <= MOST_BYTES:
+            raise InputError(f"at most {MOST_BYTES} bytes are shown at a time; ask for fewer")
+        for stream, command, file in ((STDOUT, "output", self.job.stdout), (STDERR, "error", self.job.stderr)):
+            if name == stream and not file:
+                raise InputError(f"job {self.id} keeps no {posixpath.basename(name)}; give it `{command} = FILE`")
+        if self.is_running:
+            joined = name == STDERR and runner.joins_streams(self.job)
+            if excerpt := self._visit().read(STDOUT if joined else name, start, most):
+                return excerpt
+            self.refresh()  # it may have ended, and been cleaned up
+            if self.is_running:
+                return None
+        if not self.job.ad.integer("NumJobStarts"):
+            raise self._not_running()
+        return read_part(self._landed(name), start, most)
+
+    def _landed(self, name: str) -> str:
+        job = self.job
+        stream = {STDOUT: job.stdout, STDERR: job.stderr}.get(name)
+        place = job.stream_destination(stream) if stream else job.destination(name)
+        if not (path := local_path(place)):
+            raise InputError(f"job {self.id} is not running, and the file was sent to {shown(place)}")
+        return path
+
+    def _visit(self) -> Visit:
+        state, home = self._attempts[-1], self._store.home
+        if state.token not in self._visits:
+            self.close()
+            endpoint, folder = state.endpoint, home.site_folder(state.endpoint.id)
+            site = config.load(home).site_for(endpoint.resource, endpoint.site)
+            self._backend = registry.backend_for(site.resource)(
+                site, endpoint.login, Context(folder, self._store.gateway_id)
+            )
+            if not isinstance(self._backend, Visitable):
+                raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")
+            self._visits[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))
+        return self._visits[state.token]
+
+    def _no_shell_to_come(self) -> InputError | None:
+        endpoints = [
+            self._store.endpoints.get(endpoint) for endpoint in self._store.endpoints.demand(self._demand).endpoints
+        ]
+        may_give_one = any(gives_shell(endpoint.resource) for endpoint in endpoints)
+        if may_give_one or self.status not in (Status.IDLE, Status.RUNNING):
+            return None
+        sites = " or ".join(endpoint.site for endpoint in endpoints)
+        return InputError(
+            f"job {self.id} waits for {sites}, where a job gets no shell; the built-in pool and `batch slurm` give one"
+        )
+
+    def _not_running(self) -> InputError:
+        if self.status in (Status.IDLE, Status.RUNNING):
+            return InputError(f"job {self.id} is not running yet; add -auto-retry to wait for it")
+        if self.status is Status.HELD:
+            return InputError(f"job {self.id} is held: {self.job.ad.text('HoldReason')}")
+        return InputError(f"job {self.id} has left the queue; `gridgate history {self.id}` shows how it ended")

@@ -1,0 +1,46 @@
+"""Selects jobs by id and constraint."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from gateway.operations import waiting
+from gateway.store.attempts import SentAttempt
+from gateway.store.database import Store, open_store
+from gateway.store.home import Home
+from gateway.store.jobs import StoredJob
+from gateway.store.selection import Selection
+from translators.classad import classads
+from translators.errors import InputError
+
+
+@contextmanager
+def opened(home: Home) -> Iterator[Store]:
+    with open_store(home) as store:
+        waiting.revive(store)
+        yield store
+
+
+def sent_attempts(home: Home, job_or_cluster: str) -> list[SentAttempt]:
+    with opened(home) as store:
+        jobs = [job.id for job in store.jobs.every(known(store, [job_or_cluster]))]
+        return [attempt for job in jobs for attempt in store.attempts.sent(job)]
+
+
+def matching(jobs: Iterable[StoredJob], constraint: str) -> Iterable[StoredJob]:
+    if not constraint:
+        return jobs
+    matches = classads.matcher(classads.parse(constraint))
+    return (job for job in jobs if matches(job.ad))
+
+
+def chosen(ids: Sequence[str | int], constraint: str) -> Selection:
+    if not ids and not constraint:
+        raise InputError("name some jobs, or give a constraint; the constraint `true` means all")
+    return Selection.of(ids)
+
+
+def known(store: Store, ids: Sequence[str | int]) -> Selection:
+    for name in ids:
+        if not store.jobs.count(Selection.of([name])):
+            raise InputError(f"there is no job {name}; `gridgate q` and `gridgate history` list them")
+    return Selection.of(ids)

@@ -1,0 +1,140 @@
+"""The SQLite store. Commands and the agent each open it, and change a job only through the lifecycle."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+
+from gateway.errors import StoreError
+from gateway.lifecycle import inputs, machine
+from gateway.lifecycle.states import AttemptState, Status
+from gateway.placement import demand
+from gateway.placement.demand import Demand, Reservation
+from gateway.store import pruning, schema
+from gateway.store.attempts import Attempts
+from gateway.store.endpoints import Endpoints
+from gateway.store.events import Events
+from gateway.store.home import Home
+from gateway.store.intake import Intake
+from gateway.store.jobs import Jobs, StoredJob
+from gateway.store.overview import Overview
+
+_CLEANUP_PATIENCE = 120  # seconds for which a clean-up at a silent site keeps the agent up
+_NO_CLAIM = Reservation()
+
+
+class Store:
+    def __init__(self, home: Home, connection: sqlite3.Connection) -> None:
+        self.home = home
+        self._connection = connection
+        self._durable: bool | None = None
+        self.endpoints = Endpoints(connection)
+        self.jobs = Jobs(connection)
+        self.attempts = Attempts(connection, self.endpoints)
+        self.events = Events(connection)
+        self.overview = Overview(connection)
+
+    @property
+    def gateway_id(self) -> str:
+        return str(self._connection.execute("SELECT value FROM meta WHERE key = 'gateway_id'").fetchone()[0])
+
+    @property
+    def next_cluster(self) -> int:
+        return int(self._connection.execute("SELECT value + 1 FROM meta WHERE key = 'cluster'").fetchone()[0])
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """Any commit outlives a killed process. A durable one also outlives a power cut."""
+        if durable != self._durable:
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self._connection.execute("BEGIN IMMEDIATE")
+        try:
+            with self._connection:
+                yield
+        except BaseException:
+            self.endpoints.forget()
+            raise
+
+    def intake(self) -> Intake:
+        return Intake(self._connection)
+
+    def has_work(self) -> bool:
+        return self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
+
+    def apply(self, job: StoredJob, order: inputs.Action, claim: Reservation = _NO_CLAIM) -> machine.Step:
+        """Apply an order to a job that was read in this transaction."""
+        current = self.attempts.get(job.token) if job.token else None
+        return self._apply(job, current[1] if current else None, order, claim)
+
+    def report(self, token: str, *items: inputs.Input) -> None:
+        """Apply news about one attempt. Its job may have been pruned since."""
+        for item in items:
+            found = self.attempts.get(token)
+            if found and (job := self.jobs.get(found[0])):
+                self._apply(job, found[1], item, _NO_CLAIM)
+
+    def prune(self, before: float) -> dict[int, int]:
+        """Forget the clusters that finished before then, and give the size of each."""
+        pruned = {}
+        for cluster in pruning.finished_clusters(self._connection, before):
+            with self.transaction(durable=False):
+                if pruning.finished_clusters(self._connection, before, cluster):  # not retried since
+                    pruned[cluster] = self.jobs.cluster_size(cluster)
+                    pruning.forget(self._connection, cluster)
+        if pruned and not self.has_work():  # it would keep a busy agent waiting; freed pages are reused anyway
+            self._connection.execute("VACUUM")
+        return pruned
+
+    def widen(self, narrow: Demand, names: Iterable[str]) -> None:
+        """Sort a demand's waiting jobs anew, now that matching also reads these attributes."""
+        while turn := self.jobs.first_waiting(narrow.id):
+            job = self.jobs.get(turn.job)
+            assert job is not None
+            shape = demand.shape(job.ad, [*narrow.ad, *names], matched=False)
+            self.jobs.save(job._replace(demand=self.endpoints.add_demand(narrow.endpoints, shape)))
+
+    def _apply(
+        self, job: StoredJob, before: AttemptState | None, item: inputs.Input, claim: Reservation
+    ) -> machine.Step:
+        now = int(time.time())
+        step = machine.step(job.ad, before, item, now)
+        token = job.token
+        if step.attempt and step.attempt != before:
+            if before:
+                self.attempts.update(step.attempt)
+            else:
+                self.attempts.add(job.id, step.attempt, claim)
+            if not before or before.current:
+                token = step.attempt.token if step.attempt.current else None
+        if step.changes or token != job.token:
+            job = job._replace(ad=job.ad | step.changes, token=token)
+            self.jobs.save(self._reshaped(job) if job.ad.integer("JobStatus") == Status.IDLE and not token else job)
+        if step.events:
+            self.events.add(job.id, job.ad, step.events, now)
+        return step
+
+    def _reshaped(self, job: StoredJob) -> StoredJob:
+        """A job that waits again may ask for something else: it was edited, or a request reads NumJobStarts."""
+        old = self.endpoints.demand(job.demand)
+        return job._replace(
+            demand=self.endpoints.add_demand(old.endpoints, demand.shape(job.ad, old.ad, matched=False))
+        )
+
+
+@contextmanager
+def open_store(home: Home) -> Iterator[Store]:
+    home.create()
+    home.lease()
+    try:
+        with closing(schema.connect(home.database)) as connection:
+            yield Store(home, connection)
+    except sqlite3.OperationalError as error:
+        raise StoreError(f"can't use {home.database}: {error}; check its disk's free space and permissions") from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise StoreError(
+            f"{home.database} is damaged ({error}) and is left untouched. Restore it from a backup, "
+            "or move it away to start with an empty queue"
+        ) from error

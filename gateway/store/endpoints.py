@@ -1,0 +1,78 @@
+"""Where jobs may go: routes with their health, and the demands that point at them."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+
+from backends.base import Site
+from gateway.lifecycle.states import Endpoint
+from gateway.placement.demand import Demand
+from gateway.placement.health import Health
+from gateway.sites.router import Candidates
+from gateway.store import codec
+from translators.ad import Ad, Value
+
+
+class Endpoints:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+        self._endpoints: dict[int, Endpoint] = {}
+        self._demands: dict[int, Demand] = {}
+
+    def add(self, site: Site, login: Mapping[str, str]) -> Endpoint:
+        place = codec.dump([site.name, site.resource, dict(sorted(login.items()))])
+        self._sql("INSERT OR IGNORE INTO routes (place) VALUES (?)", (place,))
+        return self.get(self._sql("SELECT id FROM routes WHERE place = ?", (place,)).fetchone()[0])
+
+    def get(self, endpoint: int) -> Endpoint:
+        if endpoint not in self._endpoints:
+            (place,) = self._sql("SELECT place FROM routes WHERE id = ?", (endpoint,)).fetchone()
+            self._endpoints[endpoint] = Endpoint(endpoint, *codec.load(place))
+        return self._endpoints[endpoint]
+
+    def all(self) -> list[Endpoint]:
+        return [self.get(endpoint) for (endpoint,) in self._sql("SELECT id FROM routes").fetchall()]
+
+    def health(self, endpoint: int) -> Health:
+        return Health(**codec.load(self._sql("SELECT health FROM routes WHERE id = ?", (endpoint,)).fetchone()[0]))
+
+    def set_health(self, endpoint: int, health: Health) -> None:
+        self._sql("UPDATE routes SET health = ? WHERE id = ?", (codec.dump(health._asdict()), endpoint))
+
+    def advert(self, endpoint: int) -> tuple[float, list[Ad]]:
+        """When the site last described itself, and how."""
+        when, ads = codec.load(self._sql("SELECT advert FROM routes WHERE id = ?", (endpoint,)).fetchone()[0])
+        return when, [Ad(codec.load_attributes(ad)) for ad in ads]
+
+    def set_advert(self, endpoint: int, when: float, ads: Sequence[Ad]) -> None:
+        advert = codec.dump([when, [codec.dump_attributes(ad) for ad in ads]])
+        self._sql("UPDATE routes SET advert = ? WHERE id = ?", (advert, endpoint))
+
+    def add_routing(self, routing: Candidates, ad: Ad) -> int:
+        """The demand of a job that goes so."""
+        return self.add_demand([self.add(site, login).id for site, _, login in routing.options], routing.shape(ad))
+
+    def add_demand(self, endpoints: Sequence[int], shape: Mapping[str, Value]) -> int:
+        key = codec.dump(list(endpoints)), codec.dump_attributes(dict(sorted(shape.items())))
+        known = self._sql("SELECT id FROM demands WHERE routes = ? AND ad = ?", key).fetchone()
+        if not known:
+            self._sql("INSERT OR IGNORE INTO demands (routes, ad) VALUES (?, ?)", key)
+            return self.add_demand(endpoints, shape)
+        return int(known[0])
+
+    def demand(self, demand: int) -> Demand:
+        if demand not in self._demands:
+            endpoints, ad = self._sql("SELECT routes, ad FROM demands WHERE id = ?", (demand,)).fetchone()
+            self._demands[demand] = Demand(demand, tuple(codec.load(endpoints)), Ad(codec.load_attributes(ad)))
+        return self._demands[demand]
+
+    def stall(self, demand: int) -> str:
+        (stored,) = self._sql("SELECT stall FROM demands WHERE id = ?", (demand,)).fetchone()
+        return str(stored and codec.load(stored))
+
+    def set_stall(self, demand: int, reasons: str) -> None:
+        self._sql("UPDATE demands SET stall = ? WHERE id = ?", (codec.dump(reasons), demand))
+
+    def forget(self) -> None:
+        """After a rollback, an id may be given out again."""
+        self._endpoints.clear()
+        self._demands.clear()

@@ -1,0 +1,87 @@
+"""The folder that holds one gateway's state, and the lease that keeps it to one host at a time."""
+
+import os
+import pwd
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.errors import StoreError
+
+LEASE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path
+    config_file: Path
+
+    @classmethod
+    def find(cls, folder: str | os.PathLike[str] | None = None, environ: Mapping[str, str] = os.environ) -> "Home":
+        if chosen := folder or environ.get("GRIDGATE_HOME"):
+            path = Path(chosen).expanduser().absolute()
+            return cls(path, path / "config.toml")
+        state = Path(environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
+        config = Path(environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
+        return cls(state / "gridgate", config / "gridgate" / "config.toml")
+
+    @property
+    def database(self) -> Path:
+        return self.folder / "store.sqlite"
+
+    @property
+    def spool(self) -> Path:
+        """A folder for each cluster: its executables as they were at submit, and its fetched URLs."""
+        return self.folder / "spool"
+
+    @property
+    def agent_log(self) -> Path:
+        return self.folder / "agent.log"
+
+    @property
+    def busy_marker(self) -> Path:
+        """There from an agent's start until it leaves with nothing to do. While it is, the lease does not lapse."""
+        return self.folder / "busy"
+
+    def site_folder(self, endpoint: int) -> Path:
+        folder = self.folder / "sites" / str(endpoint)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def create(self) -> None:
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.database.exists():
+                self.folder.chmod(0o700)
+        except OSError as error:
+            raise StoreError(
+                f"can't use {self.folder}: {error.strerror}; set GRIDGATE_HOME to a folder of your own"
+            ) from None
+
+    def lease(self, *, take_over: bool = False) -> None:
+        """Take or renew the lease. SQLite's WAL is safe on one host only, and homes are often on NFS."""
+        file, host = self.folder / "host", os.uname().nodename
+        try:
+            holder, age = file.read_text().strip(), time.time() - file.stat().st_mtime
+        except FileNotFoundError:
+            holder, age = "", 0
+        if holder == host:
+            if age > LEASE_SECONDS / 6:
+                file.touch()
+            return
+        if holder and not take_over and (age < LEASE_SECONDS or self.busy_marker.exists()):
+            raise StoreError(
+                f"{self.folder} is in use on the host {holder}. Run gridgate there, or, if that host is down "
+                "or its agent is stopped, run `gridgate agent start --take-over` here"
+            )
+        draft = file.with_name(f"host.{host}.{os.getpid()}.{time.monotonic_ns()}")
+        draft.write_text(host + "\n")
+        draft.replace(file)
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

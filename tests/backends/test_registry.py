@@ -1,0 +1,45 @@
+import pytest
+
+from backends import registry
+from translators.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("resource", "normalised", "target", "shares_files"),
+    [
+        ("local", "local", "local", True),
+        ("arc ce.example.org", "arc ce.example.org", "xrsl", False),
+        ("NorduGrid  CE", "nordugrid CE", "xrsl", False),
+        ("batch slurm me@login", "batch slurm me@login", "slurm", False),
+        ("batch SLURM", "batch slurm", "slurm", True),
+        ("Slurm", "slurm", "slurm", True),
+        ("slurmrest https://example.org", "slurmrest https://example.org", "slurm", True),
+        ("condor a b", "condor a b", "condor", False),
+    ],
+)
+def test_every_spelling_of_a_resource_has_its_kind(resource, normalised, target, shares_files):
+    site = registry.site(resource)
+    assert (site.resource, site.kind.target, site.kind.shares_files(site)) == (normalised, target, shares_files)
+
+
+def test_spellings_of_one_site_are_one_place():
+    assert registry.parse("NorduGrid ce").place == registry.parse("arc ce").place != registry.parse("arc other").place
+    assert registry.parse("slurm login").place == registry.parse("BATCH slurm login").place
+
+
+@pytest.mark.parametrize(
+    ("resource", "advice"),
+    [
+        ("gt2 host/jobmanager", "gt2 is retired"),
+        ("cream host pbs q", "arc HOST"),
+        ("batch pbs", "does not submit to pbs; use `batch slurm`"),
+        ("batch", "an unnamed batch system"),
+        ("ec2 https://host", "no ec2 machines"),
+        ("nonsense", "starts with one of: arc, batch slurm, slurmrest, condor, site"),
+        ("", "is not a kind of site"),
+    ],
+)
+def test_a_kind_that_is_not_installed_says_what_to_use(resource, advice):
+    with pytest.raises(InputError, match=advice):
+        registry.parse(resource)
+    assert not registry.kind_of(resource).target

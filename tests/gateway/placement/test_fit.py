@@ -1,0 +1,91 @@
+import json
+
+import pytest
+
+from backends import registry
+from gateway.placement.choice import Size
+from gateway.placement.fit import fit
+from gateway.sites.connect import advertised
+from translators import formats
+from translators.ad import Ad
+from translators.reading import ReadContext
+
+NODE = Ad({"OpSys": "LINUX", "Cpus": 8, "Memory": 8192, "TotalCpus": 16, "FreeCpus": 12, "Nodes": 2})
+SLURM = registry.site("batch slurm login", "hpc"), [
+    NODE | {"Queue": "main", "IsDefaultQueue": True, "MaxWallTime": 3600, "GPUs": 0},
+    NODE | {"Queue": "long", "MaxWallTime": 86400, "GPUs": 0},
+    NODE | {"Queue": "gpu", "MaxWallTime": 3600, "GPUs": 1},
+]  # fmt: skip
+ARC = registry.site("arc ce.example.org", "ce"), [NODE | {"Queue": "grid", "RuntimeEnvironments": ("APPS/A",)}]
+POOL = registry.site("condor ap cm", "pool", {"attributes": {"Cheap": True}}), [NODE | {"GPUs": 0, "HasDocker": True}]
+
+
+def judged(lines, place):
+    site, machines = place
+    text = f"executable = /bin/true\ngrid_resource = auto\n{lines}\nqueue"
+    ((ad, commands),) = formats.read(text, ReadContext(file="job.sub", cwd="/"))
+    return fit(ad, commands, site, advertised(site, machines), frozenset())
+
+
+@pytest.mark.parametrize(
+    ("lines", "place", "obstacle"),
+    [
+        ("request_gpus = 1", ARC, "`request_gpus` would be dropped"),
+        ("request_gpus = 1", POOL, "asks for 1 GPUs"),
+        ("arc_rte = APPS/A", SLURM, "`arc_rte` would be dropped"),
+        ("arc_rte = APPS/B", ARC, "APPS/B"),
+        ("request_memory = 900GB", SLURM, "921600 MiB of memory, and the most there is 8192"),
+        ("batch_queue = nosuch", SLURM, "no queue `nosuch`"),
+        ("universe = parallel\nmachine_count = 3", SLURM, "3 nodes"),
+        ('requirements = OpSys == "WINDOWS"', POOL, "no machine there meets"),
+        ("transfer_input_files = gsiftp://se.example.org/a", SLURM, "gsiftp"),
+        ("should_transfer_files = NO", POOL, "does not share this machine's files"),
+    ],
+)
+def test_a_job_never_goes_where_it_would_not_run_properly(lines, place, obstacle):
+    assert obstacle in judged(lines, place).obstacle
+
+
+@pytest.mark.parametrize(
+    ("lines", "place", "queue", "size"),
+    [
+        ("", SLURM, "", Size(16, 12)),
+        ("batch_runtime = 7200\nrequest_cpus = 4", SLURM, "long", Size(4, 3)),
+        ("request_gpus = 1", SLURM, "gpu", Size(2, 2)),
+        ('rank = Queue == "long"', SLURM, "long", Size(16, 12)),
+        ("arc_rte = APPS/A\nrequest_memory = 4GB", ARC, "", Size(4, 4)),
+    ],
+)
+def test_a_queue_is_named_only_when_it_matters(lines, place, queue, size):
+    found = judged(lines, place)
+    assert (found.obstacle, found.queue, found.size) == ("", queue, size)
+
+
+def test_a_pool_still_enforces_all_but_what_only_the_gateway_knows():
+    found = judged('requirements = HasDocker && Cheap && SiteName == "pool"', POOL)
+    assert (found.obstacle, str(found.requirements)) == ("", "(HasDocker)")
+
+
+def test_audit_and_translate_use_the_sites_that_the_broker_would(user):
+    user.configure("""
+        [sites.ce]
+        resource = "arc ce.example.org"
+        [sites.hpc]
+        resource = "batch slurm login"
+        queue = "wide"
+        [sites.other]
+        resource = "batch slurm other"
+        [[routes]]
+        when = "RequestCpus > 8"
+        sites = ["hpc"]
+    """)
+
+    def audited(lines):
+        user.write("job.sub", f'executable = /bin/true\nrank = SiteName == "ce"\n{lines}\nqueue')
+        jobs = json.loads(user.run("audit", "job.sub", "--format", "json", "--strict").stdout)["jobs"]
+        return [job["target"] for job in jobs]
+
+    assert audited("request_cpus = 16") == ["slurm"]
+    assert audited("grid_resource = auto") == ["local", "slurm", "xrsl"]
+    assert audited('grid_resource = auto ce hpc unknown\nrequirements = SiteName != "x"') == ["slurm", "xrsl"]
+    assert "--partition=wide" in user.run("translate", "job.sub", "--to", "slurm").stdout

@@ -1,0 +1,41 @@
+"""What the Slurm writers know of a site."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from translators.batch.slurm import directives
+from translators.errors import InputError
+
+SETTINGS: Mapping[str, type] = {"queue": str, "project": str, "features": dict, "extra_args": str, "tmp_disk": bool}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmFacts:
+    queue: str = ""
+    project: str = ""
+    features: Mapping[str, str] = field(default_factory=dict)  # `hasavx2` or `arch=aarch64` to a Slurm feature
+    extra_args: Mapping[str, str | None] = field(default_factory=dict)  # options that a job's own override
+    tmp_disk: bool = False  # the nodes advertise TmpDisk; where they don't, a job with --tmp fits none
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        for key, kind in SETTINGS.items():
+            if not isinstance(settings.get(key, kind()), kind):
+                expected = {str: "a string", dict: "a table", bool: "true or false"}[kind]
+                raise InputError(f"the site setting `{key}` must be {expected}")
+        features = settings.get("features", {})
+        if not all(isinstance(feature, str) and feature for feature in features.values()):
+            raise InputError('the site setting `features` must name Slurm features, as in { HasAVX2 = "avx2" }')
+        try:
+            extra_args = dict(directives.parse(directives.split(settings.get("extra_args", ""))))
+            directives.render(extra_args)
+        except InputError as error:
+            raise InputError(f"in the site setting `extra_args`, {error}") from None
+        return cls(
+            queue=settings.get("queue", ""),
+            project=settings.get("project", ""),
+            features={attribute.lower(): feature for attribute, feature in features.items()},
+            extra_args=extra_args,
+            tmp_disk=settings.get("tmp_disk", False),
+        )

@@ -1,0 +1,104 @@
+"""An sbatch script taken apart into its interpreter, directives and body, with its author's mistakes named."""
+
+import difflib
+import re
+from typing import NamedTuple
+
+from translators.batch.slurm import directives
+from translators.errors import InputError, located
+from translators.job import MIB
+from translators.reading import ReadContext
+
+MAX_SCRIPT_SIZE = 4 * MIB  # Slurm's own
+MAX_DIRECTIVES = 1_000
+MAX_LINE_LENGTH = 20_000
+
+_DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM(?=\s+-))(.*)", re.DOTALL)
+_LOOKALIKE = re.compile(r"\s*(#!?|)([A-Za-z]{4,8})\s+-")
+_QUOTED_OR_NO_BREAK = re.compile(r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|[\u00a0\u202f]""")
+
+
+class Directive(NamedTuple):
+    name: str
+    value: str | None
+    line: int
+    ignored: str = ""  # why it has no effect
+
+
+class Script(NamedTuple):
+    interpreter: str  # the first line, after `#!`
+    directives: list[Directive]
+    body: str  # from the first command on
+    body_line: int
+
+
+def take_apart(text: str, context: ReadContext) -> Script:
+    if len(text) > MAX_SCRIPT_SIZE:
+        raise InputError("the script is over Slurm's limit of 4 MiB; move data into files of its own", context.file)
+    if "\0" in text:
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError("sbatch refuses a script that holds a NUL character; remove it", context.file, number)
+    lines = text.split("\n")
+    if not re.match(r"#!\s*/", lines[0]):
+        raise InputError("the first line must name an interpreter; start with #!/bin/bash", context.file, 1)
+    start = next((index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), len(lines))
+    found: list[Directive] = []
+    for number, line in enumerate(lines, 1):
+        if directive := _DIRECTIVE.match(line):
+            late = f"sbatch ignores directives after the first command; move it above line {start + 1}"
+            found += _ignored(directive[1], number, late) if number > start else _read(directive[1], number, context)
+        elif number <= start + 1 and (slip := _slip(line)):
+            found += _ignored(line[line.index("-") :], number, slip)
+        if len(found) > MAX_DIRECTIVES:
+            raise InputError(f"the script has more than the limit of {MAX_DIRECTIVES:,} options", context.file, number)
+    return Script(lines[0][2:].strip(), _last_wins(found), "\n".join(lines[start:]), start + 1)
+
+
+def _read(text: str, line: int, context: ReadContext) -> list[Directive]:
+    text = _QUOTED_OR_NO_BREAK.sub(lambda found: found[1] or " ", text[: MAX_LINE_LENGTH + 1])
+    try:
+        if len(text) > MAX_LINE_LENGTH:
+            raise InputError(f"the directive is longer than the limit of {MAX_LINE_LENGTH:,} characters")
+        options = list(directives.parse(directives.split(text)))
+    except InputError as error:
+        raise InputError(error.cause, context.file, line) from None
+    for name, value in options:
+        if not directives.is_known(name):
+            # Container plug-ins add options that look much like sbatch's own.
+            if not name.startswith("container-") and (likely := directives.likely_name(name)):
+                raise InputError(f"--{name} is not an option of sbatch; did you mean --{likely}?", context.file, line)
+            context.warn(located(f"--{name} is not an option of sbatch, unless the site adds it", context.file, line))
+        if value == "=" or (value == "" and name not in ("export", "comment")):
+            raise InputError(f"--{name} has no value; write --{name}=VALUE with no spaces", context.file, line)
+        if re.search(r"\$[{(A-Za-z]|\A~", value or ""):
+            cause = f"sbatch does not expand variables or ~ in directives, so --{name} is taken letter for letter"
+            context.warn(located(cause, context.file, line))
+    return [Directive(name, value, line) for name, value in options]
+
+
+def _ignored(text: str, line: int, reason: str) -> list[Directive]:
+    try:
+        options = list(directives.parse(directives.split(text[:MAX_LINE_LENGTH])))
+    except InputError:
+        options = [("sbatch", text.strip())]
+    return [Directive(name, value, line, reason) for name, value in options]
+
+
+def _slip(line: str) -> str:
+    """Why a line that was meant as a directive is none. `# SBATCH` and `##SBATCH` turn one off on purpose."""
+    lookalike = _LOOKALIKE.match(line)
+    if not lookalike or (not lookalike[1] and lookalike[2] != "SBATCH"):
+        return ""
+    if difflib.SequenceMatcher(None, lookalike[2].upper(), "SBATCH").ratio() < 0.8:
+        return ""
+    return "sbatch ignores this line; a directive starts in the first column with #SBATCH"
+
+
+def _last_wins(found: list[Directive]) -> list[Directive]:
+    last = {directive.name: directive for directive in found if not directive.ignored}
+    return [
+        directive
+        if directive.ignored or directive.value == (winner := last[directive.name]).value
+        else directive._replace(ignored=f"line {winner.line} sets --{directive.name} again; remove one of the two")
+        for directive in found
+    ]

@@ -1,0 +1,50 @@
+"""Job attributes that hold what HTCondor has no attribute for. Stored jobs have them, so the names can't change."""
+
+from translators.ad import Ad, Value
+
+EXECUTABLE_COPY = "GridgateExecutable"
+CHECKPOINT_FOLDER = "GridgateCheckpointFolder"
+INHERITED = "GridgateInherited"
+INPUTS = "GridgateInputs"  # (source, name) pairs, where TransferInput can't say them
+OUTPUTS = "GridgateOutputs"  # likewise for TransferOutput
+EXECUTABLE_INPUTS = "GridgateExecutableInputs"
+CPU_TIME = "GridgateCpuTime"
+TASKS_PER_NODE = "GridgateTasksPerNode"
+ANY_NODES = "GridgateAnyNodes"  # xRSL's `count` came with no `countpernode`
+INTERPRETER = "GridgateInterpreter"  # the `#!` line of an imported sbatch script
+LOCAL_ENVIRONMENT = "GridgateLocalEnvironment"  # variables that only the built-in pool sets
+TOOL_PATH = "GridgateToolPath"  # where the built-in pool looks for java, Xvfb and container runtimes
+MEMORY_STEPS = "GridgateRetryRequestMemory"  # the MiB to ask for on each later try
+USE_PROXY = "GridgateUseProxy"
+USE_TOKEN = "GridgateUseToken"
+SKIP_FILE_CHECKS = "GridgateSkipFileChecks"
+VIRTUAL_DISPLAY = "GridgateVirtualDisplay"
+REWRITES = "GridgateRewrites"  # which of java, container, display and session were rewritten into a vanilla job
+
+SITE = "GridgateSite"  # where its latest attempt went
+WAIT_REASON = "GridgateWaitReason"  # why the next step of its attempt is delayed
+HOLD_CAUSE = "GridgateHoldCause"  # a `Cause`, where one hold code has several
+EDITED = "GridgateEdited"  # the attributes that qedit has changed
+
+# What the gateway notes in a brokered job's ad.
+SITES = "GridgateSites"  # the sites that it may go to
+PASSED_OVER = "GridgatePassedOver"  # (site, reason) for those that were left out at submit
+OVERFLOW = "GridgateOverflow"  # the built-in pool comes first
+ACCEPTED_LOSSES = "GridgateAcceptedLosses"  # needed commands that its sites drop, of which submit has warned
+REFUSED_BY = "GridgateRefusedBy"  # the sites that failed it, through no fault of its own
+LAST_REFUSAL = "GridgateLastRefusal"  # (site, reason, hold code, subcode)
+SLOW_AT = "GridgateSlowAt"  # the sites where it waited too long
+CHOSEN_QUEUE = "GridgateQueue"  # the queue chosen for its present attempt
+SITE_REQUIREMENTS = "GridgateRequirements"  # the clauses left for that site to enforce
+CHOICE = "GridgateChoice"  # (site, verdict) for each site, when that attempt began
+
+
+def listed(ad: Ad, name: str) -> tuple[Value, ...]:
+    """The items of a list attribute. Empty if it is absent."""
+    value = ad.value(name)
+    return value if isinstance(value, tuple) else ()
+
+
+def by_site(ad: Ad, name: str) -> dict[str, str]:
+    """An attribute of (site, text) pairs, as a mapping."""
+    return {str(pair[0]): str(pair[1]) for pair in listed(ad, name) if isinstance(pair, tuple) and len(pair) == 2}

@@ -1,0 +1,1 @@
+"""The fates of commands that no writer claims."""

@@ -1,0 +1,215 @@
+"""The fate of commands that no writer says in its own language: the gateway does them, or nobody does."""
+
+import re
+
+from translators.classad.known import lookup
+from translators.fates import rewritten
+from translators.job import FateKind, Job
+from translators.translation import Order
+
+
+def _table(groups: dict[str, str]) -> dict[str, str]:
+    return {command: text for commands, text in groups.items() for command in commands.split()}
+
+
+_SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
+_STRUCTURE = {
+    "queue": "it says which jobs there are",
+    "universe": "it says what kind of job this is",
+    "grid_resource": "it says where the job goes",
+    "shell": "it becomes the executable /bin/sh and its arguments",
+}
+_BY_GATEWAY = _table(
+    {
+        "log": "the gateway writes the user log",
+        "submit_event_notes submit_event_user_notes dag_node_name dagman_job_id jobset batch_id description": (
+            "the gateway keeps it in the job's ad"
+        ),
+        "hold": "the gateway keeps the job until it is released",
+        "max_materialize": "the gateway has at most so many of these jobs under way",
+        "priority": "the gateway starts your jobs in this order",
+        "batch_name": "the gateway shows it in `q` and `history`",
+        "initialdir": "the gateway takes the job's paths from there",
+        "max_retries retry_until success_exit_code": "the gateway runs a failed job again",
+        "on_exit_remove on_exit_hold on_exit_hold_reason on_exit_hold_subcode": "the gateway applies it at exit",
+        "periodic_hold periodic_hold_reason periodic_hold_subcode periodic_release periodic_remove": (
+            "the gateway evaluates it as time passes"
+        ),
+        "retry_request_memory retry_request_memory_increase retry_request_memory_max": (
+            "the gateway runs a job that ran out of memory again with more"
+        ),
+        "allowed_job_duration allowed_execute_duration": "the gateway holds a job that runs longer",
+    }
+)
+_LOGIN = _table(
+    {
+        "x509userproxy use_x509userproxy": "proxy",
+        "scitokens_file use_scitokens": "token",
+    }
+)
+_LOGS_IN_WITH_THEM = ("xrsl", "adl", "condor")
+# These tune HTCondor's own daemons. The job and its results are the same without them.
+_NOT_NEEDED = _table(
+    {
+        "keep_claim_idle": "there are no claims to keep",
+        "image_size disk_usage": "it is only a first guess; request_memory and request_disk say what the job needs",
+        "skip_filechecks": "it concerns only the checks at submit",
+        "job_lease_duration": "a job goes on while the gateway is away",
+        "max_idle": "the gateway keeps the backlog, and feeds a site up to its max_jobs",
+        "delegate_job_gsi_credentials_lifetime": "a delegated proxy lasts as long as its original",
+    }
+)
+_INSTEAD = _table(
+    {
+        "request_cpus request_memory request_disk request_gpus": "choose a queue whose nodes have enough",
+        "requirements": "choose a site or queue whose nodes all meet it",
+        "rank": "nothing ranks nodes there; choose a site or queue",
+        "require_gpus gpus_minimum_capability gpus_maximum_capability gpus_minimum_memory gpus_minimum_runtime"
+        " cuda_version": "GPUs are counted but not told apart; choose a queue that has the right kind",
+        "batch_queue batch_project": "only a batch system has queues and projects; remove it for this target",
+        "batch_runtime cpu_time": "use allowed_execute_duration",
+        "batch_extra_submit_args": "only Slurm takes sbatch options; use request_* commands",
+        "arc_rte": "only ARC has runtime environments; load the software in the job's script",
+        "arc_rsl arc_resources arc_application arc_data_staging": (
+            "only an ARC CE reads it; use request_* commands and batch_runtime"
+        ),
+        "notification notify_user email_attributes": "no mail is sent; use `gridgate wait` or the user log",
+        "stream_output stream_error stream_input": "streams are copied whole, when the job starts or ends",
+        "docker_image docker_network_type docker_pull_policy docker_override_entrypoint container_image"
+        " container_target_dir transfer_container": "the job has no image to apply it to; add container_image",
+        "container_service_names container_is_common docker_send_credentials mount_under_scratch want_job_networking": (
+            "only an HTCondor pool sets a container up this way; remove it, or start the image in the job's script"
+        ),
+        "jar_files java_vm_args": "only the java universe reads it; add `universe = java`",
+        "checkpoint_exit_code transfer_checkpoint_files erase_output_and_error_on_restart": _SEND_IT,
+        "checkpoint_destination": "the gateway keeps checkpoints itself; remove it",
+        "machine_count": "the job runs on one node; ask for its cores with request_cpus",
+        "virtual_display": "no display is started; set it to true",
+        "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
+        "concurrency_limits concurrency_limits_expr": (
+            "nothing limits how many of these jobs run at once; use max_materialize, or the site's max_jobs"
+        ),
+        "nice_user": "use a negative priority",
+        "deferral_time deferral_window deferral_prep_time cron_minute cron_hour cron_day_of_month cron_month"
+        " cron_day_of_week next_job_start_delay": (
+            "the job starts as soon as it can; use hold = true with periodic_release, or submit from cron"
+        ),
+        "kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time want_graceful_removal"
+        " max_job_retirement_time": "a job is stopped with SIGTERM, then SIGKILL; trap SIGTERM in it",
+        "core_size stack_size": "call ulimit in the job's script",
+        "max_transfer_input_mb max_transfer_output_mb": "transfers have no size limit; check sizes in the job's script",
+        "encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files": (
+            "encryption is not chosen file by file; remove it"
+        ),
+        "encrypt_execute_directory": "the job's folder is not encrypted; encrypt files in the job",
+        "transfer_plugins": "plug-ins are not run; use http(s) URLs, or fetch files in the job's script",
+        "want_io_proxy": "only a parallel job in the built-in pool has condor_chirp; use output files",
+        "leave_in_queue": "a finished job leaves the queue; `gridgate history` shows it",
+        "log_xml": "the user log is plain text; use `gridgate history -json`",
+        "job_ad_information_attrs ulog_execute_attrs submit_event_notes_attrs": (
+            "the user log has no extra attributes; use `gridgate history`"
+        ),
+        "job_machine_attrs job_machine_attrs_history_length match_list_length": (
+            "no history of machines is kept; use `gridgate audit JOB-ID`"
+        ),
+        "use_oauth_services send_credential": "no credential daemon runs; use scitokens_file",
+        "noop_job noop_job_exit_code noop_job_exit_signal": "the job really runs; leave it out with `if`",
+        "remote_initialdir": "the job runs in its own folder; cd in its script",
+        "load_profile run_as_owner primary_unix_group": "the site chooses the account; remove it",
+        "periodic_vacate": "use periodic_hold with periodic_release",
+        "dagman_log": "there is no DAGMan and no second log; use log",
+        "starter_debug starter_log manifest manifest_dir": "no starter runs; list what you need in the job's script",
+        "transfer_input transfer_output transfer_error": "streams always travel with the job; redirect in its script",
+        "transfer_common_input public_input_files": "these files are not sent; list them in transfer_input_files",
+        "aws_region aws_access_key_id_file aws_secret_access_key_file": "nothing signs URLs; use a presigned one",
+        "skip_if_dataflow": "the job runs even if its outputs are up to date; check them in its script",
+        "want_parallel_scheduling parallel_script_shadow parallel_script_starter": (
+            "the executable starts once; start other processes from it"
+        ),
+        "should_transfer_files": "the job runs in a folder of its own there; list its files in transfer_input_files",
+    }
+)
+_NOT_RUN = {
+    "parallel": "the executable starts once; start the other nodes from it, or send the job with `gridgate submit`",
+    "vm": "no virtual machine is started; use the vanilla universe",
+}
+_TRUE_BY_DEFAULT = {"on_exit_remove", "transfer_executable", "transfer_input", "transfer_output", "transfer_error"}
+_ZERO_ASKS = re.compile(r"core_size|.*_exit_code|deferral_time|max_job_retirement_time|job_max_vacate_time|retry_until")
+
+
+def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
+    job = order.job
+    if claim := rewritten.claim(command, order):
+        return claim
+    by_pool = target == "condor" and job.universe == "parallel"
+    if command == "universe" and job.universe in _NOT_RUN and not by_pool:
+        return FateKind.DROPPED, _NOT_RUN[job.universe]
+    if command in _STRUCTURE:
+        return FateKind.EXACT, _STRUCTURE[command]
+    if command.startswith("--"):
+        if target == "submit":
+            return FateKind.EXACT, "it is kept in batch_extra_submit_args"
+        return FateKind.DROPPED, f"only Slurm honours {command}; choose a site or queue that suits the job"
+    if _asks_for_nothing(command, job):
+        return FateKind.EXACT, "it asks for nothing"
+    if command in _BY_GATEWAY:
+        return (FateKind.EMULATED, _BY_GATEWAY[command]) if order.managed else (FateKind.DROPPED, _SEND_IT)
+    if command in _LOGIN:
+        return _login(_LOGIN[command], order, target)
+    if command in _NOT_NEEDED:
+        return (FateKind.APPROXIMATE, _NOT_NEEDED[command]) if order.managed else (FateKind.DROPPED, _SEND_IT)
+    if command.startswith("+remote_"):
+        return FateKind.DROPPED, "only a remote HTCondor pool reads it; use the plain submit command"
+    if command == "+singularityimage" and not job.ad.text("SingularityImage"):
+        return FateKind.DROPPED, "the job runs with no container, since this is not a plain string; use container_image"
+    if command.startswith("+"):
+        return _attribute(order, target)
+    return FateKind.DROPPED, _INSTEAD.get(command) or _for_family(command)
+
+
+def _for_family(command: str) -> str:
+    if command.startswith(("request_", "require_")):
+        return "only CPUs, memory, disk and GPUs are requested; choose a queue that has this resource"
+    if command.startswith("remote_"):
+        return f"only a remote HTCondor pool reads it; use {command.removeprefix('remote_')}"
+    if command.endswith("_container_port"):
+        return _INSTEAD["container_service_names"]
+    return "it has no effect at this target; remove it if the job can do without"
+
+
+def _asks_for_nothing(command: str, job: Job) -> bool:
+    """The Job has the expanded value of a few commands. For the others, only a literal one can be judged."""
+    match command:
+        case "notification" | "notify_user" | "email_attributes":
+            return job.notification == "never"
+        case "request_gpus" | "require_gpus" | "cuda_version":
+            return not job.gpus
+        case "machine_count":
+            return job.nodes == 1
+        case "requirements":
+            return not job.requirements
+        case "getenv" if not job.inherited:
+            return True
+    idle = {"", '""', "undefined"}
+    if command in _TRUE_BY_DEFAULT:
+        idle |= {"true", "yes"}
+    elif (known := lookup(command)) and known.kind not in ("text", "unquoted", "path") and command != "initialdir":
+        idle |= {"false", "no"} if _ZERO_ASKS.fullmatch(command) else {"false", "no", "0", "0.0"}
+    written = [line.value for line in job.commands if line.means == (command,)]
+    return bool(written) and written[-1].strip().lower() in idle
+
+
+def _login(credential: str, order: Order, target: str) -> tuple[FateKind, str]:
+    if target not in _LOGS_IN_WITH_THEM:
+        return FateKind.DROPPED, f"no {credential} is needed here, and the job gets none; list it as an input file"
+    if order.managed:
+        return FateKind.EMULATED, f"the gateway logs in to the site with this {credential}"
+    return FateKind.DROPPED, f"a job description names no {credential}; give it to the client that sends the job"
+
+
+def _attribute(order: Order, target: str) -> tuple[FateKind, str]:
+    if not order.managed:
+        return FateKind.DROPPED, "only HTCondor has job attributes; pass the value in environment"
+    if target == "local":
+        return FateKind.EMULATED, "it is in the job's ad, for queries and job policy"
+    return FateKind.DROPPED, "the site never sees it, though queries and job policy do; pass the value in environment"

@@ -1,0 +1,1 @@
+"""HTCondor's submit language: its reader, and writers for a submit file and for a remote pool."""

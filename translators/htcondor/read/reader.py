@@ -1,0 +1,187 @@
+"""From a submit file to its jobs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from translators.ad import Ad
+from translators.classad import known
+from translators.errors import InputError, located
+from translators.htcondor.read import mistakes
+from translators.htcondor.read.accounts import Accounts, meaning
+from translators.htcondor.read.commands import RULES, rule_for
+from translators.htcondor.read.functions import RANDOM
+from translators.htcondor.read.lines import Assignment, Line
+from translators.htcondor.read.script import Batch, Script, comment_hint
+from translators.htcondor.read.settings import Attributes, Rule, Settings
+from translators.job import Command, Description, FateKind
+from translators.reading import ReadContext
+
+_COUNTERS = {"process": 0, "procid": 0, "taskid": 0, "step": 1, "row": 2, "itemindex": 2}
+
+
+def read(
+    text: str,
+    context: ReadContext,
+    *,
+    definitions: Sequence[str] = (),
+    append: Sequence[str] = (),
+    queue: str = "",
+    items: Sequence[Mapping[str, str]] | None = None,
+) -> Iterator[Description]:
+    """The file's jobs, made one by one. Errors of syntax and of number come before the first.
+
+    `definitions` are read before the file, and `append` before each queue statement. `queue` is the statement
+    for a file that has none, with or without its first word. `items` take the place of a statement's own.
+    """
+    script = Script(context, append, items)
+    for definition in definitions:
+        script.run(definition, "command line", may_queue=False)
+    try:
+        script.run(text, context.file)
+    except InputError:
+        if what := mistakes.other_language(text):
+            raise InputError(f"this looks like {what}", context.file) from None
+        raise
+    if queue and script.batches:
+        raise script.batches[0].line.error("the file has its own queue statement, so -queue can't be used")
+    if not script.batches:
+        if not queue and items is None:
+            raise InputError("there is no queue statement, so there are no jobs; add a line `queue`", context.file)
+        script.run(queue if queue.lower().split()[:1] == ["queue"] else f"queue {queue}", "-queue")
+    script.finish()
+    cluster = _Cluster(context, script)
+    for batch in script.batches:
+        yield from cluster.jobs(batch)
+
+
+class _Result(NamedTuple):
+    """What a rule gave, which holds until one of the names that it read changes."""
+
+    attributes: Ad
+    touched: set[str]
+    verdicts: dict[str, tuple[FateKind, str]]
+
+
+class _Cluster:
+    def __init__(self, context: ReadContext, script: Script) -> None:
+        self._context = context
+        self._settings = Settings(context)
+        self._accounts = Accounts(script.usage, self._warn)
+        self._defined: dict[str, Assignment] = {}
+        self._rules: dict[str, Rule] = {}
+        self._outspelt: dict[str, tuple[FateKind, str]] = {}
+        self._results: dict[Rule, _Result] = {}
+        self._changed: set[str] = set()
+        self._names: frozenset[str] = frozenset()
+        self._warned: set[str] = set()
+        self._proc = 0
+
+    def jobs(self, batch: Batch) -> Iterator[Description]:
+        macros = self._settings.macros.values
+        for setting, text in batch.assignments:
+            self._defined[key := setting.key] = setting
+            macros[key] = text
+            self._changed |= {key, known.canonical(key)}
+            self._accounts.assign(setting)
+        self._accounts.add(batch.others)
+        if not batch.queue.jobs:
+            return
+        variables = {name.lower(): Assignment(name, f"$({name})", batch.line) for name in batch.queue.variables}
+        hidden = {key: macros[key] for key in variables if key in macros}
+        defined = self._defined | variables
+        counters = [(key, position) for key, position in _COUNTERS.items() if key not in defined]
+        varying = {RANDOM, *_COUNTERS, *variables, *map(known.canonical, variables)}
+        self._choose_rules(defined)
+        steps: list[Ad | Rule] = []
+        commands: tuple[Command, ...] = ()
+        for row, item in batch.queue.rows():
+            macros.update(item)
+            for step in range(batch.queue.repeat):
+                numbers = (self._proc, step, row)
+                for key, position in counters:
+                    macros[key] = str(numbers[position])
+                ad = Ad()
+                try:
+                    if steps:
+                        for part in steps:
+                            ad.merge(part if type(part) is Ad else part(self._settings))  # type: ignore[operator]
+                    else:
+                        steps, verdicts = self._first(ad, varying, defined)
+                        commands = self._in_order(self._accounts.close(variables.values(), verdicts))
+                except InputError as error:
+                    raise self._located(error, defined, batch.line, later=bool(steps)) from None
+                ad["ProcId"] = self._proc
+                self._proc += 1
+                yield Description(ad, commands)
+        for key in variables:
+            del macros[key]
+        macros.update(hidden)
+        self._changed = varying
+
+    def _choose_rules(self, defined: Mapping[str, Assignment]) -> None:
+        """Find the commands that the file sets. Custom attributes come last, since they overrule the others."""
+        if self._names == defined.keys():
+            return
+        self._names = frozenset(defined)
+        spellings = self._settings.spellings = {}
+        before, self._rules, self._outspelt = self._rules, {}, {}
+        for name in sorted(dict.fromkeys(map(known.canonical, defined)), key=lambda name: name.startswith("my.")):
+            entry = known.COMMANDS.get(name)
+            first, *others = (key for key in dict.fromkeys((name, *(entry.aliases if entry else ()))) if key in defined)
+            spellings[name] = first
+            if rule := before.get(name) or rule_for(name, defined[first].name):
+                self._rules[name] = rule
+            if name.startswith("my.") and (overruled := spellings.get(meaning(name)[0])):
+                others.append(overruled)
+            if name != "arc_rsl":
+                reason = f"{defined[first].name} is set too, and takes its place"
+                self._outspelt |= dict.fromkeys(others, (FateKind.DROPPED, reason))
+
+    def _first(
+        self, ad: Ad, varying: set[str], defined: Mapping[str, Assignment]
+    ) -> tuple[list[Ad | Rule], dict[str, tuple[FateKind, str]]]:
+        """Fill a statement's first ad. Returns the steps to the others, in which only what varies is still a rule."""
+        steps: list[Ad | Rule] = []
+        verdicts = dict(self._outspelt)
+        stale = self._changed | varying | {"node"}  # the universe decides what $(Node) is
+        for rule in (*RULES, *self._rules.values()):
+            result = self._results.get(rule)
+            if not result or not stale.isdisjoint(result.touched):
+                result = self._results[rule] = self._apply(rule, defined)
+            ad.merge(result.attributes)
+            verdicts |= result.verdicts
+            if not varying.isdisjoint(result.touched):
+                steps.append(rule)
+            elif steps and isinstance(steps[-1], Ad):
+                steps[-1].merge(result.attributes)
+            elif result.attributes:
+                steps.append(Ad(result.attributes))
+        return steps, verdicts
+
+    def _apply(self, rule: Rule, defined: Mapping[str, Assignment]) -> _Result:
+        settings = self._settings
+        settings.macros.touched, settings.verdicts, settings.warnings, settings.last = set(), {}, {}, ""
+        attributes: Attributes = rule(settings)
+        for key, message in settings.warnings.items():
+            line = defined[key].line
+            self._warn(located(f"{defined[key].name}: {message}", line.file, line.number))
+        result = _Result(Ad(attributes), settings.macros.touched, settings.verdicts)
+        settings.macros.touched, settings.verdicts = set(), {}
+        return result
+
+    def _in_order(self, commands: list[Command]) -> tuple[Command, ...]:
+        """The file's own lines, then those of what it includes and of the command line."""
+        main = self._context.file
+        return tuple(sorted(commands, key=lambda command: (command.file != main, command.file, command.line)))
+
+    def _located(self, error: InputError, defined: Mapping[str, Assignment], queue: Line, later: bool) -> InputError:
+        which = f" (in job {self._proc})" if later else ""
+        setting = defined.get(self._settings.last)
+        if not setting:
+            return queue.error(error.cause + which)
+        return setting.line.error(f"{setting.name}: {error.cause}{comment_hint(setting.value)}{which}")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._context.warn(message)
