@@ -1,7 +1,9 @@
-"""What a reader of job files may know of the world."""
+"""What a reader of job files is given besides the text: the folder, the environment, limits and callbacks."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+
+from translators.reasons import Cause, Reason
 
 MAX_JOBS = 1_000_000
 
@@ -13,7 +15,11 @@ class ReadContext:
     cluster: int = 1
     environ: Mapping[str, str] = field(default_factory=dict)
     now: int = 0
-    warn: Callable[[str], None] = lambda message: None
+    warn: Callable[[Reason], None] = lambda warning: None
     read_files: bool = True  # False: open and list nothing, as for text that someone else sent
     run_command: Callable[[str], str] | None = None  # None: a command named in a file is never run
     max_jobs: int = MAX_JOBS
+
+    def warn_at(self, line: int | None, text: str) -> None:
+        """Warn of something doubtful in this file that still takes effect."""
+        self.warn(Reason(Cause.OTHER, text, file=self.file, line=line))

@@ -17,6 +17,7 @@ from gateway.store.home import Home
 from translators.classad.universes import image_of
 from translators.errors import InputError
 from translators.job import Description
+from translators.reasons import Reason
 
 _DEFAULT_BYTES = 1024
 _AUTO_RETRY = Flag("-auto-retry", "wait for a job that is not running yet")
@@ -25,7 +26,7 @@ _AUTO_RETRY = Flag("-auto-retry", "wait for a job that is not running yet")
 class InteractiveSource(Source):
     """The first job only, marked as HTCondor marks it."""
 
-    def read(self, cluster: int, now: int, warn: Callable[[str], None]) -> Iterator[Description]:
+    def read(self, cluster: int, now: int, warn: Callable[[Reason], None]) -> Iterator[Description]:
         marked = Source(**vars(replace(self, definitions=[*self.definitions, "+InteractiveJob = true"])))
         return itertools.islice(marked.read(cluster, now, warn), 1)
 

@@ -82,7 +82,9 @@ def _dry_run(home: Home, source: Source, use: Use, arguments: Arguments) -> int:
     if not options.get("cluster", "1").isdecimal():
         raise InputError("write the cluster of a dry run as a number, as in -dry-run:cluster=1,full")
     now, warnings = int(time.time()), dict[str, None]()
-    jobs = submit.with_state(source.read(int(options.get("cluster", 1)), now, warnings.setdefault), now)
+    jobs = submit.with_state(
+        source.read(int(options.get("cluster", 1)), now, lambda each: warnings.setdefault(str(each))), now
+    )
     ads: Iterable[Ad] = (job.ad for job in jobs)
     if "-disable" not in arguments:
         router = Router(config.load(home), os.environ, site=arguments.value("--site"))

@@ -53,7 +53,12 @@ def _kinds(
     """The first job of each kind, and how many there are of it."""
     now = int(time.time())
     context = ReadContext(
-        file=file, cwd=os.getcwd(), cluster=cluster, environ=os.environ, now=now, warn=warnings.setdefault
+        file=file,
+        cwd=os.getcwd(),
+        cluster=cluster,
+        environ=os.environ,
+        now=now,
+        warn=lambda each: warnings.setdefault(str(each)),
     )
     inspector = admission.Inspector(Router(config.load(home), os.environ, site=site), warnings)
     descriptions = submit.with_state(formats.read(read_text(file), context), now)

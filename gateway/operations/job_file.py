@@ -9,6 +9,7 @@ from translators import formats
 from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, ReadContext
+from translators.reasons import Reason
 from translators.text import decode
 
 _COMMAND_SECONDS = 600
@@ -24,7 +25,7 @@ class Source:
     items: Sequence[Mapping[str, str]] | None = None
     max_jobs: int = MAX_JOBS
 
-    def read(self, cluster: int, now: int, warn: Callable[[str], None]) -> Iterator[Description]:
+    def read(self, cluster: int, now: int, warn: Callable[[Reason], None]) -> Iterator[Description]:
         """As for a real submit: a command that the file names for its items or includes is run."""
         context = ReadContext(
             file=self.name,

@@ -49,7 +49,12 @@ def submit_source(
     router = Router(settings, os.environ, site=site, checks=checks)
     inspector = Inspector(router, warnings, checks, strict)
     with open_store(home) as store:
-        cluster, size = enqueue(store, lambda cluster: source.read(cluster, now, warnings.setdefault), inspector, now)
+        cluster, size = enqueue(
+            store,
+            lambda cluster: source.read(cluster, now, lambda each: warnings.setdefault(str(each))),
+            inspector,
+            now,
+        )
         problems = announce(store)
     return Submission(cluster, size, (*settings.warnings, *warnings, *problems))
 

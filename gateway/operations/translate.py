@@ -50,7 +50,12 @@ class JobText(NamedTuple):
     def read(self, warn: Callable[[str], None]) -> Iterator[Description]:
         environ = {} if self.sealed else os.environ
         context = ReadContext(
-            file=self.name, cwd=self.cwd, environ=environ, now=int(time.time()), warn=warn, read_files=not self.sealed
+            file=self.name,
+            cwd=self.cwd,
+            environ=environ,
+            now=int(time.time()),
+            warn=lambda each: warn(str(each)),
+            read_files=not self.sealed,
         )
         descriptions = formats.read(self.text, context)
         yield from itertools.islice(descriptions, self.most_jobs)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, NoReturn, TypeAlias
 
-from translators.errors import InputError, located
+from translators.errors import InputError
+from translators.reasons import Cause, Reason
 
 MAX_DEPTH = 32
 MAX_GROWTH = 10_000_000  # characters that substitutions may add to one file
@@ -37,7 +38,9 @@ class Choice(NamedTuple):
 Node: TypeAlias = Relation | Choice
 
 
-def parse(text: str, file: str = "", warn: Callable[[str], None] = lambda message: None) -> Iterator[tuple[Node, ...]]:
+def parse(
+    text: str, file: str = "", warn: Callable[[Reason], None] = lambda warning: None
+) -> Iterator[tuple[Node, ...]]:
     """The relations of each job in turn. The leading `&` may be left out, as it is in `arc_rsl`."""
     return _Parser(text, file, warn).document()
 
@@ -58,7 +61,7 @@ def _unparse_value(value: Value) -> str:
 
 
 class _Parser:
-    def __init__(self, text: str, file: str, warn: Callable[[str], None]) -> None:
+    def __init__(self, text: str, file: str, warn: Callable[[Reason], None]) -> None:
         self._text = text
         self._file = file
         self._warn = warn
@@ -155,7 +158,8 @@ class _Parser:
         if not (self._take("(") and self._peek() and (name := self._literal()) and self._take(")")):
             self._fail("$ starts a substitution, such as $(TOP); put other text with $ in quotes")
         if name not in self._variables:
-            self._warn(located(f"no rsl_substitution defines $({name}), so it is empty", self._file, self._line()))
+            text = f"no rsl_substitution defines $({name}), so it is empty"
+            self._warn(Reason(Cause.OTHER, text, file=self._file, line=self._line()))
         value = self._variables.setdefault(name, "")
         self._growth += len(value)
         if self._growth > MAX_GROWTH:

@@ -8,7 +8,7 @@ from translators.arc.draft import Folded
 from translators.arc.folding import fold
 from translators.arc.grammar import Node, Relation
 from translators.classad import jobad
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.job import Command, Description, Job
 from translators.reading import ReadContext
 
@@ -34,7 +34,7 @@ def _job(nodes: Sequence[Node], proc: int, context: ReadContext) -> Job:
             cause = (
                 f"ARC lets the node's shell expand $ in {node.name}, but a job that gridgate runs gets it as written"
             )
-            context.warn(located(cause, context.file, node.line))
+            context.warn_at(node.line, cause)
     return replace(
         job,
         extra_xrsl="".join(grammar.unparse(node) for folded in results for node in folded.rest),

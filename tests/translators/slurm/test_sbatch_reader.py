@@ -163,7 +163,7 @@ def test_a_mistake_is_named_with_its_line_and_cure(line, cure):
 def test_likely_mistakes_are_warned_of(line, text):
     warnings = []
     jobs_of(line, warn=warnings.append)
-    assert [warning for warning in warnings if warning.startswith("run.sbatch:2: ") and text in warning]
+    assert [warning for warning in map(str, warnings) if warning.startswith("run.sbatch:2: ") and text in warning]
 
 
 def test_a_script_needs_its_first_line():

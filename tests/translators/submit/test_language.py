@@ -10,6 +10,7 @@ from tests.support.submit import attribute, described
 from translators.errors import InputError
 from translators.htcondor.read.reader import read
 from translators.reading import ReadContext
+from translators.reasons import Cause
 
 DEFINED = "n = 3\nsum = $(n) * 2\nv3 = nested\npath = /x/y/z.tar.gz\nlist = p, q\n"
 
@@ -97,7 +98,7 @@ def test_a_row_that_may_not_read_as_meant_gets_a_warning(tmp_path, row):
 def test_a_value_that_may_not_read_as_meant_gets_a_warning(lines, doubt):
     warnings = []
     described(f"{lines}\nqueue", warn=warnings.append)
-    assert [warning.startswith("job.sub:2: ") and doubt in warning for warning in warnings] == [True] * bool(doubt)
+    assert [(each.file, each.line, doubt in each.text) for each in warnings] == [("job.sub", 2, True)] * bool(doubt)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,16 @@ def test_commands_run_only_when_allowed():
     warnings = []
     [job] = described(text, warn=warnings.append)
     assert [command.name for command in job.commands if command.fate == "dropped"] == ["include", "queue"]
-    assert len(warnings) == 2
+    assert [(each.code, each.line) for each in warnings] == [(Cause.DROPPED, 3), (Cause.DROPPED, 4)]
+
+
+def test_a_warning_says_dropped_only_of_a_line_that_is_dropped():
+    warnings = []
+    text = "outptu = a\ninput = ~/a\nrequest_memroy = 1\nuniverse = standard\nwarning : hello\nqueue\nlog = late"
+    [job] = described(text, warn=warnings.append)
+    assert {each.line for each in warnings} == {2, 3, 4, 5, 6, 8}
+    dropped = {command.line for command in job.commands if command.fate == "dropped"}
+    assert {each.line for each in warnings if each.code is Cause.DROPPED} == dropped == {2, 8}
 
 
 def test_no_file_is_read_when_forbidden(folder):

@@ -53,7 +53,7 @@ def test_several_jobs_have_their_own_substitutions_and_lines():
         ("7.2", "/c", 3),
     ]
     assert [job.transfer_executable for job in jobs] == [True, True, False]
-    assert warnings == ["job.xrsl:2: no rsl_substitution defines $(X), so it is empty"]
+    assert list(map(str, warnings)) == ["job.xrsl:2: no rsl_substitution defines $(X), so it is empty"]
 
 
 def test_files():

@@ -15,7 +15,7 @@ from translators.batch.slurm.values import MEMORY_OPTIONS
 from translators.classad import own_attributes
 from translators.classad.jobad import NULL_FILE, ON_HOLD, describe
 from translators.classad.words import join_environment
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.job import Command, Description, FateKind, Job
 from translators.reading import ReadContext
 
@@ -80,7 +80,7 @@ def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | Non
     for name, value, line, ignored in script.directives:
         if name in ("output", "error") and not array and not ignored and "a" in patterns.letters(value or ""):
             cause = f"%a is {_NOT_AN_ARRAY} in a job that is not an array; add --array, or use %j"
-            context.warn(located(cause, context.file, line))
+            context.warn_at(line, cause)
     return options, array
 
 
@@ -119,7 +119,7 @@ def _as_script(job: Job, text: str, script: Script, context: ReadContext) -> Job
         return replace(job, executable=path, ad=job.ad | {own_attributes.INTERPRETER: shlex.join(interpreter)})
     if not re.search(r"sh\b|python", script.interpreter):
         raise InputError("the script can't run as saved; save it as UTF-8 with no BOM and Unix line ends", context.file)
-    context.warn(located("the script is not a plain Unix text file, so its text is run with -c", context.file, None))
+    context.warn_at(None, "the script is not a plain Unix text file, so its text is run with -c")
     arguments = (*interpreter[1:], "-c", text, path)
     return replace(job, executable=interpreter[0], transfer_executable=False, arguments=arguments)
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from translators.batch.slurm import directives
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.job import MIB
 from translators.reading import ReadContext
 
@@ -67,12 +67,12 @@ def _read(text: str, line: int, context: ReadContext) -> list[Directive]:
             # Container plug-ins add options that look much like sbatch's own.
             if not name.startswith("container-") and (likely := directives.likely_name(name)):
                 raise InputError(f"--{name} is not an option of sbatch; did you mean --{likely}?", context.file, line)
-            context.warn(located(f"--{name} is not an option of sbatch, unless the site adds it", context.file, line))
+            context.warn_at(line, f"--{name} is not an option of sbatch, unless the site adds it")
         if value == "=" or (value == "" and name not in ("export", "comment")):
             raise InputError(f"--{name} has no value; write --{name}=VALUE with no spaces", context.file, line)
         if re.search(r"\$[{(A-Za-z]|\A~", value or ""):
             cause = f"sbatch does not expand variables or ~ in directives, so --{name} is taken letter for letter"
-            context.warn(located(cause, context.file, line))
+            context.warn_at(line, cause)
     return [Directive(name, value, line) for name, value in options]
 
 

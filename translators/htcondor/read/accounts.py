@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from translators.classad import known
-from translators.errors import located
 from translators.htcondor.read.lines import Assignment
 from translators.htcondor.read.macros import names_in
 from translators.job import MASK, Command, FateKind
+from translators.reasons import Cause, Reason
 
 MAX_SUGGESTIONS = 200  # each takes a millisecond
 
@@ -46,7 +46,7 @@ def meaning(key: str) -> tuple[str, ...]:
 class Accounts:
     """The Commands of a file's assignments, kept up to date from one `queue` statement to the next."""
 
-    def __init__(self, usage: Usage, warn: Callable[[str], None]) -> None:
+    def __init__(self, usage: Usage, warn: Callable[[Reason], None]) -> None:
         self._usage = usage
         self._warn = warn
         self._current: dict[str, Command] = {}
@@ -100,7 +100,7 @@ class Accounts:
             custom = key.startswith("request_") and key not in known.COMMANDS and key not in self._usage
             if custom and (likely := self._likely(key)):
                 message = f"{setting.name} asks for a custom resource; did you mean {likely}?"
-                self._warn(located(message, line.file, line.number))
+                self._warn(line.warning(message))
             return command
         if key in self._usage:
             return command._replace(means=(), fate=FateKind.EXACT, reason=_AS_MACRO)
@@ -108,7 +108,7 @@ class Accounts:
             return command._replace(fate=FateKind.DROPPED, reason=retired)
         likely = self._likely(key)
         reason = "it is not a command, and nothing uses it as a macro" + (f"; did you mean {likely}?" if likely else "")
-        self._warn(located(f"{setting.name}: {reason}", line.file, line.number))
+        self._warn(line.warning(f"{setting.name}: {reason}", Cause.DROPPED))
         return command._replace(fate=FateKind.DROPPED, reason=reason)
 
     def _likely(self, key: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from translators.errors import InputError
+from translators.reasons import Cause, Reason
 
 MAX_LINES = 2_000_000
 
@@ -16,6 +17,9 @@ class Line(NamedTuple):
     text: str
     file: str
     number: int
+
+    def warning(self, text: str, code: Cause = Cause.OTHER) -> Reason:
+        return Reason(code, text, file=self.file, line=self.number)
 
     def error(self, cause: str) -> InputError:
         return InputError(cause, self.file, self.number)

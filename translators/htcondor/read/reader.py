@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from translators.ad import Ad
 from translators.classad import known
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.htcondor.read import mistakes
 from translators.htcondor.read.accounts import Accounts, meaning
 from translators.htcondor.read.commands import RULES, rule_for
@@ -15,6 +15,7 @@ from translators.htcondor.read.script import Batch, Script, comment_hint
 from translators.htcondor.read.settings import Attributes, Rule, Settings
 from translators.job import Command, Description, FateKind
 from translators.reading import ReadContext
+from translators.reasons import Reason
 
 _COUNTERS = {"process": 0, "procid": 0, "taskid": 0, "step": 1, "row": 2, "itemindex": 2}
 
@@ -73,7 +74,7 @@ class _Cluster:
         self._results: dict[Rule, _Result] = {}
         self._changed: set[str] = set()
         self._names: frozenset[str] = frozenset()
-        self._warned: set[str] = set()
+        self._warned: set[Reason] = set()
         self._proc = 0
 
     def jobs(self, batch: Batch) -> Iterator[Description]:
@@ -163,8 +164,7 @@ class _Cluster:
         settings.macros.touched, settings.verdicts, settings.warnings, settings.last = set(), {}, {}, ""
         attributes: Attributes = rule(settings)
         for key, message in settings.warnings.items():
-            line = defined[key].line
-            self._warn(located(f"{defined[key].name}: {message}", line.file, line.number))
+            self._warn(defined[key].line.warning(f"{defined[key].name}: {message}"))
         result = _Result(Ad(attributes), settings.macros.touched, settings.verdicts)
         settings.macros.touched, settings.verdicts = set(), {}
         return result
@@ -181,7 +181,7 @@ class _Cluster:
             return queue.error(error.cause + which)
         return setting.line.error(f"{setting.name}: {error.cause}{comment_hint(setting.value)}{which}")
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self._context.warn(message)
+    def _warn(self, warning: Reason) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._context.warn(warning)

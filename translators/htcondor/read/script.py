@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from translators.classad import known
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.htcondor.read import mistakes, queues
 from translators.htcondor.read.accounts import Usage, masked
 from translators.htcondor.read.conditions import Conditions
@@ -18,6 +18,7 @@ from translators.htcondor.read.queues import Queue
 from translators.htcondor.read.sources import Sources
 from translators.job import Command, FateKind
 from translators.reading import ReadContext
+from translators.reasons import Cause
 from translators.text import MAX_FILE_SIZE
 
 MAX_INCLUDE_DEPTH = 20
@@ -67,7 +68,7 @@ class Script:
             self._assignments[:0], self._others[:0] = empty.assignments, empty.others
         reason = "no job is queued after it, so none has it; move it above a queue statement"
         for late, _ in self._assignments:
-            self._context.warn(located(f"{late.name}: {reason}", late.line.file, late.line.number))
+            self._context.warn(late.line.warning(f"{late.name}: {reason}", Cause.DROPPED))
             self._note(late.line, late.name, masked(late, self.usage), FateKind.DROPPED, reason)
         self.batches[-1].others.extend(self._others)
 

@@ -2,9 +2,10 @@
 
 import os
 
-from translators.errors import InputError, located
+from translators.errors import InputError
 from translators.htcondor.read.lines import Line
 from translators.reading import ReadContext
+from translators.reasons import Cause
 from translators.text import read_text
 
 
@@ -16,7 +17,7 @@ class Sources:
         self.skipped = ""  # why something was not read
 
     def warn(self, message: str) -> None:
-        self._context.warn(located(message, self._line.file, self._line.number))
+        self._context.warn(self._line.warning(message))
 
     def may_read(self, what: str) -> bool:
         if not self._context.read_files:
@@ -55,4 +56,4 @@ class Sources:
 
     def _skip(self, reason: str) -> None:
         self.skipped = reason
-        self.warn(reason)
+        self._context.warn(self._line.warning(reason, Cause.DROPPED))
