@@ -72,6 +72,7 @@ class Report(NamedTuple):
     state: RemoteState
     detail: str = ""  # the site's own state or reason
     code: int = HoldCode.SITE  # for STUCK
+    cause: Cause = Cause.OTHER  # likewise
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

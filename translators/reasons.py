@@ -15,6 +15,7 @@ class Cause(StrEnum):
     MISSING_OUTPUT = "missing_output"
     UNWRITABLE_OUTPUT = "unwritable_output"
     NODE_SETUP = "node_setup"  # the node lacks a container runtime, a JVM or Xvfb
+    BAD_IMAGE = "bad_image"  # the node can't start the container image
     PERIODIC_HOLD = "periodic_hold"
     ON_EXIT_HOLD = "on_exit_hold"
     OUT_OF_MEMORY = "out_of_memory"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from backends.arc.rest import Rest
 from backends.base import HoldCode, PermanentError
+from translators.reasons import Cause
 from translators.runner.record import Record
 
 _MAX_WORDS = 600
@@ -26,8 +27,8 @@ def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | 
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, failed, re.IGNORECASE))
 
-    def error(what: str, cure: str, code: int = HoldCode.SITE) -> PermanentError:
-        return PermanentError(f"{what}: {words}. {cure}", code)
+    def error(what: str, cure: str, code: int = HoldCode.SITE, cause: Cause = Cause.OTHER) -> PermanentError:
+        return PermanentError(f"{what}: {words}. {cure}", code, cause=cause)
 
     # Those that quote file names come first, since a name may hold any of the words below.
     if says(r"^User file: .* - Timeout waiting"):
@@ -56,7 +57,8 @@ def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | 
         return Verdict(error(f"the job ran out of time at {host}", cure, HoldCode.EXECUTE_DURATION))
     if says(r"memory|\b[pv]?mem\b"):
         cure = "Ask for more with `request_memory`."
-        return Verdict(error(f"the job ran out of memory at {host}", cure, HoldCode.OUT_OF_RESOURCES))
+        what = f"the job ran out of memory at {host}"
+        return Verdict(error(what, cure, HoldCode.OUT_OF_RESOURCES, Cause.OUT_OF_MEMORY))
     if says("cancel"):
         return Verdict(error(f"the job was cancelled at {host}", "Release it to run it again."))
     if says("node fail|preempt"):

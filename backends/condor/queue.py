@@ -9,10 +9,12 @@ from backends.condor.link import Link
 from translators.ad import Ad
 from translators.classad import classads
 from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
+from translators.reasons import Cause
 from translators.runner import OUTPUT_ARCHIVE
 
 _REPLACED = "Replaced by gridgate"
 _SPOOLING = 16
+_EXCEEDED = {102: Cause.OUT_OF_MEMORY, 104: Cause.OUT_OF_DISK}  # HTCondor's subcodes of OUT_OF_RESOURCES
 _MAX_LISTED = 500
 _ATTRIBUTES = [
     TOKEN_ATTRIBUTE,
@@ -82,12 +84,19 @@ class RemoteJob(NamedTuple):
                 detail += ". The runner was killed, or the node has no tar or no free space"
             if (code, subcode) == (HoldCode.JOB_POLICY, OUT_OF_TIME):
                 code = HoldCode.EXECUTE_DURATION
-            return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE)
+            cause = _exceeded_resource(subcode, reason) if code == HoldCode.OUT_OF_RESOURCES else Cause.OTHER
+            return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE, cause)
         if self.status not in _STATES:
             return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")
         why = self.ad.text(_REASON_ATTRIBUTES.get(self.status, "")).strip()
         name = Status(self.status).name.lower().replace("_", " ")
         return Report(_STATES[self.status], f"{name}: {why}" if why else name)
+
+
+def _exceeded_resource(subcode: int, reason: str) -> Cause:
+    """Whether the pool held a job for its memory or its disk. A pool that gives no subcode says so only in words."""
+    about_disk = "disk" in reason.lower() and "memory" not in reason.lower()
+    return _EXCEEDED.get(subcode, Cause.OUT_OF_DISK if about_disk else Cause.OUT_OF_MEMORY)
 
 
 class Queue:

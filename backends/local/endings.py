@@ -12,6 +12,7 @@ from backends.staging.nodes import Node, land_nodes
 from translators import runner
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
+from translators.reasons import Cause
 from translators.runner import parallel
 from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
 
@@ -79,8 +80,9 @@ def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
         case "memory":
             limit = (job.memory or 0) * parallel.node_count(job)
             used, allowed = (divide_up(size, MIB) for size in (record.peak_memory or 0, limit))
-            cause = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
-            return PermanentError(f"{cause}; raise request_memory and release it", HoldCode.OUT_OF_RESOURCES)
+            reason = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
+            cure = "raise request_memory and release it"
+            return PermanentError(f"{reason}; {cure}", HoldCode.OUT_OF_RESOURCES, cause=Cause.OUT_OF_MEMORY)
         case "time":
             cause = f"the job ran for longer than its {job.wall_time} s; raise batch_runtime and release it"
             return PermanentError(cause, HoldCode.EXECUTE_DURATION)

@@ -56,8 +56,8 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
 
 def _failure(job: Job, record: Record) -> PermanentError | None:
     if record.errno:
-        if cause := universes.why_not_started(job, record.errno):
-            return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)
+        if reason := universes.why_not_started(job, record.errno):
+            return PermanentError(reason.text, HoldCode.CANNOT_EXECUTE, record.errno, cause=reason.code)
         cure = _CURES.get(record.errno, "check `executable`")
         cause = f"can't execute {shown(job.executable)}: {os.strerror(record.errno)}; {cure}"
         return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)

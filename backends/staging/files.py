@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from backends.base import PermanentError, SiteError, TransientError
 from translators.job import url_scheme
+from translators.reasons import Cause
 
 CHUNK = 1 << 20
 
@@ -15,13 +16,13 @@ _PASSING = frozenset(
 )
 
 
-def failure(doing: str, error: OSError, code: int) -> SiteError:
+def failure(doing: str, error: OSError, code: int, cause: Cause = Cause.OTHER) -> SiteError:
     """A full disk or a file server's hiccup passes, and must not cost the job a hold or a rerun."""
     text = f"{doing}: {error.strerror or error}"
     if error.errno in _PASSING:
         cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return TransientError(f"{text}; {cure}it will be tried again")
-    return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0)
+    return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0, cause=cause)
 
 
 def local_path(location: str) -> str:

@@ -17,6 +17,7 @@ from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path
 from translators import runner
 from translators.job import Job
+from translators.reasons import Cause
 from translators.runner.record import Record
 
 MAX_LIST_BYTES = 256 << 20
@@ -127,7 +128,8 @@ class Landing:
         except PermanentError as error:
             self.failure = self.failure or error
         except OSError as error:
-            problem = failure(f"can't write the output {urls.shown(destination)}", error, HoldCode.OUTPUT_TRANSFER)
+            doing = f"can't write the output {urls.shown(destination)}"
+            problem = failure(doing, error, HoldCode.OUTPUT_TRANSFER, Cause.UNWRITABLE_OUTPUT)
             if not isinstance(problem, PermanentError):
                 raise problem from None
             self.failure = self.failure or problem
@@ -168,8 +170,8 @@ class Landing:
     def _make_folder(self, path: str) -> None:
         iwd = self.job.iwd
         if f"{path}/".startswith(posixpath.join(iwd, "")) and not os.path.isdir(iwd):
-            cause = f"the job's folder {iwd} is gone, so its outputs can't land; make it again and release the job"
-            raise PermanentError(cause, HoldCode.OUTPUT_TRANSFER, errno.ENOENT)
+            reason = f"the job's folder {iwd} is gone, so its outputs can't land; make it again and release the job"
+            raise PermanentError(reason, HoldCode.OUTPUT_TRANSFER, errno.ENOENT, cause=Cause.UNWRITABLE_OUTPUT)
         os.makedirs(path, exist_ok=True)
 
 
@@ -212,5 +214,5 @@ def _make_afresh(folder: Path) -> None:
 def missing_outputs(names: list[str]) -> PermanentError:
     more = len(names) - _MAX_NAMES_SHOWN
     shown = ", ".join(names[:_MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-    cause = f"the job did not write its output {shown}; see its stderr, or correct transfer_output_files"
-    return PermanentError(cause, HoldCode.OUTPUT_TRANSFER, errno.ENOENT)
+    reason = f"the job did not write its output {shown}; see its stderr, or correct transfer_output_files"
+    return PermanentError(reason, HoldCode.OUTPUT_TRANSFER, errno.ENOENT, cause=Cause.MISSING_OUTPUT)

@@ -48,7 +48,7 @@ def _failure_of_another(nodes: Sequence[Node], others: Sequence[Outcome]) -> Per
     for number, outcome in enumerate(others, 1):
         own_failure = nodes[0].record and (nodes[0].record.errno or nodes[0].record.problem)
         if (error := outcome.failure) and (not nodes[number].was_stopped or (all_must_end and not own_failure)):
-            return PermanentError(f"on node {number}, {error}", error.code, error.subcode)
+            return PermanentError(f"on node {number}, {error}", error.code, error.subcode, cause=error.cause)
     return None
 
 

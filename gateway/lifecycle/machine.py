@@ -199,7 +199,7 @@ class _Job:
                 self._begin_running(self.now)
             self._move(running=True)
         elif report.state is RemoteState.STUCK and self.wanted:
-            self._fail(PermanentError(report.detail, report.code), report)
+            self._fail(PermanentError(report.detail, report.code, cause=report.cause), report)
         elif report.state is RemoteState.QUEUED and self.attempt.running:
             self._move(running=False)
             if self.wanted:

@@ -125,5 +125,5 @@ def test_a_users_text_is_never_part_of_a_script():
     ],
 )
 def test_a_start_that_failed_is_explained(text, number, words):
-    assert words in universes.why_not_started(universes.plain(job_of(text), "slurm"), number)
+    assert words in universes.why_not_started(universes.plain(job_of(text), "slurm"), number).text
     assert not universes.why_not_started(job_of("executable = x\n"), number)

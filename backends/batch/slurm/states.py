@@ -4,6 +4,7 @@ import re
 
 from backends.base import HoldCode, PermanentError, RemoteState, Report
 from backends.batch.slurm.scheduler import Status
+from translators.reasons import Cause
 
 _VERDICTS = {
     "TIMEOUT": (HoldCode.EXECUTE_DURATION, "it reached its time limit. Raise batch_runtime"),
@@ -64,7 +65,8 @@ def verdict(state: str) -> PermanentError | None:
     if state not in _VERDICTS:
         return None
     code, meaning = _VERDICTS[state]
-    return PermanentError(f"Slurm ended the job as {state}: {meaning}.", code)
+    cause = Cause.OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Cause.OTHER
+    return PermanentError(f"Slurm ended the job as {state}: {meaning}.", code, cause=cause)
 
 
 def state_in_log(log: str, job_id: str) -> str:

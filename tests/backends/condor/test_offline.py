@@ -19,6 +19,7 @@ from tests.support.attempts import new_context
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Job
+from translators.reasons import Cause
 
 ATTEMPT = Attempt("0" * 24, Job(executable="/bin/true", iwd="/"), "1.0")
 
@@ -149,6 +150,20 @@ Link(Address("ap", "127.0.0.1:{silent.getsockname()[1]}"), login, Path({str(tmp_
 def test_states(attributes, state, code):
     report = RemoteJob(Ad(attributes)).report()
     assert (report.state, report.code) == (state, code)
+
+
+@pytest.mark.parametrize(
+    ("subcode", "reason", "cause"),
+    [
+        (102, "over its limit", Cause.OUT_OF_MEMORY),
+        (104, "over its limit", Cause.OUT_OF_DISK),
+        (0, "Job has exceeded allocated disk", Cause.OUT_OF_DISK),
+        (0, "Job has gone over memory limit", Cause.OUT_OF_MEMORY),
+    ],
+)
+def test_a_hold_for_resources_says_which(subcode, reason, cause):
+    held = {"JobStatus": 5, "HoldReasonCode": 34, "HoldReasonSubCode": subcode, "HoldReason": reason}
+    assert RemoteJob(Ad(held)).report().cause is cause
 
 
 def test_alike_slots_are_folded():

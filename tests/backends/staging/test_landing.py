@@ -8,6 +8,7 @@ from backends import staging
 from backends.base import Attempt, HoldCode, PermanentError, TransientError
 from translators import runner
 from translators.job import Job
+from translators.reasons import Cause
 
 
 @pytest.fixture
@@ -60,6 +61,13 @@ def test_a_missing_output_is_named_and_the_rest_comes_home(box, home):
     outcome = staging.land(job_in(home, outputs=("nope", "top")), box)
     assert (outcome.exit_code, outcome.failure.code, outcome.failure.subcode) == (0, 12, errno.ENOENT)
     assert "nope" in str(outcome.failure) and contents(home) == {"out": "said", "top": "t"}
+
+
+def test_the_cause_tells_a_missing_output_from_an_unwritable_one(box, home):
+    assert staging.land(job_in(home, outputs=("folder_sizes.txt",)), box).failure.cause is Cause.MISSING_OUTPUT
+    (home / "file").write_text("")
+    assert staging.land(job_in(home, remaps={"top": "file/top"}), box).failure.cause is Cause.UNWRITABLE_OUTPUT
+    assert staging.land(job_in(home / "gone"), box).failure.cause is Cause.UNWRITABLE_OUTPUT
 
 
 def test_the_verdict_outranks_the_record(box, home):

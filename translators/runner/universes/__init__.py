@@ -12,6 +12,7 @@ from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.universes import image_of, is_interactive, rewrites
 from translators.job import FateKind, Job
+from translators.reasons import Cause, Reason
 from translators.runner.universes import containers, java
 from translators.runner.universes.launch import Place, wrapped
 from translators.translation import Order
@@ -54,20 +55,24 @@ def plain_order(order: Order, target: str) -> Order:
     return Order(job, order.manifest._replace(files=files), order.token)
 
 
-def why_not_started(job: Job, number: int) -> str:
-    """For a rewritten job whose record gives this errno: the cause and the cure. Empty where the usual ones hold."""
+def why_not_started(job: Job, number: int) -> Reason | None:
+    """For a rewritten job whose record gives this errno: the cause and the cure. None where the usual ones hold."""
     applied = rewrites(job)
     if "display" in applied and number == errno.ENODEV:
-        return "virtual_display needs Xvfb, which the node lacks or can't start; install it, or choose another site"
+        text = "virtual_display needs Xvfb, which the node lacks or can't start; install it, or choose another site"
+        return Reason(Cause.NODE_SETUP, text)
     if "container" in applied and number == errno.ENOPKG:
-        return containers.no_runtime(job, "the node")
+        return Reason(Cause.NODE_SETUP, containers.no_runtime(job, "the node"))
     if "container" in applied and number == errno.ENOMEDIUM:
-        return f"the node can't start the image {image_of(job.ad)}; check its name, and the job's stderr"
+        text = f"the node can't start the image {image_of(job.ad)}; check its name, and the job's stderr"
+        return Reason(Cause.BAD_IMAGE, text)
     if "java" in applied and number == errno.ENOENT:
-        return "the node has no JVM: java is not on the job's PATH; set PATH in `environment`, or choose another site"
+        text = "the node has no JVM: java is not on the job's PATH; set PATH in `environment`, or choose another site"
+        return Reason(Cause.NODE_SETUP, text)
     if applied and number in (errno.ENOENT, errno.EACCES):
-        return f"can't execute {posixpath.basename(job.ad.text('Cmd'))} on the node; check `executable`"
-    return ""
+        text = f"can't execute {posixpath.basename(job.ad.text('Cmd'))} on the node; check `executable`"
+        return Reason(Cause.OTHER, text)
+    return None
 
 
 def _wanted(job: Job, target: str) -> tuple[str, ...]:
