@@ -144,6 +144,7 @@ class SiteKind:
     declared_attributes: Callable[["Site", Ad], Mapping[str, Value]] = lambda site, machine: {}  # added to a machine ad
     check_tools: Callable[[Job], None] | None = None  # at submit: raises InputError if this machine lacks a tool
     find_tool: Callable[[Job, str], str] = lambda job, tool: tool  # where the job's node has java, Xvfb or Docker
+    libexec: str = ""  # the folder of helper programs that its jobs find on their PATH
 
     def credential_files(self, login: Mapping[str, str]) -> list[str]:
         """The credential files that a login, or a site's settings, name."""

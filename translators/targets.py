@@ -1,7 +1,7 @@
 """The languages that jobs are written in. A writer is loaded when it is first used."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from translators.errors import InputError
@@ -9,7 +9,8 @@ from translators.job import Job
 from translators.runner import universes
 from translators.translation import Order, Translation
 
-TARGETS = ("xrsl", "adl", "slurm", "condor", "submit")
+LABELS = {"xrsl": "xRSL", "adl": "ADL", "slurm": "Slurm", "condor": "Remote pool", "submit": "Submit file"}
+TARGETS = tuple(LABELS)
 LOCAL = "local"  # the built-in pool, which has fates but no standalone text
 
 
@@ -20,6 +21,21 @@ def write(target: str, orders: Sequence[Order], settings: Mapping[str, Any] = {}
     orders = [universes.plain_order(order._replace(job=_before_rewrite(target, order.job)), target) for order in orders]
     runs = groupby(orders, lambda order: (_language(target, order.job), order.managed))
     return [written for (language, managed), run in runs for written in _write(language, managed, list(run), settings)]
+
+
+def joined(translations: Sequence[Translation]) -> str | None:
+    """Several standalone jobs as one file, or None if their language has no such file. Raises InputError."""
+    languages = {translation.target for translation in translations}
+    texts = [translation.documents[0].text for translation in translations]
+    if languages == {"xrsl"}:
+        return "+" + "".join(f"({text.strip()})\n" for text in texts)
+    if languages != {"submit"}:
+        return None
+    # Unsetting a command won't do: in HTCondor, every job of a file inherits from the first.
+    commands = ({line.partition(" ")[0].lower() for line in text.split("\n")} for text in texts)
+    if carried := next((before - after for before, after in pairwise(commands) if before - after), None):
+        raise InputError(f"in one submit file, a job would inherit `{min(carried)}` from the job before it")
+    return "\n".join(texts)
 
 
 def with_extras(target: str, job: Job) -> Job:

@@ -1,6 +1,7 @@
 """What the gateway knows about the built-in pool without loading its backend."""
 
 from backends.base import SiteKind
+from backends.local import libexec_folder
 from translators.job import Job
 
 
@@ -27,4 +28,5 @@ LOCAL_POOL = SiteKind(
     gateway_allots_slots=True,
     check_tools=_check_tools,
     find_tool=_find_tool,
+    libexec=libexec_folder(),
 )

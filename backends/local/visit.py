@@ -1,7 +1,6 @@
 """A running job's files, and a command beside it."""
 
 import os
-import stat
 import subprocess
 import time
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from collections.abc import Sequence
 from backends.base import Excerpt, TransientError
 from backends.local import layout, processes
 from backends.local.endings import fields_of
-from backends.staging.files import local_path
+from backends.staging.files import local_path, read_part
 from translators import runner
 from translators.job import Job
 from translators.local import runs_in_place
@@ -51,20 +50,3 @@ class LocalVisit:
                     return variables
             time.sleep(0.05)
         raise TransientError("none of the job's processes is running; `gridgate q` shows its state")
-
-
-def read_part(path: str, start: int | None, most: int) -> Excerpt | None:
-    """As `Visit.read`, for a file of this machine."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        start = max(0, status.st_size - most) if start is None else min(start, status.st_size)
-        data = os.pread(descriptor, min(most, status.st_size - start), start)
-    finally:
-        os.close(descriptor)
-    return Excerpt(data, start + len(data))

@@ -3,9 +3,10 @@
 import errno
 import os
 import posixpath
+import stat
 from urllib.parse import unquote
 
-from backends.base import PermanentError, SiteError, TransientError
+from backends.base import Excerpt, PermanentError, SiteError, TransientError
 from translators.job import url_scheme
 from translators.reasons import Cause
 
@@ -66,3 +67,20 @@ def read_file(path: str, limit: int) -> bytes:
         return os.read(descriptor, min(limit, os.fstat(descriptor).st_size))
     finally:
         os.close(descriptor)
+
+
+def read_part(path: str, start: int | None, most: int) -> Excerpt | None:
+    """As `Visit.read`, for a file of this machine."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        start = max(0, status.st_size - most) if start is None else min(start, status.st_size)
+        data = os.pread(descriptor, min(most, status.st_size - start), start)
+    finally:
+        os.close(descriptor)
+    return Excerpt(data, start + len(data))

@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.operations import translate
 from gateway.operations.translate import Translated
+from translators import targets
 from translators.audit.wording import counted, printable
 from translators.errors import InputError, located
 from translators.job import FateKind
@@ -58,33 +59,21 @@ def _with_losses_told(jobs: Iterable[Translated], file: str, warnings: set[str])
 
 
 def _print(first: Translated, others: Iterator[Translated]) -> None:
-    """xRSL and submit files can hold many jobs. For the other languages, each job is a file of its own."""
+    """Print the jobs, as one file if their language allows that."""
     text, *side_files = first.translation.documents
     if side_files:
         raise InputError(f"the job needs {side_files[0].name} beside it; add --out DIR to write both")
     if not (second := next(others, None)):
         _put(text.text)
         return
-    jobs = [first, second, *others]
-    languages = {job.translation.target for job in jobs}
-    texts = [job.translation.documents[0].text for job in jobs]
-    if languages == {"xrsl"}:
-        _put("+" + "".join(f"({text.strip()})\n" for text in texts))
-        return
-    if languages != {"submit"}:
+    jobs = [job.translation for job in (first, second, *others)]
+    try:
+        whole = targets.joined(jobs)
+    except InputError as error:
+        raise InputError(f"{error.cause}; add --out DIR to get a file for each") from None
+    if whole is None:
         _tell(f"These are {len(jobs):,} separate descriptions; add --out DIR to get a file for each.")
-    elif carried := _carried_over(texts):
-        raise InputError(
-            f"in one submit file, a job would inherit `{carried}` from the job before it; "
-            "add --out DIR to get a file for each"
-        )
-    _put("\n".join(texts))
-
-
-def _carried_over(submit_files: list[str]) -> str:
-    """A command that one job has and the next lacks. Unsetting it won't do: HTCondor's jobs inherit from the first."""
-    commands = ({line.partition(" ")[0].lower() for line in text.split("\n")} for text in submit_files)
-    return next((min(before - after) for before, after in itertools.pairwise(commands) if before - after), "")
+    _put(whole or "\n".join(job.documents[0].text for job in jobs))
 
 
 def _put(text: str) -> None:

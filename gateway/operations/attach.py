@@ -11,8 +11,7 @@ from contextlib import closing, contextmanager
 
 from backends import registry
 from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, TransientError, Visit, Visitable
-from backends.local.visit import read_part
-from backends.staging.files import local_path, stays_inside
+from backends.staging.files import local_path, read_part, stays_inside
 from backends.staging.urls import shown
 from gateway.lifecycle.states import JobId, Phase, Status
 from gateway.operations import query, waiting
