@@ -9,6 +9,7 @@ from backends.base import HoldCode
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import JobId
 from gateway.store.database import Store
+from gateway.store.upgrade import FAULT_REASON
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def held_on_fault(store: Store, job_id: JobId) -> Iterator[None]:
     except (sqlite3.Error, OSError):
         raise
     except Exception:
-        reason = f"gridgate failed on this job; please report it, with {store.home.agent_log}"
+        reason = f"{FAULT_REASON}; please report it, with {store.home.agent_log}"
         job = store.jobs.get(job_id)
         if job and not store.apply(job, inputs.Hold(reason, HoldCode.POLICY_UNDEFINED)).refusal:
             logging.exception("job %s is held", job_id)

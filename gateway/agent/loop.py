@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from gateway.agent.calls import Answer
 from gateway.agent.dispatch import Dispatcher
+from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.periodic import PolicyWatch
 from gateway.agent.site_worker import SiteWorker
@@ -23,8 +24,9 @@ _TIDY_EVERY = 60
 
 
 class Agent:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, installation: Installation) -> None:
         self._store = store
+        self._installation = installation
         self._settings = LiveConfig(store.home)
         self._workers: dict[int, SiteWorker] = {}
         self._scheduler = Dispatcher(store, self._settings, self._worker)
@@ -95,6 +97,7 @@ class Agent:
             if store_changed or answers or self._scheduler.due <= now:
                 self._scheduler.dispatch()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
+            self._installation.check()  # what failed for want of our own files must not be stored
         self._flush_logs()
         for call in calls:
             call()
@@ -118,6 +121,7 @@ class Agent:
             logging.error("the store is gone")
             self._stopping = True
             return
+        self._installation.check()
         self._store.home.lease()
         self._flush_logs()
         if now >= self._tidy_at:

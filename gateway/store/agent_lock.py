@@ -7,13 +7,16 @@ import signal
 import struct
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
+from gateway.store import schema
 from gateway.store.home import Home
 from translators.errors import GridgateError
 
 _FLOCK = "hhqqi"  # struct flock: type, whence, start, length, pid
-_PATIENCE = 30
+_PATIENCE = 10  # seconds that an agent gets to obey each signal
 _LOG_LIMIT = 5_000_000
 
 
@@ -38,6 +41,15 @@ def running_pid(home: Home) -> int | None:
         return None
     kind, *_, pid = struct.unpack(_FLOCK, answer)
     return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def acquire(lock: IO[str]) -> bool:
+    """Take the lock that makes a process the agent. The process loses it on closing any descriptor of that file."""
+    try:
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
 
 
 def wake(home: Home) -> None:
@@ -72,29 +84,54 @@ def stop(home: Home) -> None:
     home.create()
     home.lease()
     _stop_marker(home).touch()
-    with _one_starter(home):
-        for ending in (signal.SIGTERM, signal.SIGKILL):
-            deadline = time.monotonic() + _PATIENCE / 3
-            if pid := running_pid(home):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, ending)
-            while running_pid(home) and time.monotonic() < deadline:
-                time.sleep(0.01)
+    with one_starter(home):
+        _end_agent(home)
+
+
+def one_starter(home: Home) -> contextlib.AbstractContextManager[object]:
+    """Wait until no other command is starting or stopping the agent, and keep them waiting."""
+    lock = open(home.folder / "start.lock", "a")  # noqa: SIM115
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
+@contextlib.contextmanager
+def no_agent(home: Home) -> Iterator[None]:
+    """End the agent, and hold its lock so that not even a service manager starts one. Call inside `one_starter`."""
+    with open(lock_file(home), "a") as lock:
+        _end_agent(home)
+        if not acquire(lock):
+            raise GridgateError(
+                f"an agent (pid {running_pid(home)}) does not end, or is started again at once; "
+                "stop it, or the service that runs it, and try again"
+            )
+        yield
+
+
+def _end_agent(home: Home) -> None:
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        deadline = time.monotonic() + _PATIENCE
+        if pid := running_pid(home):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, ending)
+        while running_pid(home) and time.monotonic() < deadline:
+            time.sleep(0.01)
 
 
 def _allow(home: Home, take_over: bool) -> None:
-    from gateway.store.database import open_store
-
     home.create()
     home.lease(take_over=take_over)
-    with open_store(home):  # refuses a damaged or newer store here, where the user sees why
-        _stop_marker(home).unlink(missing_ok=True)
+    # A damaged or newer store is refused here, where the user sees why.
+    with schema.connect(home.database) as connection, one_starter(home):
+        if schema.is_outdated(connection, home.database):
+            _end_agent(home)  # it is an earlier gridgate's; the new one upgrades the store
+    _stop_marker(home).unlink(missing_ok=True)
 
 
 def _spawn(home: Home) -> int:
     import subprocess
 
-    with _one_starter(home):
+    with one_starter(home):
         if pid := running_pid(home):
             return pid
         if home.agent_log.exists() and home.agent_log.stat().st_size > _LOG_LIMIT:
@@ -112,12 +149,6 @@ def _spawn(home: Home) -> int:
         if pid := running_pid(home):
             return pid
     raise GridgateError(f"the agent did not start; see {home.agent_log}")
-
-
-def _one_starter(home: Home) -> contextlib.AbstractContextManager[object]:
-    lock = open(home.folder / "start.lock", "a")  # noqa: SIM115
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    return lock
 
 
 def _command(home: Home) -> list[str]:

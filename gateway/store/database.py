@@ -3,14 +3,13 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
-from gateway.errors import StoreError
 from gateway.lifecycle import inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
 from gateway.placement import demand
 from gateway.placement.demand import Demand, Reservation
-from gateway.store import pruning, schema
+from gateway.store import pruning, schema, upgrade
 from gateway.store.attempts import Attempts
 from gateway.store.endpoints import Endpoints
 from gateway.store.events import Events
@@ -123,18 +122,11 @@ class Store:
 
 
 @contextmanager
-def open_store(home: Home) -> Iterator[Store]:
+def open_store(home: Home, *, as_agent: bool = False) -> Iterator[Store]:
+    """Open the store, upgrading it first if an earlier gridgate wrote it."""
     home.create()
     home.lease()
-    try:
-        with closing(schema.connect(home.database)) as connection:
-            yield Store(home, connection)
-    except sqlite3.OperationalError as error:
-        raise StoreError(f"can't use {home.database}: {error}; check its disk's free space and permissions") from error
-    except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:
-            raise
-        raise StoreError(
-            f"{home.database} is damaged ({error}) and is left untouched. Restore it from a backup, "
-            "or move it away to start with an empty queue"
-        ) from error
+    with schema.connect(home.database) as connection:
+        store = Store(home, connection)
+        upgrade.run(store, connection, as_agent=as_agent)
+        yield store

@@ -2,8 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from gateway.errors import StoreError
@@ -123,36 +123,27 @@ def _create(connection: sqlite3.Connection) -> None:
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create]
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    """Open the store in the current format. One that is newer, or not ours, is left untouched."""
-    if not path.exists():
-        _build(path)
-    connection = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
+@contextmanager
+def connect(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open the store, creating it if need be. It may have an earlier format; see `upgrade.run`."""
     try:
-        if _version(connection, path) < len(MIGRATIONS):
-            _migrate(connection)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+        if not path.exists():
+            _build(path)
+        with closing(sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)) as connection:
+            yield connection
+    except sqlite3.OperationalError as error:
+        raise StoreError(f"can't use {path}: {error}; check its disk's free space and permissions") from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise StoreError(
+            f"{path} is damaged ({error}) and is left untouched. Restore it from a backup, "
+            "or move it away to start with an empty queue"
+        ) from error
 
 
-def _build(path: Path) -> None:
-    """The store appears whole or not at all, however many commands race to make it."""
-    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
-    try:
-        with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-            _migrate(connection)
-            connection.execute("PRAGMA journal_mode = WAL")
-        draft.chmod(0o600)
-        os.link(draft, path)
-    except FileExistsError:
-        pass
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _version(connection: sqlite3.Connection, path: Path) -> int:
+def is_outdated(connection: sqlite3.Connection, path: Path) -> bool:
+    """Whether migrations are due. A store that is newer, or not ours, is refused."""
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise sqlite3.DatabaseError("it is empty, or another program's file")
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -161,12 +152,28 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
             f"{path} has format {version}, from a newer gridgate; this one reads up to {len(MIGRATIONS)}. "
             "It is left untouched. Upgrade gridgate"
         )
-    return version
+    return version < len(MIGRATIONS)
 
 
-def _migrate(connection: sqlite3.Connection) -> None:
-    connection.execute("BEGIN IMMEDIATE")
-    with connection:
-        for migration in MIGRATIONS[connection.execute("PRAGMA user_version").fetchone()[0] :]:
-            migration(connection)
-        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+def migrate(connection: sqlite3.Connection) -> None:
+    """Apply the migrations that are due. Call inside a transaction."""
+    for migration in MIGRATIONS[connection.execute("PRAGMA user_version").fetchone()[0] :]:
+        migration(connection)
+    connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _build(path: Path) -> None:
+    """The store appears whole or not at all, however many commands race to make it."""
+    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+            connection.execute("BEGIN")
+            with connection:
+                migrate(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+        draft.chmod(0o600)
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink(missing_ok=True)
