@@ -1,11 +1,11 @@
-"""Files as people save them, as plain text."""
+"""Reads a user's file as text, whatever its encoding and line endings."""
 
-import codecs
 from pathlib import Path
 
 from translators.errors import InputError
 
 MAX_FILE_SIZE = 64 * 1024 * 1024
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark; any bytes are Latin-1
 
 
 def read_text(path: str | Path, limit: int = MAX_FILE_SIZE) -> str:
@@ -20,11 +20,11 @@ def read_text(path: str | Path, limit: int = MAX_FILE_SIZE) -> str:
 
 
 def decode(data: bytes, file: str) -> str:
-    """UTF-8, UTF-16 with its byte order mark, or else Windows' Latin-1. Every line ends in a plain line feed."""
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-    if "\0" in text:
+    """Decode with the first of ENCODINGS that fits, and turn every line ending into a line feed."""
+    from charset_normalizer import from_bytes  # here, so that a command that reads no file doesn't load it
+
+    # An empty sample turns off the scoring of how natural the text looks, which can take UTF-8's "€" for cp1252.
+    match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or "\0" in (text := str(match)):
         raise InputError("this is not a text file: it has NUL bytes; if it should be, save it as UTF-8", file)
     return text.replace("\r\n", "\n").replace("\r", "\n")

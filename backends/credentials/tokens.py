@@ -22,6 +22,7 @@ from backends.credentials.files import (
 )
 from translators.ad import Ad
 from translators.errors import InputError
+from translators.text import decode
 
 _TOKEN = re.compile(r"(?:SLURM_JWT=)?([A-Za-z0-9._~+/-]+=*)")  # RFC 6750, or as `scontrol token` prints it
 _LAST_DATE = 253402300799  # the end of the year 9999
@@ -64,9 +65,11 @@ def token_info(path: str) -> CredentialInfo:
 
 def _best_token(path: str) -> str:
     """HTCondor's files may hold comments and several tokens: take the first that has not expired."""
-    lines = (
-        line.strip() for line in read_credential(path, "token", TOKEN_CURE).decode("utf-8-sig", "replace").splitlines()
-    )
+    try:
+        text = decode(read_credential(path, "token", TOKEN_CURE), path)
+    except InputError:
+        raise CredentialError(f"{path} does not hold a bearer token. {TOKEN_CURE}") from None
+    lines = (line.strip() for line in text.splitlines())
     matches = [_TOKEN.fullmatch(line) for line in lines if line and not line.startswith("#")]
     if not matches or not all(matches):
         raise CredentialError(f"{path} {'does not hold a bearer token' if matches else 'holds no token'}. {TOKEN_CURE}")
