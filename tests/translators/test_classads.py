@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,3 +124,18 @@ def test_the_limits_leave_everyday_expressions_alone():
     assert classads.evaluate(Expr("MY.Memory"), job, {"Memory": 8}) == 4
     assert classads.evaluate(classads.parse('strcat(join(",", Sites), eval("Need"))'), job) == "a,b16"
     assert classads.parse('a\xa0== "x\xa0y"') == classads.parse('a == "x\xa0y"') != classads.parse('a == "x y"')
+
+
+@pytest.mark.parametrize("environment", [{}, {"CONDOR_CONFIG": "/dev/null"}])
+def test_loading_the_library_leaves_the_environment_as_it_was(environment):
+    program = """import os, subprocess, sys
+from translators.ad import Ad
+from translators.classad import classads
+def seen():
+    return dict(os.environ), sorted(subprocess.check_output(["/usr/bin/env"]).splitlines())
+before = seen()
+assert classads.evaluate(classads.parse('size("ab") + MY.A'), Ad({"A": 1})) == 3
+assert "htcondor2" in sys.modules
+assert seen() == before"""
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

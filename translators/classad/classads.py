@@ -1,4 +1,4 @@
-"""The only door to classad2. Text is checked before it gets there, since a long expression can crash it."""
+"""Parses and evaluates ClassAd expressions with classad2. Text is checked first, since a long one can crash it."""
 
 import functools
 import itertools
@@ -41,11 +41,16 @@ _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 
 @functools.cache
 def _library() -> ModuleType:
+    """Import classad2 without reading this machine's HTCondor configuration, unless CONDOR_CONFIG names one."""
+    was_set = "CONDOR_CONFIG" in os.environ
     os.environ.setdefault("CONDOR_CONFIG", "ONLY_ENV")
-    # Importing htcondor2 gives classad2 a pool's rules for CurrentTime, MY and TARGET.
-    import classad2
-    import htcondor2  # noqa: F401
-
+    try:
+        # Importing htcondor2 gives classad2 a pool's rules for CurrentTime, MY and TARGET.
+        import classad2
+        import htcondor2  # noqa: F401
+    finally:
+        if not was_set:  # left set, it would reach the host program's children, and jobs through getenv
+            os.environ.pop("CONDOR_CONFIG", None)
     return classad2  # type: ignore[no-any-return]
 
 
