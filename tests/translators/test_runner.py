@@ -1,5 +1,6 @@
 """The runner under both shells and with each waiter, from gathered inputs to landed outputs."""
 
+import ast
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -296,3 +298,14 @@ def test_a_checkpoint_that_is_cut_short_never_replaces_a_good_one(node, length):
     os.truncate(node.sandbox / checkpoints.SAVED, length)
     staging.land(job, node.sandbox)
     assert node.sandbox.with_name("kept").joinpath("checkpoint.tar").read_bytes() == good
+
+
+def test_the_python_waiter_has_no_syntax_or_import_that_an_old_node_lacks():
+    tree = ast.parse(Path(runner.__file__).with_name("waiter.py").read_text(), feature_version=(3, 5))
+    nodes = list(ast.walk(tree))
+    assert not [node for node in nodes if isinstance(node, ast.JoinedStr | ast.ImportFrom)]
+    assert {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names} == {
+        "os",
+        "signal",
+        "sys",
+    }

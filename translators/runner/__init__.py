@@ -5,6 +5,7 @@ A remote job's folder is its sandbox, and our own files are in `.gridgate/` insi
 
 import functools
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from shlex import join, quote
@@ -49,6 +50,7 @@ TRANSFER_COMMANDS = {
     "preserve_relative_paths": "the gateway keeps the paths",
 }
 
+_INCLUDE = re.compile(r"'@(\w+\.\w+)@'")
 _NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
 # Whatever started the other nodes on this disk has listed the files of theirs that must come home.
 _LIST_OTHER_NODES = f'{{ [ ! -f {FOLDER}/others ] || cat {FOLDER}/others >>"$gg_list"; }}'
@@ -195,8 +197,12 @@ def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
 
 @functools.cache
 def script(name: str, folder: Path = Path(__file__).parent) -> Document:
-    """One of our own files, under its path in the sandbox."""
-    return Document(name, (folder / posixpath.basename(name)).read_text(encoding="utf-8"))
+    """Load the script whose path in the sandbox is `name`. A word `'@FILE@'` in it becomes that file's text."""
+
+    def read(file: str) -> str:
+        return (folder / file).read_text(encoding="utf-8")
+
+    return Document(name, _INCLUDE.sub(lambda word: quote(read(word[1])), read(posixpath.basename(name))))
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,83 +13,9 @@ list() { printf '%s\0' "$@" >>"$gg_list"; }
 # Both waiters take: record, stdin, stdout, stderr, program, arguments. The job's variables come as GRIDGATE_SET_n,
 # so they are on no command line, and can't disturb the waiter. A signal is kept back until the child's exec has closed
 # a pipe, since before that the child would catch it with the waiter's own handler.
-gg_perl='
-my ($record, $in, $out, $err, @command) = @ARGV;
-open(my $log, ">>", $record) or exit 126;
-binmode $log;
-my ($pid, @early);
-for my $name (qw(TERM INT HUP QUIT XCPU USR1 USR2)) {
-    $SIG{$name} = sub {
-        syswrite $log, "interrupted=$name\n" unless $name =~ /USR/;
-        $pid ? kill($name, $pid) : push(@early, $name);
-    };
-}
-my @variables = map { delete $ENV{$_} } sort { substr($a, 13) <=> substr($b, 13) } grep { /^GRIDGATE_SET_/ } keys %ENV;
-for (@variables) { my ($name, $value) = split /=/, $_, 2; $ENV{$name} = $value }
-syswrite $log, "waiter=perl\n" or exit 126;
-pipe(my $started, my $starting) or exit 126;
-my $child = fork;
-if (!$child) {
-    if (defined $child and open(STDIN, "<", $in) and open(STDOUT, ">>", $out) and open(STDERR, ">>", $err)) {
-        exec { $command[0] } @command;
-    }
-    syswrite $log, "errno=" . ($! + 0) . "\n";
-    exit 126;
-}
-close $starting;
-1 until defined sysread $started, my $nothing, 1;
-$pid = $child;
-kill $_, $pid for @early;
-waitpid($pid, 0) == $pid or exit 126;
-my ($signal, $code, @times) = ($? & 127, $? >> 8, times);
-syswrite $log, ($signal ? "signal=$signal" : "exit=$code") . "\nuser=$times[2]\nsystem=$times[3]\n";
-exit($signal ? 128 + $signal : $code);
-'
-gg_python='
-import os, signal, sys
-record, stdin, stdout, stderr, *command = sys.argv[1:]
-log = os.open(record, os.O_WRONLY | os.O_APPEND)
-pid, early = 0, []
-def note(text):
-    os.write(log, text.encode() + b"\n")
-def pass_on(number, frame):
-    if number not in (signal.SIGUSR1, signal.SIGUSR2):
-        note("interrupted=" + signal.Signals(number).name[3:])
-    try:
-        os.kill(pid, number) if pid else early.append(number)
-    except OSError:
-        pass
-for name in "TERM INT HUP QUIT XCPU USR1 USR2".split():
-    signal.signal(getattr(signal, "SIG" + name), pass_on)
-with open("/proc/self/environ", "rb") as original:  # Python adds LC_CTYPE to os.environ
-    env = dict(entry.split(b"=", 1) for entry in original.read().split(b"\0") if b"=" in entry)
-names = sorted((name for name in env if name.startswith(b"GRIDGATE_SET_")), key=lambda name: int(name[13:]))
-env.update([env.pop(name).split(b"=", 1) for name in names])
-note("waiter=python3")
-started, starting = os.pipe()
-child = os.fork()
-if not child:
-    try:
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        os.dup2(os.open(stdin, os.O_RDONLY), 0)
-        os.dup2(os.open(stdout, os.O_WRONLY | os.O_APPEND), 1)
-        os.dup2(os.open(stderr, os.O_WRONLY | os.O_APPEND), 2)
-        os.execve(command[0], command, env)
-    except OSError as error:
-        note("errno=%d" % error.errno)
-    os._exit(126)
-os.close(starting)
-os.read(started, 1)
-pid = child
-for number in early:
-    os.kill(pid, number)
-_, status, usage = os.wait4(pid, 0)
-number, code = status & 127, status >> 8
-note("signal=%d" % number if number else "exit=%d" % code)
-note("user=%f\nsystem=%f\nmemory=%d" % (usage.ru_utime, usage.ru_stime, usage.ru_maxrss * 1024))
-sys.exit(128 + number if number else code)
-'
+# The gateway puts each file's text in place of its name.
+gg_perl='@waiter.pl@'
+gg_python='@waiter.py@'
 
 export_for_waiter() {
     gg_count=0

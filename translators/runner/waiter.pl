@@ -1,0 +1,31 @@
+# Starts the job, passes signals on to it, and records how it ended. runner.sh describes the arguments.
+my ($record, $in, $out, $err, @command) = @ARGV;
+open(my $log, ">>", $record) or exit 126;
+binmode $log;
+my ($pid, @early);
+for my $name (qw(TERM INT HUP QUIT XCPU USR1 USR2)) {
+    $SIG{$name} = sub {
+        syswrite $log, "interrupted=$name\n" unless $name =~ /USR/;
+        $pid ? kill($name, $pid) : push(@early, $name);
+    };
+}
+my @variables = map { delete $ENV{$_} } sort { substr($a, 13) <=> substr($b, 13) } grep { /^GRIDGATE_SET_/ } keys %ENV;
+for (@variables) { my ($name, $value) = split /=/, $_, 2; $ENV{$name} = $value }
+syswrite $log, "waiter=perl\n" or exit 126;
+pipe(my $started, my $starting) or exit 126;
+my $child = fork;
+if (!$child) {
+    if (defined $child and open(STDIN, "<", $in) and open(STDOUT, ">>", $out) and open(STDERR, ">>", $err)) {
+        exec { $command[0] } @command;
+    }
+    syswrite $log, "errno=" . ($! + 0) . "\n";
+    exit 126;
+}
+close $starting;
+1 until defined sysread $started, my $nothing, 1;
+$pid = $child;
+kill $_, $pid for @early;
+waitpid($pid, 0) == $pid or exit 126;
+my ($signal, $code, @times) = ($? & 127, $? >> 8, times);
+syswrite $log, ($signal ? "signal=$signal" : "exit=$code") . "\nuser=$times[2]\nsystem=$times[3]\n";
+exit($signal ? 128 + $signal : $code);
