@@ -7,12 +7,26 @@ if TYPE_CHECKING:
     from gateway.api.gateway import Gateway
     from gateway.errors import StoreError, WaitTimeout
     from gateway.lifecycle.states import Status
-    from gateway.operations.records import Changes, Event, Fate, JobInfo, Progress, Report, Submission, Translation
+    from gateway.operations.records import (
+        AgentInfo,
+        Changes,
+        Diagnosis,
+        Event,
+        Fate,
+        JobInfo,
+        Progress,
+        Report,
+        SiteInfo,
+        Submission,
+        Translation,
+    )
     from translators.ad import Expr
     from translators.errors import GridgateError, InputError
 
 __all__ = [
+    "AgentInfo",
     "Changes",
+    "Diagnosis",
     "Event",
     "Expr",
     "Fate",
@@ -22,6 +36,7 @@ __all__ = [
     "JobInfo",
     "Progress",
     "Report",
+    "SiteInfo",
     "Status",
     "StoreError",
     "Submission",
@@ -29,7 +44,7 @@ __all__ = [
     "WaitTimeout",
 ]
 
-_HOMES = (
+_MODULES = (
     "translators.errors",
     "translators.ad",
     "gateway.errors",
@@ -41,8 +56,8 @@ _HOMES = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Load on first use, since every command and the agent import this package."""
-        for module in map(importlib.import_module, _HOMES if name in __all__ else ()):
+        """Import a public name on first use, since every command and the agent import this package."""
+        for module in map(importlib.import_module, _MODULES if name in __all__ else ()):
             if hasattr(module, name):
                 return getattr(module, name)
         raise AttributeError(f"module 'gateway' has no attribute {name!r}")

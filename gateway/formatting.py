@@ -1,12 +1,16 @@
-"""Times and lengths of time, worded for people."""
+"""Times, lengths of time, job endings and ads, worded for people."""
 
 import time
+from collections.abc import Iterable
+
+from translators.ad import Ad, Value
+from translators.classad import classads
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def span(seconds: float) -> str:
-    """The two largest units: `3 h 20 min`."""
+    """Word a length of time in its two largest units, such as `3 h 20 min`."""
     rest = max(0, int(seconds))
     parts: list[str] = []
     for name, size in _UNITS:
@@ -24,3 +28,22 @@ def time_left(expires: float | None, now: float) -> str:
 
 def moment(when: float) -> str:
     return time.strftime("%m/%d %H:%M", time.localtime(when))
+
+
+def ending(ad: Ad) -> str:
+    """Word how a job's last run ended, such as `exited with code 3`. It is empty if no run has ended."""
+    if ad.value("ExitBySignal"):
+        return f"was ended by signal {ad.value('ExitSignal')}"
+    return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
+
+
+def long_form(ad: Ad, wanted: Iterable[str] = ()) -> str:
+    """Write an ad as `-long` prints it."""
+    return "".join(f"{name} = {classads.unparse_old(value)}\n" for name, value in defined_attributes(ad, wanted))
+
+
+def defined_attributes(ad: Ad, wanted: Iterable[str] = ()) -> list[tuple[str, Value]]:
+    """Return the attributes that have a value, sorted by name: those in `wanted`, or else all."""
+    only = {name.lower() for name in wanted}
+    names = sorted((name for name in ad if not only or name.lower() in only), key=str.lower)
+    return [(name, ad[name]) for name in names if ad[name] is not None]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli import VERBS, load_verb
+from gateway.cli.verbs import VERBS, load_verb
 from gateway.sites import config
 from tests.support import support_table
 from tests.support.user import GRIDGATE

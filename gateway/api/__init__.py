@@ -1,1 +1,1 @@
-"""The Python API: `Gateway`, and the records that it returns."""
+"""`Gateway`, the one way to the queue for programs, the command line and the web server."""

@@ -1,26 +1,36 @@
-"""The Gateway: what a program, the command line and the web page all use."""
+"""`Gateway`: the public methods, which check their arguments and call an operation."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from backends.base import HoldCode
 from gateway.api import validation
-from gateway.errors import StoreError, WaitTimeout
+from gateway.api.front_end import FrontEnd
+from gateway.errors import StoreError
+from gateway.explain.notices import notes
 from gateway.lifecycle import inputs
-from gateway.operations import waiting
+from gateway.operations import feed, waiting
 from gateway.operations.control import act, by_user
 from gateway.operations.query import known, matching, opened
-from gateway.operations.records import Changes, Event, JobInfo, Progress, Report, Submission
+from gateway.operations.records import (
+    AgentInfo,
+    Changes,
+    Diagnosis,
+    Event,
+    JobInfo,
+    Progress,
+    Report,
+    SiteInfo,
+    Submission,
+)
+from gateway.store import agent_lock
 from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from translators.errors import GridgateError, InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 class Gateway:
@@ -33,6 +43,7 @@ class Gateway:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         with _os_errors():
             self._home = Home.find(None if home is None else validation.path("home", home))
+        self._front = FrontEnd(self._home)
 
     def submit(
         self,
@@ -61,12 +72,12 @@ class Gateway:
         return submitted
 
     def query(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
-        """The jobs in the queue, in order of their ids."""
+        """Yield the jobs in the queue, in order of their ids."""
         validation.check_jobs(ids, constraint)
         return self._read(lambda store: store.jobs.queued(Selection.of(ids)), constraint)
 
     def history(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
-        """The jobs that have left the queue, the latest first."""
+        """Yield the jobs that have left the queue, the latest first."""
         validation.check_jobs(ids, constraint)
         return self._read(lambda store: store.jobs.history(Selection.of(ids)), constraint)
 
@@ -93,28 +104,67 @@ class Gateway:
 
         with _os_errors(besides=callers), opened(self._home) as store:
             selection = _named_or_queued(store, ids)
-            waiting.wait(store, selection, timeout=timeout, until_held=True, progress=show if progress else None)
+            waiting.wait(
+                store, selection, timeout=timeout, until_held=True, progress=show if progress else None, notes=notes
+            )
             return [JobInfo(job.ad) for job in store.jobs.every(selection)]
 
-    def events(self, *ids: str | int, follow: bool = False, timeout: float | None = None) -> Iterator[Event]:
-        """The jobs' events so far, oldest first. With `follow`, new ones too, for as long as `wait` would wait."""
+    def events(
+        self, *ids: str | int, follow: bool = False, timeout: float | None = None, after: str | None = None
+    ) -> Iterator[Event]:
+        """Yield the jobs' events so far, oldest first. With `follow`, new ones too, for as long as `wait` would wait.
+
+        `after` is the `cursor` of the last event that was handled, or "" to start at the first. With `after` and no
+        ids, the feed has every job: those in the history, and those that are submitted meanwhile.
+        """
         validation.check_jobs(ids)
         validation.check_timeout(timeout)
+        validation.check_text(after="" if after is None else after)
         with _os_errors(), opened(self._home) as store:
-            return self._events(_named_or_queued(store, ids), follow, timeout)
+            selection = _named_or_queued(store, ids) if after is None else known(store, ids)
+            return self._events(selection, feed.position(store, after or ""), follow, timeout)
 
-    def hold(self, *ids: str | int, constraint: str = "", reason: str = "") -> Changes:
-        """Stop jobs and keep them in the queue."""
+    def why(self, job: str | int, *, ask_sites: bool = False) -> Diagnosis:
+        """Say why a job is where it is. For a cluster, explain the job that most needs it.
+
+        It answers from the store, unless `ask_sites` lets it take up to 10 s to ask a waiting job's sites.
+        """
+        from gateway.explain.job import why
+
+        validation.check_flags(ask_sites=ask_sites)
+        with _os_errors():
+            answer = why(self._home, validation.check_job(job), ask_sites=ask_sites)
+        return Diagnosis(text=answer.text, can_start=answer.can_start, command=answer.command)
+
+    def tail(self, job: str | int, *, stderr: bool = False, max_bytes: int = 1024) -> bytes:
+        """Return the end of a job's stdout or stderr: from its site while it runs, and then from the fetched file."""
+        from gateway.operations import attach
+
+        validation.check_flags(stderr=stderr)
+        validation.check_integer("max_bytes", max_bytes, 0, attach.MOST_BYTES)
+        with _os_errors():
+            return attach.tail(self._home, validation.check_job(job), stderr=stderr, most=max_bytes)
+
+    def hold(self, *ids: str | int, constraint: str = "", reason: str = "", subcode: int = 0) -> Changes:
+        """Stop jobs and keep them in the queue. `subcode` becomes their HoldReasonSubCode."""
         validation.check_text(reason=reason)
-        return self._act(ids, constraint, inputs.Hold(reason or by_user("hold"), HoldCode.USER))
+        validation.check_integer("subcode", subcode, 0, 2**53)
+        return self._act(ids, constraint, inputs.Hold(reason or by_user("hold"), HoldCode.USER, subcode))
 
-    def release(self, *ids: str | int, constraint: str = "") -> Changes:
+    def release(self, *ids: str | int, constraint: str = "", reason: str = "") -> Changes:
         """Let held jobs run."""
-        return self._act(ids, constraint, inputs.Release(by_user("release")))
+        validation.check_text(reason=reason)
+        return self._act(ids, constraint, inputs.Release(reason or by_user("release")))
 
-    def remove(self, *ids: str | int, constraint: str = "") -> Changes:
-        """Stop jobs for good."""
-        return self._act(ids, constraint, inputs.Remove(by_user("rm")))
+    def remove(self, *ids: str | int, constraint: str = "", reason: str = "", force: bool = False) -> Changes:
+        """Stop jobs for good. With `force`, they leave the queue before their site confirms that they have stopped."""
+        validation.check_text(reason=reason)
+        validation.check_flags(force=force)
+        return self._act(ids, constraint, inputs.Remove(reason or by_user("rm"), force=force))
+
+    def vacate(self, *ids: str | int, constraint: str = "") -> Changes:
+        """Stop running jobs and let them start again."""
+        return self._act(ids, constraint, inputs.Vacate())
 
     def retry(self, *ids: str | int, constraint: str = "") -> Changes:
         """Run again the jobs that ended badly, or were held by anything but the user."""
@@ -137,7 +187,7 @@ class Gateway:
         to: str = "",
         site: str = "",
     ) -> Report:
-        """Each job as standalone text in the language `to`, or in that of the configured `site`."""
+        """Write each job as standalone text in the language `to`, or in that of the configured `site`."""
         from gateway.operations import translate
 
         validation.check_text(to=to, site=site)
@@ -154,7 +204,7 @@ class Gateway:
         to: str = "",
         site: str = "",
     ) -> Report:
-        """What `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
+        """Report what `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
         from gateway.operations import translate
 
         validation.check_text(to=to, site=site)
@@ -162,44 +212,64 @@ class Gateway:
             source = translate.JobText(*validation.job_file(file, text, commands), os.getcwd())
             return translate.report(translate.audit_text(source, to, site=site, home=self._home))
 
+    def audit_sent(self, job: str | int) -> Report:
+        """Report what was really sent for a job or a cluster, with one Translation for each attempt."""
+        from gateway.operations import translate
+
+        with _os_errors():
+            return translate.report(self._front.audit_sent(validation.check_job(job)))
+
+    def sites(self) -> list[SiteInfo]:
+        """Return the built-in pool, the configured sites, and others that jobs have lately used. It asks none."""
+        with _os_errors(), self._front.queue() as queue:
+            return [state.info(time.time()) for state in queue.site_states()]
+
+    def prune(self, *, older_than: float) -> dict[int, int]:
+        """Forget the clusters whose last job left the queue this many seconds ago. Return the size of each."""
+        from gateway.operations.prune import prune
+
+        validation.check_seconds("older_than", older_than)
+        with _os_errors():
+            return prune(self._home, time.time() - older_than)
+
+    def agent(self) -> AgentInfo:
+        """Say whether the background process is running."""
+        with _os_errors():
+            return AgentInfo(pid=agent_lock.running_pid(self._home), stopped=agent_lock.is_stopped(self._home))
+
+    def start_agent(self, *, take_over: bool = False) -> int:
+        """Start the agent unless it runs, and return its pid. `take_over` takes the state folder from another host."""
+        validation.check_flags(take_over=take_over)
+        with _os_errors():
+            return agent_lock.start(self._home, take_over=take_over)
+
+    def stop_agent(self) -> None:
+        """Stop the agent until `start_agent`. Running jobs go on, and no other job starts."""
+        with _os_errors():
+            agent_lock.stop(self._home)
+
     def _read(self, jobs: Callable[[Store], Iterable[StoredJob]], constraint: str) -> Iterator[JobInfo]:
         with _os_errors(), opened(self._home) as store:
             for job in matching(jobs(store), constraint):
                 yield JobInfo(job.ad)
 
-    def _events(self, selection: Selection, follow: bool, timeout: float | None) -> Iterator[Event]:
+    def _events(self, selection: Selection, after: int, follow: bool, timeout: float | None) -> Iterator[Event]:
         with _os_errors(), opened(self._home) as store:
-            last = 0
-            for _ in waiting.polling(store, timeout):
-                over = not follow or _at_rest(store, selection)  # asked first, so that no last event is missed
-                while batch := store.events.read(selection, last):
-                    last = batch[-1].id
-                    for _id, job, when, code, text in batch:
-                        yield Event(job=str(job), time=when, kind=code.name.lower(), text=text)
-                if over:
-                    return
+            yield from feed.events(store, selection, after, follow=follow, timeout=timeout)
 
-    def _act(self, ids: tuple[str | int, ...], constraint: str, order: inputs.Action) -> Changes:
+    def _act(self, ids: tuple[str | int, ...], constraint: str, action: inputs.Action) -> Changes:
         validation.check_jobs(ids, constraint)
         with _os_errors():
-            return act(self._home, ids, constraint, order)
+            return act(self._home, ids, constraint, action)
 
 
 def _named_or_queued(store: Store, ids: Sequence[str | int]) -> Selection:
     return known(store, ids) if ids else Selection(store.jobs.queued_clusters() or (0,))
 
 
-def _at_rest(store: Store, selection: Selection) -> bool:
-    try:
-        waiting.wait(store, selection, timeout=0, until_held=True, progress=None)
-    except WaitTimeout:
-        return False
-    return True
-
-
 @contextmanager
 def _os_errors(besides: Sequence[OSError] = ()) -> Iterator[None]:
-    """Keeps the API to one family of exceptions."""
+    """Raise an OSError as a StoreError, so that the API has one family of exceptions."""
     try:
         yield
     except OSError as error:

@@ -25,6 +25,27 @@ def check_jobs(ids: tuple[str | int, ...], constraint: str = "") -> None:
         classads.parse(constraint)
 
 
+def check_job(job: str | int) -> str:
+    check_jobs((job,))
+    return str(job)
+
+
+def check_flags(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, bool):
+            raise _wrong(name, "True or False", value)
+
+
+def check_integer(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise _wrong(name, f"a whole number from {least} to {most}", value)
+
+
+def check_seconds(name: str, value: object) -> None:
+    if isinstance(value, bool) or not (isinstance(value, int | float) and 0 <= value < 2**1023):
+        raise _wrong(name, "a number of seconds that is not negative", value)
+
+
 def check_timeout(timeout: object) -> None:
     if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
         raise _wrong("timeout", "None, or a number of seconds that is not negative", timeout)
@@ -37,7 +58,7 @@ def path(name: str, value: object) -> str:
 
 
 def job_file(file: object, text: object, commands: object) -> tuple[str, str]:
-    """The name that messages use, and the text."""
+    """Return the job file's name for messages, and its text, from whichever of the three is given."""
     if sum(given is not None for given in (file, text, commands)) != 1:
         raise InputError("give exactly one of file, text and commands")
     if file is not None:

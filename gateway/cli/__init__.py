@@ -1,43 +1,12 @@
-"""The command line. Each verb lives in a module of its own, loaded only when it is typed."""
+"""The command line. It parses and prints, and reaches the queue through `Gateway`."""
 
-import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
 
-from gateway.cli.flags import Verb
-from translators.errors import GridgateError, InputError
-
-# verb: (module, name there, summary)
-VERBS = {
-    "submit": ("submit", "SUBMIT", "Queue the jobs of a submit file, an xRSL file or an sbatch script"),
-    "q": ("queue", "Q", "Show the jobs in the queue"),
-    "history": ("history", "HISTORY", "Show the jobs that have left the queue"),
-    "wait": ("wait", "WAIT", "Wait until jobs have left the queue"),
-    "rm": ("act", "RM", "Remove jobs"),
-    "hold": ("act", "HOLD", "Stop jobs and keep them in the queue"),
-    "release": ("act", "RELEASE", "Let held jobs run"),
-    "retry": ("act", "RETRY", "Run again only the jobs that failed"),
-    "qedit": ("edit", "QEDIT", "Change attributes of queued jobs"),
-    "prio": ("edit", "PRIO", "Change the priority of queued jobs"),
-    "vacate-job": ("act", "VACATE_JOB", "Stop running jobs and let them start again"),
-    "status": ("status", "STATUS", "Show the capacity of the built-in pool or of a site"),
-    "tail": ("debugging", "TAIL", "Show the end of a running job's output"),
-    "ssh-to-job": ("debugging", "SSH_TO_JOB", "Open a shell beside a running job"),
-    "why": ("why", "WHY", "Say what a job waits for, and what to do about it"),
-    "prune": ("prune", "PRUNE", "Forget old history"),
-    "translate": ("translate", "TRANSLATE", "Print a job file in another system's language"),
-    "audit": ("audit", "AUDIT", "Show what becomes of every line of a job file, or what was sent for a job"),
-    "sites": ("sites", "SITES", "List, add, check, log in to or clean up sites"),
-    "credentials": ("credentials", "CREDENTIALS", "Show credentials, or make or destroy an X.509 proxy"),
-    "config-val": ("configval", "CONFIG_VAL", "Print a setting"),
-    "compile": ("compile", "COMPILE", "Run a compiler, as condor_compile once did"),
-    "shims": ("shims", "SHIMS", "Write condor_submit, condor_q and the rest into a folder"),
-    "completion": ("completion", "COMPLETION", "Print a shell's completion script"),
-    "serve": ("serve", "SERVE", "Serve the web page, the JSON API and metrics on loopback"),
-    "agent": ("agent", "AGENT", "Start, stop or ask after the background process"),
-}
+from gateway.cli.verbs import VERBS, load_verb
+from translators.errors import GridgateError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -63,18 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def load_verb(name: str) -> Verb:
-    if name not in VERBS:
-        import difflib
-
-        likely = difflib.get_close_matches(name.removeprefix("condor_"), VERBS, n=1)
-        hint = f"did you mean `{likely[0]}`?" if likely else "`gridgate --help` lists them"
-        raise InputError(f"`{name}` is not a gridgate command; {hint}")
-    module, attribute, _ = VERBS[name]
-    verb: Verb = getattr(importlib.import_module(f"gateway.cli.{module}"), attribute)
-    return verb
-
-
 def _dispatch(argv: list[str]) -> int:
     if argv[:1] == ["help"]:
         argv = [*argv[1:2], "--help"]
@@ -92,4 +49,4 @@ def _dispatch(argv: list[str]) -> int:
     if "-help" in arguments:
         print(verb.help(VERBS[argv[0]][2]))
         return 0
-    return verb.run(arguments)
+    return verb.command(arguments)()

@@ -2,17 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from backends.base import HoldCode
-from gateway.api.gateway import Gateway
+from gateway import Changes, Gateway
+from gateway.api.ids import is_id
 from gateway.cli import printing
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.lifecycle import inputs
-from gateway.operations import control
-from gateway.store.home import Home
-from gateway.store.selection import is_id
 from translators.errors import InputError
 
 _CHOOSING = [
@@ -23,10 +20,12 @@ _REASON = Flag("-reason", "the reason to record", "TEXT")
 _JOBS = "[CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]"
 
 
-class Action(NamedTuple):
+class _JobCommand(NamedTuple):
+    """A verb that changes the chosen jobs, and reports on each group of them as HTCondor does."""
+
     verb: str
     done: str
-    order: Callable[[Arguments], inputs.Action]
+    change: Callable[[Arguments], Callable[..., Changes]]  # gives the Gateway method, with the flags applied
 
     def run(self, arguments: Arguments) -> int:
         groups: list[tuple[str, list[str], str]] = []
@@ -47,11 +46,11 @@ class Action(NamedTuple):
             groups = [("", [], "true")]
         if not groups:
             raise InputError("name a job, a cluster or an owner, or give -constraint or -all")
-        order = self.order(arguments)
-        return max([self._act(order, *group) for group in groups])
+        change = self.change(arguments)
+        return max([self._act(change, *group) for group in groups])
 
-    def _act(self, order: inputs.Action, which: str, ids: list[str], constraint: str) -> int:
-        changes = control.act(Home.find(), ids, constraint, order)
+    def _act(self, change: Callable[..., Changes], which: str, ids: list[str], constraint: str) -> int:
+        changes = change(*ids, constraint=constraint)
         if ids and "." in ids[0].rstrip("."):
             if changes.done:
                 print(f"Job {ids[0]} {self.done}")
@@ -76,47 +75,46 @@ def _retry(arguments: Arguments) -> int:
     return 0
 
 
-def _hold(arguments: Arguments) -> inputs.Action:
-    reason = arguments.value("-reason") or control.by_user("hold")
-    return inputs.Hold(reason, HoldCode.USER, int(arguments.number("-subcode") or 0))
+def _hold(arguments: Arguments) -> Callable[..., Changes]:
+    return partial(Gateway().hold, reason=arguments.value("-reason"), subcode=int(arguments.number("-subcode") or 0))
 
 
-def _remove(arguments: Arguments) -> inputs.Action:
-    return inputs.Remove(arguments.value("-reason") or control.by_user("rm"), force="-forcex" in arguments)
+def _remove(arguments: Arguments) -> Callable[..., Changes]:
+    return partial(Gateway().remove, reason=arguments.value("-reason"), force="-forcex" in arguments)
 
 
-def _vacate(arguments: Arguments) -> inputs.Action:
+def _vacate(arguments: Arguments) -> Callable[..., Changes]:
     if "-fast" in arguments:
-        print("WARNING: -fast has no effect: a job still gets its job_max_vacate_time to stop", file=sys.stderr)
-    return inputs.Vacate()
+        printing.warn("-fast has no effect: a job still gets its job_max_vacate_time to stop")
+    return Gateway().vacate
 
 
-def _release(arguments: Arguments) -> inputs.Action:
-    return inputs.Release(arguments.value("-reason") or control.by_user("release"))
+def _release(arguments: Arguments) -> Callable[..., Changes]:
+    return partial(Gateway().release, reason=arguments.value("-reason"))
 
 
 RM = Verb(
     f"rm {_JOBS}",
     "gridgate rm 12.3",
-    Action("remove", "marked for removal", _remove).run,
+    _JobCommand("remove", "marked for removal", _remove).run,
     [*_CHOOSING, _REASON, Flag("-forcex", "leave the queue now, without the site's word that the job has stopped")],
 )
 HOLD = Verb(
     f"hold {_JOBS}",
     "gridgate hold 12 -reason 'wrong input'",
-    Action("hold", "held", _hold).run,
+    _JobCommand("hold", "held", _hold).run,
     [*_CHOOSING, _REASON, Flag("-subcode", "the HoldReasonSubCode to record", "N")],
 )
 RELEASE = Verb(
     f"release {_JOBS}",
     "gridgate release -constraint 'HoldReasonCode == 12'",
-    Action("release", "released", _release).run,
+    _JobCommand("release", "released", _release).run,
     [*_CHOOSING, _REASON],
 )
 VACATE_JOB = Verb(
     f"vacate-job {_JOBS}",
     "gridgate vacate-job 12.3",
-    Action("vacate", "vacated", _vacate).run,
+    _JobCommand("vacate", "vacated", _vacate).run,
     [*_CHOOSING, Flag("-fast", "accepted, with a warning: the job still gets its time to stop")],
 )
 RETRY = Verb("retry CLUSTER | CLUSTER.PROC...", "gridgate retry 12", _retry)

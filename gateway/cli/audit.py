@@ -5,22 +5,24 @@ import re
 import shutil
 import sys
 
+from gateway import Gateway
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.operations import translate
-from gateway.store.home import Home
 from translators.audit import html_report, json_report, text_report
 from translators.audit.records import Audit
 from translators.audit.wording import printable
 from translators.errors import InputError
 from translators.targets import LOCAL, TARGETS
 
+_TARGETS = (*TARGETS, LOCAL)
+
 
 def _audit(arguments: Arguments) -> int:
     if len(arguments.words) != 1:
         raise InputError("name one job file, folder or job id, as in `gridgate audit job.sub --to slurm`")
     subject = arguments.words[0]
-    form = arguments.choice("--format", ("text", "json", "html"), "text")
-    to, site = arguments.choice("--to", (*TARGETS, LOCAL)), arguments.value("--site")
+    form = arguments.value("--format", "text")
+    to, site = arguments.value("--to"), arguments.value("--site")
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", subject) and not os.path.exists(subject):
         if to or site:
             raise InputError("a job's audit shows what was really sent; leave out --to and --site, or name its file")
@@ -40,11 +42,10 @@ def _audit(arguments: Arguments) -> int:
 
 
 def _of_job(job_id: str) -> Audit:
-    from gateway.operations.query import sent_attempts
-
-    if not (attempts := sent_attempts(Home.find(), job_id)):
+    audit = Gateway()._front.audit_sent(job_id)
+    if not audit.files:
         raise InputError(f"nothing has been sent for job {job_id}; `gridgate q` shows its state, or audit its file")
-    return translate.audit_sent(attempts)
+    return audit
 
 
 AUDIT = Verb(
@@ -52,9 +53,14 @@ AUDIT = Verb(
     "gridgate audit job.sub --to slurm",
     _audit,
     [
-        Flag("--to", f"{', '.join((*TARGETS, LOCAL))}; by default the job's own, or all for a local job", "TARGET"),
+        Flag(
+            "--to",
+            f"{', '.join(_TARGETS)}; by default the job's own, or all for a local job",
+            "TARGET",
+            choices=_TARGETS,
+        ),
         Flag("--site", "use this configured site's settings, and its target unless --to names one", "NAME"),
-        Flag("--format", "text, json or html", "FORMAT"),
+        Flag("--format", "text, json or html", "FORMAT", choices=("text", "json", "html")),
         Flag("--strict", "exit with 1 if any command is dropped"),
     ],
 )

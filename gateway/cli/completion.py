@@ -1,22 +1,9 @@
-"""`gridgate completion`: shell scripts made from the verbs' own flags."""
+"""`gridgate completion`: shell scripts made from the verbs' own tables of flags and subcommands."""
 
-import re
 import shlex
 
-from gateway.cli import VERBS, load_verb
-from gateway.cli.flags import Arguments, Verb
-from translators.errors import InputError
-
-
-def _completion(arguments: Arguments) -> int:
-    match arguments.words:
-        case ["bash"]:
-            print(_bash())
-        case ["zsh"]:
-            print(_zsh())
-        case _:
-            raise InputError("`gridgate completion` takes bash or zsh")
-    return 0
+from gateway.cli.flags import Arguments, Subcommand, Verb
+from gateway.cli.verbs import VERBS, load_verb
 
 
 def _flags(verb: Verb) -> dict[str, str]:
@@ -24,24 +11,33 @@ def _flags(verb: Verb) -> dict[str, str]:
     return named | {"--help": "the flags and an example"}
 
 
-def _subcommands(verb: Verb) -> list[str]:
-    """A usage line has what the user fills in as capitals, so its other words are typed as they stand."""
-    without_flags = re.sub(r"(?<![\w-])--?[\w-]+(?: [a-z][\w|]*)?", "", verb.usage)
-    return list(dict.fromkeys(re.findall(r"(?<![\w-])[a-z][a-z-]+\b", without_flags)[1:]))
+def _value_cases(template: str) -> str:
+    """Return a `case` branch for each flag whose value is one of a fixed list."""
+    return "".join(
+        f"        '{name} {flag.name}') {template.format(' '.join(flag.choices))} ;;\n"
+        for name in VERBS
+        for flag in load_verb(name).flags
+        if flag.choices
+    )
 
 
-def _bash() -> str:
+def _bash(arguments: Arguments) -> int:
     cases = "".join(
-        f"        {name}) flags='{' '.join(_flags(verb))}' words='{' '.join(_subcommands(verb))}' ;;\n"
+        f"        {name}) flags='{' '.join(_flags(verb))}' words='{' '.join(verb.subcommands)}' ;;\n"
         for name, verb in zip(VERBS, map(load_verb, VERBS), strict=True)
     )
-    return f"""\
+    values = _value_cases("values='{}'")
+    print(f"""\
 _gridgate() {{
-    local typed=${{COMP_WORDS[COMP_CWORD]}} flags= words=
+    local typed=${{COMP_WORDS[COMP_CWORD]}} flags= words= values=
     case ${{COMP_WORDS[1]}} in
 {cases}    esac
+    case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD - 1]}}" in
+{values}    esac
     if ((COMP_CWORD == 1)); then
         words='{" ".join(VERBS)}'
+    elif [[ $values ]]; then
+        words=$values
     elif [[ $typed == -* ]]; then
         words=$flags
     elif ((COMP_CWORD > 2)); then
@@ -49,25 +45,31 @@ _gridgate() {{
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$typed")
 }}
-complete -o default -F _gridgate gridgate"""
+complete -o default -F _gridgate gridgate""")
+    return 0
 
 
-def _zsh() -> str:
+def _zsh(arguments: Arguments) -> int:
     def described(items: dict[str, str]) -> str:
         return shlex.join(f"{name}:{text}" for name, text in items.items())
 
     cases = "".join(
-        f"        {name}) flags=({described(_flags(verb))}) subcommands=({' '.join(_subcommands(verb))}) ;;\n"
+        f"        {name}) flags=({described(_flags(verb))}) subcommands=({' '.join(verb.subcommands)}) ;;\n"
         for name, verb in zip(VERBS, map(load_verb, VERBS), strict=True)
     )
-    return f"""\
+    values = _value_cases("values=({})")
+    print(f"""\
 _gridgate() {{
-    local -a verbs flags subcommands
+    local -a verbs flags subcommands values
     verbs=({described({name: summary for name, (_, _, summary) in VERBS.items()})})
     case $words[2] in
 {cases}    esac
+    case "$words[2] $words[CURRENT-1]" in
+{values}    esac
     if ((CURRENT == 2)); then
         _describe command verbs
+    elif (($#values)); then
+        compadd -a values
     elif [[ $PREFIX == -* ]]; then
         _describe flag flags
     elif ((CURRENT == 3 && $#subcommands)); then
@@ -76,7 +78,10 @@ _gridgate() {{
         _files
     fi
 }}
-compdef _gridgate gridgate"""
+compdef _gridgate gridgate""")
+    return 0
 
 
-COMPLETION = Verb("completion bash|zsh", 'eval "$(gridgate completion bash)"', _completion)
+COMPLETION = Verb(
+    "completion bash|zsh", 'eval "$(gridgate completion bash)"', {"bash": Subcommand(_bash), "zsh": Subcommand(_zsh)}
+)

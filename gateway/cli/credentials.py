@@ -9,43 +9,37 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from backends import credentials, registry
-from backends.credentials import places, tokens
-from backends.credentials.files import absolute, require_private
-from gateway.cli.flags import Arguments, Flag, Verb
+from backends import credentials
+from backends.credentials import places
+from backends.credentials.files import require_private
+from gateway import Gateway
+from gateway.cli.flags import Arguments, Flag, Subcommand, Verb
 from gateway.cli.printing import one_line
 from gateway.formatting import time_left
-from gateway.sites import config, refresh
-from gateway.store.home import Home
-from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
-_FLAGS_OF = {"info": ("--json",), "init": ("--cert", "--key", "--valid", "--voms", "--out"), "destroy": ()}
 
-
-def _credentials(arguments: Arguments) -> int:
-    words = arguments.words or ["info"]
+def _allow_only(arguments: Arguments, subcommand: str, *flags: str) -> None:
     for use in arguments.uses:
-        if words[0] in _FLAGS_OF and use.name not in _FLAGS_OF[words[0]]:
-            raise InputError(f"`credentials {words[0]}` takes no {use.name}; see `gridgate credentials --help`")
-    match words:
-        case ["info"]:
-            return _info(as_json="--json" in arguments)
-        case ["init"]:
-            return _init(arguments)
-        case ["destroy", *file] if len(file) < 2:
-            from backends.credentials.proxies import destroy_proxy
-
-            path = file[0] if file else places.default_proxy_file(os.environ)
-            destroy_proxy(path)
-            print(f"Destroyed {path}.")
-            return 0
-    raise InputError("`gridgate credentials` takes one of info, init and destroy [FILE]")
+        if use.name not in flags:
+            raise InputError(f"`credentials {subcommand}` takes no {use.name}; see `gridgate credentials --help`")
 
 
-def _info(*, as_json: bool) -> int:
-    """Exits with 1 if there is no credential, or one is unusable."""
-    now, entries = time.time(), [_entry(path, sites) for path, sites in _credential_files().items()]
+def _destroy(arguments: Arguments) -> int:
+    from backends.credentials.proxies import destroy_proxy
+
+    _allow_only(arguments, "destroy")
+    path = arguments.words[0] if arguments.words else places.default_proxy_file(os.environ)
+    destroy_proxy(path)
+    print(f"Destroyed {path}.")
+    return 0
+
+
+def _info(arguments: Arguments) -> int:
+    """List the credentials. Exit with 1 if there is none, or one is unusable."""
+    _allow_only(arguments, "info", "--json")
+    as_json = "--json" in arguments
+    now, entries = time.time(), [_entry(path, sites) for path, sites in Gateway()._front.credential_files().items()]
     if as_json:
         print(json.dumps({"credentials": entries}, indent=2))
     elif not entries:
@@ -83,30 +77,10 @@ def _entry(path: str, sites: list[str]) -> dict[str, Any]:
     return entry | {"problem": "it has expired; renew it" if info.expired else ""}
 
 
-def _credential_files() -> dict[str, list[str]]:
-    """Those that this environment names, and those of the configured sites, with the sites that use each."""
-    usual = (places.find_proxy_file({}, Ad(), os.environ), tokens.find_token_file({}, Ad(), os.environ))
-    files: dict[str, list[str]] = {path: [] for path in usual if path}
-    settings = config.load(Home.find())
-    for name in settings.site_names:
-        try:
-            site = settings.site(name)
-        except InputError:
-            continue  # `sites list` tells of it
-        try:
-            paths = refresh.credential_files(registry.backend_for(site.resource).login(site, Ad(), os.environ))
-        except InputError as error:
-            # An expired credential can't log in, but its message names the file.
-            named = [absolute(path, os.environ) for path in refresh.credential_files(site.settings)]
-            paths = named or [path for path in files if path in str(error)]
-        for path in paths:
-            files.setdefault(path, []).append(name)
-    return files
-
-
 def _init(arguments: Arguments) -> int:
     from backends.credentials import signing
 
+    _allow_only(arguments, "init", "--cert", "--key", "--valid", "--voms", "--out")
     valid = re.fullmatch(r"(\d{1,6})(?::([0-5]?\d))?", arguments.value("--valid", "12:00"))
     if not valid:
         raise InputError("--valid takes hours and minutes, such as 12:00")
@@ -133,7 +107,7 @@ def _ask_passphrase(key_file: str) -> str:
 CREDENTIALS = Verb(
     "credentials [info | init | destroy [FILE]]",
     "gridgate credentials init --voms atlas --valid 24:00",
-    _credentials,
+    {"info": Subcommand(_info, is_default=True), "init": Subcommand(_init), "destroy": Subcommand(_destroy, most=1)},
     [
         Flag("--json", "info as JSON"),
         Flag("--cert", "init: your certificate, as PEM or PKCS#12", "FILE"),

@@ -5,9 +5,10 @@ import re
 import shlex
 import sys
 
+from gateway.api.ids import constraint_for
 from gateway.cli import printing
 from gateway.cli.adfiles import read_ads
-from gateway.cli.choosing import choose, constraint_for
+from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.lifecycle.states import Status
 from gateway.operations import editing, query

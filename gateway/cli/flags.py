@@ -1,6 +1,6 @@
 """Command lines as HTCondor's tools read them: one dash, abbreviations and `-flag:options`. Ours have two dashes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ class Flag(NamedTuple):
     values: str = ""  # names of the words that it takes; `X...` takes all up to the next flag
     shortest: int = 1  # letters; of two flags that fit, the one listed first wins
     alias: str = ""
+    choices: Sequence[str] = ()  # all that its value may be, if that is a fixed list
 
 
 class Use(NamedTuple):
@@ -46,19 +47,35 @@ class Arguments:
             pass
         raise InputError(f"{name} takes a number that is not negative, not `{self.value(name)}`")
 
-    def choice(self, name: str, choices: Sequence[str], default: str = "") -> str:
-        if name in self and self.value(name) not in choices:
-            raise InputError(f"{name} takes one of {', '.join(choices)}, not `{self.value(name)}`")
-        return self.value(name, default)
+
+class Subcommand(NamedTuple):
+    run: Callable[[Arguments], int]  # it is given the words that follow the subcommand's name
+    least: int = 0  # words
+    most: int | None = 0
+    is_default: bool = False  # it runs when none is named
 
 
 @dataclass(frozen=True)
 class Verb:
     usage: str  # after `gridgate`
     example: str
-    run: Callable[[Arguments], int]
+    action: Callable[[Arguments], int] | Mapping[str, Subcommand]
     flags: Sequence[Flag] = ()
     words_before_command: int | None = None  # after this many words, the rest is another program's command line
+
+    @property
+    def subcommands(self) -> Mapping[str, Subcommand]:
+        return {} if callable(self.action) else self.action
+
+    def command(self, arguments: Arguments) -> Callable[[], int]:
+        """Return the function to run. Raises InputError if the words fit none of the subcommands."""
+        if callable(action := self.action):
+            return lambda: action(arguments)
+        name, *words = arguments.words or [name for name, each in action.items() if each.is_default] or [""]
+        chosen = action.get(name)
+        if not chosen or len(words) < chosen.least or (chosen.most is not None and len(words) > chosen.most):
+            raise InputError(f"write `gridgate {self.usage}`")
+        return lambda: chosen.run(Arguments(words, arguments.uses))
 
     def parse(self, argv: Sequence[str]) -> Arguments:
         arguments, rest = Arguments(), list(reversed(argv))
@@ -97,6 +114,8 @@ class Verb:
             values = [rest.pop() for _ in range(min(wanted, len(rest)))]
         if len(values) < wanted:
             raise InputError(f"{flag.name} must be followed by {flag.values}")
+        if flag.choices and values[0] not in flag.choices:
+            raise InputError(f"{flag.name} takes one of {', '.join(flag.choices)}, not `{values[0]}`")
         return Use(flag.name, values, options)
 
     def _find(self, spelling: str) -> Flag:

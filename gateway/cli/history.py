@@ -2,41 +2,32 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
 
+from gateway import Gateway
+from gateway.api.ids import constraint_for, is_id
 from gateway.cli import printing, tables
-from gateway.cli.choosing import choose, constraint_for
+from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.operations import query
-from gateway.store.database import Store
-from gateway.store.home import Home
-from gateway.store.jobs import StoredJob
-from gateway.store.selection import Selection, is_id
-from translators.classad import classads
 
 
 def _history(arguments: Arguments) -> int:
     ids, by_owner = choose(arguments.words)
     limit = printing.limit_of(arguments, "-limit", "-match")
-    with query.opened(Home.find()) as store:
-        jobs = store.jobs.history(Selection.of(ids), oldest_first="-forwards" in arguments)
-        if "-since" in arguments:
-            jobs = _since(store, arguments.value("-since"), jobs)
-        since = arguments.number("-completedsince")
-        recent = "" if since is None else f"CompletionDate >= {since:.0f}"
-        scanned = itertools.islice(jobs, printing.limit_of(arguments, "-scanlimit"))
-        chosen = query.matching(scanned, printing.constraint_of(arguments, by_owner, recent))
-        ads = (job.ad for job in itertools.islice(chosen, limit))
+    completed = arguments.number("-completedsince")
+    recent = "" if completed is None else f"CompletionDate >= {completed:.0f}"
+    since = arguments.value("-since") if "-since" in arguments else None
+    with Gateway()._front.queue() as queue:
+        found = queue.history(
+            ids,
+            printing.constraint_of(arguments, by_owner, recent),
+            oldest_first="-forwards" in arguments,
+            since=constraint_for([since]) if since and is_id(since) else since,
+            scan_limit=printing.limit_of(arguments, "-scanlimit"),
+        )
+        ads = itertools.islice(found, limit)
         if not printing.print_ads(ads, arguments):
             sys.stdout.writelines(f"{line}\n" for line in tables.history(ads))
     return 0
-
-
-def _since(store: Store, mark: str, jobs: Iterator[StoredJob]) -> Iterator[StoredJob]:
-    """Those that left after the latest job which the mark, an id or an expression, picks."""
-    is_mark = classads.matcher(classads.parse(constraint_for([mark]) if is_id(mark) else mark))
-    later = {job.id for job in itertools.takewhile(lambda job: not is_mark(job.ad), store.jobs.history(Selection()))}
-    return (job for job in jobs if job.id in later)
 
 
 HISTORY = Verb(

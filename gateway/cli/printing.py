@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from gateway.cli.flags import Arguments, Flag, Use
+from gateway.formatting import defined_attributes, long_form
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
 from translators.errors import InputError
@@ -34,13 +35,13 @@ def constraint_of(arguments: Arguments, *more: str) -> str:
 
 
 def limit_of(arguments: Arguments, *names: str) -> int | None:
-    """The least of the flags given."""
+    """Return the smallest number given with any of these flags."""
     limits = [int(number) for name in names if (number := arguments.number(name)) is not None]
     return min(limits, default=None)
 
 
 def print_ads(ads: Iterable[Ad], arguments: Arguments) -> bool:
-    """False if no flag asks for one of these forms, and the verb is to print its own table."""
+    """Print the ads in the form that a flag asks for. Return False, printing nothing, if no flag asks for one."""
     wanted = [name for use in arguments.all("-attributes") for name in re.split(r"[,\s]+", use.values[0])]
     if columns := arguments.all("-autoformat", "-format"):
         lines = _columns(ads, columns)
@@ -56,23 +57,18 @@ def print_ads(ads: Iterable[Ad], arguments: Arguments) -> bool:
     return True
 
 
-def long_form(ad: Ad, wanted: Iterable[str] = ()) -> str:
-    return "".join(f"{name} = {classads.unparse_old(value)}\n" for name, value in _attributes(ad, wanted))
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        print(f"WARNING: {one_line(warning)}", file=sys.stderr)
 
 
 def one_line(text: str) -> str:
-    """A job's text must not move the cursor or break a table."""
+    """Replace control characters, so that a job's text can't move the cursor or break a table."""
     return _CONTROL.sub(" ", text)
 
 
-def _attributes(ad: Ad, wanted: Iterable[str]) -> list[tuple[str, Value]]:
-    only = {name.lower() for name in wanted}
-    names = sorted((name for name in ad if not only or name.lower() in only), key=str.lower)
-    return [(name, ad[name]) for name in names if ad[name] is not None]
-
-
 def _json_object(ad: Ad, wanted: list[str]) -> dict[str, object]:
-    return {name: classads.as_json(value) for name, value in _attributes(ad, wanted)}
+    return {name: classads.as_json(value) for name, value in defined_attributes(ad, wanted)}
 
 
 def _json(ads: Iterable[Ad], wanted: list[str]) -> Iterator[str]:
@@ -114,8 +110,8 @@ def _job_id(ad: Ad) -> str:
     return f"{ad.value('ClusterId')}.{ad.value('ProcId')}"
 
 
-def _remembering() -> Callable[[Value, Ad], Value]:
-    """Evaluates once for each distinct set of the values that an expression reads, since most jobs are alike."""
+def _caching_evaluator() -> Callable[[Value, Ad], Value]:
+    """Return a function that evaluates an expression once for each distinct set of the values that it reads."""
     known: dict[str, Value] = {}
 
     def evaluate(expression: Value, ad: Ad) -> Value:
@@ -132,7 +128,7 @@ def _remembering() -> Callable[[Value, Ad], Value]:
 
 
 def _reader(text: str, *, raw: bool = False) -> Callable[[Ad], Value]:
-    evaluate = _remembering()
+    evaluate = _caching_evaluator()
     if not _NAME.fullmatch(text) or text.lower() in ("currenttime", "true", "false"):
         expression = classads.parse(text)
         return lambda ad: expression if raw else evaluate(expression, ad)

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from gateway import Progress
 from gateway.cli.printing import one_line
-from gateway.operations.records import Progress
 
 _LINE_EVERY = 2.0
 
@@ -32,7 +32,7 @@ def live() -> Iterator[Callable[[Progress], None]]:
 
 
 class Notes:
-    """Says each reason for waiting once."""
+    """Prints each reason for waiting once."""
 
     def __init__(self) -> None:
         self._said: tuple[str, ...] = ()

@@ -6,16 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from gateway import Gateway, Status
+from gateway.api.ids import constraint_for
+from gateway.api.queue_view import JobFilter, QueueView
 from gateway.cli import printing, tables
-from gateway.cli.choosing import choose, constraint_for, pool_named
+from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.explain.notices import notes, site_notes
-from gateway.lifecycle.states import Status
-from gateway.operations import query, waiting
-from gateway.store.database import Store
-from gateway.store.home import Home, user_name
-from gateway.store.jobs import StoredJob
-from gateway.store.selection import Selection
 from translators.ad import Ad
 from translators.classad import classads
 from translators.classad.own_attributes import WAIT_REASON
@@ -41,46 +37,40 @@ def _q(arguments: Arguments) -> int:
         raise InputError("--watch redraws one of the tables; it can't go with -af, -long, -json or an analysis")
     if "-jobads" in arguments:
         return _from_file(arguments)
-    with query.opened(Home.find()) as store:
+    front, wanted = Gateway()._front, _filter(arguments)
+    with front.queue() as queue:
         if "--watch" in arguments:
-            _watch(store, arguments)
+            _watch(queue, wanted, front.owner, arguments)
         elif arguments.all(*_ANALYSES):
-            from gateway.cli.analyze import Analyst
-
-            _print(Analyst(store, arguments).report(_chosen(store, arguments)))
-        elif not printing.print_ads(ads := _ads(_chosen(store, arguments), arguments), arguments):
-            _print([tables.heading()], _report(store, ads, arguments))
+            in_detail = "-better-analyze" in arguments
+            lines = queue.analysis(wanted._replace(site=None), in_detail=in_detail, against=wanted.site)
+            _print([tables.heading()], map(printing.one_line, lines))
+        elif not printing.print_ads(ads := _with_server_time(queue.queued(wanted), arguments), arguments):
+            _print([tables.heading()], _report(queue, ads, front.owner, arguments))
     return 0
 
 
-def _chosen(store: Store, arguments: Arguments) -> Iterator[StoredJob]:
+def _filter(arguments: Arguments) -> JobFilter:
     ids, by_owner = choose([*arguments.words, *(use.values[0] for use in arguments.all("-submitter"))])
-    status = next((status for flag, status in _STATUSES.items() if flag in arguments), None)
-    jobs = query.matching(store.jobs.queued(Selection.of(ids), status), printing.constraint_of(arguments, by_owner))
-    if "-grid" in arguments:
-        jobs = (job for job in jobs if job.ad.text("GridResource") or _sites(store, job) != ["local"])
-    if "-pool" in arguments and not arguments.all(*_ANALYSES):
-        site = pool_named(store.home, arguments.value("-pool")).name
-        jobs = (job for job in jobs if site in _sites(store, job))
-    return itertools.islice(jobs, printing.limit_of(arguments, "-limit"))
+    return JobFilter(
+        ids,
+        printing.constraint_of(arguments, by_owner),
+        status=next((status for flag, status in _STATUSES.items() if flag in arguments), None),
+        site=arguments.value("-pool") if "-pool" in arguments else None,
+        remote_only="-grid" in arguments,
+        limit=printing.limit_of(arguments, "-limit"),
+    )
 
 
-def _sites(store: Store, job: StoredJob) -> list[str]:
-    """Where the job is, or else where it may go."""
-    if job.token:
-        return [job.ad.text("GridgateSite")]
-    return [store.endpoints.get(endpoint).site for endpoint in store.endpoints.demand(job.demand).endpoints]
-
-
-def _ads(jobs: Iterable[StoredJob], arguments: Arguments) -> Iterator[Ad]:
+def _with_server_time(ads: Iterator[Ad], arguments: Arguments) -> Iterator[Ad]:
     if any("servertime" in value.lower() for use in arguments.uses for value in use.values):
         now = {"ServerTime": int(time.time())}
-        return (job.ad | now for job in jobs)
-    return (job.ad for job in jobs)
+        return (ad | now for ad in ads)
+    return ads
 
 
 def _from_file(arguments: Arguments) -> int:
-    """It opens no store, so a job can read its own ad with it."""
+    """Print the ads of `-jobads`. It opens no store, so a job can read its own ad with it."""
     from gateway.cli.adfiles import read_ads
 
     ids, by_owner = choose(arguments.words)
@@ -91,15 +81,15 @@ def _from_file(arguments: Arguments) -> int:
     return 0
 
 
-def _watch(store: Store, arguments: Arguments) -> None:
-    """Until no chosen job is left. A file or pipe gets a table only when it has changed."""
+def _watch(queue: QueueView, wanted: JobFilter, owner: str, arguments: Arguments) -> None:
+    """Redraw the table until its jobs have left. A file or pipe gets a table only when it has changed."""
     shown: list[str] = []
     drawn_at = -_REDRAW_EVERY
-    for elapsed in waiting.polling(store, None):
+    for elapsed in queue.polling():
         if elapsed - drawn_at < _REDRAW_EVERY:
             continue
-        drawn_at, over = elapsed, not any(_chosen(store, arguments))
-        lines = list(_report(store, _ads(_chosen(store, arguments), arguments), arguments))
+        drawn_at, over = elapsed, not any(queue.queued(wanted))
+        lines = list(_report(queue, queue.queued(wanted), owner, arguments))
         if sys.stdout.isatty():
             _print(["\x1b[H\x1b[J" + tables.heading().strip()], _one_screen(lines))
         elif lines != shown:
@@ -113,11 +103,11 @@ def _watch(store: Store, arguments: Arguments) -> None:
 def _one_screen(lines: list[str]) -> list[str]:
     import shutil
 
-    room = max(8, shutil.get_terminal_size().lines - 2)
-    return lines if len(lines) <= room else [*lines[: room - 6], f"... {len(lines) - room + 1} more", *lines[-5:]]
+    height = max(8, shutil.get_terminal_size().lines - 2)
+    return lines if len(lines) <= height else [*lines[: height - 6], f"... {len(lines) - height + 1} more", *lines[-5:]]
 
 
-def _report(store: Store, ads: Iterable[Ad], arguments: Arguments) -> Iterator[str]:
+def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Arguments) -> Iterator[str]:
     counts: Counter[Status] = Counter()
     delays: dict[str, str] = {}
 
@@ -129,7 +119,7 @@ def _report(store: Store, ads: Iterable[Ad], arguments: Arguments) -> Iterator[s
             yield ad
 
     def still_queued(cluster: int) -> tuple[int, int]:
-        return store.jobs.counts(Selection((cluster,))).total(), store.jobs.cluster_size(cluster)
+        return queue.counts(cluster).total(), queue.cluster_size(cluster)
 
     table = next((table for flag, table in _TABLES.items() if flag in arguments), None)
     if "-totals" in arguments:
@@ -138,13 +128,13 @@ def _report(store: Store, ads: Iterable[Ad], arguments: Arguments) -> Iterator[s
     else:
         yield from table(counted()) if table else tables.batches(counted(), still_queued)
     if not arguments.all("-run", "-idle", "-grid") or "-totals" in arguments:
-        everything = store.jobs.counts(Selection())
-        whose = ["all users"] if arguments.words or "-allusers" in arguments else [user_name(), "all users"]
+        everything = queue.counts()
+        whose = ["all users"] if arguments.words or "-allusers" in arguments else [owner, "all users"]
         yield from [] if "-totals" in arguments else [""]
         yield tables.totals("query", counts)
         yield from (tables.totals(label, everything) for label in whose)
         yield ""
-    general = notes(store, Selection.of(choose(arguments.words)[0])) if counts[Status.IDLE] else site_notes(store)
+    general = queue.notes(choose(arguments.words)[0]) if counts[Status.IDLE] else queue.site_notes()
     waits = [f"Job {job} waits: {why}" for why, job in delays.items() if not any(why in note for note in general)]
     yield from map(printing.one_line, [*general, *waits])
 

@@ -3,6 +3,7 @@
 import re
 import sys
 
+from gateway import Gateway
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.errors import GridgateError, InputError
 
@@ -20,7 +21,7 @@ def _serve(arguments: Arguments) -> int:
             f"`gridgate serve` needs the `web` extra, and {error.name} is not installed; "
             "run `pip install '.[web]'` in gridgate's source folder"
         ) from None
-    serve(int(port), _announce)
+    serve(Gateway(), int(port), _announce)
     return 0
 
 

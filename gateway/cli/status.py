@@ -1,22 +1,15 @@
 """`gridgate status`."""
 
 import itertools
-import os
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gateway import Gateway
 from gateway.cli import printing, tables
-from gateway.cli.choosing import pool_named
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.lifecycle.states import Phase
-from gateway.operations import query
-from gateway.placement.demand import Reservation
-from gateway.placement.local_pool import LocalPool
-from gateway.sites import config, connect
-from gateway.store.home import Home
-from translators.ad import Ad, Value
+from translators.ad import Ad
 from translators.classad import classads
 
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Drain", "Backfill", "BkIdle")
@@ -24,58 +17,20 @@ _AVAILABLE = 'State == "Unclaimed" && Cpus > 0 && Memory > 0'
 
 
 def _status(arguments: Arguments) -> int:
-    home = Home.find()
-    site = pool_named(home, arguments.value("-pool", config.LOCAL))
-    is_local = site.name == config.LOCAL
+    constraint, limit = printing.constraint_of(arguments), printing.limit_of(arguments, "-limit")
+    machines, are_slots = Gateway()._front.machines(arguments.value("-pool") if "-pool" in arguments else None)
     wanted = [
         " || ".join(f"Name == {name} || Machine == {name}" for name in map(classads.unparse_old, arguments.words)),
-        (_AVAILABLE if is_local else "FreeCpus =!= 0") if "-available" in arguments else "",
-        ('State == "Claimed"' if is_local else "FreeCpus < TotalCpus") if "-claimed" in arguments else "",
+        (_AVAILABLE if are_slots else "FreeCpus =!= 0") if "-available" in arguments else "",
+        ('State == "Claimed"' if are_slots else "FreeCpus < TotalCpus") if "-claimed" in arguments else "",
     ]
-    matches = classads.matcher(classads.parse(printing.constraint_of(arguments, *wanted) or "true"))
-    found = filter(matches, _slots(home) if is_local else connect.machines(home, site.name))
-    ads = list(itertools.islice(found, printing.limit_of(arguments, "-limit")))
+    conditions = " && ".join(f"({condition})" for condition in (constraint, *wanted) if condition)
+    ads = list(itertools.islice(filter(classads.matcher(classads.parse(conditions or "true")), machines), limit))
     if not printing.print_ads(ads, arguments) and ads:
-        table, totals = (_slot_table, _slot_totals) if is_local else (_site_table, _site_totals)
+        table, totals = (_slot_table, _slot_totals) if are_slots else (_site_table, _site_totals)
         lines = [*(() if "-total" in arguments else table(ads)), "", *totals(ads)]
         sys.stdout.writelines(f"{printing.one_line(line)}\n" for line in lines)
     return 0
-
-
-def _slots(home: Home) -> list[Ad]:
-    """The pool as a partitionable slot, which has what is free, and a dynamic slot for each job."""
-    pool, claimed, dynamic = LocalPool.of(home, config.load(home)), Reservation(), list[Ad]()
-    machine = pool.machine | {"TotalSlotCpus": pool.size.cpus, "TotalSlotMemory": pool.size.memory, "SlotID": 1}
-    with query.opened(home) as store:
-        for endpoint, load in store.attempts.loads().items():
-            claimed = claimed.plus(load.claimed)
-            for job_id, attempt in store.attempts.open_at(endpoint) if store.endpoints.get(endpoint).is_local else ():
-                job = store.jobs.get(job_id) if attempt.phase < Phase.ENDED else None
-                if job and (claim := store.attempts.claim(attempt.token)).cpus:
-                    own: dict[str, Value] = {
-                        "Name": machine.text("Name").replace("@", f"_{len(dynamic) + 1}@", 1),
-                        "SlotType": "Dynamic",
-                        "DynamicSlot": True,
-                        "State": "Claimed",
-                        "Activity": "Busy" if attempt.running else "Idle",
-                        "EnteredCurrentActivity": attempt.since,
-                        "JobId": str(job_id),
-                        "RemoteOwner": job.ad.text("Owner"),
-                    }
-                    dynamic.append(machine | _sized(claim) | own)
-    parent: dict[str, Value] = {
-        "SlotType": "Partitionable",
-        "PartitionableSlot": True,
-        "NumDynamicSlots": len(dynamic),
-        "State": "Unclaimed",
-        "Activity": "Idle",
-        "LoadAvg": os.getloadavg()[0],
-    }
-    return [machine | _sized(pool.size.minus(claimed)) | parent, *dynamic]
-
-
-def _sized(claim: Reservation) -> dict[str, Value]:
-    return {"Cpus": max(0, claim.cpus), "Memory": max(0, claim.memory), "GPUs": max(0, claim.gpus)}
 
 
 def _slot_table(slots: Sequence[Ad]) -> Iterator[str]:
@@ -97,7 +52,7 @@ def _slot_totals(slots: Sequence[Ad]) -> Iterator[str]:
 
 
 def _site_table(machines: Sequence[Ad]) -> Iterator[str]:
-    """A row for each queue, or kind of node or slot, with the most that one job can get on one node."""
+    """Yield a row for each queue, or kind of node or slot, with the most that one job can get on one node."""
     names = ("OpSys", "Arch", "Nodes", "Cpus", "Memory", "GPUs", "TotalCpus", "FreeCpus", "WaitingJobs")
     rows = [["Name", "Queue", *names, "MaxWallTime"]]
     for ad in machines:
@@ -109,7 +64,7 @@ def _site_table(machines: Sequence[Ad]) -> Iterator[str]:
 
 
 def _site_totals(machines: Sequence[Ad]) -> Iterator[str]:
-    """Queues often share their nodes, so they are not added up."""
+    """Yield each queue's totals. Queues often share their nodes, so they are not added up."""
     queues: dict[str, list[Ad]] = {}
     for machine in machines:
         queues.setdefault(machine.text("Queue"), []).append(machine)

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 
 from gateway.cli import printing, progress
 from gateway.cli.flags import Arguments, Flag, Use, Verb
+from gateway.explain.notices import notes
+from gateway.formatting import ending, long_form
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
 from gateway.operations import admission, query, submit, waiting
@@ -102,7 +104,7 @@ def _write_ads(ads: Iterable[Ad], file: str, *, whole: bool) -> int:
     count, first = 0, list(itertools.islice(ads, 1))
     with contextlib.nullcontext(sys.stdout) if file == "-" else open(file, "w", errors="surrogateescape") as out:
         for count, ad in enumerate(itertools.chain(first, ads), 1):
-            out.write(printing.long_form(ad if whole or count == 1 else Ad(own_attributes(ad, first[0]))) + "\n")
+            out.write(long_form(ad if whole or count == 1 else Ad(own_attributes(ad, first[0]))) + "\n")
     return count
 
 
@@ -113,7 +115,7 @@ def _see_through(home: Home, cluster: int) -> int:
     with query.opened(home) as store:
         try:
             with progress.live() as show:
-                waiting.wait(store, selection, timeout=None, until_held=True, progress=show)
+                waiting.wait(store, selection, timeout=None, until_held=True, progress=show, notes=notes)
         except KeyboardInterrupt:
             print(f"\nThe jobs go on. `gridgate rm {cluster}` removes them.", file=sys.stderr)
             raise
@@ -130,9 +132,7 @@ def _failure(ad: Ad) -> str:
         return f"is held: {ad.text('HoldReason')}"
     if ad.integer("JobStatus") == Status.REMOVED:
         return f"was removed: {ad.text('RemoveReason')}"
-    if ad.value("ExitBySignal"):
-        return f"was ended by signal {ad.value('ExitSignal')}"
-    return f"exited with code {ad.value('ExitCode')}"
+    return ending(ad)
 
 
 def _warn(warnings: Iterable[str]) -> None:

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from backends import registry
+from gateway import Status
 from gateway.cli.printing import one_line
-from gateway.lifecycle.states import Status
 from translators.ad import Ad
 from translators.classad import classads
 from translators.classad.jobad import universe_of
@@ -47,7 +48,8 @@ def grid(ads: Iterable[Ad]) -> Iterator[str]:
     yield " ID      OWNER          STATUS     GRID->MANAGER    HOST       GRID_JOB_ID"
     for ad in ads:
         resource = ad.text("GridResource")
-        kind, *place = resource.replace("batch slurm", "batch->slurm", 1).split() or [""]
+        place = registry.kind_of(resource).address(resource).split() if resource else []
+        kind = "->".join(resource.split()[: -len(place) or None])
         status = ad.text("GridJobStatus").partition(" ")[0] or Status(ad.integer("JobStatus")).name
         remote_id = ad.text("GridJobId").removeprefix(resource).strip()
         yield one_line(f"{_start(ad)} {status:<10} {kind:<16} {next(iter(place), 'localhost'):<10} {remote_id}")
@@ -89,7 +91,7 @@ def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -
         numbers = (total - queued, *(batch.counts[status] for status in shown))
         cells = " ".join(f"{number or '_':>6}" for number in (*numbers, total))
         owner = batch.first.text("Owner")
-        yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_span(batch)}"
+        yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_id_range(batch)}"
 
 
 def totals(label: str, counts: Counter[Status]) -> str:
@@ -106,7 +108,7 @@ def duration(seconds: int) -> str:
     return f"{seconds // 86400:>3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
-def _span(batch: _Batch) -> str:
+def _id_range(batch: _Batch) -> str:
     if batch.first is batch.last:
         return _id(batch.first)
     if len(batch.clusters) > 1:

@@ -29,7 +29,7 @@ def _translate(arguments: Arguments) -> int:
         warnings.add(message.lower())
         _tell(message)
 
-    jobs = translate.translate(file, arguments.choice("--to", TARGETS), site=arguments.value("--site"), warn=warn)
+    jobs = translate.translate(file, arguments.value("--to"), site=arguments.value("--site"), warn=warn)
     jobs = _with_losses_told(jobs, file, warnings)
     if not (first := next(jobs, None)):
         raise InputError("it describes no jobs; add a queue statement", file)
@@ -105,7 +105,7 @@ TRANSLATE = Verb(
     "gridgate translate job.sub --to slurm > job.sbatch",
     _translate,
     [
-        Flag("--to", ", ".join(TARGETS), "TARGET"),
+        Flag("--to", ", ".join(TARGETS), "TARGET", choices=TARGETS),
         Flag("--out", "write a file for each job into this folder", "DIR"),
         Flag("--site", "use this configured site's settings, and its language unless --to names one", "NAME"),
     ],

@@ -4,39 +4,27 @@ import os
 import re
 import sys
 
+from gateway import Gateway, Progress, WaitTimeout
+from gateway.api.ids import is_id
+from gateway.api.queue_view import QueueView
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.progress import Notes
-from gateway.errors import WaitTimeout
-from gateway.explain.notices import notes
-from gateway.lifecycle.events import EventCode
-from gateway.lifecycle.states import JobId
-from gateway.operations import query, waiting
-from gateway.operations.records import Progress
-from gateway.store import userlog
-from gateway.store.database import Store
-from gateway.store.home import Home
-from gateway.store.selection import Selection, is_id
 from translators.errors import InputError
 
 _HELD = "A job is held, and is waited for until it is released or removed; see `gridgate q -hold`."
-_STATUS_WORDS: dict[int, str] = {
-    EventCode.SUBMITTED: "submitted",
-    EventCode.EXECUTING: "executing",
-    EventCode.TERMINATED: "completed",
-    EventCode.ABORTED: "aborted",
-}
+_STATUS_WORDS = {"submitted": "submitted", "executing": "executing", "terminated": "completed", "aborted": "aborted"}
 
 
 def _wait(arguments: Arguments) -> int:
     words = arguments.words
     try:
-        with query.opened(Home.find()) as store:
+        with Gateway()._front.queue() as queue:
             if words and (not is_id(words[0]) or os.path.isfile(words[0])):
-                _wait_on_log(store, words[0], Selection.of(map(_without_node, words[1:])), arguments)
+                _wait_on_log(queue, words[0], list(map(_without_node, words[1:])), arguments)
             elif "-num" in arguments:
                 raise InputError("-num counts the jobs of a user log; name the log first")
             else:
-                _wait_on_queue(store, query.known(store, words), arguments.number("-wait"))
+                _wait_on_queue(queue, words, arguments.number("-wait"))
     except WaitTimeout:
         print("Time expired.")
         return 1
@@ -45,47 +33,29 @@ def _wait(arguments: Arguments) -> int:
 
 
 def _without_node(job: str) -> str:
-    """A user log writes 12.3 as 12.3.0."""
+    """Drop the node from an id in a user log's form, where 12.3 is 12.3.0."""
     return re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", job)
 
 
-def _wait_on_queue(store: Store, selection: Selection, timeout: float | None) -> None:
+def _wait_on_queue(queue: QueueView, ids: list[str], timeout: float | None) -> None:
     tell = Notes()
 
     def explain(state: Progress) -> None:
         tell(state.notes + (_HELD,) * bool(state.held))
 
-    waiting.wait(store, selection, timeout=timeout, until_held=False, progress=explain)
+    queue.wait_until_left(ids, timeout, explain)
 
 
-def _wait_on_log(store: Store, log: str, selection: Selection, arguments: Arguments) -> None:
-    def is_chosen(job: JobId) -> bool:
-        return selection == Selection() or job.cluster in selection.clusters or job in selection.jobs
-
-    if not os.path.isfile(log):
-        raise InputError(f"there is no user log {log}; name the file of the job's `log` command, or a job id")
-    enough = arguments.number("-num")
-    userlog.flush(store)
-    with open(log, "rb") as file:
-        follower, warned, tell, noted_at = userlog.Follower(file), False, Notes(), 0.0
-        for elapsed in waiting.polling(store, arguments.number("-wait")):
-            if elapsed - noted_at > waiting.NOTES_EVERY:
-                noted_at = elapsed
-                tell(notes(store, Selection(tuple({job.cluster for job in follower.pending}))))
-            for code, job, text in follower.read():
-                if "-echo" in arguments and is_chosen(job):
-                    print(f"{text}\n...", flush=True)
-                if "-status" in arguments and is_chosen(job) and code in _STATUS_WORDS:
-                    print(f"{job}.0 {_STATUS_WORDS[code]}", flush=True)
-                if code == EventCode.HELD and is_chosen(job) and elapsed > 0.01 and not warned:
-                    print(_HELD, file=sys.stderr)
-                    warned = True
-            if not any(map(is_chosen, follower.pending)):
-                if not any(map(is_chosen, follower.ended)):
-                    raise InputError(f"{log} tells of no such job")
-                return
-            if enough and sum(map(is_chosen, follower.ended)) >= enough:
-                return
+def _wait_on_log(queue: QueueView, log: str, ids: list[str], arguments: Arguments) -> None:
+    timeout, enough, warned = arguments.number("-wait"), arguments.number("-num"), False
+    for entry in queue.follow_log(log, ids, timeout=timeout, enough=enough, on_notes=Notes()):
+        if "-echo" in arguments:
+            print(f"{entry.text}\n...", flush=True)
+        if "-status" in arguments and entry.kind in _STATUS_WORDS:
+            print(f"{entry.job}.0 {_STATUS_WORDS[entry.kind]}", flush=True)
+        if entry.kind == "held" and entry.is_new and not warned:
+            print(_HELD, file=sys.stderr)
+            warned = True
 
 
 WAIT = Verb(

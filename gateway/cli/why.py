@@ -2,11 +2,9 @@
 
 import os
 
+from gateway import Gateway
+from gateway.api.ids import is_id
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.explain.file import why_file
-from gateway.explain.job import why
-from gateway.store.home import Home
-from gateway.store.selection import is_id
 from translators.errors import InputError
 
 
@@ -15,12 +13,12 @@ def _why(arguments: Arguments) -> int:
         raise InputError("name one job or job file, as in `gridgate why 12.0` or `gridgate why job.sub`")
     subject, site = arguments.words[0], arguments.value("--site")
     if not is_id(subject) or os.path.isfile(subject):
-        answers = why_file(Home.find(), subject, site=site)
+        answers = Gateway()._front.why_file(subject, site)
     elif site:
         raise InputError(f"--site goes with a file; for a queued job, use `gridgate q -analyze {subject} -pool {site}`")
     else:
-        answers = [why(Home.find(), subject, ask_sites=True)]
-    print("\n\n".join(answer.text for answer in answers))
+        answers = [Gateway().why(subject, ask_sites=True).text]
+    print("\n\n".join(answers))
     return 0
 
 

@@ -1,6 +1,6 @@
-"""Looking into a job: its files as it runs, and a shell beside it.
+"""Reads a running job's files, and opens a shell beside it.
 
-Each inspection has a backend of its own, and only reads, so the agent's work goes on undisturbed.
+It opens a backend of its own and changes nothing at the site, so the agent's work goes on undisturbed.
 """
 
 import os
@@ -15,7 +15,7 @@ from backends.staging.files import local_path, read_part, stays_inside
 from backends.staging.urls import shown
 from gateway.lifecycle.states import JobId, Phase, Status
 from gateway.operations import query, waiting
-from gateway.placement.prepare import gives_shell, job_at
+from gateway.placement.prepare import job_at
 from gateway.sites import config
 from gateway.store.database import Store
 from gateway.store.home import Home
@@ -32,7 +32,7 @@ MOST_BYTES = 16 << 20  # of one file in one look
 
 _SESSION = f"{runner.FOLDER}/session"
 _SITE_PAUSE = 2.0  # seconds between looks at a site's files
-# Arguments: the user's TERM, the file that claims an interactive job's session, and a command line if there is one.
+# Arguments: the user's TERM, the file that marks an interactive job's session, and a command line if there is one.
 _SHELL = """\
 [ -z "$1" ] || export TERM="$1"
 [ -z "$2" ] || { mkdir -p "$_CONDOR_SCRATCH_DIR/${2%/*}" && echo $$ >"$_CONDOR_SCRATCH_DIR/$2"; } || exit
@@ -43,7 +43,7 @@ exec /bin/sh
 
 
 def tail(home: Home, job_id: str | JobId, *, stderr: bool = False, most: int = 1024) -> bytes:
-    """The last bytes of a job's stream: from its site while it runs, and afterwards from the file that landed.
+    """Return the last bytes of a job's stream: from its site while it runs, and afterwards from the fetched file.
 
     Raises a GridgateError that says why there is nothing to show, as for a job that has not started.
     """
@@ -53,7 +53,7 @@ def tail(home: Home, job_id: str | JobId, *, stderr: bool = False, most: int = 1
 
 @contextmanager
 def attached(home: Home, job_id: str | JobId) -> Iterator["AttachedJob"]:
-    """A cluster's number stands for its first job."""
+    """Attach to a job. A cluster's number stands for its first job."""
     selection = Selection.of([job_id])
     chosen = selection.jobs[0] if selection.jobs else JobId(selection.clusters[0], 0)
     with query.opened(home) as store, closing(AttachedJob(store, chosen)) as attachment:
@@ -67,7 +67,7 @@ class AttachedJob:
         self.id = job_id
         self._store = store
         self._backend: Backend | None = None
-        self._visits: dict[str, Visit] = {}
+        self._readers: dict[str, Visit] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -88,14 +88,14 @@ class AttachedJob:
         return self.status is Status.RUNNING and self._attempts[-1].phase in (Phase.STARTED, Phase.ENDED)
 
     def await_start(self) -> None:
-        """Until the job is no longer waiting, whether it then runs, is held, or has already ended."""
+        """Wait until the job is no longer idle, whether it then runs, is held, or has already ended."""
         for _ in waiting.polling(self._store, None):
             self.refresh()
             if self.is_running or self.status not in (Status.IDLE, Status.RUNNING):
                 return
 
     def await_end(self) -> None:
-        waiting.wait(self._store, Selection(jobs=(self.id,)), timeout=None, until_held=True, progress=None)
+        waiting.wait(self._store, Selection(jobs=(self.id,)), timeout=None, until_held=True)
         self.refresh()
 
     def tail(self, name: str, most: int) -> Excerpt:
@@ -107,10 +107,10 @@ class AttachedJob:
             later = "; a site whose nodes use their own disks shows it only at the end"
             cure = later if name in (STDOUT, STDERR) else "; check the name"
             raise InputError(f"the folder of job {self.id} has no {posixpath.basename(name)} so far{cure}")
-        raise InputError(f"job {self.id} is not running, and {self._landed(name)} is not there")
+        raise InputError(f"job {self.id} is not running, and {self._fetched_path(name)} is not there")
 
     def follow(self, names: Sequence[str], most: int) -> Iterator[bytes]:
-        """The end of each file, and then all that is added, until the job leaves the queue or is held."""
+        """Yield the end of each file, and then all that is added, until the job leaves the queue or is held."""
         positions: dict[str, int] = {}
         self.await_start()
         token = self._attempts[-1].token if self._attempts else ""
@@ -132,27 +132,27 @@ class AttachedJob:
                 time.sleep(_SITE_PAUSE)
 
     def enter(self, command: str = "", *, terminal: bool = False, own_session: bool = False) -> int:
-        """Run a shell, or a command line in one, with this process's streams. Gives its exit status."""
+        """Run a shell, or a command line in one, with this process's streams. Return its exit status."""
         if not self.is_running:
-            raise self._no_shell_to_come() or self._not_running()
+            raise self._no_shell_error() or self._not_running_error()
         term = os.environ.get("TERM", "") if terminal else ""
-        claim = _SESSION if own_session and is_interactive(self.job.ad) else ""
-        words = ["/bin/sh", "-c", _SHELL, "gridgate", term, claim, *([command] if command else [])]
-        status = self._visit().enter(words, terminal)
-        if claim and self._is_unclaimed():
+        marker = _SESSION if own_session and is_interactive(self.job.ad) else ""
+        words = ["/bin/sh", "-c", _SHELL, "gridgate", term, marker, *([command] if command else [])]
+        status = self._access().enter(words, terminal)
+        if marker and self._session_never_began():
             raise TransientError(f"the shell of job {self.id} could not be started; submit it again")
         return 128 - status if status < 0 else status
 
     def close(self) -> None:
         backend, self._backend = self._backend, None
-        self._visits.clear()
+        self._readers.clear()
         if backend:
             backend.close()
 
-    def _is_unclaimed(self) -> bool:
-        """In doubt it is not, since a session's work would be lost with the job."""
+    def _session_never_began(self) -> bool:
+        """Whether the job surely runs with no session. In doubt it is False, since the caller removes such a job."""
         try:
-            if self._visit().read(_SESSION, 0, 0):
+            if self._access().read(_SESSION, 0, 0):
                 return False
         except TransientError:
             return False
@@ -169,16 +169,16 @@ class AttachedJob:
                 raise InputError(f"job {self.id} keeps no {posixpath.basename(name)}; give it `{command} = FILE`")
         if self.is_running:
             joined = name == STDERR and runner.joins_streams(self.job)
-            if excerpt := self._visit().read(STDOUT if joined else name, start, most):
+            if excerpt := self._access().read(STDOUT if joined else name, start, most):
                 return excerpt
             self.refresh()  # it may have ended, and been cleaned up
             if self.is_running:
                 return None
         if not self.job.ad.integer("NumJobStarts"):
-            raise self._not_running()
-        return read_part(self._landed(name), start, most)
+            raise self._not_running_error()
+        return read_part(self._fetched_path(name), start, most)
 
-    def _landed(self, name: str) -> str:
+    def _fetched_path(self, name: str) -> str:
         job = self.job
         stream = {STDOUT: job.stdout, STDERR: job.stderr}.get(name)
         place = job.stream_destination(stream) if stream else job.destination(name)
@@ -186,9 +186,10 @@ class AttachedJob:
             raise InputError(f"job {self.id} is not running, and the file was sent to {shown(place)}")
         return path
 
-    def _visit(self) -> Visit:
+    def _access(self) -> Visit:
+        """Return the backend's access to the current attempt, opening the backend if need be."""
         state, home = self._attempts[-1], self._store.home
-        if state.token not in self._visits:
+        if state.token not in self._readers:
             self.close()
             endpoint, folder = state.endpoint, home.site_folder(state.endpoint.id)
             site = config.load(home).site_for(endpoint.resource, endpoint.site)
@@ -197,22 +198,21 @@ class AttachedJob:
             )
             if not isinstance(self._backend, Visitable):
                 raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")
-            self._visits[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))
-        return self._visits[state.token]
+            self._readers[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))
+        return self._readers[state.token]
 
-    def _no_shell_to_come(self) -> InputError | None:
+    def _no_shell_error(self) -> InputError | None:
         endpoints = [
             self._store.endpoints.get(endpoint) for endpoint in self._store.endpoints.demand(self._demand).endpoints
         ]
-        may_give_one = any(gives_shell(endpoint.resource) for endpoint in endpoints)
+        may_give_one = any(registry.kind_of(endpoint.resource).gives_shell for endpoint in endpoints)
         if may_give_one or self.status not in (Status.IDLE, Status.RUNNING):
             return None
         sites = " or ".join(endpoint.site for endpoint in endpoints)
-        return InputError(
-            f"job {self.id} waits for {sites}, where a job gets no shell; the built-in pool and `batch slurm` give one"
-        )
+        kinds = " or ".join(f"`{kind.spellings[0]}`" for kind in registry.built_in_kinds() if kind.gives_shell)
+        return InputError(f"job {self.id} waits for {sites}, where a job gets no shell; it gets one at {kinds}")
 
-    def _not_running(self) -> InputError:
+    def _not_running_error(self) -> InputError:
         if self.status in (Status.IDLE, Status.RUNNING):
             return InputError(f"job {self.id} is not running yet; add -auto-retry to wait for it")
         if self.status is Status.HELD:

@@ -15,12 +15,14 @@ from translators.errors import InputError
 
 @contextmanager
 def opened(home: Home) -> Iterator[Store]:
+    """Open the store, and start the agent if unfinished jobs have none."""
     with open_store(home) as store:
-        waiting.revive(store)
+        waiting.ensure_agent(store)
         yield store
 
 
 def sent_attempts(home: Home, job_or_cluster: str) -> list[SentAttempt]:
+    """Return the record of what was sent to sites for a job, or for each job of a cluster."""
     with opened(home) as store:
         jobs = [job.id for job in store.jobs.every(known(store, [job_or_cluster]))]
         return [attempt for job in jobs for attempt in store.attempts.sent(job)]
@@ -34,12 +36,14 @@ def matching(jobs: Iterable[StoredJob], constraint: str) -> Iterable[StoredJob]:
 
 
 def chosen(ids: Sequence[str | int], constraint: str) -> Selection:
+    """Return the selection for a change. Naming no jobs is an error, so that it can't mean all of them."""
     if not ids and not constraint:
         raise InputError("name some jobs, or give a constraint; the constraint `true` means all")
     return Selection.of(ids)
 
 
 def known(store: Store, ids: Sequence[str | int]) -> Selection:
+    """Return the selection of these ids. Raises InputError for one that is in neither the queue nor the history."""
     for name in ids:
         if not store.jobs.count(Selection.of([name])):
             raise InputError(f"there is no job {name}; `gridgate q` and `gridgate history` list them")

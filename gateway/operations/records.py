@@ -1,8 +1,9 @@
 """What the Python API returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
+from typing import Literal
 
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
@@ -43,7 +44,7 @@ class JobInfo:
 
     @property
     def exit_code(self) -> int | None:
-        """Of its last run; None if it has not exited, or a signal ended it."""
+        """The exit code of its last run; None if it has not exited, or a signal ended it."""
         code = self._ad.value("ExitCode")
         return code if isinstance(code, int) else None
 
@@ -53,7 +54,7 @@ class JobInfo:
 
     @property
     def succeeded(self) -> bool:
-        """Completed with exit code 0, or with its `success_exit_code`."""
+        """Whether it completed with exit code 0, or with its `success_exit_code`."""
         return policy.succeeded(self._ad)
 
     def __repr__(self) -> str:
@@ -81,6 +82,7 @@ class Event:
     time: int  # seconds since 1970
     kind: str  # submitted, sent, executing, evicted, terminated, held, released, aborted, site_down, site_up or generic
     text: str  # as in the user log
+    cursor: str = field(default="", compare=False)  # pass it to `events` as `after`, to resume after this event
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +92,7 @@ class Fate:
     command: str
     file: str
     line: int
-    fate: str  # exact, emulated, approximate or dropped
+    fate: Literal["exact", "emulated", "approximate", "dropped"]
     result: str
     reason: str
 
@@ -116,3 +118,34 @@ class Translation:
 class Report:
     jobs: tuple[Translation, ...]
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """Why a job is where it is."""
+
+    text: str  # as `gridgate why` prints it
+    can_start: bool | None  # None if the job is not waiting, or nobody can tell yet
+    command: str  # the shell command to type next, if there is one
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteInfo:
+    """A site as the gateway last saw it. The fields are also the keys of `gridgate sites list --json`."""
+
+    name: str
+    resource: str
+    state: str  # up, untried, resting, down or unusable
+    reason: str  # why it is resting, down or unusable
+    running: int
+    idle: int
+    failures: int  # brokered jobs that it has failed in a row
+    last_failure: str
+    heard_at: int | None  # when it last answered, in seconds since 1970
+    credential_expires: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo:
+    pid: int | None  # None if it is not running
+    stopped: bool  # the user stopped it, so new work does not start it

@@ -1,36 +1,37 @@
-"""Looking after sites: what is configured and how it fares, adding one, testing one, and sweeping one."""
+"""Lists, adds, checks, logs in to and cleans up sites."""
 
-import json
 import os
 import re
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from backends import credentials, registry
-from backends.base import CheckStep, Context, Site, SiteError
-from backends.credentials import CredentialInfo
+from backends.base import CheckStep, Context, InteractiveLogin, Site, SiteError
+from backends.credentials import CredentialInfo, places, tokens
+from backends.credentials.files import absolute
 from gateway.lifecycle.states import Phase
+from gateway.operations.records import SiteInfo
 from gateway.placement.health import Health
-from gateway.sites import config, connect, refresh
+from gateway.sites import config, connect
+from gateway.store import agent_lock
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
 _REMEMBERED = 30 * 86400
-_LOCAL_PATHS = ("token_file", "proxy", "ca_dir", "ca_file", "ssh_config")
 _EXAMPLES = {int: "10", float: "0.5", bool: "true", list: '["a", "b"]', dict: '{ Name = "text" }'}
 
 
 @dataclass(frozen=True)
 class SiteState:
-    """As far as it is known without asking the site."""
+    """What is known of a site without asking it."""
 
     name: str
     resource: str
@@ -49,36 +50,56 @@ class SiteState:
             return "resting"
         return "up" if self.health.heard_at or self.resource == config.LOCAL else "untried"
 
-    def as_json(self, now: float) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "resource": self.resource,
-            "state": self.condition(now),
-            "reason": self.problem or self.health.objection(now),
-            "running": self.running,
-            "idle": self.idle,
-            "failures": self.health.failures,
-            "last_failure": self.health.last_failure,
-            "heard_at": self.health.heard_at or None,
-            "credential_expires": self.credential.expires if self.credential else None,
-        }
+    def info(self, now: float) -> SiteInfo:
+        return SiteInfo(
+            name=self.name,
+            resource=self.resource,
+            state=self.condition(now),
+            reason=self.problem or self.health.objection(now),
+            running=self.running,
+            idle=self.idle,
+            failures=self.health.failures,
+            last_failure=self.health.last_failure,
+            heard_at=self.health.heard_at or None,
+            credential_expires=self.credential.expires if self.credential else None,
+        )
+
+
+def named(home: Home, name: str) -> Site:
+    """Find the site that `-pool` means: a site's name, a whole `grid_resource`, or a configured site's host."""
+    loaded = config.load(home)
+    if name not in loaded.site_names:
+        for site, table in loaded.tables.get("sites", {}).items():
+            words = str(table.get("resource")).split()[1:] if isinstance(table, dict) else []
+            if any(name in (word, _host(word)) for word in words):
+                return loaded.site(site)
+    return connect.find_site(home, name)
+
+
+def config_warnings(home: Home, names: Sequence[str] = ()) -> list[str]:
+    """Return the warnings on the config file, and on the tables of these sites or of all."""
+    loaded = config.load(home)
+    for name in names or loaded.site_names:
+        with suppress(InputError):  # it is shown as the site's state
+            loaded.site(name)
+    return loaded.warnings
 
 
 def names(store: Store) -> list[str]:
-    """The configured sites, and those that jobs have lately reached by `grid_resource` alone."""
-    settings = config.load(store.home)
-    found, since = settings.site_names, time.time() - _REMEMBERED
+    """Return the configured sites, and those that jobs have lately reached by `grid_resource` alone."""
+    loaded = config.load(store.home)
+    found, since = loaded.site_names, time.time() - _REMEMBERED
     for endpoint in store.endpoints.all():
         health = store.endpoints.health(endpoint.id)
         if endpoint.site == endpoint.resource and max(health.heard_at, health.trouble_since) > since:
             with suppress(InputError):  # it has a table by now, which is listed already
-                found.append(settings.site_for(endpoint.resource).name)
+                found.append(loaded.site_for(endpoint.resource).name)
     return list(dict.fromkeys(found))
 
 
 def states(store: Store) -> list[SiteState]:
-    """The sites of `names`, and any other that has jobs now."""
-    settings, loads, endpoints = config.load(store.home), store.attempts.loads(), store.endpoints.all()
+    """Return the state of each site of `names`, and of any other that has jobs now."""
+    loaded, loads, endpoints = config.load(store.home), store.attempts.loads(), store.endpoints.all()
     busy = {endpoint.site: endpoint.resource for endpoint in endpoints if endpoint.id in loads}
     found = []
     for name in dict.fromkeys([*names(store), *busy]):
@@ -90,7 +111,7 @@ def states(store: Store) -> list[SiteState]:
             in_use[-1].login if in_use else {},
         )
         try:
-            site = settings.site(name) if name in settings.site_names else settings.site_for(resource)
+            site = loaded.site(name) if name in loaded.site_names else loaded.site_for(resource)
             resource = site.resource
             login = login or dict(_login(site))
         except InputError as error:
@@ -101,25 +122,31 @@ def states(store: Store) -> list[SiteState]:
             sum(loads[endpoint.id].jobs for endpoint in in_use),
             sum(loads[endpoint.id].idle for endpoint in in_use),
         )
-        found.append(SiteState(name, resource, problem, health, jobs - idle, idle, _first_to_expire(login)))
+        found.append(SiteState(name, resource, problem, health, jobs - idle, idle, _first_to_expire(resource, login)))
     return found
 
 
 def add(home: Home, name: str, resource: str, settings: Mapping[str, str]) -> None:
     """Append a table to the config file, leaving all else in it as it is."""
+    import tomlkit
+
     config.check_site_name(name)
     before = config.load(home)
     if name in before.site_names:
         raise InputError(f"there is a site `{name}` already; edit it there, or choose another name", before.file)
-    lines = [f"[sites.{json.dumps(name) if '.' in name else name}]", f"resource = {_toml(resource)}"]
-    types = {**registry.parse(resource).kind.settings, **config.SITE_KEYS}
+    if any(re.search("[\ud800-\udfff]", text) for text in (resource, *settings.values())):
+        raise InputError("a setting must be valid UTF-8")
+    kind = registry.parse(resource).kind
+    table: dict[str, Any] = {"resource": resource}
+    types = {**kind.settings, **config.SITE_KEYS}
     for key, value in settings.items():
         if key not in types or key == "resource":
             raise InputError(f"`{key}` is not a setting of this kind of site; it has: {', '.join(sorted(types))}")
         if "\n" in value:
             raise InputError(f"the value of `{key}` has a line break; remove it")
-        lines.append(f"{key} = {_setting(key, value, types[key])}")
-    text = "\n".join([before.text.rstrip("\n"), "", *lines, ""]).lstrip("\n")
+        is_relative_path = key in kind.paths and value and not value.startswith("~")
+        table[key] = _typed(key, os.path.abspath(value) if is_relative_path else value, types[key])
+    text = "\n\n".join([before.text.rstrip("\n"), tomlkit.dumps({"sites": {name: table}})]).lstrip("\n")
     try:
         site = config.parse(text, before.file).site(name)
         _try_resource(site)
@@ -135,7 +162,7 @@ def add(home: Home, name: str, resource: str, settings: Mapping[str, str]) -> No
 
 
 def check(home: Home, name: str) -> Iterator[CheckStep]:
-    """Stops at the first step that fails."""
+    """Test a site's settings, login and service in turn, and stop at the first step that fails."""
     step = "settings"
     try:
         site = connect.find_site(home, name)
@@ -162,15 +189,43 @@ def clean(home: Home, name: str) -> list[str]:
 
 
 def log_in(home: Home, name: str) -> int:
+    """Log in to a site on the user's terminal, and leave the connection up for the agent. Return the exit status."""
     with connect.connected(home, connect.find_site(home, name)) as backend:
-        interactive = getattr(backend, "interactive_login", None)
-        if interactive is None:
+        if not isinstance(backend, InteractiveLogin):
             raise InputError(f"{name} is not reached over SSH, so there is nothing to log in to; try `sites check`")
-        return int(interactive())
+        status = int(backend.interactive_login())
+    if agent_lock.running_pid(home):
+        agent_lock.wake(home)
+    return status
+
+
+def credential_files(home: Home) -> dict[str, list[str]]:
+    """Return the credential files of this environment and of the configured sites, with the sites that use each."""
+    usual = (places.find_proxy_file({}, Ad(), os.environ), tokens.find_token_file({}, Ad(), os.environ))
+    files: dict[str, list[str]] = {path: [] for path in usual if path}
+    loaded = config.load(home)
+    for name in loaded.site_names:
+        try:
+            site = loaded.site(name)
+        except InputError:
+            continue  # `sites list` tells of it
+        try:
+            paths = site.kind.credential_files(_login(site))
+        except InputError as error:
+            # An expired credential can't log in, but its message names the file.
+            configured = [absolute(path, os.environ) for path in site.kind.credential_files(site.settings)]
+            paths = configured or [path for path in files if path in str(error)]
+        for path in paths:
+            files.setdefault(path, []).append(name)
+    return files
+
+
+def _host(address: str) -> str:
+    return re.split("[:/]", address.rpartition("://")[2].rpartition("@")[2])[0]
 
 
 def _try_resource(site: Site) -> None:
-    """A malformed resource is refused. A credential may come later."""
+    """Raise InputError if the resource is malformed. It needs no credential, which may come later."""
     with tempfile.TemporaryDirectory() as folder:
         registry.backend_for(site.resource)(site, {}, Context(Path(folder), "0" * 8)).close()
 
@@ -179,9 +234,9 @@ def _login(site: Site) -> Mapping[str, str]:
     return registry.backend_for(site.resource).login(site, Ad(), os.environ)
 
 
-def _first_to_expire(login: Mapping[str, str]) -> CredentialInfo | None:
+def _first_to_expire(resource: str, login: Mapping[str, str]) -> CredentialInfo | None:
     found = []
-    for path in refresh.credential_files(login):
+    for path in registry.kind_of(resource).credential_files(login):
         try:
             found.append(credentials.inspect(path))
         except GridgateError:
@@ -189,21 +244,13 @@ def _first_to_expire(login: Mapping[str, str]) -> CredentialInfo | None:
     return min(found, key=lambda info: info.expires or float("inf"), default=None)
 
 
-def _setting(key: str, value: str, kinds: type | tuple[type, ...]) -> str:
-    """A value from the command line, as TOML."""
-    if key in _LOCAL_PATHS and value and not value.startswith("~"):
-        value = os.path.abspath(value)
-    kinds = kinds if isinstance(kinds, tuple) else (kinds,)
-    with suppress(ValueError, RecursionError):
-        if kinds != (str,) and tomllib.loads(f"value = {value}"):
-            return value
-    if str in kinds:
-        return _toml(value)
-    example = _EXAMPLES.get(kinds[0], "1")
-    raise InputError(f"the site is not added: `{value}` is no value for {key}; write one such as {example}")
-
-
-def _toml(text: str) -> str:
-    if re.search("[\ud800-\udfff]", text):
-        raise InputError("a setting must be valid UTF-8")
-    return json.dumps(text, ensure_ascii=False)
+def _typed(key: str, text: str, types: type | tuple[type, ...]) -> Any:
+    """Read a setting's value from the command line: as TOML, or else as text if the setting takes text."""
+    types = types if isinstance(types, tuple) else (types,)
+    if types != (str,):
+        with suppress(ValueError, RecursionError):
+            return tomllib.loads(f"value = {text}")["value"]
+    if str in types:
+        return text
+    example = _EXAMPLES.get(types[0], "1")
+    raise InputError(f"the site is not added: `{text}` is no value for {key}; write one such as {example}")

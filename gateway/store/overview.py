@@ -1,4 +1,4 @@
-"""What the web page reads. Every change of a job's status has an event, so a refresh reads only the new events."""
+"""The queries behind the job board. Every change of a job's status has an event, so it reads only new events."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ class Change(NamedTuple):
     proc: int
     time: int
     code: int
-    standing: str | None  # on a job's latest event only. Jobs of a cluster that share it have ended or are held alike
+    state_key: str | None  # only on a job's latest event. It is equal for jobs that ended, or are held, alike
 
 
 class Overview:
@@ -24,7 +24,7 @@ class Overview:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads see one moment, and block no writer."""
+        """Make the reads inside see one moment of the store. It blocks no writer."""
         self._sql("BEGIN")
         try:
             yield
@@ -49,7 +49,7 @@ class Overview:
         return int(self._sql("SELECT COUNT(*) FROM clusters").fetchone()[0])
 
     def first_ad(self, cluster: int) -> Ad:
-        """Of the cluster's first job, as it was submitted."""
+        """Return the ad of the cluster's first job, as it was submitted."""
         return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))
 
     def clusters(self) -> set[int]:

@@ -1,16 +1,13 @@
 """/metrics, in Prometheus's text format. Names and labels are public."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 
 from fastapi import APIRouter, Response
 
-from gateway.operations import query, sites
-from gateway.store import agent_lock
-from gateway.web.board import STATES
+from gateway.api.board import STATES
+from gateway.api.trend import ENDED
 from gateway.web.service import Served
-from gateway.web.trend import ENDED
 from translators.errors import InputError
 
 router = APIRouter(include_in_schema=False)
@@ -20,35 +17,31 @@ _Sample = tuple[dict[str, str], float]
 
 @router.get("/metrics")
 def metrics(service: Served) -> Response:
-    with query.opened(service.home) as store:
-        with service.board(store) as board:
-            counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
-            for cause, jobs in board.holds.items():
-                held[cause.code] += len(jobs)
-        try:
-            places = sites.states(store)
-        except InputError:  # a config file that can't be read does not hide the jobs
-            places = []
-    now = time.time()
+    with service.front.queue() as queue, service.board(queue) as board:
+        counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
+        for group, jobs in board.holds.items():
+            held[group.code] += len(jobs)
+    try:
+        sites = service.gateway.sites()
+    except InputError:  # a config file that can't be read does not hide the jobs
+        sites = []
     families: dict[tuple[str, str], list[_Sample]] = {
         ("jobs", "Jobs in the queue and the history."): [({"state": state}, counts[state]) for state in STATES],
         ("jobs_ended_total", "Endings since the server began."): [
             ({"state": state}, endings[state]) for state in ENDED
         ],
         ("held_jobs", "Held jobs by HoldReasonCode."): [({"code": str(code)}, held[code]) for code in sorted(held)],
-        ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(agent_lock.running_pid(service.home)))],
+        ("agent_up", "1 if the agent runs. It leaves when idle."): [({}, bool(service.gateway.agent().pid))],
         ("site_up", "0 if the site is down, resting or unusable."): [
-            ({"site": place.name}, place.condition(now) in ("up", "untried")) for place in places
+            ({"site": site.name}, site.state in ("up", "untried")) for site in sites
         ],
         ("site_jobs", "Jobs at a site."): [
-            ({"site": place.name, "state": state}, count)
-            for place in places
-            for state, count in (("idle", place.idle), ("running", place.running))
+            ({"site": site.name, "state": state}, count)
+            for site in sites
+            for state, count in (("idle", site.idle), ("running", site.running))
         ],
         ("credential_expiry_timestamp_seconds", "When a site's proxy or token runs out."): [
-            ({"site": place.name}, place.credential.expires)
-            for place in places
-            if place.credential and place.credential.expires
+            ({"site": site.name}, site.credential_expires) for site in sites if site.credential_expires
         ],
     }
     text = "".join(line for (name, about), samples in families.items() for line in _family(name, about, samples))

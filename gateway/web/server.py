@@ -14,22 +14,21 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from gateway.store.database import open_store
-from gateway.store.home import Home
+from gateway import Gateway
 from gateway.web import metrics, page, panels, v1
 from gateway.web.guard import Guard
 from gateway.web.service import Service, answer
 from translators.errors import GridgateError, InputError
 
 
-def serve(port: int, announce: Callable[[str], None]) -> None:
-    """Until interrupted. Port 0 is any free one. `announce` is given the address, once it answers.
+def serve(gateway: Gateway, port: int, announce: Callable[[str], None]) -> None:
+    """Serve until interrupted. Port 0 is any free one. `announce` is given the address, once it answers.
 
     The token is new each time: while we are away, another user could take the port and be sent the old one.
     """
-    home, token = Home.find(), secrets.token_urlsafe(32)
-    with open_store(home):  # refuses a damaged store here, where the user sees why
-        app = Guard(_application(home, token), token)
+    token = secrets.token_urlsafe(32)
+    with gateway._front.queue():  # refuses a damaged store here, where the user sees why
+        app = Guard(_application(gateway, token), token)
     config = uvicorn.Config(
         app,
         access_log=False,  # an address can hold the token
@@ -43,12 +42,12 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with _listener(port) as listener:
         port = listener.getsockname()[1]
-        with _token_file(home.folder / f"serve-{port}.token", token):
+        with _token_file(gateway._front.home.folder / f"serve-{port}.token", token):
             announce(f"http://127.0.0.1:{port}/?token={token}")
             uvicorn.Server(config).run([listener])
 
 
-def _application(home: Home, token: str) -> FastAPI:
+def _application(gateway: Gateway, token: str) -> FastAPI:
     app = FastAPI(
         title="gridgate",
         version="1",
@@ -59,7 +58,7 @@ def _application(home: Home, token: str) -> FastAPI:
         telemetry={"auto_configure": False},
         exception_handlers=dict.fromkeys((GridgateError, OSError, HTTPException, RequestValidationError), _problem),
     )
-    app.state.service = Service(home)
+    app.state.service = Service(gateway)
     for router in (v1.router, panels.router, metrics.router, page.router(token)):
         app.include_router(router)
     document = app.openapi()
@@ -92,7 +91,7 @@ def _listener(port: int) -> socket.socket:
 
 @contextlib.contextmanager
 def _token_file(path: Path, token: str) -> Iterator[None]:
-    """For scripts and Prometheus."""
+    """Keep the token in a private file while the server runs, for scripts and Prometheus."""
     path.unlink(missing_ok=True)
     path.touch(0o600, exist_ok=False)
     try:

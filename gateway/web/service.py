@@ -1,4 +1,4 @@
-"""What all routes share: the gateway's home, its board, and one way to answer."""
+"""What all routes share: the Gateway, its board, and one way to answer."""
 
 import dataclasses
 import json
@@ -10,30 +10,32 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from gateway.api.gateway import Gateway
-from gateway.store.database import Store
-from gateway.store.home import Home
-from gateway.store.jobs import StoredJob
-from gateway.store.selection import Selection
-from gateway.web.board import Board
+from gateway import Gateway
+from gateway.api.board import Board
+from gateway.api.queue_view import QueueView
+from translators.ad import Ad
 
 
 class Service:
-    def __init__(self, home: Home) -> None:
-        self.home = home
-        self.gateway = Gateway()
-        self._started = int(time.time())
-        self._board = Board("")
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway
+        self.front = gateway._front
+        self._board = Board("", since=int(time.time()))
         self._lock = threading.Lock()
 
     @contextmanager
-    def board(self, store: Store) -> Iterator[Board]:
-        """Up to date, and for one thread at a time."""
+    def board(self, queue: QueueView) -> Iterator[Board]:
+        """Bring the board up to date, and lend it to one thread at a time."""
         with self._lock:
-            if self._board.gateway_id != store.gateway_id:  # the first look, or the store was replaced
-                self._board = Board(store.gateway_id, self._started)
-            self._board.catch_up(store)
+            self._board = queue.refreshed(self._board)
             yield self._board
+
+    def job(self, job_id: str) -> Ad:
+        """Return a job's ad, or answer 404."""
+        with self.front.queue() as queue:
+            if not (ad := queue.job(job_id)):
+                raise HTTPException(404, f"there is no job {job_id}; a job's id is CLUSTER.PROC, such as 12.0")
+            return ad
 
 
 async def _service(request: Request) -> Service:
@@ -44,14 +46,7 @@ async def _service(request: Request) -> Service:
 Served = Annotated[Service, Depends(_service)]
 
 
-def stored_job(store: Store, job_id: str) -> StoredJob:
-    named = Selection.of([job_id]).jobs
-    if not (job := store.jobs.get(named[0]) if named else None):
-        raise HTTPException(404, f"there is no job {job_id}; a job's id is CLUSTER.PROC, such as 12.0")
-    return job
-
-
 def answer(content: Any, status: int = 200) -> Response:
-    """ASCII JSON, since a job's text can hold bytes that are not UTF-8."""
+    """Answer with ASCII JSON, since a job's text can hold bytes that are not UTF-8."""
     text = json.dumps(content, separators=(",", ":"), default=dataclasses.asdict)
     return Response(text, status, media_type="application/json")

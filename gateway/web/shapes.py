@@ -1,12 +1,19 @@
 """The JSON of /api/v1. It is public: add to it, never change it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gateway import Event, Fate
+from translators.targets import LOCAL, TARGETS
+
 State = Literal["idle", "running", "held", "succeeded", "failed", "removed"]
-Language = Literal["xrsl", "adl", "slurm", "condor", "submit"]
+if TYPE_CHECKING:  # a type checker can't follow a Literal that is made from a table
+    Language = str
+    Target = str
+else:
+    Language, Target = Literal[TARGETS], Literal[(*TARGETS, LOCAL)]
 Macros = dict[str, str | bool | int | float]
 
 MOST_PASTED = 256 * 1024  # characters
@@ -48,7 +55,7 @@ class TranslateRequest(_Pasted):
 
 
 class AuditRequest(_Pasted):
-    to: Literal[Language, "local"] | None = Field(None, description="By default the job's own target, or all")
+    to: Target | None = Field(None, description="By default the job's own target, or all")
 
 
 @dataclass
@@ -90,26 +97,9 @@ class JobList:
 
 
 @dataclass
-class Event:
-    time: int
-    kind: str
-    text: str
-
-
-@dataclass
 class JobDetail(Job):
     ad: Annotated[dict[str, Any], Field(description="As `q -json` prints it, with inherited variables masked")]
     events: list[Event]
-
-
-@dataclass
-class Fate:
-    command: str
-    file: str
-    line: int
-    fate: Literal["exact", "emulated", "approximate", "dropped"]
-    result: str
-    reason: str
 
 
 @dataclass

@@ -5,13 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from gateway import Changes
 from gateway.api import validation
-from gateway.operations import query
 from gateway.operations import translate as offline
-from gateway.operations.records import Changes
-from gateway.store.selection import Selection
 from gateway.web import shapes, views
-from gateway.web.service import Served, answer, stored_job
+from gateway.web.service import Served, answer
 from translators.audit import json_report
 from translators.audit.records import Audit
 from translators.errors import InputError
@@ -34,13 +32,9 @@ def list_jobs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The queue and the history together: the latest cluster first, and by proc within one."""
-    last = Selection.of([after]).jobs if after else (None,)
-    if not last:
-        raise InputError("`after` takes the `next` of the page before, such as 12.99")
-    with query.opened(service.home) as store:
-        with service.board(store) as board:
-            total, listed = board.listing(Selection.of(ids or ()), state, last[0])
-        jobs = query.matching(filter(None, map(store.jobs.get, listed)), constraint)
+    with service.front.queue() as queue:
+        with service.board(queue) as board:
+            total, jobs = queue.listing(board, ids or (), state=state, after=after, constraint=constraint)
         summaries = (job for job in map(views.summary, jobs) if views.mentions(job, search))
         found = list(itertools.islice(summaries, limit + 1))
     following = found[limit - 1].id if len(found) > limit else None
@@ -83,15 +77,14 @@ def retry(service: Served, request: shapes.ActRequest) -> Response:
 @router.get("/jobs/{job}", response_model=shapes.JobDetail)
 def get_job(service: Served, job: str) -> Response:
     """One job, with its ClassAd and its events."""
-    with query.opened(service.home) as store:
-        return answer(views.detail(store, stored_job(store, job)))
+    return answer(views.detail(service.job(job), list(service.gateway.events(job))))
 
 
 @router.get("/jobs/{job}/audit", response_model=shapes.Report)
 def audit_job(service: Served, job: str) -> Response:
     """What was really sent, for each attempt."""
-    with query.opened(service.home) as store:
-        return _report(offline.audit_sent(store.attempts.sent(stored_job(store, job).id)))
+    service.job(job)
+    return _report(service.front.audit_sent(job))
 
 
 @router.post("/translate", response_model=shapes.Report)

@@ -2,11 +2,10 @@
 
 from typing import cast
 
-from gateway.store.database import Store
-from gateway.store.jobs import StoredJob
-from gateway.store.selection import Selection
+from gateway import Event
+from gateway.api.board import batch_name, state_of
+from gateway.formatting import defined_attributes
 from gateway.web import shapes
-from gateway.web.board import batch_name, state_of
 from translators.ad import Ad
 from translators.classad import classads, own_attributes
 from translators.classad.words import join_environment, split_words, to_variables
@@ -14,11 +13,11 @@ from translators.errors import InputError
 from translators.job import MASK
 
 
-def summary(job: StoredJob) -> shapes.Job:
-    ad, state = job.ad, state_of(job.ad)
+def summary(ad: Ad) -> shapes.Job:
+    state = state_of(ad)
     exit_code = ad.value("ExitCode")
     return shapes.Job(
-        id=str(job.id),
+        id=f"{ad['ClusterId']}.{ad['ProcId']}",
         state=cast(shapes.State, state),
         batch=batch_name(ad),
         command=f"{ad.text('Cmd').rpartition('/')[2]} {ad.text('Arguments') or ad.text('Args')}".strip(),
@@ -34,14 +33,9 @@ def mentions(job: shapes.Job, text: str) -> bool:
     return text.casefold() in "\n".join((job.batch, job.command, job.site, job.hold_reason)).casefold()
 
 
-def detail(store: Store, job: StoredJob) -> shapes.JobDetail:
-    ad = _masked(job.ad)
-    events = store.events.read(Selection(jobs=(job.id,)), limit=-1)
-    return shapes.JobDetail(
-        **vars(summary(job)),
-        ad={name: classads.as_json(ad[name]) for name in sorted(ad, key=str.lower) if ad[name] is not None},
-        events=[shapes.Event(event.time, event.code.name.lower(), event.text) for event in events],
-    )
+def detail(ad: Ad, events: list[Event]) -> shapes.JobDetail:
+    attributes = {name: classads.as_json(value) for name, value in defined_attributes(_masked(ad))}
+    return shapes.JobDetail(**vars(summary(ad)), ad=attributes, events=events)
 
 
 def _masked(ad: Ad) -> Ad:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gateway.cli import VERBS, load_verb
+from gateway.cli.verbs import VERBS, load_verb
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 MARK = "<!-- The rest is written by `python -m tests.support.command_docs`. -->\n"

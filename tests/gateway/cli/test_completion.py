@@ -12,6 +12,9 @@ CASES = [
     ("agent st", ["start", "stop", "status"]),
     ("completion ", ["bash", "zsh"]),
     ("submit ", []),
+    ("sites ", ["list", "add", "check", "login", "clean"]),
+    ("translate job.sub --to s", ["slurm", "submit"]),
+    ("audit --format ", ["text", "json", "html"]),
 ]
 # zsh completes only at a terminal, so its three helpers are replaced by ones that print what they are offered.
 DRIVERS = {

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from gateway.operations import attach
-from gateway.store.home import Home
+from gateway import Gateway
 from tests.support.waiting import eventually
 
 # It goes on until the test makes the file `go` in the user's folder. Its short-lived children
@@ -45,7 +44,7 @@ def check_tail(user, job):
     assert user.run("tail", job, "-maxbytes", 3).stdout == FIRST[-3:]
     assert user.run("tail", job, "-no-stdout", "-stderr", "note.txt").stdout == "complaint\nnote\n"
     assert "has no absent so far" in user.run("tail", job, "absent", status=1).stderr
-    assert attach.tail(Home.find(user.home), f"{job}.0", stderr=True, most=5) == b"aint\n"
+    assert Gateway(user.home).tail(f"{job}.0", stderr=True, max_bytes=5) == b"aint\n"
 
 
 def check_shell(user, job):
@@ -66,7 +65,7 @@ def follow_to_the_end(user, jobs):
     user.write("go")
     for job, follower in zip(jobs, followers, strict=True):
         assert (follower.communicate(timeout=120)[0], follower.returncode) == ("second\n", 0)
-        assert attach.tail(Home.find(user.home), str(job)) == b"first \xff\nsecond\n"
+        assert Gateway(user.home).tail(job) == b"first \xff\nsecond\n"
         assert user.job(job)["NumJobStarts"] == 1
 
 

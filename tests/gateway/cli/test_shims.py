@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli import VERBS
 from gateway.cli.shims import COMMANDS
+from gateway.cli.verbs import VERBS
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "shims"
 

@@ -42,7 +42,7 @@ def test_a_site_can_be_added_before_its_credential_exists(user, words):
     ("words", "message"),
     [
         (["local", "slurm"], "can't name a site"),
-        (["a", "pbs x"], "not a kind of site"),
+        (["a", "nonesuch x"], "not a kind of site"),
         (["a", "arc"], "arc"),
         (["a", "slurm", "qeue=x"], "`qeue` is not a setting"),
         (["a", "slurm", "max-jobs=3"], "`max-jobs` is not a setting"),

@@ -1,14 +1,12 @@
-"""`gridgate q -analyze` and `-better-analyze`."""
+"""The report of `gridgate q -analyze` and `-better-analyze`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from backends.base import Site
-from gateway.cli import printing, tables
-from gateway.cli.choosing import pool_named
-from gateway.cli.flags import Arguments
 from gateway.explain import holds, remedies
 from gateway.explain.notices import notes
+from gateway.formatting import long_form
 from gateway.lifecycle.states import Status
 from gateway.placement import demand, match
 from gateway.placement.local_pool import LocalPool
@@ -26,33 +24,37 @@ _MOST_KINDS = 200
 
 
 class Analyst:
-    def __init__(self, store: Store, arguments: Arguments) -> None:
+    def __init__(self, store: Store, *, in_detail: bool, site: Site | None) -> None:
         self._store = store
         self._config = config.load(store.home)
-        self._in_detail = "-better-analyze" in arguments
-        self._asked = pool_named(store.home, arguments.value("-pool")) if "-pool" in arguments else None
+        self._in_detail = in_detail
+        self._asked = site
         self._machines: dict[str, list[Ad] | GridgateError] = {}
         self._pool: LocalPool | None = None
 
     def report(self, jobs: Iterable[StoredJob]) -> Iterator[str]:
-        """Jobs of a cluster that ask the same and fare the same are explained once."""
+        """Yield the report's lines. Jobs of a cluster with the same requests and state are explained once."""
         kinds: dict[str, StoredJob] = {}
         sizes: Counter[str] = Counter()
         for job in jobs:
             kind = repr((job.id.cluster, job.demand, demand.shape(job.ad, _TELLING)))
             kinds.setdefault(kind, job)
             sizes[kind] += 1
-        yield tables.heading()
         for kind, job in list(kinds.items())[:_MOST_KINDS]:
-            yield from map(printing.one_line, self._explain(job))
+            yield from self._explain(job)
             if sizes[kind] > 1:
-                yield f"\nThe same goes for {sizes[kind] - 1} more of cluster {job.id.cluster}."
+                yield ""
+                yield f"The same goes for {sizes[kind] - 1} more of cluster {job.id.cluster}."
                 yield f"Write {job.id.cluster} in place of {job.id} to mean the whole cluster."
         if len(kinds) > _MOST_KINDS:
-            yield f"\n{sum(list(sizes.values())[_MOST_KINDS:])} more jobs are not shown; name those that you mean."
+            yield ""
+            yield f"{sum(list(sizes.values())[_MOST_KINDS:])} more jobs are not shown; name those that you mean."
         if not kinds:
-            yield "\nNo such job is in the queue; `gridgate history` lists those that have left."
-        yield from (f"\n{printing.one_line(note)}" for note in notes(self._store) if not note.startswith("Job "))
+            yield ""
+            yield "No such job is in the queue; `gridgate history` lists those that have left."
+        for note in notes(self._store):
+            if not note.startswith("Job "):
+                yield from ("", note)
 
     def _explain(self, job: StoredJob) -> Iterator[str]:
         ad, status = job.ad, Status(job.ad.integer("JobStatus"))
@@ -112,7 +114,7 @@ def _requirements(ad: Ad, needs: list[Condition], machines: Sequence[Ad]) -> Ite
     yield from ("", f"The Requirements expression for job {_name(ad)} is", "")
     yield f"    {classads.unparse_old(ad.value('Requirements'))}"
     read = {name for need in needs for name in classads.references(Expr(need.clause.text))} - {"requirements"}
-    if defined := printing.long_form(ad, read or ["-"]).splitlines():
+    if defined := long_form(ad, read or ["-"]).splitlines():
         yield from ("", f"Job {_name(ad)} defines the following attributes:", "", *(f"    {line}" for line in defined))
     yield from ("", f"The Requirements expression for job {_name(ad)} reduces to these conditions:", "")
     yield from ("         Slots", "Step    Matched  Condition", "-----  --------  ---------")

@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 
 from gateway import Gateway
+from gateway.api import board as board_module
+from gateway.api.board import STATES, Board, state_of
+from gateway.api.trend import Trend
 from gateway.store.database import open_store
 from gateway.store.home import Home
 from gateway.store.selection import Selection
-from gateway.web import board as board_module
-from gateway.web.board import STATES, Board, state_of
-from gateway.web.trend import Trend
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gateway.api.trend import ENDED, QUEUED, Trend
 from gateway.lifecycle import policy
 from gateway.lifecycle.events import EventCode
 from gateway.lifecycle.states import JobId, Status
 from gateway.store.database import Store
 from gateway.store.overview import Change
 from gateway.store.selection import Selection
-from gateway.web.trend import ENDED, QUEUED, Trend
 from translators.ad import Ad
 
 STATES = (*QUEUED, *ENDED)
@@ -38,7 +38,7 @@ _STATE_AFTER: dict[int, str] = {
 
 
 @dataclass
-class Batch:
+class ClusterSummary:
     name: str
     submitted: int
     began_held: bool
@@ -46,8 +46,8 @@ class Batch:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-class Cause(NamedTuple):
-    """Holds whose reasons differ only in numbers have one cause."""
+class HoldGroup(NamedTuple):
+    """Held jobs whose reasons differ only in numbers."""
 
     key: str
     code: int
@@ -67,16 +67,21 @@ def batch_name(ad: Ad) -> str:
 class Board:
     def __init__(self, gateway_id: str, since: int = 0) -> None:
         self.gateway_id = gateway_id
-        self.batches: dict[int, Batch] = {}
+        self.batches: dict[int, ClusterSummary] = {}
         self.counts: Counter[str] = Counter()
         self.endings: Counter[str] = Counter()  # from `since` on; never lowered
-        self.holds: dict[Cause, set[JobId]] = {}
+        self.holds: dict[HoldGroup, set[JobId]] = {}
         self.trend = Trend()
         self._since = since
-        self._causes: dict[JobId, Cause] = {}
+        self._hold_groups: dict[JobId, HoldGroup] = {}
         self._last_event = 0
 
+    def emptied(self, gateway_id: str) -> "Board":
+        """Return a new board for another store, which counts endings from the same time."""
+        return Board(gateway_id, self._since)
+
     def catch_up(self, store: Store) -> None:
+        """Apply the events since the last call."""
         while True:
             with store.overview.snapshot():
                 changes = store.overview.changes(self._last_event, _EVENTS_AT_ONCE)
@@ -86,7 +91,7 @@ class Board:
                     return
 
     def listing(self, selection: Selection, state: str | None, after: JobId | None) -> tuple[int, Iterator[JobId]]:
-        """How many jobs fit, and those that follow `after`: the latest cluster first, and by proc within one.
+        """Return how many jobs match, and those that follow `after`: the latest cluster first, then by proc.
 
         The iterator reads copies, so it can be used while the board moves on.
         """
@@ -106,19 +111,19 @@ class Board:
 
     def _apply(self, store: Store, changes: list[Change]) -> None:
         moves: Counter[tuple[int, str, str]] = Counter()
-        known: dict[tuple[int, str], tuple[str, Cause | None]] = {}
-        for event, cluster, proc, when, code, standing in changes:
+        known: dict[tuple[int, str], tuple[str, HoldGroup | None]] = {}
+        for event, cluster, proc, when, code, state_key in changes:
             job = JobId(cluster, proc)
             if batch := self.batches.get(cluster) or self._add_batch(store, job):
-                old, cause = _NAMES[batch.states[proc]], None
-                if standing:
-                    if (cluster, standing) not in known:
-                        known[cluster, standing] = _standing(store, job)
-                    new, cause = known[cluster, standing]
+                old, group = _NAMES[batch.states[proc]], None
+                if state_key:
+                    if (cluster, state_key) not in known:
+                        known[cluster, state_key] = _current_state(store, job)
+                    new, group = known[cluster, state_key]
                 else:
                     new = "held" if batch.began_held and not old else _STATE_AFTER.get(code, old)
-                if cause or old == "held":
-                    self._file_under(job, cause)
+                if group or old == "held":
+                    self._set_hold_group(job, group)
                 if new != old:
                     self._move(batch, proc, old, new)
                     moves[when, old, new] += 1
@@ -127,7 +132,7 @@ class Board:
             self._last_event = event
         self.trend.add(moves, time.time())
 
-    def _move(self, batch: Batch, proc: int, old: str, new: str) -> None:
+    def _move(self, batch: ClusterSummary, proc: int, old: str, new: str) -> None:
         batch.states[proc] = _BYTES[new]
         for counts in (batch.counts, self.counts):
             counts[new] += 1
@@ -143,28 +148,28 @@ class Board:
             self.counts -= counts
             # Their last events may have gone unread.
             self.trend.add({(now, state, ""): counts[state] for state in QUEUED if counts[state]}, now)
-        for job in [job for job in self._causes if job.cluster not in self.batches]:
-            self._file_under(job, None)
+        for job in [job for job in self._hold_groups if job.cluster not in self.batches]:
+            self._set_hold_group(job, None)
 
-    def _add_batch(self, store: Store, job: JobId) -> Batch | None:
+    def _add_batch(self, store: Store, job: JobId) -> ClusterSummary | None:
         if not (size := store.jobs.cluster_size(job.cluster)):
             return None
         ad = store.overview.first_ad(job.cluster)
         held = ad.integer("JobStatus") == Status.HELD
-        self.batches[job.cluster] = Batch(batch_name(ad), ad.integer("QDate"), held, bytearray(size))
+        self.batches[job.cluster] = ClusterSummary(batch_name(ad), ad.integer("QDate"), held, bytearray(size))
         return self.batches[job.cluster]
 
-    def _file_under(self, job: JobId, cause: Cause | None) -> None:
-        if before := self._causes.pop(job, None):
+    def _set_hold_group(self, job: JobId, group: HoldGroup | None) -> None:
+        if before := self._hold_groups.pop(job, None):
             self.holds[before].remove(job)
             if not self.holds[before]:
                 del self.holds[before]
-        if cause:
-            self._causes[job] = cause
-            self.holds.setdefault(cause, set()).add(job)
+        if group:
+            self._hold_groups[job] = group
+            self.holds.setdefault(group, set()).add(job)
 
 
-def _standing(store: Store, job: JobId) -> tuple[str, Cause | None]:
+def _current_state(store: Store, job: JobId) -> tuple[str, HoldGroup | None]:
     stored = store.jobs.get(job)
     assert stored is not None
     ad = stored.ad
@@ -172,4 +177,4 @@ def _standing(store: Store, job: JobId) -> tuple[str, Cause | None]:
         return state, None
     code, wording = ad.integer("HoldReasonCode"), re.sub(r"[0-9a-f]{16,}|[0-9]+", "0", ad.text("HoldReason"))
     digest = hashlib.sha256(ascii((code, ad.integer("HoldReasonSubCode"), wording)).encode())
-    return state, Cause(digest.hexdigest()[:16], code)
+    return state, HoldGroup(digest.hexdigest()[:16], code)

@@ -11,31 +11,31 @@ ENDED = ("succeeded", "failed", "removed")
 
 
 class Trend:
-    """Keeps the moves between states, summed into POINTS slots for each window."""
+    """Keeps the moves between states, summed into POINTS intervals for each window."""
 
     def __init__(self) -> None:
-        self._slots: dict[int, defaultdict[int, Counter[tuple[str, str]]]] = {
+        self._intervals: dict[int, defaultdict[int, Counter[tuple[str, str]]]] = {
             seconds // POINTS: defaultdict(Counter) for seconds in WINDOWS.values()
         }
 
     def add(self, moves: Mapping[tuple[int, str, str], int], now: float) -> None:
-        """`moves` counts jobs by time, old state and new state."""
-        for step, slots in self._slots.items():
+        """Record moves, which count jobs by time, old state and new state."""
+        for step, intervals in self._intervals.items():
             oldest = int(now) // step - POINTS
             for (when, old, new), count in moves.items():
                 if when // step > oldest:
-                    slots[min(when, int(now)) // step][old, new] += count
-            for slot in [slot for slot in slots if slot <= oldest]:
-                del slots[slot]
+                    intervals[min(when, int(now)) // step][old, new] += count
+            for interval in [interval for interval in intervals if interval <= oldest]:
+                del intervals[interval]
 
     def series(self, window: str, counts: Mapping[str, int], now: float) -> dict[str, object]:
-        """Worked backwards from the present `counts`: the queue at the end of each slot, and the endings within it."""
+        """Return each interval's closing queue and its endings, worked back from the present `counts`."""
         step = WINDOWS[window] // POINTS
         last, level = int(now) // step, Counter(counts)
         points = []
-        for slot in range(last, last - POINTS, -1):
-            point = {"time": slot * step, **{state: level[state] for state in QUEUED}, **dict.fromkeys(ENDED, 0)}
-            for (old, new), count in self._slots[step].get(slot, Counter()).items():
+        for interval in range(last, last - POINTS, -1):
+            point = {"time": interval * step, **{state: level[state] for state in QUEUED}, **dict.fromkeys(ENDED, 0)}
+            for (old, new), count in self._intervals[step].get(interval, Counter()).items():
                 level[old] += count
                 level[new] -= count
                 if new in ENDED:

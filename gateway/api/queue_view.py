@@ -1,0 +1,158 @@
+"""The reads that the command line's tables and the web page need, on one open store."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from gateway.explain import notices
+from gateway.lifecycle.states import Status
+from gateway.operations import query, waiting
+from gateway.operations.records import Progress
+from gateway.sites.config import LOCAL
+from gateway.store.database import Store
+from gateway.store.jobs import StoredJob
+from gateway.store.selection import Selection
+from translators.ad import Ad
+from translators.classad import classads
+from translators.errors import InputError
+
+if TYPE_CHECKING:
+    from backends.base import Site
+    from gateway.api.board import Board
+    from gateway.operations.sites import SiteState
+
+
+class JobFilter(NamedTuple):
+    """Which of the queue's jobs to read. A job must meet every field that is set."""
+
+    ids: Sequence[str] = ()
+    constraint: str = ""
+    status: Status | None = None
+    site: str | None = None  # it is there, or may go there; named as for `-pool`
+    remote_only: bool = False  # it is at, or may go to, a site other than the built-in pool
+    limit: int | None = None
+
+
+class QueueView:
+    """Its iterators read lazily, so use them before the view is closed."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def queued(self, wanted: JobFilter) -> Iterator[Ad]:
+        return (job.ad for job in self._queued(wanted))
+
+    def history(
+        self, ids: Sequence[str], constraint: str, *, oldest_first: bool, since: str | None, scan_limit: int | None
+    ) -> Iterator[Ad]:
+        """Yield jobs that have left. With the expression `since`, only those that left after the last to meet it."""
+        jobs = self._store.jobs.history(Selection.of(ids), oldest_first=oldest_first)
+        if since is not None:
+            is_mark, everything = classads.matcher(classads.parse(since)), self._store.jobs.history(Selection())
+            later = {job.id for job in itertools.takewhile(lambda job: not is_mark(job.ad), everything)}
+            jobs = (job for job in jobs if job.id in later)
+        return (job.ad for job in query.matching(itertools.islice(jobs, scan_limit), constraint))
+
+    def job(self, job_id: str) -> Ad | None:
+        """Return a job of the queue or the history. A cluster's number names none."""
+        named = Selection.of([job_id]).jobs
+        stored = self._store.jobs.get(named[0]) if named else None
+        return stored.ad if stored else None
+
+    def counts(self, *ids: int) -> Counter[Status]:
+        """Count the queued jobs of these clusters, or of all."""
+        return self._store.jobs.counts(Selection(ids))
+
+    def cluster_size(self, cluster: int) -> int:
+        return self._store.jobs.cluster_size(cluster)
+
+    def notes(self, ids: Sequence[str] = ()) -> list[str]:
+        """Say what keeps these jobs, or any, waiting."""
+        return notices.notes(self._store, Selection.of(ids))
+
+    def site_notes(self) -> list[str]:
+        """Say which sites keep jobs waiting, and whether the agent is stopped."""
+        return notices.site_notes(self._store)
+
+    def analysis(self, wanted: JobFilter, *, in_detail: bool, against: str | None) -> Iterator[str]:
+        """Yield the lines of `q -analyze`. `against` names a site to match the jobs with, in place of their own."""
+        from gateway.explain.analyze import Analyst
+
+        site = None if against is None else self._site(against)
+        return Analyst(self._store, in_detail=in_detail, site=site).report(self._queued(wanted))
+
+    def site_names(self) -> list[str]:
+        from gateway.operations import sites
+
+        return sites.names(self._store)
+
+    def site_states(self) -> list["SiteState"]:
+        from gateway.operations import sites
+
+        return sites.states(self._store)
+
+    def polling(self) -> Iterator[float]:
+        """Yield the seconds passed, for ever, at a pace that suits another read of the queue."""
+        return waiting.polling(self._store, None)
+
+    def wait_until_left(self, ids: Sequence[str], timeout: float | None, progress: Callable[[Progress], None]) -> None:
+        """Wait as `condor_wait` does: a held job counts as unfinished, and so does one that is submitted meanwhile."""
+        selection = query.known(self._store, ids)
+        waiting.wait(self._store, selection, timeout=timeout, until_held=False, progress=progress, notes=notices.notes)
+
+    def follow_log(
+        self,
+        log: str,
+        ids: Sequence[str],
+        *,
+        timeout: float | None,
+        enough: float | None,
+        on_notes: Callable[[Sequence[str]], None],
+    ) -> Iterator[waiting.LogEntry]:
+        """Yield these jobs' entries in a user log until they, or `enough` of them, have ended."""
+
+        def explain(pending: Selection) -> None:
+            on_notes(notices.notes(self._store, pending))
+
+        selection = Selection.of(ids)
+        return waiting.follow_log(self._store, log, selection, timeout=timeout, enough=enough, on_pending=explain)
+
+    def refreshed(self, board: "Board") -> "Board":
+        """Bring a board up to date. Return a new one if it was made from another store."""
+        if board.gateway_id != self._store.gateway_id:
+            board = board.emptied(self._store.gateway_id)
+        board.catch_up(self._store)
+        return board
+
+    def listing(
+        self, board: "Board", ids: Sequence[str], *, state: str | None, after: str, constraint: str
+    ) -> tuple[int, Iterator[Ad]]:
+        """Return how many jobs have these ids and state, and those that follow `after` and meet the constraint."""
+        last = Selection.of([after]).jobs if after else (None,)
+        if not last:
+            raise InputError("`after` takes the `next` of the page before, such as 12.99")
+        total, listed = board.listing(Selection.of(ids), state, last[0])
+        jobs = query.matching(filter(None, map(self._store.jobs.get, listed)), constraint)
+        return total, (job.ad for job in jobs)
+
+    def _queued(self, wanted: JobFilter) -> Iterator[StoredJob]:
+        jobs = query.matching(self._store.jobs.queued(Selection.of(wanted.ids), wanted.status), wanted.constraint)
+        if wanted.remote_only:
+            jobs = (job for job in jobs if job.ad.text("GridResource") or self._sites_of(job) != [LOCAL])
+        if wanted.site is not None:
+            site = self._site(wanted.site).name
+            jobs = (job for job in jobs if site in self._sites_of(job))
+        return itertools.islice(jobs, wanted.limit)
+
+    def _sites_of(self, job: StoredJob) -> list[str]:
+        """Return the site that has the job, or else those that it may go to."""
+        if job.token:
+            return [job.ad.text("GridgateSite")]
+        endpoints = self._store.endpoints
+        return [endpoints.get(endpoint).site for endpoint in endpoints.demand(job.demand).endpoints]
+
+    def _site(self, name: str) -> "Site":
+        from gateway.operations import sites
+
+        return sites.named(self._store.home, name)
