@@ -19,7 +19,7 @@ _BUILT_IN = {
     LOCAL_POOL: "backends.local.backend:LocalBackend",
     ARC: "backends.arc.backend:ArcBackend",
     SLURM: "backends.batch.slurm.backend:SlurmBackend",
-    SLURM_REST: "backends.batch.slurm.backend:SlurmBackend",
+    SLURM_REST: "backends.batch.slurm.rest:SlurmRestBackend",
     REMOTE_POOL: "backends.condor.backend:CondorBackend",
 }
 _BY_SPELLING = {spelling: kind for kind in _BUILT_IN for spelling in kind.spellings}

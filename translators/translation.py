@@ -1,6 +1,7 @@
 """What a writer is given and what it returns. A writer is `write(orders, facts) -> one Translation per order`."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,3 +78,4 @@ class Translation:
     documents: tuple[Document, ...]  # the first is the job description; the others travel with the job
     fates: tuple[Fate, ...]  # one for each of the job's commands, in their order
     refusal: str = ""  # why the job can't be sent to this target at all, and what to do
+    group: Hashable = None  # from a writer to its backend: equal for jobs that go to the site in one request

@@ -1,1 +1,1 @@
-"""Batch systems: one core, and a dialect for each system."""
+"""Batch systems: one core, and a small dialect for each system. `dialect.py` says what a new one must supply."""

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from backends.base import Site, SiteKind
+from backends.base import Site
+from backends.batch.kind import BATCH
 from translators.ad import Ad, Value
 from translators.batch.slurm.facts import SETTINGS
 
@@ -14,17 +15,11 @@ def _named_features(site: Site, machine: Ad) -> dict[str, Value]:
     return {name: feature in present for name, feature in named.items()} if isinstance(present, tuple) else {}
 
 
-SLURM = SiteKind(
+SLURM = replace(
+    BATCH,
     spellings=("batch slurm", "slurm"),
     target="slurm",
-    settings={
-        **SETTINGS,
-        **dict.fromkeys(("workdir", "slurm_bin", "ssh_config", "token_file", "ca_file"), str),
-        "max_array_size": int,
-    },
-    max_jobs=1000,
-    min_poll=0.25,
-    shares_files=lambda site: not site.kind.address(site.resource),  # a host means SSH to another machine
+    settings={**SETTINGS, **BATCH.settings, "slurm_bin": str, "token_file": str, "ca_file": str},
     gives_shell=True,
     declared_attributes=_named_features,
 )

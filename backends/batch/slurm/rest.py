@@ -1,20 +1,33 @@
-"""Slurm through slurmrestd."""
+"""The Backend for `slurmrest URL`: Slurm through slurmrestd, with files in a folder that this machine mounts."""
 
 import json
+import os
 import pwd
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from urllib3.exceptions import MaxRetryError
 
-from backends.base import CheckStep, CredentialError, TransientError, UnsureError
-from backends.batch.slurm.capacity import NodeKind
-from backends.batch.slurm.scheduler import Status, Task, expand_elements, submit_error, tag_in
-from backends.credentials.tokens import read_token, token_info
+from backends.base import CheckStep, CredentialError, PermanentError, Site, TransientError, UnsureError
+from backends.batch.access import Access, LoginNode, local_file, workdir_of
+from backends.batch.backend import BatchBackend
+from backends.batch.capacity import NodeKind
+from backends.batch.dialect import BatchDialect
+from backends.batch.slurm import states
+from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
+from backends.batch.slurm.kind import SLURM_REST
+from backends.batch.tasks import Status, Task
+from backends.credentials.files import absolute
+from backends.credentials.tokens import check_token_file, read_token, token_info
 from backends.transport.shell import CutShortError
-from translators.translation import Translation
+from translators.batch.script import tag_in
+from translators.batch.slurm import managed, rest_job
+from translators.batch.slurm.facts import SlurmFacts
+from translators.errors import InputError
+from translators.translation import Order, Translation
 
 VERSIONS = ("v0.0.42", "v0.0.41", "v0.0.40", "v0.0.43", "v0.0.44", "v0.0.45")  # the tested ones first
 TIMEOUT = (20, 120)
@@ -28,19 +41,46 @@ class UntrustedError(TransientError):
     pass
 
 
-class Rest:
-    def __init__(self, url: str, token_file: str, ca_file: str) -> None:
-        self._url = url.rstrip("/")
-        self._token_file = token_file
+class SlurmRest(BatchDialect):
+    system = "Slurm"
+    queue_word = "partition"
+    default_array_size = managed.DEFAULT_ARRAY_SIZE
+    takes_several_ranges = True
+    ending = staticmethod(states.ending)
+
+    def __init__(self, site: Site, login: Mapping[str, str], gateway_id: str) -> None:
+        self._url = _url(site)
+        self._facts = SlurmFacts.from_settings(site.settings)
+        if lost := rest_job.unsayable(self._facts.extra_args):
+            raise InputError(f"--{lost[0]} in the site setting `extra_args` can't be said to slurmrestd; remove it")
+        self.default_queues = self._facts.partitions
+        self.access = Access(site, LoginNode(), gateway_id)
+        self.access.machine = str(urlsplit(self._url).hostname)
+        self._token_file = login.get("token_file") or os.path.expanduser(_token_file(site))
         self._version = ""
         self._session = requests.Session()
         self._session.trust_env = False  # the token goes to the site, not to the agent's proxy
-        self._session.verify = ca_file or True
+        self._session.verify = local_file(site, "ca_file") or True
 
-    def submit(self, translation: Translation, elements: str) -> tuple[str, str]:
+    @classmethod
+    def find_login(cls, site: Site, environ: Mapping[str, str]) -> dict[str, str]:
+        _url(site)
+        workdir_of(site, LoginNode())
+        local_file(site, "ca_file")
+        token_file = absolute(_token_file(site), environ)
+        check_token_file(token_file)
+        return {"token_file": token_file}
+
+    def identity(self) -> str:
+        return token_info(self._token_file).identity
+
+    def write(self, orders: Sequence[Order], max_array_size: int) -> Sequence[Translation]:
+        return managed.write(orders, self._facts, workdir=self.access.workdir, max_array_size=max_array_size, rest=True)
+
+    def submit(self, translation: Translation, indexes: Sequence[range]) -> tuple[str, str]:
         body = translation.documents[1].content
-        if elements:
-            body = json.dumps({"job": json.loads(body)["job"] | {"array": elements}}).encode()
+        if indexes:
+            body = json.dumps({"job": json.loads(body)["job"] | {"array": array_option(indexes)}}).encode()
         path = self._path("job/submit")
         try:
             response = self._request("POST", path, body)
@@ -51,38 +91,32 @@ class Rest:
             return str(reply["job_id"]), ""
         raise submit_error(_complaint(response), refused=bool(reply.get("errors")) and response.status_code < 502)
 
-    def queue(self, cluster: str, number: str = "") -> dict[Task, Status]:
+    def queue(self, server: str, job_id: str = "") -> dict[Task, Status]:
         found = {}
         # The full list has every user's jobs, at some 6 kB each.
-        with self._reading(f"job/{number}" if number else "jobs/") as reply:
+        with self._reading(f"job/{job_id}" if job_id else "jobs/") as reply:
             for job in reply["jobs"]:
                 if tag := tag_in(job.get("name") or ""):
-                    states = job["job_state"]
-                    state = next((flag for flag in states if flag in _TELLING_FLAGS), states[0])
+                    flags = job["job_state"]
+                    state = next((flag for flag in flags if flag in _TELLING_FLAGS), flags[0])
                     array = _number(job.get("array_job_id"))
-                    elements = job.get("array_task_string") or str(_number(job.get("array_task_id")))
-                    for element in expand_elements(elements) if array else [""]:
-                        task = Task(str(array or job["job_id"]), element, tag)
-                        found[task] = Status(state, job.get("state_reason") or "")
+                    indexes = job.get("array_task_string") or str(_number(job.get("array_task_id")))
+                    for index in expand_indexes(indexes) if array else [""]:
+                        task = Task(str(array or job["job_id"]), index, tag)
+                        found[task] = states.status(state, job.get("state_reason") or "")
         return found
 
-    def history(self, tasks: Sequence[Task]) -> dict[Task, Status]:
-        return {}
-
     def cancel(self, tasks: Sequence[Task]) -> None:
-        body = {"jobs": [task.slurm_id for task in tasks], "signal": "KILL"}
+        body = {"jobs": [slurm_id(task) for task in tasks], "signal": "KILL"}
         responses = [self._request("DELETE", self._path("jobs/"), json.dumps(body).encode())]
         if responses[0].status_code in (404, 405):  # before Slurm 24.05
-            responses = [self._request("DELETE", self._path(f"job/{task.slurm_id}")) for task in tasks]
+            responses = [self._request("DELETE", self._path(f"job/{slurm_id(task)}")) for task in tasks]
         for response in responses:
             if response.status_code != 200:
                 raise TransientError(f"slurmrestd did not cancel the jobs: {_complaint(response)}")
 
-    def max_array_size(self) -> int | None:
-        return None
-
     def user_id(self) -> int | None:
-        name = token_info(self._token_file).identity
+        name = self.identity()
         with suppress(KeyError):
             return pwd.getpwnam(name).pw_uid
         with self._reading("diag/") as reply:  # its table of callers is the one place that pairs names with ids
@@ -103,9 +137,9 @@ class Rest:
                     is_up,
                     minutes and minutes * 60,
                     node["cpus"],
-                    node["real_memory"],
+                    memory_of(node["real_memory"]),
                     tuple(node["features"]),
-                    node["gres"],
+                    gpus_in(node["gres"]),
                     node["architecture"],
                     free_cpus=0 if _UNUSABLE_NODE.intersection(node["state"]) else node["alloc_idle_cpus"],
                 )
@@ -114,7 +148,7 @@ class Rest:
                 if name in node["partitions"]
             ]
 
-    def check(self) -> Iterator[CheckStep]:
+    def check_access(self) -> Iterator[CheckStep]:
         untrusted = None
         try:
             self._send("GET", f"/slurm/{VERSIONS[0]}/ping/", None, {})
@@ -136,6 +170,12 @@ class Rest:
             yield CheckStep("login", False, str(error).removesuffix(_NEW_TOKEN).rstrip(), _NEW_TOKEN)
             return
         yield CheckStep("login", True, f"the token is accepted; API {self._version}")
+
+    def enter(self, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
+        raise PermanentError(
+            "slurmrestd gives no shell in a job. `gridgate tail` shows its files as it runs, and a site "
+            "reached as `batch slurm HOST` gives a shell"
+        )
 
     def close(self) -> None:
         self._session.close()
@@ -191,6 +231,36 @@ class Rest:
                 error, requests.exceptions.SSLError
             )
             raise (TransientError if never_sent else CutShortError)(f"no answer from {self._url}: {cause}") from None
+
+
+class SlurmRestBackend(BatchBackend):
+    dialect = SlurmRest
+
+
+def _url(site: Site) -> str:
+    url = SLURM_REST.address(site.resource)
+    if "@" in url:
+        raise InputError("a slurmrest URL takes no user or password; the site's `token_file` says who you are")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and not parts.query
+            and " " not in url
+        ):
+            return url.rstrip("/")
+    raise InputError(f"`{site.resource}` lacks the URL of a slurmrestd; write `slurmrest https://HOST:PORT`")
+
+
+def _token_file(site: Site) -> str:
+    if not site.settings.get("token_file"):
+        raise InputError(
+            f"`{site.resource}` needs a site table with `token_file` and a shared `workdir`; "
+            f"make one with `gridgate sites add NAME {site.resource} token_file=FILE workdir=FOLDER`"
+        )
+    return str(site.settings["token_file"])
 
 
 def _json(response: requests.Response) -> Mapping[str, Any]:

@@ -2,8 +2,8 @@
 
 import re
 
-from backends.base import HoldCode, PermanentError, RemoteState, Report
-from backends.batch.slurm.scheduler import Status
+from backends.base import HoldCode, PermanentError, RemoteState
+from backends.batch.tasks import Ending, Status
 from translators.reasons import Cause
 
 _VERDICTS = {
@@ -15,7 +15,7 @@ _VERDICTS = {
     "BOOT_FAIL": (HoldCode.SITE, "its node did not start"),
     "PREEMPTED": (HoldCode.SITE, "it had to make way for another job"),
 }
-EVICTIONS = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED"})
+_EVICTIONS = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED"})
 
 _HOLDS = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _STATES = {
@@ -38,30 +38,27 @@ _NEVER_STARTS = {
 _CAUSES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
 
 
-def state_name(status: Status) -> str:
-    return status.state.partition(" ")[0].rstrip("+")  # sacct says `CANCELLED by 1000`
-
-
-def has_ended(status: Status) -> bool:
-    return _STATES.get(state_name(status)) is RemoteState.ENDED
-
-
-def report(status: Status | None) -> Report:
-    if status is None:
-        return Report(RemoteState.ABSENT, "Slurm no longer lists the job")
-    state = _STATES.get(state_name(status), RemoteState.UNKNOWN)
-    detail = status.state if status.reason in ("", "None") else f"{status.state} ({status.reason})"
-    if state is RemoteState.STUCK:
-        return Report(state, f"Slurm holds the job: {detail}. Release it to send it again.")
-    if status.state == "PENDING":
+def status(state: str, reason: str = "") -> Status:
+    name = state.partition(" ")[0].rstrip("+")  # sacct says `CANCELLED by 1000`
+    neutral = _STATES.get(name, RemoteState.UNKNOWN)
+    detail = state if reason in ("", "None") else f"{state} ({reason})"
+    if neutral is RemoteState.STUCK:
+        return Status(neutral, name, f"Slurm holds the job: {detail}. Release it to send it again.")
+    if name == "PENDING":
         for reasons, cure in _NEVER_STARTS.items():
-            if re.fullmatch(reasons, status.reason):
-                return Report(RemoteState.STUCK, f"Slurm will not start the job: {status.reason}. {cure}.")
-    return Report(state, detail)
+            if re.fullmatch(reasons, reason):
+                return Status(RemoteState.STUCK, name, f"Slurm will not start the job: {reason}. {cure}.")
+    return Status(neutral, name, detail)
 
 
-def verdict(state: str) -> PermanentError | None:
-    """None where the job's own record decides."""
+def ending(status: Status | None, log: str, job_id: str) -> Ending:
+    state = status.name if status else ""
+    if job_id and state in ("", "FAILED"):  # some sites end a job that is out of memory as FAILED
+        state = _state_in_log(log, re.escape(job_id)) or state
+    return Ending(state, _verdict(state), state in _EVICTIONS)
+
+
+def _verdict(state: str) -> PermanentError | None:
     if state not in _VERDICTS:
         return None
     code, meaning = _VERDICTS[state]
@@ -69,7 +66,7 @@ def verdict(state: str) -> PermanentError | None:
     return PermanentError(f"Slurm ended the job as {state}: {meaning}.", code, cause=cause)
 
 
-def state_in_log(log: str, job_id: str) -> str:
+def _state_in_log(log: str, job_id: str) -> str:
     """The state that Slurm's own stderr tells of. A duplicate may write there too, so the id must match."""
     if re.search(rf"(?i)oom.kill events? in StepId={job_id}\.batch|job {job_id} exceeded .*memory limit", log):
         return "OUT_OF_MEMORY"

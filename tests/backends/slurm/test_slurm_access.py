@@ -1,7 +1,8 @@
 import pytest
 
+from backends import registry
 from backends.base import Site
-from backends.batch.slurm.access import Resource
+from backends.batch.access import LoginNode
 from backends.batch.slurm.backend import SlurmBackend
 from tests.support.attempts import new_context
 from tests.support.slurm import FakeSlurm
@@ -12,22 +13,24 @@ from translators.errors import InputError
 @pytest.mark.parametrize(
     ("text", "resource"),
     [
-        ("slurm", Resource()),
-        ("Batch SLURM", Resource()),
-        ("batch slurm me@login.example.org:2222", Resource("me@login.example.org", "2222")),
-        ("batch slurm login --rgahp-glite ~/bosco", Resource("login")),
-        ("slurmrest https://hpc.example.org:6820", Resource(url="https://hpc.example.org:6820")),
+        ("slurm", LoginNode()),
+        ("Batch SLURM", LoginNode()),
+        ("batch slurm me@login.example.org:2222", LoginNode("me@login.example.org", "2222")),
+        ("batch slurm login --rgahp-glite ~/bosco", LoginNode("login")),
     ],
 )
 def test_resources(text, resource):
-    assert Resource.parse(text) == resource
+    assert LoginNode.parse(registry.parse(text).address) == resource
 
 
 @pytest.mark.parametrize(
     ("resource", "settings", "named"),
     [
-        *((text, {}, "not a Slurm resource") for text in ("", "batch pbs", "slurm -v", "slurm a b", "slurm a;b")),
-        *((f"slurmrest {url}", {}, "URL") for url in ("hpc:6820", "http://hpc:x", "http://[", "http://a:b@hpc")),
+        *((text, {}, "not a Slurm resource") for text in ("slurm -v", "slurm a b", "slurm a;b")),
+        *(
+            (f"slurmrest {url}", {}, "URL")
+            for url in ("", "http://hpc x", "hpc:6820", "http://hpc:x", "http://[", "http://a:b@hpc")
+        ),
         ("slurmrest https://hpc", {}, "token_file"),
         ("slurmrest https://hpc", {"token_file": "t", "extra_args": "--spread-job"}, "spread-job"),
         ("slurm", {"workdir": "/a\nb"}, "workdir"),
@@ -37,7 +40,7 @@ def test_resources(text, resource):
 )
 def test_bad_resources_and_settings_are_refused(resource, settings, named, tmp_path):
     with pytest.raises(InputError, match=named):
-        SlurmBackend(Site("hpc", resource, settings), {}, new_context(tmp_path))
+        registry.backend_for(resource)(Site("hpc", resource, settings), {}, new_context(tmp_path))
 
 
 def test_login_records_where_the_submitter_finds_sbatch(tmp_path):

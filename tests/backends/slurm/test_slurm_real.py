@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from backends import registry
 from backends.base import Attempt, CredentialError, HoldCode, PermanentError, RemoteState, Site, TransientError
 from backends.batch.slurm.backend import SlurmBackend
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
@@ -50,7 +51,8 @@ def connect(sites, workdir, context, ssh_config):
             "rest": (f"slurmrest {sites.env['SLURM_REST_URL']}", {"token_file": sites.env["SLURM_JWT_FILE"]}),
         }[way]
         site = Site("hpc", resource or usual, {"workdir": str(workdir)} | defaults | settings)
-        opened.append(SlurmBackend(site, SlurmBackend.login(site, Ad(), {"PATH": sites.env["SLURM_SHIMS"]}), context))
+        backend = registry.backend_for(site.resource)
+        opened.append(backend(site, backend.login(site, Ad(), {"PATH": sites.env["SLURM_SHIMS"]}), context))
         return opened[-1]
 
     yield connect
@@ -261,7 +263,7 @@ def test_rest_faults_are_named_and_the_token_is_read_afresh(connect, closed_port
 
 
 def test_rest_takes_an_unknown_number_for_absent(connect):
-    assert connect("rest")._scheduler.queue("", "60000000") == {}
+    assert connect("rest")._dialect.queue("", "60000000") == {}
 
 
 def test_rest_learns_that_an_array_is_too_large(connect, context, tmp_path):

@@ -4,9 +4,9 @@ import pytest
 import requests
 import responses
 
-from backends.base import CredentialError, PermanentError, TransientError, UnsureError
-from backends.batch.slurm.rest import Rest
-from backends.batch.slurm.scheduler import Task
+from backends.base import CredentialError, PermanentError, Site, TransientError, UnsureError
+from backends.batch.slurm.rest import SlurmRest
+from backends.batch.tasks import Task
 from translators.translation import Document, Translation
 
 URL = "https://hpc.example.org"
@@ -27,7 +27,7 @@ def server():
 @pytest.fixture
 def rest(server, tmp_path):
     (tmp_path / "jwt").write_text("secret")
-    return Rest(URL, str(tmp_path / "jwt"), "")
+    return SlurmRest(Site("hpc", f"slurmrest {URL}"), {"token_file": str(tmp_path / "jwt")}, TAG[:8])
 
 
 def failed(status, words):
@@ -48,7 +48,7 @@ def failed(status, words):
 def test_submit_errors(server, rest, reply, kind):
     server.post(f"{API}/job/submit", **reply)
     with pytest.raises(kind) as caught:
-        rest.submit(JOB, "")
+        rest.submit(JOB, [])
     assert caught.type is kind and "secret" not in str(caught.value)
 
 
@@ -78,5 +78,5 @@ def test_an_old_server_cancels_one_job_at_a_time(server, rest):
 
 def test_check_names_an_untrusted_certificate(server, rest):
     server.replace("GET", f"{URL}/slurm/v0.0.42/ping/", body=requests.exceptions.SSLError("CERTIFICATE_VERIFY_FAILED"))
-    _, step = rest.check()
+    _, step = rest.check_access()
     assert (step.name, step.passed) == ("trust", False) and "ca_file" in step.cure

@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from translators import runner
+from translators.batch.script import JobArray
 from translators.batch.slurm.facts import SlurmFacts
-from translators.batch.slurm.managed import Batch, write
+from translators.batch.slurm.managed import write
 from translators.job import MIB, Command, FateKind, Job
 from translators.translation import Order
 
@@ -14,19 +16,21 @@ def order(number=0, command="executable", **fields):
     return Order(Job(executable="a", iwd="/in", commands=commands, **fields), token=f"0badc0de{number:016x}")
 
 
-def test_like_jobs_of_one_cluster_share_a_script():
-    orders = [order(0), order(1, cpus=2), order(2, arguments=("x",)), order(3, cluster=2), order(4)]
-    scripts = [translation.documents[0].text for translation in write(orders, SlurmFacts(), max_array_size=2)]
-    members = [[int(token[8:], 16) for token in Batch.of(script).tokens] for script in scripts]
-    assert members == [[0, 2], [1], [0, 2], [3], [4]]
-    assert "#SBATCH --array=0-1\n" in scripts[0] and "--array" not in scripts[1]
+def test_like_jobs_share_a_script_whatever_their_clusters():
+    orders = [order(0), order(1, cpus=2), order(2, arguments=("x",), cluster=3), order(3, cluster=2), order(4)]
+    translations = write(orders, SlurmFacts(), max_array_size=3)
+    scripts = [translation.documents[0].text for translation in translations]
+    members = [[int(token[8:], 16) for token in translation.group.tokens] for translation in translations]
+    assert members == [[0, 2, 3], [1], [0, 2, 3], [0, 2, 3], [4]]
+    assert all(f"\nset -- {' '.join(each.group.tokens)}\n" in each.documents[0].text for each in translations)
+    assert "#SBATCH --array=0-2\n" in scripts[0] and "--array" not in scripts[1]
     assert f"#SBATCH --job-name=gridgate.{orders[1].token}\n" in scripts[1]
     assert all("#SBATCH --no-requeue\n" in script for script in scripts)
 
 
 def test_another_grouping_has_another_tag_of_the_same_gateway():
     a, b, c = (order(n).token for n in range(3))
-    tags = {Batch(tokens).tag for tokens in ((a,), (a, b), (b, a), (a, c), (a, b, c))}
+    tags = {JobArray(tokens).tag for tokens in ((a,), (a, b), (b, a), (a, c), (a, b, c))}
     assert len(tags) == 5 and {(tag[:8], len(tag)) for tag in tags} == {("0badc0de", 24)}
 
 
@@ -35,7 +39,7 @@ def test_another_grouping_has_another_tag_of_the_same_gateway():
 )
 def test_any_cleaning_of_a_name_shows_in_the_audit(name, cleaned):
     (translation,) = write([order(command="batch_name", name=name)], SlurmFacts())
-    assert Batch.of(translation.documents[0].text).tokens == (order().token,)
+    assert re.findall("^set -- (.*)", translation.documents[0].text, re.MULTILINE) == [order().token]
     assert ("is cut" in translation.fates[0].reason) is cleaned
 
 

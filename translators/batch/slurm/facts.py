@@ -18,6 +18,11 @@ class SlurmFacts:
     extra_args: Mapping[str, str | None] = field(default_factory=dict)  # options that a job's own override
     tmp_disk: bool = False  # the nodes advertise TmpDisk; where they don't, a job with --tmp fits none
 
+    @property
+    def partitions(self) -> str:
+        """Where a job goes that names none, with commas; empty for Slurm's own default."""
+        return self.queue or self.extra_args.get("partition") or ""
+
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         for key, kind in SETTINGS.items():

@@ -10,7 +10,7 @@ from backends.base import HoldCode, Parcel, SiteError
 from backends.staging.files import failure
 from backends.transport.shell import CutShortError
 from translators import runner
-from translators.batch.slurm.managed import SHARED
+from translators.batch.script import SHARED
 from translators.translation import Document, StagedFile
 
 COMPLETE = "complete"  # the last member; tar takes a stream cut between two members for a whole one
@@ -23,7 +23,7 @@ class Upload:
     def __init__(self, parcels: Sequence[Parcel]) -> None:
         self.failures: dict[str, SiteError] = {}
         self._parcels: list[Parcel] = []
-        self._keys: dict[tuple[int, StagedFile], str] = {}
+        self._keys: dict[StagedFile, str] = {}
         for parcel in parcels:
             try:
                 self._add(parcel)
@@ -49,18 +49,17 @@ class Upload:
         staging.add_to_archive(tar, (), [Document(COMPLETE, "")])
 
     def _add(self, parcel: Parcel) -> None:
-        cluster = parcel.attempt.job.cluster
         for file in parcel.manifest.files:
-            if not file.is_folder and (cluster, file) not in self._keys:
-                self._keys[cluster, file] = _key(cluster, file)
+            if not file.is_folder and file not in self._keys:
+                self._keys[file] = _key(file)
         self._parcels.append(parcel)
 
     def _write_sandbox(self, tar: tarfile.TarFile, parcel: Parcel, sent: set[str] | None) -> None:
-        token, job, _ = parcel.attempt
+        token = parcel.attempt.token
         for file in parcel.manifest.files:
             if file.is_folder:  # open until the shared inputs are copied in; the runner restores its mode
                 staging.add_to_archive(tar, [file._replace(mode=file.mode | 0o700)], prefix=token)
-            elif sent is None or not (key := self._keys[job.cluster, file]):
+            elif sent is None or not (key := self._keys[file]):
                 staging.add_to_archive(tar, [file], prefix=token)
             else:
                 if key not in sent:
@@ -73,12 +72,13 @@ class Upload:
         staging.add_to_archive(tar, (), travelling, token)
 
 
-def _key(cluster: int, file: StagedFile) -> str:
-    """The same for as long as the file is unchanged; empty for a small one."""
+def _key(file: StagedFile) -> str:
+    """The name under which the site keeps a shared input. It changes with the file, and is empty for a small one."""
     try:
         with open(file.source, "rb", buffering=0) as reader:
             status = os.fstat(reader.fileno())
     except OSError as error:
         raise failure(f"can't read the input {file.source}", error, HoldCode.INPUT_TRANSFER) from None
-    identity = (cluster, file.source, file.mode, file.size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    path = os.path.realpath(file.source)
+    identity = (path, file.mode, file.size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32] if file.size > SMALL else ""

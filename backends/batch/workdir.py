@@ -1,8 +1,8 @@
 """The gateway's folder at the site, reached through a shell.
 
 jobs/TOKEN/     a sandbox; `.gridgate/sent` in it names each script that may have been submitted for it
-marks/TOKEN     made once: by the Slurm job that runs the payload, or by us so that none will
-logs/SLOT       Slurm's own output
+marks/TOKEN     made once: by the batch job that runs the payload, or by us so that none will
+logs/ELEMENT    the batch system's own output
 inputs/KEY      an input, hard-linked from the sandboxes that use it
 incoming/       uploads under way
 """
@@ -18,15 +18,15 @@ from typing import IO
 
 from backends import staging
 from backends.base import HoldCode, PermanentError, TransientError
-from backends.batch.slurm.scheduler import Task
-from backends.batch.slurm.upload import COMPLETE, Upload
+from backends.batch.tasks import JOB_ID, Task
+from backends.batch.upload import COMPLETE, Upload
 from backends.transport.shell import Reply, Shell, Stream
 from translators import runner
-from translators.batch.slurm.managed import shell_path
+from translators.batch.script import shell_path
 
 MARKER_DAYS = 30
 
-_SLOT = r"[0-9a-f]{24}(?:_\d+)?"
+_ELEMENT = r"[0-9a-f]{24}(?:_\d+)?"
 _SENT = f"{runner.FOLDER}/sent"
 _UNWRITABLE = 73
 _FUNCTIONS = rf"""
@@ -36,9 +36,9 @@ umask 077
 show() {{
     for t; do
         if [ -e marks/$t ]; then line=; read -r line <marks/$t; echo "$t mark $line"; fi
-        [ ! -f jobs/$t/{_SENT} ] || while read -r slot clusters; do
-            echo "$t sent $slot $clusters"
-            if [ -n "$logs" ] && [ -s "logs/$slot" ]; then tail -n 30 "logs/$slot" | sed "s/^/$t log /"; echo; fi
+        [ ! -f jobs/$t/{_SENT} ] || while read -r element servers; do
+            echo "$t sent $element $servers"
+            if [ -n "$logs" ] && [ -s "logs/$element" ]; then tail -n 30 "logs/$element" | sed "s/^/$t log /"; echo; fi
         done <jobs/$t/{_SENT}
     done
 }}
@@ -71,14 +71,14 @@ lists=
 
 @dataclass
 class Trace:
-    """What the folder tells of one token."""
+    """What the folder holds for one token."""
 
     is_marked: bool = False
     is_closed: bool = False  # we made the marker, so the payload never ran and never will
     owner: Task | None = None  # the job that made the marker
-    owner_job_id: str = ""  # as Slurm's own messages give it
-    slots: list[str] = field(default_factory=list)
-    clusters: set[str] = field(default_factory=set)
+    owner_job_id: str = ""  # as the batch system's own messages give it
+    elements: list[str] = field(default_factory=list)
+    servers: set[str] = field(default_factory=set)
     log: str = ""
 
 
@@ -91,21 +91,21 @@ class Workdir:
     def make(self) -> None:
         self._run("true >incoming/probe$$ && rm incoming/probe$$", make=True)
 
-    def stage(self, upload: Upload, slots: Mapping[str, str]) -> dict[str, Trace]:
-        """Put the missing sandboxes in place, each whole or not at all, and note in each its token's new slot.
+    def stage(self, upload: Upload, elements: Mapping[str, str]) -> dict[str, Trace]:
+        """Put the missing sandboxes in place, each whole or not at all, and note in each its token's new element.
 
         Gives what was known of the tokens before. A sandbox that is there, or once was, is never touched.
         """
-        incoming = f"incoming/{next(iter(slots))}.{secrets.token_hex(4)}"
+        incoming = f"incoming/{next(iter(elements))}.{secrets.token_hex(4)}"
         present = self._pin(upload.keys, incoming) if upload.keys else None
 
         def send(stream: IO[bytes]) -> None:
             with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 16, format=tarfile.GNU_FORMAT) as tar:
                 upload.write(tar, present)
 
-        notes = "\n".join(f"note {token} '{slot}'" for token, slot in slots.items())
+        notes = "\n".join(f"note {token} '{element}'" for token, element in elements.items())
         script = f"""
-            set -- {" ".join(slots)}
+            set -- {" ".join(elements)}
             trap 'erase {incoming}' EXIT
             mkdir -p {incoming} && tar -xpf - --no-same-owner -C {incoming} && [ -e {incoming}/{COMPLETE} ] || exit
             [ ! -d {incoming}/inputs ] || find {incoming}/inputs -type f -exec ln -t inputs {{}} + 2>/dev/null
@@ -119,10 +119,11 @@ class Workdir:
         return _traces(self._run(script, send, make=True).out)
 
     def inspect(self, tokens: Iterable[str]) -> dict[str, Trace]:
+        """Read what the folder holds for these tokens."""
         return _traces(self._run(f"show {' '.join(tokens)}").out)
 
     def close(self, tokens: Iterable[str]) -> dict[str, Trace]:
-        """From now on, no payload of these starts."""
+        """Make the markers that are still missing, so that none of these payloads can start any more."""
         return _traces(self._run(f'set -- {" ".join(tokens)}; close "$@" || exit; logs=yes; show "$@"').out)
 
     def fetch(self, tokens: Iterable[str], folder: Path) -> PermanentError | None:
@@ -137,8 +138,8 @@ class Workdir:
             return PermanentError(f"{cause}. Have the job leave its outputs readable.", HoldCode.OUTPUT_TRANSFER)
         raise TransientError(cause)
 
-    def remove(self, tokens: Collection[str], slots: Iterable[str]) -> None:
-        paths = [*(f"jobs/{token}" for token in tokens), *(f"logs/{slot}" for slot in slots)]
+    def remove(self, tokens: Collection[str], elements: Iterable[str]) -> None:
+        paths = [*(f"jobs/{token}" for token in tokens), *(f"logs/{element}" for element in elements)]
         self._run(f"""
             set -- {" ".join(paths)}
             for d in incoming/*.*; do
@@ -149,14 +150,14 @@ class Workdir:
         """)
 
     def leftovers(self) -> tuple[set[str], set[str], set[str]]:
-        """The tokens that have files, the slots that have logs, and the tokens whose markers are old."""
+        """The tokens that have files, the elements that have logs, and the tokens whose markers are old."""
         script = "find logs jobs incoming -mindepth 1 -maxdepth 1 -ignore_readdir_race"
         listing = self._run(f"{script} && find marks -type f -mtime +{MARKER_DAYS}").out
-        tokens, slots, old = (
-            set(re.findall(f"^{folder}/({_SLOT})(?:[.]\\w+)?$", listing, re.MULTILINE))
+        tokens, elements, old = (
+            set(re.findall(f"^{folder}/({_ELEMENT})(?:[.]\\w+)?$", listing, re.MULTILINE))
             for folder in ("(?:jobs|incoming)", "logs", "marks")
         )
-        return tokens, slots, old
+        return tokens, elements, old
 
     def unmark(self, tokens: Iterable[str]) -> None:
         self._run(f"printf 'marks/%s\\n' {' '.join(tokens)} | xargs rm -f")
@@ -194,13 +195,15 @@ def _traces(listing: str) -> dict[str, Trace]:
         if kind == "log":
             trace.log += f"{text}\n"
         elif kind == "mark":
-            trace.is_marked, trace.is_closed, trace.owner = True, first == "closed", Task.parse(first)
-            trace.owner_job_id = second if second.isdigit() else ""
-        elif re.fullmatch(_SLOT, first):
-            trace.slots.append(first)
-            trace.clusters.update(re.findall(r"[\w.-]+", second) or [""])
+            trace.is_marked, trace.is_closed, trace.owner = True, first == "closed", Task.parse(first, token)
+            trace.owner_job_id = second if re.fullmatch(JOB_ID, second) else ""
+        elif re.fullmatch(_ELEMENT, first):
+            trace.elements.append(first)
+            trace.servers.update(re.findall(r"[\w.-]+", second) or [""])
     return traces
 
 
-def slots_of(traces: Sequence[Trace]) -> set[str]:
-    return {slot for trace in traces for slot in (*trace.slots, *([trace.owner.slot] if trace.owner else []))}
+def elements_of(traces: Sequence[Trace]) -> set[str]:
+    return {
+        element for trace in traces for element in (*trace.elements, *([trace.owner.element] if trace.owner else []))
+    }

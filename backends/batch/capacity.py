@@ -1,6 +1,5 @@
-"""A cluster's nodes as machine ads."""
+"""A batch site's nodes as machine ads."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,23 +7,23 @@ from translators.ad import Ad
 
 
 class NodeKind(NamedTuple):
-    """Like nodes of one partition."""
+    """Like nodes of one queue."""
 
-    partition: str
-    is_default: bool | None  # None where Slurm does not tell
+    queue: str
+    is_default: bool | None  # None where the system does not tell
     is_up: bool
     max_seconds: int | None
     cpus: int
-    memory: int  # MiB
+    memory: int | None  # MiB
     features: tuple[str, ...]
-    gres: str
+    gpus: int
     arch: str = ""
     nodes: int = 1
     free_cpus: int = 0
 
 
 def machine_ads(kinds: Iterable[NodeKind], machine: str) -> list[Ad]:
-    """One ad for each kind of node in each partition that takes jobs."""
+    """One ad for each kind of node in each queue that takes jobs."""
     groups: dict[NodeKind, list[NodeKind]] = {}
     for kind in kinds:
         if kind.is_up:
@@ -32,19 +31,18 @@ def machine_ads(kinds: Iterable[NodeKind], machine: str) -> list[Ad]:
     ads: list[Ad] = []
     for kind, members in groups.items():
         nodes = sum(member.nodes for member in members)
-        number = 1 + sum(ad["Queue"] == kind.partition for ad in ads)
-        gpus = re.findall(r"(?:^|,)gpu(?::[^:,]+)*?:(\d+)(?=,|$)", re.sub(r"\(.*?\)", "", kind.gres))
+        number = 1 + sum(ad["Queue"] == kind.queue for ad in ads)
         attributes = {
-            "Name": f"{kind.partition}_{number}@{machine}",
+            "Name": f"{kind.queue}_{number}@{machine}",
             "Machine": machine,
             "Arch": {"x86_64": "X86_64"}.get(kind.arch, kind.arch) or None,
             "OpSys": "LINUX",
             "Cpus": kind.cpus,
-            "Memory": kind.memory if kind.memory > 1 else None,  # 1 is Slurm's default where memory is not set up
-            "GPUs": sum(map(int, gpus)),
+            "Memory": kind.memory,
+            "GPUs": kind.gpus,
             "TotalCpus": kind.cpus * nodes,
             "FreeCpus": sum(member.free_cpus for member in members),
-            "Queue": kind.partition,
+            "Queue": kind.queue,
             "IsDefaultQueue": kind.is_default,
             "MaxWallTime": kind.max_seconds,
             "Nodes": nodes,

@@ -1,0 +1,321 @@
+"""The Backend for any batch system. A subclass names its dialect.
+
+A token may get several batch jobs, as when a reply is lost. The one that makes its marker is the *owner*: it alone
+runs the payload, and only its state counts.
+"""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import ClassVar, NamedTuple, TypeVar
+
+from backends import staging
+from backends.base import (
+    Attempt,
+    CheckStep,
+    Context,
+    Outcome,
+    Parcel,
+    PermanentError,
+    RemoteState,
+    Report,
+    Site,
+    SiteError,
+    TransientError,
+)
+from backends.batch.capacity import machine_ads
+from backends.batch.checks import check_site
+from backends.batch.dialect import ArrayTooLargeError, BatchDialect
+from backends.batch.endings import land
+from backends.batch.tasks import Status, Task
+from backends.batch.upload import Upload
+from backends.batch.visit import BatchVisit
+from backends.batch.workdir import Trace, Workdir, elements_of
+from backends.halving import by_halves
+from translators.ad import Ad
+from translators.batch.script import JobArray
+from translators.errors import GridgateError
+from translators.translation import Order, Translation
+
+TOKENS_PER_CALL = 5000  # keeps command lines at the site far below the kernel's limit
+
+_Item = TypeVar("_Item")
+
+
+class _Submission(NamedTuple):
+    """A script, and the tasks that it is to make, by token. They have no job id yet."""
+
+    translation: Translation
+    array: JobArray
+    tasks: dict[str, Task]
+
+
+class BatchBackend:
+    dialect: ClassVar[type[BatchDialect]]
+
+    def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
+        self._context = context
+        self._dialect = self.dialect(site, login, context.gateway_id)
+        self._files = self._dialect.access.shell_for_files(self._dialect.user_id)
+        self._workdir = Workdir(self._files, self._dialect.access.folder)
+        self._array_size: int | None = site.settings.get("max_array_size")
+        # These three only save work.
+        self._created: set[str] = set()
+        self._owners: dict[str, Task] = {}
+        self._endings: dict[str, tuple[Task, Status]] = {}
+
+    @classmethod
+    def login(cls, site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
+        return cls.dialect.find_login(site, environ)
+
+    def interactive_login(self) -> int:
+        return self._dialect.access.interactive_login()
+
+    def identity(self) -> str:
+        with suppress(GridgateError, KeyError, OSError):
+            return self._dialect.identity()
+        return "unknown"
+
+    def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
+        default = self._dialect.default_array_size
+        if self._array_size is None and len(orders) > 1:
+            with suppress(SiteError):  # `create` will meet the same error, and report it
+                limit = self._dialect.max_array_size()
+                self._array_size = default if limit is None else limit
+        return self._dialect.write(orders, default if self._array_size is None else self._array_size)
+
+    def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
+        upload = Upload(parcels[:TOKENS_PER_CALL])
+        results: dict[str, str | SiteError] = dict(upload.failures)
+        scripts = list(_scripts(p for p in parcels[:TOKENS_PER_CALL] if p.attempt.token not in results))
+        elements = {t: f"{task.element} {array.servers}" for _, array, tasks in scripts for t, task in tasks.items()}
+        if not elements:
+            return results
+        try:
+            before = self._workdir.stage(upload, elements)
+        except SiteError:
+            if len(upload.failures) > len(results):
+                return upload.failures
+            raise
+        for token in elements:
+            self._owners.pop(token, None)
+        results |= self._find(before)
+        for token, trace in before.items():
+            if trace.is_marked and token not in results:
+                results[token] = PermanentError("this attempt was stopped earlier. Release the job to send it anew.")
+
+        for translation, array, tasks in list(self._submissions(scripts, results)):
+            indexes = [] if len(tasks) == len(array.tokens) else [_indexes(run) for run in _runs(tasks)]
+            try:
+                job_id, server = self._dialect.submit(translation, indexes)
+            except SiteError as error:
+                if isinstance(error, ArrayTooLargeError):
+                    self._array_size = len(array.tokens) // 2
+                results |= dict.fromkeys(tasks, error)
+                if isinstance(error, PermanentError):
+                    continue
+                break
+            for token, task in tasks.items():
+                task = task._replace(job_id=job_id, server=server)
+                results[token] = task.remote_id
+                if token not in before:
+                    self._owners[token] = task
+                    self._created.add(token)
+        return results
+
+    def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
+        return self._find(self._workdir.inspect(attempt.token for attempt in attempts))
+
+    def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
+        return {}  # the marker makes it safe for a job to start before its id is stored
+
+    def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        tasks = {attempt.token: self._owners.get(attempt.token) or _task(attempt) for attempt in attempts}
+        doubtful = [token for token in tasks if token not in self._owners]
+        job_ids = {task.job_id for task in tasks.values()}
+        only = job_ids.pop() if len(job_ids) == 1 and not doubtful else ""
+        queue = self._queue((task.server for task in tasks.values()), only)
+        # A duplicate ends only after the owner has made the marker, so reading the markers second misses none.
+        if doubtful:
+            for token, trace in self._workdir.inspect(doubtful).items():
+                if trace.owner or len(trace.elements) == 1:
+                    tasks[token] = self._owners[token] = _owner(trace, tasks[token], queue)
+        for token, task in tasks.items():
+            if task in queue and queue[task].has_ended:
+                self._endings[token] = task, queue[task]
+        absent = Status(RemoteState.ABSENT, "", f"{self._dialect.system} no longer lists the job")
+        statuses = {token: queue.get(task, absent) for token, task in tasks.items()}
+        return {token: Report(status.state, status.detail) for token, status in statuses.items()}
+
+    def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
+        results: dict[str, Outcome | SiteError] = {}
+        for part in _parts(attempts):
+            traces = self._workdir.close(attempt.token for attempt in part)
+            statuses = self._last_statuses(part, traces)
+            for token, status in statuses.items():
+                if status and not status.has_ended and not traces[token].is_closed:
+                    seen = f"{self._dialect.system} has the job as {status.name}"
+                    results[token] = TransientError(f"{seen}, so its outputs must wait")
+            for attempt in part:
+                if attempt.token not in self._created:  # a killed collect may have led another group with this one
+                    with staging.landing_folder(attempt, self._context.folder):
+                        pass
+            results |= self._land([attempt for attempt in part if attempt.token not in results], traces, statuses)
+        return results
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        for part in _parts(attempts):
+            try:
+                traces = list(self._workdir.close(attempt.token for attempt in part).values())
+            except TransientError:
+                self._cancel(part, [])  # a full or broken file system must not keep jobs running
+                raise
+            self._cancel(part, traces)
+
+    def clean(self, attempts: Sequence[Attempt]) -> None:
+        for part in _parts(attempts):
+            tokens = [attempt.token for attempt in part]
+            traces = self._workdir.close(tokens)
+            unsettled = [a for a in part if a.token not in self._endings or len(traces[a.token].elements) > 1]
+            self._cancel(unsettled, [traces[attempt.token] for attempt in unsettled])
+            self._workdir.remove(tokens, elements_of(list(traces.values())))
+            for token in tokens:
+                self._owners.pop(token, None)
+                self._endings.pop(token, None)
+                self._created.discard(token)
+
+    def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
+        tokens, logs, old_marks = self._workdir.leftovers()
+        logs -= elements_of(list(self._workdir.inspect(tokens).values()))
+        unwanted = sorted(token for token in tokens if not keep(token))
+        for part in _parts(unwanted):
+            traces = list(self._workdir.close(part).values())
+            self._cancel([], traces)
+            self._workdir.remove(part, elements_of(traces))
+        self._workdir.remove([], logs)
+        if expired := [token for token in old_marks - tokens if not keep(token)]:
+            self._workdir.unmark(expired)
+        return [f"jobs/{token}" for token in unwanted] + [f"logs/{element}" for element in sorted(logs)]
+
+    def describe(self) -> Sequence[Ad]:
+        return machine_ads(self._dialect.node_kinds(), self._dialect.access.machine)
+
+    def check(self) -> Iterator[CheckStep]:
+        for step in check_site(self._dialect, self._workdir, self._context.gateway_id):
+            yield step
+            if not step.passed:
+                return
+
+    def visit(self, attempt: Attempt) -> BatchVisit:
+        return BatchVisit(self._dialect, self._files, attempt)
+
+    def close(self) -> None:
+        self._dialect.close()
+
+    def _submissions(self, scripts: Iterable[_Submission], settled: Container[str]) -> Iterator[_Submission]:
+        """The submits that the scripts need for their tokens that are not `settled`."""
+        for script in scripts:
+            if wanted := {token: task for token, task in script.tasks.items() if token not in settled}:
+                for tasks in [wanted] if self._dialect.takes_several_ranges else _runs(wanted):
+                    yield script._replace(tasks=tasks)
+
+    def _queue(self, servers: Iterable[str], job_id: str = "") -> dict[Task, Status]:
+        return {task: status for name in set(servers) for task, status in self._dialect.queue(name, job_id).items()}
+
+    def _find(self, traces: Mapping[str, Trace]) -> dict[str, str]:
+        """The remote ids of those tokens that have an owner, or a task in the queue."""
+        traces = {token: trace for token, trace in traces.items() if not trace.is_closed}
+        queue = self._queue(server for trace in traces.values() for server in trace.servers)
+        by_element = {task.element: task for task in sorted(queue, key=lambda task: not queue[task].has_ended)}
+        found = {}
+        for token, trace in traces.items():
+            tasks = [by_element[element] for element in trace.elements if element in by_element]
+            if trace.owner:
+                likely = trace.owner._replace(server=min(trace.servers, default=""))
+                found[token] = _owner(trace, likely, queue).remote_id
+            elif tasks:
+                found[token] = min(tasks, key=lambda task: queue[task].has_ended).remote_id
+        return found
+
+    def _last_statuses(self, attempts: Sequence[Attempt], traces: Mapping[str, Trace]) -> dict[str, Status | None]:
+        statuses: dict[str, Status | None] = {}
+        unseen = {}
+        for attempt in attempts:
+            known = self._owners.get(attempt.token) or _task(attempt)
+            task = _owner(traces[attempt.token], known, {})
+            ending = self._endings.get(attempt.token)
+            if ending and ending[0] == task:
+                statuses[attempt.token] = ending[1]
+            else:
+                unseen[attempt.token] = task
+        queue = self._queue(task.server for task in unseen.values())
+        history = self._dialect.history([task for task in unseen.values() if task not in queue and task.job_id])
+        ended = {task: status for task, status in history.items() if status.has_ended}
+        return statuses | {token: queue.get(task) or ended.get(task) for token, task in unseen.items()}
+
+    def _land(
+        self, attempts: Sequence[Attempt], traces: Mapping[str, Trace], statuses: Mapping[str, Status | None]
+    ) -> dict[str, Outcome | SiteError]:
+        """Fetch the outputs in one stream, and land them. A job whose files break the stream is fetched alone."""
+
+        def fetch(part: Sequence[Attempt]) -> dict[str, Outcome | SiteError] | None:
+            with staging.landing_folder(part[0], self._context.folder) as folder:
+                try:
+                    unread = self._workdir.fetch((attempt.token for attempt in part), folder)
+                except PermanentError as error:
+                    unread = error
+                if unread and len(part) > 1:
+                    return None
+                return {t: land(self._dialect, job, folder / t, traces[t], statuses[t], unread) for t, job, _ in part}
+
+        return {token: result for landed in by_halves(fetch, attempts) for token, result in landed.items()}
+
+    def _cancel(self, attempts: Sequence[Attempt], traces: Sequence[Trace]) -> None:
+        """Cancel by tag and never by a stored id, which takes duplicates too, and nobody else's job."""
+        tasks = [_task(attempt) for attempt in attempts if attempt.remote_id]
+        elements = elements_of(traces) | {task.element for task in tasks}
+        placed = {task.element: task.server for task in tasks}
+        guessed = [name for trace in traces if not placed.keys() >= set(trace.elements) for name in trace.servers]
+        queue = self._queue([*placed.values(), *guessed])
+        if live := [task for task, status in queue.items() if task.element in elements and not status.has_ended]:
+            self._dialect.cancel(live)
+
+
+def _task(attempt: Attempt) -> Task:
+    return Task.parse(attempt.remote_id, attempt.token) or Task("", "", attempt.token)
+
+
+def _owner(trace: Trace, known: Task, queue: Mapping[Task, Status]) -> Task:
+    """The task that made the marker, else `known`. A marker names no server, so the queue decides that."""
+    if not trace.owner:
+        return known
+    candidates = [trace.owner._replace(server=server) for server in (known.server, *trace.servers)]
+    return next(filter(queue.__contains__, candidates), candidates[0])
+
+
+def _scripts(parcels: Iterable[Parcel]) -> Iterator[_Submission]:
+    """Group the parcels by script. Some of a script's tokens may be missing from them."""
+    by_array: dict[JobArray, list[Parcel]] = {}
+    for parcel in parcels:
+        assert isinstance(parcel.translation.group, JobArray)
+        by_array.setdefault(parcel.translation.group, []).append(parcel)
+    for array, members in by_array.items():
+        here = {parcel.attempt.token for parcel in members}
+        numbered = zip(array.indexes, array.tokens, strict=True)
+        tasks = {t: Task("", str(index) if array.is_array else "", array.tag) for index, t in numbered if t in here}
+        yield _Submission(members[0].translation, array, tasks)
+
+
+def _runs(tasks: Mapping[str, Task]) -> list[dict[str, Task]]:
+    """Split an array's tasks at each gap in their indexes."""
+    runs = groupby(enumerate(tasks.items()), lambda item: int(item[1][1].array_index or 0) - item[0])
+    return [dict(pair for _, pair in run) for _, run in runs]
+
+
+def _indexes(run: Mapping[str, Task]) -> range:
+    first = int(next(iter(run.values())).array_index)
+    return range(first, first + len(run))
+
+
+def _parts(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    return (items[start : start + TOKENS_PER_CALL] for start in range(0, len(items), TOKENS_PER_CALL))
