@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-sites test-crashes lint bench
+.PHONY: demo test test-browser test-packaging test-sites test-crashes lint bench
 
 demo: $(VENV)/.installed
 	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
@@ -16,6 +16,14 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(PYTEST) -n auto --maxprocesses 4
+
+# Needs Chromium on PATH.
+test-browser: $(VENV)/.installed-dev
+	$(PYTEST) -m browser
+
+# Needs a package index. It installs the last commit, not the working tree.
+test-packaging: $(VENV)/.installed-dev
+	$(PYTEST) -m packaging
 
 # Needs root. Tests that stop a site run last, and alone.
 test-sites: $(VENV)/.installed-dev

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from gateway import Gateway
 from gateway.cli.verbs import VERBS, load_verb
 from gateway.sites import config
 from tests.support import support_table
 from tests.support.user import GRIDGATE
+from tests.support.waiting import eventually
 from translators import formats
 from translators.reading import ReadContext
 
@@ -32,10 +34,10 @@ def anchors(page):
     }
 
 
-def shell(user, script):
+def shell(user, script, program="sh"):
     env = user.env | {"PATH": f"{os.path.dirname(GRIDGATE)}:{user.env['PATH']}", "COLUMNS": "100"}
     return subprocess.run(
-        ["sh", "-ec", script], cwd=user.folder, env=env, capture_output=True, text=True, check=True
+        [program, "-ec", script], cwd=user.folder, env=env, capture_output=True, text=True, check=True
     ).stdout
 
 
@@ -76,17 +78,94 @@ def test_submit_file_examples_read_with_no_warning(page, tmp_path):
 
 
 @each_page
-def test_command_examples_use_real_verbs_and_flags(page):
+def test_command_examples_use_real_subcommands_and_spell_their_flags_out(page):
     for line in re.findall(r"(?m)^(?:\$ )?gridgate (.*)", "".join(blocks(page, "sh") + blocks(page, "console"))):
-        verb, *words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
-        assert load_verb(verb).parse(words) is not None
+        check_spelling(line)
+
+
+def check_spelling(line):
+    """An abbreviation could come to mean another flag."""
+    name, *words = shlex.split(re.split(r" [|>&]|\)\"$", line)[0], comments=True)
+    verb = load_verb(name)
+    arguments = verb.parse(words)
+    verb.command(arguments)  # raises for a subcommand that is not there
+    used = [flag for flag in verb.flags if flag.name in arguments]
+    assert [
+        flag.name for flag in used if not {flag.name, flag.alias} & {word.partition(":")[0] for word in words}
+    ] == []
+
+
+# What each verb's example prints, run in this order. Cluster 12 has four jobs, which run until they are told to end.
+EXAMPLES_PRINT = {
+    "agent": r'^\{"running": true, "pid": \d+, "stopped": false\}$',
+    "q": r"^0 2 undefined\n1 2 undefined\n2 2 undefined\n3 2 undefined$",
+    "ssh-to-job": r" job\.sh\b",
+    "why": r"^Job 12\.0 is running at local\.",
+    "vacate-job": r"^Job 12\.3 vacated$",
+    "rm": r"^Job 12\.3 marked for removal$",
+    "hold": r"^All jobs in cluster 12 have been held$",
+    "qedit": r'^Set attribute "RequestMemory" for 1 matching jobs\.$',
+    "prio": r"^$",
+    "release": r"Couldn't find/release all jobs matching constraint \(HoldReasonCode == 12\)$",
+    "tail": r"^started$",
+    "wait": r"All jobs done\.$",
+    "history": r"(?m)^2 0$",
+    "retry": r"^\d failed job\(s\) queued again; \d left as they are\.$",
+    "submit": r"4 job\(s\) submitted to cluster 13\.\n(.*\n)*4 done, 0 running",
+    "translate": r"(?m)^#SBATCH --output=out\.3$",
+    "audit": r"^job\.sub: 4 jobs for slurm\n",
+    "prune": r"^Forgot 0 job\(s\) in 0 cluster\(s\)",
+    "shims": r"^16 commands written to \S+/condor-bin\.",
+    "completion": r"^complete -o default -F _gridgate gridgate$",
+    "sites": r"^Added \[sites\.hpc\] to ",
+    "config-val": r"(?m)^4$",
+}
+# These need a site, a VO, a fixed port or a compiler.
+EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile"}
 
 
 @pytest.mark.parametrize("name", VERBS)
-def test_each_verb_s_help_has_an_example_that_parses(name):
-    verb = load_verb(name)
-    example = re.search(rf"gridgate {name}\b([^|>&)]*)", verb.help("").partition("Example: ")[2])
-    assert verb.parse(shlex.split(example[1])) is not None
+def test_each_verb_s_help_has_an_example_of_that_verb(name):
+    assert (name in EXAMPLES_PRINT) != (name in EXAMPLES_NOT_RUN)
+    check_spelling(re.search(rf"Example: .*gridgate ({name}\b.*)", load_verb(name).help(""))[1])
+
+
+def test_the_examples_of_the_help_do_what_they_say(user):
+    user.script("job.sh", f"echo started; until [ -e {user.folder}/end ]; do sleep 0.1; done")
+    gate = Gateway(user.home)
+    for _ in range(11):
+        gate.remove(gate.submit(commands={"executable": "/bin/true", "hold": True}).cluster)
+    user.submit("executable = job.sh\noutput = out.$(Process)\nlog = job.log\nshould_transfer_files = yes\nqueue 4")
+    eventually(lambda: len(list(gate.query(constraint="JobStatus == 2"))) == 4 and gate.tail("12.0"))
+    for name, printed in EXAMPLES_PRINT.items():
+        if name == "tail":
+            user.write("end")
+            gate.release(12)
+            gate.wait(12, timeout=120)
+        then = {"completion": "; complete -p gridgate", "translate": "; cat job.sbatch"}.get(name, "")
+        output = shell(user, f"exec 2>&1; set +e; {load_verb(name).example}{then}; true", "bash")
+        assert re.search(printed, output), (name, output)
+
+
+def test_the_xrsl_page_s_translation_is_real(user):
+    command, _, shown = blocks(ROOT / "docs" / "xrsl.md", "console")[0].partition("\n")
+    user.script("fit.sh", "")
+    user.write("samples.csv")
+    files = "transfer_input_files = samples.csv\ntransfer_output_files = model.json\noutput = fit.out"
+    requests = "request_cpus = 8\nrequest_memory = 16GB\nbatch_runtime = 7200\narc_rte = ENV/PROXY"
+    user.write("fit.sub", f"executable = fit.sh\n{files}\n{requests}\nqueue")
+    assert shell(user, command.removeprefix("$ ")) == shown
+
+
+def test_the_sbatch_page_s_commands_make_its_script_and_run_it(user):
+    commands, shown = blocks(ROOT / "docs" / "sbatch.md", "sh")
+    user.script("render.sh", 'echo "$A" "$@"')
+    text = "executable = render.sh\narguments = -l 2\noutput = eff_95%j.out\nrequest_cpus = 4\nenvironment = A=x y"
+    user.write("job.sub", f"{text}\nqueue")
+    assert shell(user, commands).endswith("1 job(s) submitted to cluster 1.\n")
+    assert user.read("job.sbatch") == shown.replace("/home/me/runs", str(user.folder))
+    user.wait(1)
+    assert user.read("eff_95%j.out") == "x y -l 2\n"
 
 
 def test_the_readme_s_audit_is_real(user):

@@ -12,7 +12,7 @@ from tests.support.user import User
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.sites  # it needs a package index, which `make test` must not
+@pytest.mark.packaging
 def test_an_install_from_git_runs_and_translates_a_job(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", f"git+file://{ROOT}"], check=True)

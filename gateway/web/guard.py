@@ -1,4 +1,4 @@
-"""Stands before every route: the token, Host and Origin, the size of a request, and the headers of a reply.
+"""Checks each request's token, Host, Origin and size before any route sees it, and sets the reply's headers.
 
 There is no cookie, since a browser would send it to every port of this host, and those may be other users'.
 """

@@ -10,8 +10,7 @@ from gateway import Status
 from gateway.api.board import STATES, Board
 from gateway.api.queue_view import QueueView
 from gateway.api.trend import QUEUED, WINDOWS
-from gateway.web.service import Served, answer
-from gateway.web.v1 import changed
+from gateway.web.service import Served, answer, changed
 from translators.errors import GridgateError, InputError
 
 router = APIRouter(prefix="/page", include_in_schema=False)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from gateway import Gateway
+from gateway import Changes, Gateway
 from gateway.api.board import Board
 from gateway.api.queue_view import QueueView
 from translators.ad import Ad
@@ -50,3 +50,7 @@ def answer(content: Any, status: int = 200) -> Response:
     """Answer with ASCII JSON, since a job's text can hold bytes that are not UTF-8."""
     text = json.dumps(content, separators=(",", ":"), default=dataclasses.asdict)
     return Response(text, status, media_type="application/json")
+
+
+def changed(changes: Changes) -> Response:
+    return answer({"done": changes.done, "refused": changes.refused})

@@ -5,11 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from gateway import Changes
 from gateway.api import validation
 from gateway.operations import translate as offline
 from gateway.web import shapes, views
-from gateway.web.service import Served, answer
+from gateway.web.service import Served, answer, changed
 from translators.audit import json_report
 from translators.audit.records import Audit
 from translators.errors import InputError
@@ -97,10 +96,6 @@ def translate(request: shapes.TranslateRequest) -> Response:
 def audit(request: shapes.AuditRequest) -> Response:
     """What `submit` would send, and each command's fate. It reads no file, variable or setting of the server."""
     return _report(offline.audit_text(_pasted(request), request.to or ""))
-
-
-def changed(changes: Changes) -> Response:
-    return answer({"done": changes.done, "refused": changes.refused})
 
 
 def _pasted(request: shapes.TranslateRequest | shapes.AuditRequest) -> offline.JobText:

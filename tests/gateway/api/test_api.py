@@ -1,13 +1,15 @@
 import dataclasses
 import inspect
 import itertools
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 import gateway
-from gateway import Expr, Gateway, GridgateError, InputError, Status, StoreError, WaitTimeout
+from gateway import AgentInfo, Expr, Gateway, GridgateError, InputError, Status, StoreError, WaitTimeout
+from tests.support.waiting import eventually
 
 HELD = "executable = /bin/true\nhold = true\nqueue 2"
 SOURCES = "file=None, *, text=None, commands=None"
@@ -113,6 +115,49 @@ def test_hold_release_remove(gate):
     assert list(gate.query()) == []
 
 
+def test_a_running_job_is_explained_tailed_audited_and_vacated(gate, user):
+    user.script("job.sh", "echo said; echo complained >&2; exec sleep 300")
+    gate.submit(commands={"executable": "job.sh", "output": "out", "error": "err"})
+    user.await_job(1, JobStatus=2)
+    eventually(lambda: gate.tail(1, stderr=True))
+    assert (gate.tail("1.0"), gate.tail(1, stderr=True, max_bytes=4)) == (b"said\n", b"ned\n")
+    assert gate.why(1).text.startswith("Job 1.0 is running at local.")
+    assert [(site.name, site.state, site.running) for site in gate.sites()] == [("local", "up", 1)]
+    assert gate.vacate(1).done == ("1.0",)
+    user.await_job(1, JobStatus=2, NumJobStarts=2)
+    sent = gate.audit_sent(1).jobs
+    assert [(each.job, each.target, each.fates[0].command) for each in sent] == [("1.0", "local", "executable")] * 2
+
+
+def test_why_says_whether_a_job_can_start_and_what_to_type(gate):
+    gate.submit(commands={"executable": "/bin/true", "request_memory": "1TB"})
+    answer = gate.why("1.0")
+    assert (answer.can_start, answer.command) == (False, "gridgate qedit 1.0 RequestMemory 4096")
+
+
+def test_reasons_a_subcode_and_force_reach_the_job(gate, user):
+    gate.submit(text="executable = /bin/sleep\narguments = 300\nqueue 2")
+    for job in ("1.0", "1.1"):
+        user.await_job(job, JobStatus=2)
+    gate.stop_agent()
+    assert gate.agent() == AgentInfo(pid=None, stopped=True)
+    gate.hold("1.0", subcode=7)
+    assert next(gate.query("1.0")).ad["HoldReasonSubCode"] == 7
+    gate.release("1.0", reason="mended")
+    assert "mended" in list(gate.events("1.0"))[-1].text
+    gate.remove("1.0")
+    gate.remove("1.1", reason="enough", force=True)
+    assert [(job.id, job.ad["RemoveReason"]) for job in gate.history()] == [("1.1", "enough")]
+    pid = gate.start_agent()
+    assert gate.agent() == AgentInfo(pid=pid, stopped=False)
+
+
+def test_sites_are_those_of_the_command_s_json(gate, user):
+    user.configure('[sites.ce]\nresource = "arc localhost:1"\nproxy = "/absent"\n')
+    assert [site.state for site in gate.sites()] == ["up", "unusable"]
+    assert list(map(dataclasses.asdict, gate.sites())) == json.loads(user.run("sites", "--json").stdout)["sites"]
+
+
 def test_following_gives_each_event_once_as_it_comes(gate, user):
     user.script("wait.sh", f"until [ -e {user.folder}/go ]; do sleep 0.1; done")
     gate.submit(commands={"executable": "wait.sh"})
@@ -170,6 +215,19 @@ def test_translate_and_audit_use_this_gateways_sites(gate, user):
         (lambda gate: gate.wait(timeout=float("nan")), "timeout must be"),
         (lambda gate: gate.wait(progress=True), "progress must be"),
         (lambda gate: gate.events(7), "there is no job 7"),
+        (lambda gate: gate.events(after=7), "after must be a str"),
+        (lambda gate: gate.events(after="7"), "is not a cursor"),
+        (lambda gate: gate.why(7), "there is no job 7"),
+        (lambda gate: gate.why("job.sub"), "is not a job id"),
+        (lambda gate: gate.tail(7), "there is no job 7.0"),
+        (lambda gate: gate.tail(1, max_bytes=-1), "max_bytes must be a whole number from 0"),
+        (lambda gate: gate.audit_sent(None), "a job id must be"),
+        (lambda gate: gate.prune(older_than=-1), "older_than must be"),
+        (lambda gate: gate.prune(older_than=None), "older_than must be"),
+        (lambda gate: gate.start_agent(take_over="no"), "take_over must be True or False"),
+        (lambda gate: gate.remove(1, force="no"), "force must be True or False"),
+        (lambda gate: gate.hold(1, subcode=1.5), "subcode must be"),
+        (lambda gate: gate.vacate(), "name some jobs"),
         (lambda gate: gate.remove(), "name some jobs"),
         (lambda gate: gate.hold(1, reason=5), "reason must be a str"),
         (lambda gate: gate.edit(1, attributes={"A": object()}), "A must be"),

@@ -5,9 +5,13 @@ import time
 import tomllib
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from backends.base import Site
+from gateway.operations import sites
 from gateway.placement.health import Health
+from gateway.sites import config
 from gateway.store.database import open_store
 from gateway.store.home import Home
 from tests.support import credentials
@@ -44,6 +48,8 @@ def test_a_site_can_be_added_before_its_credential_exists(user, words):
         (["local", "slurm"], "can't name a site"),
         (["a", "nonesuch x"], "not a kind of site"),
         (["a", "arc"], "arc"),
+        (["a"], "write `gridgate sites ["),
+        (["a", "slurm", "queue=caf\udce9"], "valid UTF-8"),
         (["a", "slurm", "qeue=x"], "`qeue` is not a setting"),
         (["a", "slurm", "max-jobs=3"], "`max-jobs` is not a setting"),
         (["a", "slurm", "max_jobs=many"], "`many` is no value for max_jobs; write one such as 10"),
@@ -116,3 +122,12 @@ def test_check_names_a_wrong_ca_an_expired_token_an_unknown_host_key_and_a_close
     assert steps["token"].startswith("FAILED login") and "expired" in steps["token"]
     assert steps["key"].startswith("FAILED trust") and "host key" in steps["key"].lower()
     assert steps["port"].startswith("FAILED reach") and " cure " in steps["port"]
+
+
+@given(value=st.text(st.characters(codec="utf-8", exclude_characters="\n")), name=st.sampled_from(["a", "a.b", "1-_"]))
+@settings(max_examples=60)
+def test_any_text_of_a_setting_is_read_back_as_it_was_given(tmp_path_factory, name, value):
+    home = Home.find(tmp_path_factory.mktemp("home"))
+    sites.add(home, name, "slurm", {"refresh_command": value, "attributes": '{ Tags = ["x", "y"] }', "max_jobs": "3"})
+    expected = {"refresh_command": value, "attributes": {"Tags": ("x", "y")}, "max_jobs": 3}
+    assert config.load(home).site(name).settings == expected

@@ -1,11 +1,11 @@
-"""Headless Chromium drives the page against a live agent. Marked `sites` so that the quick suite needs no browser."""
+"""Headless Chromium drives the page against a live agent."""
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.web import chromium
 
-pytestmark = pytest.mark.sites
+pytestmark = pytest.mark.browser
 expect.set_options(timeout=90_000)
 
 MARKUP = "<img src=x onerror=alert(1)><b id=made>"

@@ -5,10 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
 from gateway import Gateway
 from gateway.web import shapes
+from tests.support import credentials
 from translators.targets import TARGETS
 
 MANUAL = (Path(__file__).parents[3] / "docs/web.md").read_text()
@@ -23,6 +25,12 @@ def fits(shape, content):
 
 def _without(folder, text):
     return re.sub("[0-9a-f]{64}", "", text.replace(folder, ""))
+
+
+def metrics(server):
+    """Each sample's value, by its name and its labels' values, as Prometheus's own parser reads them."""
+    families = text_string_to_metric_families(server.request("GET", "/metrics").text)
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
 def ids(page):
@@ -66,10 +74,31 @@ def test_a_job_from_submit_to_audit(server, user):
 
     assert server.post("/api/v1/jobs/retry", ids=[1]) == {"done": ["1.1"], "refused": {"1.0": "has not failed"}}
     user.wait(1)
-    metrics = server.request("GET", "/metrics").text
-    lines = ['jobs{state="failed"} 1', 'jobs_ended_total{state="failed"} 2', 'site_up{site="local"} 1']
-    assert {f"gridgate_{line}" for line in lines} <= set(metrics.splitlines())
-    assert re.findall(r"# TYPE (\w+)", metrics) == re.findall(r"`(gridgate_\w+)`", MANUAL)
+    assert {key: value for key, value in metrics(server).items() if value and key != ("gridgate_agent_up",)} == {
+        ("gridgate_jobs", "succeeded"): 1,
+        ("gridgate_jobs", "failed"): 1,
+        ("gridgate_jobs_ended_total", "succeeded"): 1,
+        ("gridgate_jobs_ended_total", "failed"): 2,
+        ("gridgate_site_up", "local"): 1,
+    }
+
+
+def test_the_metrics_have_the_manuals_names_and_labels_and_keep_a_sites_odd_name(server, user):
+    odd, token = 'a"b\\n\nc', user.write("token", credentials.token(lifetime=3600), 0o600)
+    user.configure(f'[sites.{json.dumps(odd)}]\n[sites.ce]\nresource = "arc localhost:1"\ntoken_file = "{token}"\n')
+    server.post("/api/v1/jobs", 201, commands=HELD)
+    found = {}
+    for family in text_string_to_metric_families(server.request("GET", "/metrics").text):
+        ((name, labels),) = {(sample.name, tuple(sample.labels)) for sample in family.samples}
+        found[name] = list(labels)
+        assert family.documentation and family.type == ("counter" if name.endswith("_total") else "gauge")
+    rows = re.findall(r"\| `(gridgate_\w+)` \|([^|]*)\|", MANUAL)
+    assert found == {name: re.findall(r"\w+", labels) for name, labels in rows}
+    values = metrics(server)
+    assert (values["gridgate_site_up", odd], values["gridgate_held_jobs", "15"]) == (0, 1)
+    assert (
+        values["gridgate_credential_expiry_timestamp_seconds", "ce"] == Gateway(user.home).sites()[2].credential_expires
+    )
 
 
 def test_paging_filtering_and_acting(server, user):
@@ -111,7 +140,7 @@ def test_odd_values_and_a_broken_config_do_not_break_the_page(server, user):
     user.configure("[sites")
     overview = server.get("/page/overview")
     assert overview["counts"]["held"] == 2 and "config.toml" in overview["notes"][0]
-    assert 'gridgate_jobs{state="held"} 2' in server.request("GET", "/metrics").text
+    assert metrics(server)["gridgate_jobs", "held"] == 2
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="the example uses curl")
