@@ -3,20 +3,27 @@
 Each method imports what it uses, so that a command loads only its own part of gridgate.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from gateway.api.queue_view import QueueView
+from gateway.api import validation
+from gateway.api.queue_view import JobFilter, QueueView
 from gateway.operations import query
 from gateway.sites.config import LOCAL
 from gateway.store import agent_lock
 from gateway.store.home import Home, user_name
 from translators.ad import Ad
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
-    from gateway.operations.attach import AttachedJob
+    from gateway.operations.attach import AttachedJob as AttachedJob
+    from gateway.operations.job_file import Source as Source
+    from gateway.operations.records import Submission
+    from gateway.operations.translate import JobText
+    from gateway.operations.translate import Translated as Translated
     from translators.audit.records import Audit
 
 
@@ -39,6 +46,75 @@ class FrontEnd:
         """Open the store for a series of reads."""
         with query.opened(self.home) as store:
             yield QueueView(store)
+
+    def job_file(
+        self,
+        name: str,
+        text: str,
+        *,
+        definitions: Sequence[str],
+        append: Sequence[str],
+        queue: str,
+        max_jobs: int,
+        interactive: bool,
+    ) -> "Source":
+        """Return a job file with what `gridgate submit` adds to it, for `submit` or `dry_run`."""
+        from gateway.operations.job_file import InteractiveSource, Source
+
+        return (InteractiveSource if interactive else Source)(name, text, definitions, append, queue, max_jobs=max_jobs)
+
+    def submit(self, job_file: "Source", *, site: str, strict: bool, checks: bool) -> "Submission":
+        """Queue a file's jobs. As in HTCondor, a file with none is no error."""
+        from gateway.operations import submit
+
+        return submit.submit_source(self.home, job_file, site=site, strict=strict, checks=checks)
+
+    def dry_run(
+        self, job_file: "Source", *, site: str, strict: bool, checks: bool, cluster: int
+    ) -> tuple[Iterator[Ad], Iterable[str]]:
+        """Return the ads that `submit` would queue, and its warnings, which are complete once the ads are read."""
+        from gateway.operations import admission, submit
+        from gateway.sites import config
+        from gateway.sites.router import Router
+
+        now, warnings = int(time.time()), dict[str, None]()
+        jobs = submit.with_state(job_file.read(cluster, now, lambda each: warnings.setdefault(str(each))), now)
+        if not checks:
+            return (job.ad for job in jobs), warnings
+        inspector = admission.Inspector(Router(config.load(self.home), os.environ, site=site), warnings, strict=strict)
+        return (inspector.accept(job).ad for job in jobs), warnings
+
+    def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad) -> int:
+        """Check an edit, and return how many jobs it would change."""
+        from gateway.operations import editing
+        from translators.classad.jobad import job_from_ad
+
+        editing.edit(self.home, [], "false", attributes)  # checks the names
+        with self.queue() as queue:
+            return len([job_from_ad(ad | attributes).id for ad in queue.queued(JobFilter(ids, constraint))])
+
+    def translate(self, file: str, to: str, site: str, warn: Callable[[str], None]) -> Iterator["Translated"]:
+        """Yield each job of a file as standalone text, without holding them all in memory."""
+        from gateway.operations import translate
+
+        return translate.translate(file, to, site=site, warn=warn)
+
+    def audit(self, file_or_folder: str, to: str, site: str) -> "Audit":
+        from gateway.operations import translate
+
+        return translate.audit(file_or_folder, to, site=site)
+
+    def translate_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
+        """Translate text without reading any file, variable or setting of this machine."""
+        from gateway.operations import translate
+
+        return translate.translate_text(_pasted(name, text, max_jobs), to)
+
+    def audit_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
+        """Audit text without reading any file, variable or setting of this machine."""
+        from gateway.operations import translate
+
+        return translate.audit_text(_pasted(name, text, max_jobs), to)
 
     def attach(self, job: str) -> AbstractContextManager["AttachedJob"]:
         """Attach to a job, to follow its files or open a shell beside it."""
@@ -106,3 +182,10 @@ class FrontEnd:
     def become_agent(self, *, take_over: bool) -> int:
         """Replace this process with the agent, for a service manager."""
         return agent_lock.run_in_foreground(self.home, take_over=take_over)
+
+
+def _pasted(name: str, text: str, max_jobs: int) -> "JobText":
+    from gateway.operations import translate
+
+    validation.check_text(name=name)
+    return translate.pasted(name, validation.job_file(None, text, None)[1], max_jobs)

@@ -13,7 +13,7 @@ from gateway.explain.notices import notes
 from gateway.lifecycle import inputs
 from gateway.operations import feed, waiting
 from gateway.operations.control import act, by_user
-from gateway.operations.query import known, matching, opened
+from gateway.operations.query import chosen, known, matching, opened
 from gateway.operations.records import (
     AgentInfo,
     Changes,
@@ -30,6 +30,7 @@ from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
+from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
 
@@ -177,6 +178,19 @@ class Gateway:
         validation.check_jobs(ids, constraint)
         with _os_errors():
             return edit(self._home, ids, constraint, validation.ad_values(attributes))
+
+    def set_priority(self, *ids: str | int, priority: int, relative: bool = False, constraint: str = "") -> Changes:
+        """Set the jobs' priority or, if `relative`, add to it. Jobs with a higher one start first."""
+        validation.check_integer("priority", priority, -(2**31), 2**31 - 1)
+        validation.check_flags(relative=relative)
+        validation.check_jobs(ids, constraint)
+        chosen(ids, constraint)
+        by_priority: dict[int, list[str]] = {}
+        for job in self.query(*ids, constraint=constraint):
+            by_priority.setdefault(priority + Ad(job.ad).integer("JobPrio") * relative, []).append(job.id)
+        edits = [self.edit(*jobs, attributes={"JobPrio": new}) for new, jobs in by_priority.items()]
+        refused = {job: why for each in edits for job, why in each.refused.items()}
+        return Changes(tuple(job for each in edits for job in each.done), refused)
 
     def translate(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.explain import notices
+from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
 from gateway.operations import query, waiting
 from gateway.operations.records import Progress
@@ -96,10 +97,16 @@ class QueueView:
         """Yield the seconds passed, for ever, at a pace that suits another read of the queue."""
         return waiting.polling(self._store, None)
 
-    def wait_until_left(self, ids: Sequence[str], timeout: float | None, progress: Callable[[Progress], None]) -> None:
-        """Wait as `condor_wait` does: a held job counts as unfinished, and so does one that is submitted meanwhile."""
-        selection = query.known(self._store, ids)
-        waiting.wait(self._store, selection, timeout=timeout, until_held=False, progress=progress, notes=notices.notes)
+    def wait(
+        self, ids: Sequence[str], *, until_held: bool, timeout: float | None, progress: Callable[[Progress], None]
+    ) -> None:
+        """Wait until these jobs, or with no ids all jobs, have left the queue or, if `until_held`, are held."""
+        store, selection = self._store, query.known(self._store, ids)
+        waiting.wait(store, selection, timeout=timeout, until_held=until_held, progress=progress, notes=notices.notes)
+
+    def unsuccessful(self, cluster: int) -> Iterator[Ad]:
+        """Yield the cluster's jobs that have not succeeded, in the queue or the history."""
+        return (job.ad for job in self._store.jobs.every(Selection((cluster,))) if not policy.succeeded(job.ad))
 
     def follow_log(
         self,

@@ -7,7 +7,6 @@ import sys
 
 from gateway import Gateway
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.operations import translate
 from translators.audit import html_report, json_report, text_report
 from translators.audit.records import Audit
 from translators.audit.wording import printable
@@ -28,7 +27,7 @@ def _audit(arguments: Arguments) -> int:
             raise InputError("a job's audit shows what was really sent; leave out --to and --site, or name its file")
         audit = _of_job(subject)
     else:
-        audit = translate.audit(subject, to, site=site)
+        audit = Gateway()._front.audit(subject, to, site)
     if form == "text":
         for warning in () if audit.folder else audit.files[0].warnings:
             print(printable(warning), file=sys.stderr)

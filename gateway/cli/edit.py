@@ -3,20 +3,16 @@
 import itertools
 import re
 import shlex
-import sys
 
+from gateway import Gateway, Status
 from gateway.api.ids import constraint_for
+from gateway.api.queue_view import JobFilter
 from gateway.cli import printing
 from gateway.cli.adfiles import read_ads
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.lifecycle.states import Status
-from gateway.operations import editing, query
-from gateway.store.home import Home
-from gateway.store.selection import Selection
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
-from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
 from translators.htcondor.read import values
 from translators.job import KIB, MIB
@@ -29,21 +25,19 @@ _PRIORITY = re.compile(r"[+-]?[0-9]{1,9}")
 
 
 def _qedit(arguments: Arguments) -> int:
-    home = Home.find()
+    gate = Gateway()
     ids, constraint, words = _restriction(arguments)
     edits = Ad(pair for use in arguments.all("-edits") for ad in read_ads(use.values[0]) for pair in ad.pairs())
     edits.merge(_edits(words))
     if not edits:
         raise InputError("give an attribute and its value, as in `gridgate qedit 12.0 RequestMemory 2048`")
-    with query.opened(home) as store:
-        jobs = iter(query.matching(store.jobs.queued(Selection.of(ids)), constraint))
-        if first := next(jobs, None):
-            _warn_of_no_effect(edits, first.ad)
-        if "-dry-run" in arguments:
-            editing.edit(home, [], "false", edits)  # checks the names
-            count = len([job_from_ad(job.ad | edits).id for job in ([first, *jobs] if first else [])])
-    if "-dry-run" not in arguments:
-        count = len(editing.edit(home, ids, constraint, edits).done)
+    with gate._front.queue() as queue:
+        if first := next(queue.queued(JobFilter(ids, constraint)), None):
+            _warn_of_no_effect(edits, first)
+    if "-dry-run" in arguments:
+        count = gate._front.try_edit(ids, constraint, edits)
+    else:
+        count = len(gate.edit(*ids, attributes=edits, constraint=constraint).done)
     if not count:
         raise InputError("no such job is in the queue, so no attributes were set; `gridgate q` lists the jobs")
     for name in sorted(edits, key=str.lower):
@@ -52,7 +46,7 @@ def _qedit(arguments: Arguments) -> int:
 
 
 def _restriction(arguments: Arguments) -> tuple[list[str], str, list[str]]:
-    """The ids, the constraint, and the words that are left. A job must fit every kind of restriction given."""
+    """Return the ids, the constraint and the remaining words. A job must meet every kind of restriction given."""
     ids = list(itertools.takewhile(lambda word: word[:1].isdigit(), arguments.words))
     words = arguments.words[len(ids) :]
     ids += [job for use in arguments.all("-jobids") for job in re.findall(r"[^,\s]+", use.values[0])]
@@ -82,7 +76,7 @@ def _edits(words: list[str]) -> list[tuple[str, Value]]:
 def _value(name: str, text: str) -> Value:
     if repeated := re.match(rf"\s*{re.escape(name)}\s*=(?![=?]|!=)\s*", text, re.IGNORECASE):
         text = text[repeated.end() :]
-        _warn(f"the value need not repeat `{name} =`, and HTCondor refuses it; it is taken as {text}")
+        printing.warn(f"the value need not repeat `{name} =`, and HTCondor refuses it; it is taken as {text}")
     if name.lower() in _UNITS and (size := values.size(text.strip(), _UNITS[name.lower()])) is not None:
         return size
     try:
@@ -98,19 +92,15 @@ def _warn_of_no_effect(edits: Ad, job: Ad) -> None:
         is_void = is_bare and classads.evaluate(value, job | edits) in (None, classads.ERROR)
         if _CONDITIONS.fullmatch(name):
             if isinstance(value, str):
-                _warn(f"{name} is set to text, which is never true; leave out the double quotes around it")
+                printing.warn(f"{name} is set to text, which is never true; leave out the double quotes around it")
         elif _REQUESTS.fullmatch(name):
             if is_void:
-                _warn(f"{name} is set to `{value}`, which has no value, so it asks for nothing; give a number")
+                printing.warn(f"{name} is set to `{value}`, which has no value, so it asks for nothing; give a number")
             elif job.value("JobStatus") == Status.RUNNING:
-                _warn(f"a running job keeps its {name} until it starts again, as after `gridgate vacate-job`")
+                printing.warn(f"a running job keeps its {name} until it starts again, as after `gridgate vacate-job`")
         elif is_void and isinstance(job.value(name), str | None) and name.lower() != "rank":
             meant = shlex.quote(classads.quote(str(value).replace(" ", "")))
-            _warn(f"{name} is set to an expression that has no value; for text, write {meant}")
-
-
-def _warn(warning: str) -> None:
-    print(f"WARNING: {printing.one_line(warning)}", file=sys.stderr)
+            printing.warn(f"{name} is set to an expression that has no value; for text, write {meant}")
 
 
 def _prio(arguments: Arguments) -> int:
@@ -121,15 +111,10 @@ def _prio(arguments: Arguments) -> int:
     words = [word for word in arguments.words if word not in steps]
     if not words and "-all" not in arguments:
         raise InputError("name a job, a cluster or an owner, or give -all")
-    home, (ids, by_owner) = Home.find(), choose(words)
-    by_priority: dict[int, list[str]] = {}
-    with query.opened(home) as store:
-        for job in query.matching(store.jobs.queued(Selection.of(ids)), by_owner):
-            by_priority.setdefault(int(given[0]) + job.ad.integer("JobPrio") * len(steps), []).append(str(job.id))
-    for priority, jobs in by_priority.items():
-        editing.edit(home, jobs, "", {"JobPrio": priority})
-    if not by_priority:
-        _warn("no such job is in the queue")  # no error in HTCondor either, since jobs leave at any time
+    ids, by_owner = choose(words)
+    constraint = by_owner if words else "true"
+    if not Gateway().set_priority(*ids, priority=int(given[0]), relative=bool(steps), constraint=constraint).done:
+        printing.warn("no such job is in the queue")  # no error in HTCondor either, since jobs leave at any time
     return 0
 
 

@@ -5,59 +5,51 @@ import itertools
 import os
 import re
 import sys
-import time
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from gateway import Gateway, Status
 from gateway.cli import printing, progress
 from gateway.cli.flags import Arguments, Flag, Use, Verb
-from gateway.explain.notices import notes
 from gateway.formatting import ending, long_form
-from gateway.lifecycle import policy
-from gateway.lifecycle.states import Status
-from gateway.operations import admission, query, submit, waiting
-from gateway.operations.job_file import Source
-from gateway.sites import config
-from gateway.sites.router import Router
-from gateway.store import agent_lock
-from gateway.store.home import Home
-from gateway.store.jobs import own_attributes
-from gateway.store.selection import Selection
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.reading import MAX_JOBS
 from translators.text import read_text
+
+if TYPE_CHECKING:
+    from gateway.api.front_end import Source
 
 _DEFINITION = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 _FAILURES_SHOWN = 10
 
 
 def _submit(arguments: Arguments) -> int:
-    home, source = Home.find(), _source(arguments)
-    if "-interactive" in arguments:
-        from gateway.cli import debugging
-
-        source = debugging.InteractiveSource(**vars(source))
+    gate = Gateway()
+    job_file = _job_file(gate, arguments)
     if dry_runs := arguments.all("-dry-run"):
-        return _dry_run(home, source, dry_runs[-1], arguments)
-    submitted = submit.submit_source(
-        home, source, site=arguments.value("--site"), strict="--strict" in arguments, checks="-disable" not in arguments
+        return _dry_run(gate, job_file, dry_runs[-1], arguments)
+    submitted = gate._front.submit(
+        job_file, site=arguments.value("--site"), strict="--strict" in arguments, checks="-disable" not in arguments
     )
-    _warn(submitted.warnings)
+    printing.warn(*submitted.warnings)
     if "-terse" not in arguments:
         print(f"Submitting job(s){'.' * min(submitted.size, 60)}")
         print(f"{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
     elif submitted.size:
         print(f"{submitted.cluster}.0 - {submitted.cluster}.{submitted.size - 1}", flush=True)
     if "-interactive" in arguments and submitted.size:
-        return debugging.attend(home, submitted.cluster)
+        from gateway.cli import shell
+
+        return shell.run_interactive(gate, submitted.cluster)
     if "--wait" in arguments and submitted.size:
-        return _see_through(home, submitted.cluster)
-    if agent_lock.is_stopped(home):
-        _warn(["the agent is stopped, so the jobs wait for `gridgate agent start`"])
+        return _wait_for_cluster(gate, submitted.cluster)
+    if gate.agent().stopped:
+        printing.warn("the agent is stopped, so the jobs wait for `gridgate agent start`")
     return 0
 
 
-def _source(arguments: Arguments) -> Source:
+def _job_file(gate: Gateway, arguments: Arguments) -> "Source":
     definitions = [word for word in arguments.words if _DEFINITION.match(word) and not os.path.isfile(word)]
     files = [word for word in arguments.words if word not in definitions] + [
         use.values[0] for use in arguments.all("-file")
@@ -76,52 +68,58 @@ def _source(arguments: Arguments) -> Source:
     if "-interactive" in arguments and not files:
         queue = queue or "1"
     most = min(int(arguments.number("-maxjobs") or MAX_JOBS), MAX_JOBS)
-    return Source(name, text, definitions, append, queue, max_jobs=most)
+    return gate._front.job_file(
+        name,
+        text,
+        definitions=definitions,
+        append=append,
+        queue=queue,
+        max_jobs=most,
+        interactive="-interactive" in arguments,
+    )
 
 
-def _dry_run(home: Home, source: Source, use: Use, arguments: Arguments) -> int:
+def _dry_run(gate: Gateway, job_file: "Source", use: Use, arguments: Arguments) -> int:
     options = dict(option.partition("=")[::2] for option in use.options.split(","))
     if not options.get("cluster", "1").isdecimal():
         raise InputError("write the cluster of a dry run as a number, as in -dry-run:cluster=1,full")
-    now, warnings = int(time.time()), dict[str, None]()
-    jobs = submit.with_state(
-        source.read(int(options.get("cluster", 1)), now, lambda each: warnings.setdefault(str(each))), now
+    ads, warnings = gate._front.dry_run(
+        job_file,
+        site=arguments.value("--site"),
+        strict="--strict" in arguments,
+        checks="-disable" not in arguments,
+        cluster=int(options.get("cluster", 1)),
     )
-    ads: Iterable[Ad] = (job.ad for job in jobs)
-    if "-disable" not in arguments:
-        router = Router(config.load(home), os.environ, site=arguments.value("--site"))
-        inspector = admission.Inspector(router, warnings, strict="--strict" in arguments)
-        ads = (inspector.accept(job).ad for job in jobs)
-    count = _write_ads(iter(ads), use.values[0], whole="full" in options)
-    _warn(warnings)
+    count = _write_ads(ads, use.values[0], whole="full" in options)
+    printing.warn(*warnings)
     if use.values[0] != "-":
         print(f"{count} job(s) dry-run to cluster {options.get('cluster', 1)}.")
     return 0
 
 
-def _write_ads(ads: Iterable[Ad], file: str, *, whole: bool) -> int:
-    """Unless `whole`, each job after the first shows only how it differs."""
+def _write_ads(ads: Iterator[Ad], file: str, *, whole: bool) -> int:
+    """Write the ads, and return their count. Unless `whole`, each after the first shows only how it differs."""
     count, first = 0, list(itertools.islice(ads, 1))
     with contextlib.nullcontext(sys.stdout) if file == "-" else open(file, "w", errors="surrogateescape") as out:
         for count, ad in enumerate(itertools.chain(first, ads), 1):
-            out.write(long_form(ad if whole or count == 1 else Ad(own_attributes(ad, first[0]))) + "\n")
+            out.write(long_form(ad if whole or count == 1 else Ad(ad.difference(first[0]))) + "\n")
     return count
 
 
-def _see_through(home: Home, cluster: int) -> int:
-    if agent_lock.is_stopped(home):
-        agent_lock.start(home)
-    selection = Selection((cluster,))
-    with query.opened(home) as store:
+def _wait_for_cluster(gate: Gateway, cluster: int) -> int:
+    """Show progress until the jobs end, and list those that did not succeed."""
+    if gate.agent().stopped:
+        gate.start_agent()
+    with gate._front.queue() as queue:
         try:
             with progress.live() as show:
-                waiting.wait(store, selection, timeout=None, until_held=True, progress=show, notes=notes)
+                queue.wait([str(cluster)], until_held=True, timeout=None, progress=show)
         except KeyboardInterrupt:
             print(f"\nThe jobs go on. `gridgate rm {cluster}` removes them.", file=sys.stderr)
             raise
-        failures = [(job.id, _failure(job.ad)) for job in store.jobs.every(selection) if not policy.succeeded(job.ad)]
-    for job, failure in failures[:_FAILURES_SHOWN]:
-        print(printing.one_line(f"Job {job} {failure}"), file=sys.stderr)
+        failures = [f"Job {cluster}.{ad['ProcId']} {_failure(ad)}" for ad in queue.unsuccessful(cluster)]
+    for failure in failures[:_FAILURES_SHOWN]:
+        print(printing.one_line(failure), file=sys.stderr)
     if len(failures) > _FAILURES_SHOWN:
         print(f"... and {len(failures) - _FAILURES_SHOWN} more did not succeed.", file=sys.stderr)
     return 1 if failures else 0
@@ -133,11 +131,6 @@ def _failure(ad: Ad) -> str:
     if ad.integer("JobStatus") == Status.REMOVED:
         return f"was removed: {ad.text('RemoveReason')}"
     return ending(ad)
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"WARNING: {printing.one_line(warning)}", file=sys.stderr)
 
 
 SUBMIT = Verb(

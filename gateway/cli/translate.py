@@ -5,16 +5,19 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gateway import Gateway
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.operations import translate
-from gateway.operations.translate import Translated
 from translators import targets
 from translators.audit.wording import counted, printable
 from translators.errors import InputError, located
 from translators.job import FateKind
 from translators.targets import TARGETS
 from translators.translation import Document
+
+if TYPE_CHECKING:
+    from gateway.api.front_end import Translated
 
 _LOSSES = (FateKind.APPROXIMATE, FateKind.DROPPED)
 
@@ -27,10 +30,10 @@ def _translate(arguments: Arguments) -> int:
 
     def warn(message: str) -> None:
         warnings.add(message.lower())
-        _tell(message)
+        _warn(message)
 
-    jobs = translate.translate(file, arguments.value("--to"), site=arguments.value("--site"), warn=warn)
-    jobs = _with_losses_told(jobs, file, warnings)
+    jobs = Gateway()._front.translate(file, arguments.value("--to"), arguments.value("--site"), warn)
+    jobs = _warning_of_losses(jobs, file, warnings)
     if not (first := next(jobs, None)):
         raise InputError("it describes no jobs; add a queue statement", file)
     if "--out" in arguments:
@@ -40,25 +43,25 @@ def _translate(arguments: Arguments) -> int:
     return 0
 
 
-def _tell(message: str) -> None:
+def _warn(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def _with_losses_told(jobs: Iterable[Translated], file: str, warnings: set[str]) -> Iterator[Translated]:
-    """Each loss once, however many jobs suffer it, and not if the reader has warned of it."""
-    told = set()
+def _warning_of_losses(jobs: Iterable["Translated"], file: str, warnings: set[str]) -> Iterator["Translated"]:
+    """Pass the jobs on, and warn once of each loss that the reader has not warned of already."""
+    seen = set()
     for job in jobs:
         if refusal := job.translation.refusal:
             raise InputError(f"job {job.job} can't be written as {job.translation.target}: {refusal}", file)
         for fate in job.translation.fates:
-            if fate.kind in _LOSSES and fate[:4] not in told:
-                told.add(fate[:4])
+            if fate.kind in _LOSSES and fate[:4] not in seen:
+                seen.add(fate[:4])
                 if located(f"{fate.command}: {fate.reason}", fate.file, fate.line).lower() not in warnings:
-                    _tell(located(f"{fate.command} is {fate.kind}: {fate.reason}", fate.file, fate.line))
+                    _warn(located(f"{fate.command} is {fate.kind}: {fate.reason}", fate.file, fate.line))
         yield job
 
 
-def _print(first: Translated, others: Iterator[Translated]) -> None:
+def _print(first: "Translated", others: Iterator["Translated"]) -> None:
     """Print the jobs, as one file if their language allows that."""
     text, *side_files = first.translation.documents
     if side_files:
@@ -72,16 +75,16 @@ def _print(first: Translated, others: Iterator[Translated]) -> None:
     except InputError as error:
         raise InputError(f"{error.cause}; add --out DIR to get a file for each") from None
     if whole is None:
-        _tell(f"These are {len(jobs):,} separate descriptions; add --out DIR to get a file for each.")
+        _warn(f"These are {len(jobs):,} separate descriptions; add --out DIR to get a file for each.")
     _put(whole or "\n".join(job.documents[0].text for job in jobs))
 
 
 def _put(text: str) -> None:
-    """The bytes that --out would write, whatever the locale."""
+    """Print the same bytes that --out would write, whatever the locale."""
     sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
 
 
-def _save(jobs: Iterable[Translated], folder: Path, source: Path) -> None:
+def _save(jobs: Iterable["Translated"], folder: Path, source: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     count = 0
     for job in jobs:

@@ -43,7 +43,7 @@ def _wait_on_queue(queue: QueueView, ids: list[str], timeout: float | None) -> N
     def explain(state: Progress) -> None:
         tell(state.notes + (_HELD,) * bool(state.held))
 
-    queue.wait_until_left(ids, timeout, explain)
+    queue.wait(ids, until_held=False, timeout=timeout, progress=explain)
 
 
 def _wait_on_log(queue: QueueView, log: str, ids: list[str], arguments: Arguments) -> None:

@@ -84,6 +84,10 @@ class AttachedJob:
         self.job = parallel.on_node(job, 0)
 
     @property
+    def ad(self) -> Ad:
+        return self.job.ad
+
+    @property
     def is_running(self) -> bool:
         return self.status is Status.RUNNING and self._attempts[-1].phase in (Phase.STARTED, Phase.ENDED)
 
@@ -136,7 +140,7 @@ class AttachedJob:
         if not self.is_running:
             raise self._no_shell_error() or self._not_running_error()
         term = os.environ.get("TERM", "") if terminal else ""
-        marker = _SESSION if own_session and is_interactive(self.job.ad) else ""
+        marker = _SESSION if own_session and is_interactive(self.ad) else ""
         words = ["/bin/sh", "-c", _SHELL, "gridgate", term, marker, *([command] if command else [])]
         status = self._access().enter(words, terminal)
         if marker and self._session_never_began():
@@ -174,7 +178,7 @@ class AttachedJob:
             self.refresh()  # it may have ended, and been cleaned up
             if self.is_running:
                 return None
-        if not self.job.ad.integer("NumJobStarts"):
+        if not self.ad.integer("NumJobStarts"):
             raise self._not_running_error()
         return read_part(self._fetched_path(name), start, most)
 
@@ -216,5 +220,5 @@ class AttachedJob:
         if self.status in (Status.IDLE, Status.RUNNING):
             return InputError(f"job {self.id} is not running yet; add -auto-retry to wait for it")
         if self.status is Status.HELD:
-            return InputError(f"job {self.id} is held: {self.job.ad.text('HoldReason')}")
+            return InputError(f"job {self.id} is held: {self.ad.text('HoldReason')}")
         return InputError(f"job {self.id} has left the queue; `gridgate history {self.id}` shows how it ended")

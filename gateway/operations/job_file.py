@@ -1,9 +1,10 @@
 """A job file or its text, with all that changes how it is read."""
 
+import itertools
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translators import formats
 from translators.errors import InputError
@@ -47,6 +48,14 @@ class Source:
         return reader.read(
             self.text, context, definitions=self.definitions, append=self.append, queue=self.queue, items=self.items
         )
+
+
+class InteractiveSource(Source):
+    """The first job only, marked as HTCondor marks it."""
+
+    def read(self, cluster: int, now: int, warn: Callable[[Reason], None]) -> Iterator[Description]:
+        marked = Source(**vars(replace(self, definitions=[*self.definitions, "+InteractiveJob = true"])))
+        return itertools.islice(marked.read(cluster, now, warn), 1)
 
 
 def _output_of(command: str) -> str:

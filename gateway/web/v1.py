@@ -5,8 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from gateway.api import validation
-from gateway.operations import translate as offline
 from gateway.web import shapes, views
 from gateway.web.service import Served, answer, changed
 from translators.audit import json_report
@@ -87,20 +85,15 @@ def audit_job(service: Served, job: str) -> Response:
 
 
 @router.post("/translate", response_model=shapes.Report)
-def translate(request: shapes.TranslateRequest) -> Response:
+def translate(service: Served, request: shapes.TranslateRequest) -> Response:
     """Each job as standalone text. It reads no file, variable or setting of the server."""
-    return _report(offline.translate_text(_pasted(request), request.to))
+    return _report(service.front.translate_pasted(request.name, request.text, request.to, request.limit))
 
 
 @router.post("/audit", response_model=shapes.Report)
-def audit(request: shapes.AuditRequest) -> Response:
+def audit(service: Served, request: shapes.AuditRequest) -> Response:
     """What `submit` would send, and each command's fate. It reads no file, variable or setting of the server."""
-    return _report(offline.audit_text(_pasted(request), request.to or ""))
-
-
-def _pasted(request: shapes.TranslateRequest | shapes.AuditRequest) -> offline.JobText:
-    validation.check_text(name=request.name)
-    return offline.pasted(request.name, validation.job_file(None, request.text, None)[1], request.limit)
+    return _report(service.front.audit_pasted(request.name, request.text, request.to or "", request.limit))
 
 
 def _report(audit: Audit) -> Response:

@@ -20,8 +20,8 @@ PUBLIC = {
     "Event": "cursor job kind text time",
     "Expr": "text",
     "Fate": "command fate file line reason result",
-    "Gateway": "agent audit audit_sent edit events history hold prune query release remove retry sites start_agent "
-    "stop_agent submit tail translate vacate wait why",
+    "Gateway": "agent audit audit_sent edit events history hold prune query release remove retry set_priority sites "
+    "start_agent stop_agent submit tail translate vacate wait why",
     "GridgateError": "",
     "InputError": "",
     "JobInfo": "ad exit_code hold_reason id status succeeded",
@@ -45,6 +45,7 @@ SIGNATURES = {
     "release": "*ids, constraint='', reason=''",
     "remove": "*ids, constraint='', reason='', force=False",
     "vacate": "*ids, constraint=''",
+    "set_priority": "*ids, priority, relative=False, constraint=''",
     "why": "job, *, ask_sites=False",
     "tail": "job, *, stderr=False, max_bytes=1024",
     "audit_sent": "job",
@@ -152,6 +153,13 @@ def test_reasons_a_subcode_and_force_reach_the_job(gate, user):
     assert gate.agent() == AgentInfo(pid=pid, stopped=False)
 
 
+def test_a_priority_is_set_or_added_to(gate):
+    gate.submit(text=HELD)
+    assert gate.set_priority("1.1", priority=5).done == ("1.1",)
+    assert sorted(gate.set_priority(constraint="true", priority=-2, relative=True).done) == ["1.0", "1.1"]
+    assert [job.ad["JobPrio"] for job in gate.query()] == [-2, 3]
+
+
 def test_sites_are_those_of_the_command_s_json(gate, user):
     user.configure('[sites.ce]\nresource = "arc localhost:1"\nproxy = "/absent"\n')
     assert [site.state for site in gate.sites()] == ["up", "unusable"]
@@ -227,6 +235,8 @@ def test_translate_and_audit_use_this_gateways_sites(gate, user):
         (lambda gate: gate.start_agent(take_over="no"), "take_over must be True or False"),
         (lambda gate: gate.remove(1, force="no"), "force must be True or False"),
         (lambda gate: gate.hold(1, subcode=1.5), "subcode must be"),
+        (lambda gate: gate.set_priority(priority=1), "name some jobs"),
+        (lambda gate: gate.set_priority(1, priority="1"), "priority must be a whole number"),
         (lambda gate: gate.vacate(), "name some jobs"),
         (lambda gate: gate.remove(), "name some jobs"),
         (lambda gate: gate.hold(1, reason=5), "reason must be a str"),
