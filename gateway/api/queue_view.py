@@ -36,7 +36,7 @@ class JobFilter(NamedTuple):
 
 
 class QueueView:
-    """Its iterators read lazily, so use them before the view is closed."""
+    """Reads the queue through one open store. Its iterators are lazy, so use them before the view is closed."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -72,7 +72,7 @@ def _json_object(ad: Ad, wanted: list[str]) -> dict[str, object]:
 
 
 def _json(ads: Iterable[Ad], wanted: list[str]) -> Iterator[str]:
-    """An empty result is `[]`, where HTCondor prints nothing, so that it always parses."""
+    """Yield the ads as a JSON list. An empty one is `[]`, where HTCondor prints nothing, so that it always parses."""
     opening = "[\n"
     for ad in ads:
         text = json.dumps(_json_object(ad, wanted), indent=2)

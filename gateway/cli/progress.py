@@ -21,10 +21,10 @@ def live() -> Iterator[Callable[[Progress], None]]:
 
     columns = progress.BarColumn(), progress.TextColumn("{task.description}"), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=Console(stderr=True)) as bar:
-        task, tell = bar.add_task("", total=None), Notes()
+        task, print_notes = bar.add_task("", total=None), Notes()
 
         def show(state: Progress) -> None:
-            tell(state.notes)
+            print_notes(state.notes)
             total = state.done + state.idle + state.running + state.held
             bar.update(task, total=total, completed=state.done, description=_counts(state))
 
@@ -35,13 +35,13 @@ class Notes:
     """Prints each reason for waiting once."""
 
     def __init__(self) -> None:
-        self._said: tuple[str, ...] = ()
+        self._printed: tuple[str, ...] = ()
 
     def __call__(self, notes: Sequence[str]) -> None:
         for note in notes:
-            if note not in self._said:
+            if note not in self._printed:
                 print(one_line(note), file=sys.stderr)
-        self._said = tuple(notes)
+        self._printed = tuple(notes)
 
 
 class _Lines:

@@ -40,7 +40,7 @@ def _is_free(path: Path) -> bool:
 
 
 def _write(path: Path, text: str) -> None:
-    """Renamed into place, since a script may be running the old one."""
+    """Write a shim and rename it into place, since a script may be running the old one."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777), "wb") as file:

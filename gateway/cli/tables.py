@@ -71,7 +71,7 @@ class _Batch:
 
 
 def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -> Iterator[str]:
-    """`still_queued` gives a cluster's jobs in the queue, and its size."""
+    """Yield a line for each batch. `still_queued` gives how many of a cluster's jobs are queued, and its size."""
     found: dict[str, _Batch] = {}
     for ad in ads:
         name = one_line(ad.text("JobBatchName")) or f"ID: {ad.integer('ClusterId')}"

@@ -38,10 +38,10 @@ def _without_node(job: str) -> str:
 
 
 def _wait_on_queue(queue: QueueView, ids: list[str], timeout: float | None) -> None:
-    tell = Notes()
+    print_notes = Notes()
 
     def explain(state: Progress) -> None:
-        tell(state.notes + (_HELD,) * bool(state.held))
+        print_notes(state.notes + (_HELD,) * bool(state.held))
 
     queue.wait(ids, until_held=False, timeout=timeout, progress=explain)
 

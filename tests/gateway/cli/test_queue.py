@@ -78,3 +78,17 @@ def test_mistakes_exit_with_1(queue, words, message):
 def test_wait_goes_on_for_a_held_job_and_ends_for_a_failed_one(queue):
     assert queue.run("wait", "-wait", 0.1, 2, status=1).stdout == "Time expired.\n"
     assert queue.run("wait", 1).stdout == "All jobs done.\n"
+
+
+@pytest.mark.parametrize(
+    ("resource", "shown"),
+    [
+        ("batch slurm me@localhost", ["batch->slurm", "me@localhost"]),
+        ("batch slurm", ["batch->slurm", "localhost"]),
+        ("arc localhost:1", ["arc", "localhost:1"]),
+        ("condor ap@localhost localhost:1", ["condor", "ap@localhost"]),
+    ],
+)
+def test_the_grid_table_parts_a_resource_into_its_kind_and_host(user, resource, shown):
+    user.submit(f"executable = /bin/true\ngrid_resource = {resource}\nhold = true\nqueue", "-disable")
+    assert user.run("q", "-grid").stdout.split()[-3:] == ["HELD", *shown]
