@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
 
 from translators.ad import Ad
@@ -15,6 +15,16 @@ MASK = "***"  # shown in place of a secret or an inherited value
 NODE = "#pArAlLeLnOdE#"  # stands for `$(Node)` until each node of a parallel job starts
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+
+
+class Status(IntEnum):
+    """HTCondor's JobStatus."""
+
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
 
 
 class FateKind(StrEnum):

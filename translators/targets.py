@@ -39,8 +39,8 @@ def joined(translations: Sequence[Translation]) -> str | None:
 
 
 def with_extras(target: str, job: Job) -> Job:
-    """The job with its text in the target's own language (`arc_rsl`) merged into its fields."""
-    return _with_arc_rsl(job) if job.extra_xrsl and site_target(target) == "xrsl" else job
+    """The job as its backend gets it. For an ARC CE, `arc_rsl` is merged into its fields and it shares no files."""
+    return _with_arc_rsl(job) if site_target(target) == "xrsl" else job
 
 
 def as_vanilla(target: str, job: Job, locate: Callable[[str], str] = str) -> Job:

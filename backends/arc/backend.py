@@ -29,7 +29,6 @@ from backends.base import (
 )
 from translators.ad import Ad
 from translators.arc.facts import ArcFacts
-from translators.arc.merge import with_arc_rsl
 from translators.translation import Order, Translation
 
 
@@ -69,11 +68,7 @@ class ArcBackend:
             elif parcel.translation.refusal:
                 results[parcel.attempt.token] = PermanentError(parcel.translation.refusal)
         admitted = self._uplink.admit([parcel for parcel in parcels if parcel.attempt.token not in results])
-        sent: dict[str, str | SiteError] = {}
-        for group in descriptions.requests_for(admitted):
-            sent |= descriptions.send(self._rest, group)
-            if not all(isinstance(result, str | PermanentError) for result in sent.values()):
-                break
+        sent = descriptions.send(self._rest, admitted)
         for token in (parcel.attempt.token for parcel in admitted):
             if isinstance(result := sent.get(token), str):
                 self._strays.created(token, result)
@@ -161,5 +156,4 @@ class ArcBackend:
         return True
 
     def _collect(self, attempt: Attempt) -> Outcome:
-        attempt = attempt._replace(job=with_arc_rsl(attempt.job))
         return outputs.collect(self._rest, attempt, self._folder, finished=attempt.remote_id in self._finished)

@@ -1,5 +1,6 @@
 """Writing jobs for this CE, and sending their descriptions in bulk."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,10 +8,10 @@ from backends.arc.delegation import Delegation
 from backends.arc.glue import Information
 from backends.arc.rest import Rest, Unreadable
 from backends.base import Parcel, PermanentError, SiteError
+from backends.halving import by_halves
 from translators import runner
 from translators.arc import adl, writer
 from translators.arc.facts import SITE_SCHEMES, ArcFacts
-from translators.arc.merge import with_arc_rsl
 from translators.job import Job, url_scheme
 from translators.translation import Order, Translation
 
@@ -23,12 +24,12 @@ _NO_PROXY = "needs an X.509 proxy, but the login is a token alone; name a proxy 
 def translate(
     orders: Sequence[Order], facts: ArcFacts, information: Information, delegation: Delegation | None
 ) -> list[Translation]:
-    """The CE is asked only for what some job needs: its runtime environments, or a delegation."""
+    """Write each job in xRSL or ADL. The CE is asked for its software or a delegation only if a job needs that."""
     if any(_names_software(order.job, facts) for order in orders) and (offer := information.recent()).queues:
         facts = replace(facts, runtime_environments=offer.runtime_environments)
     delegation_id, translations = "", []
     for order in orders:
-        job = with_arc_rsl(order.job)
+        job = order.job
         urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
         needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
         if needs and delegation:
@@ -47,14 +48,14 @@ def gets_proxy(job: Job) -> bool:
     )
 
 
-def requests_for(parcels: Sequence[Parcel]) -> list[list[Parcel]]:
-    """The parcels by request. Only xRSL descriptions can be joined."""
+def _requests_for(parcels: Sequence[Parcel]) -> list[list[Parcel]]:
+    """Group the parcels into requests. Only xRSL descriptions can be joined."""
     groups: list[list[Parcel]] = []
     joined: list[Parcel] = []
     size = 0
     for parcel in parcels:
         text = parcel.translation.documents[0].text
-        if not text.startswith("&"):
+        if parcel.translation.target != writer.TARGET:
             groups.append([parcel])
             continue
         if not joined or size + len(text) > _REQUEST_BYTES:
@@ -66,22 +67,27 @@ def requests_for(parcels: Sequence[Parcel]) -> list[list[Parcel]]:
 
 
 def send(rest: Rest, parcels: Sequence[Parcel]) -> dict[str, str | SiteError]:
-    """One description that the CE can't parse fails the whole request, which is then halved until it stands alone."""
+    """Create the jobs, and return their ids. Once the CE itself fails, the rest are left out, to be offered again."""
+    results: dict[str, str | SiteError] = {}
+    for group in _requests_for(parcels):
+        for answers in by_halves(functools.partial(_create, rest), group):
+            results |= answers
+            if not all(isinstance(answer, str | PermanentError) for answer in answers.values()):
+                return results
+    return results
+
+
+def _create(rest: Rest, parcels: Sequence[Parcel]) -> dict[str, str | SiteError] | None:
+    """One request. None if the CE can't parse one of several descriptions, which fails them all."""
     texts = [parcel.translation.documents[0].content for parcel in parcels]
     tokens = [parcel.attempt.token for parcel in parcels]
     try:
         body = texts[0] if len(texts) == 1 else b"+" + b"".join(b"(%s)" % text for text in texts)
         return dict(zip(tokens, rest.create(body, len(texts)), strict=True))
     except Unreadable as error:
-        if len(parcels) == 1:
-            return {tokens[0]: PermanentError(str(error))}
+        return None if len(parcels) > 1 else {tokens[0]: PermanentError(str(error))}
     except SiteError as error:
         return dict.fromkeys(tokens, error)
-    half = len(parcels) // 2
-    first = send(rest, parcels[:half])
-    if any(isinstance(each, SiteError) and not isinstance(each, PermanentError) for each in first.values()):
-        return first  # the CE is in trouble, so the rest are offered again later
-    return first | send(rest, parcels[half:])
 
 
 def _names_software(job: Job, facts: ArcFacts) -> bool:

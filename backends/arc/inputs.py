@@ -12,7 +12,6 @@ from backends.base import HoldCode, Parcel
 from backends.staging.files import failure
 from translators import runner
 from translators.arc import uploads
-from translators.arc.merge import with_arc_rsl
 from translators.translation import Order, StagedFile
 
 _AWAITING_INPUTS = ("ACCEPTING", "ACCEPTED", "PREPARING", "UNDEFINED")
@@ -30,7 +29,7 @@ def was_started(session: Session, parcel: Parcel) -> bool:
 
 
 def send(session: Session, parcel: Parcel, scratch: Path) -> None:
-    direct, archived = uploads.plan(Order(with_arc_rsl(parcel.attempt.job), parcel.manifest, parcel.attempt.token))
+    direct, archived = uploads.plan(Order(parcel.attempt.job, parcel.manifest, parcel.attempt.token))
     for file in direct:
         _send_file(session, file)
     if archived:

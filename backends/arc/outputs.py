@@ -10,12 +10,12 @@ from backends.arc.rest import Rest
 from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
-from backends.staging.files import failure, read_file
+from backends.staging.files import failure
+from backends.staging.results import record_in
 from translators import runner
 from translators.arc.facts import SITE_SCHEMES
 from translators.arc.managed import SITE_OUTPUT
 from translators.runner import checkpoints
-from translators.runner.record import MAX_RECORD_BYTES, read_record
 
 
 def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> Outcome:
@@ -27,7 +27,7 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
             packed = _fetch(session, folder)
             if gets_proxy(job) and (folder / DELEGATED_PROXY).is_file():
                 (folder / DELEGATED_PROXY).unlink()
-            record = read_record(read_file(str(folder / runner.RECORD), MAX_RECORD_BYTES))
+            record = record_in(str(folder / runner.RECORD))
         except OSError as error:
             raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
         verdict = judge(rest, session.id, failed, record) if failed else None

@@ -16,6 +16,8 @@ from backends.transport.ssh import SshShell
 from translators.batch.script import DEFAULT_WORKDIR, gateway_folder
 from translators.errors import InputError
 
+LOCAL_PATH = "/usr/local/bin:/usr/bin:/bin"  # for commands on this machine, and so for their jobs
+
 _HOST = re.compile(r"(?:((?:\w[\w.@+-]*@)?\w[\w.-]*)(?::(\d{1,5}))?)?", re.ASCII)
 _NO_GROUP = 65534
 
@@ -46,7 +48,7 @@ class Access:
         # Jobs inherit these, so the agent's other variables stay out.
         inherited = ("HOME", "USER", "LOGNAME", "SHELL", "LANG")
         self._environ = {name: os.environ[name] for name in inherited if name in os.environ}
-        self._environ |= {"PATH": "/usr/local/bin:/usr/bin:/bin", **variables}
+        self._environ |= {"PATH": LOCAL_PATH, **variables}
         self._ssh = None
         if node.host:
             self._ssh = SshShell(site.name, node.host, node.port, local_file(site, "ssh_config"), agent_socket)

@@ -27,7 +27,7 @@ from backends.batch.capacity import machine_ads
 from backends.batch.checks import check_site
 from backends.batch.dialect import ArrayTooLargeError, BatchDialect
 from backends.batch.endings import land
-from backends.batch.tasks import Status, Task
+from backends.batch.tasks import Task, TaskStatus
 from backends.batch.upload import Upload
 from backends.batch.visit import BatchVisit
 from backends.batch.workdir import Trace, Workdir, elements_of
@@ -62,7 +62,7 @@ class BatchBackend:
         # These three only save work.
         self._created: set[str] = set()
         self._owners: dict[str, Task] = {}
-        self._endings: dict[str, tuple[Task, Status]] = {}
+        self._endings: dict[str, tuple[Task, TaskStatus]] = {}
 
     @classmethod
     def login(cls, site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -143,7 +143,7 @@ class BatchBackend:
         for token, task in tasks.items():
             if task in queue and queue[task].has_ended:
                 self._endings[token] = task, queue[task]
-        absent = Status(RemoteState.ABSENT, "", f"{self._dialect.system} no longer lists the job")
+        absent = TaskStatus(RemoteState.ABSENT, "", f"{self._dialect.system} no longer lists the job")
         statuses = {token: queue.get(task, absent) for token, task in tasks.items()}
         return {token: Report(status.state, status.detail) for token, status in statuses.items()}
 
@@ -219,7 +219,7 @@ class BatchBackend:
                 for tasks in [wanted] if self._dialect.takes_several_ranges else _runs(wanted):
                     yield script._replace(tasks=tasks)
 
-    def _queue(self, servers: Iterable[str], job_id: str = "") -> dict[Task, Status]:
+    def _queue(self, servers: Iterable[str], job_id: str = "") -> dict[Task, TaskStatus]:
         return {task: status for name in set(servers) for task, status in self._dialect.queue(name, job_id).items()}
 
     def _find(self, traces: Mapping[str, Trace]) -> dict[str, str]:
@@ -237,8 +237,8 @@ class BatchBackend:
                 found[token] = min(tasks, key=lambda task: queue[task].has_ended).remote_id
         return found
 
-    def _last_statuses(self, attempts: Sequence[Attempt], traces: Mapping[str, Trace]) -> dict[str, Status | None]:
-        statuses: dict[str, Status | None] = {}
+    def _last_statuses(self, attempts: Sequence[Attempt], traces: Mapping[str, Trace]) -> dict[str, TaskStatus | None]:
+        statuses: dict[str, TaskStatus | None] = {}
         unseen = {}
         for attempt in attempts:
             known = self._owners.get(attempt.token) or _task(attempt)
@@ -254,7 +254,7 @@ class BatchBackend:
         return statuses | {token: queue.get(task) or ended.get(task) for token, task in unseen.items()}
 
     def _land(
-        self, attempts: Sequence[Attempt], traces: Mapping[str, Trace], statuses: Mapping[str, Status | None]
+        self, attempts: Sequence[Attempt], traces: Mapping[str, Trace], statuses: Mapping[str, TaskStatus | None]
     ) -> dict[str, Outcome | SiteError]:
         """Fetch the outputs in one stream, and land them. A job whose files break the stream is fetched alone."""
 
@@ -285,7 +285,7 @@ def _task(attempt: Attempt) -> Task:
     return Task.parse(attempt.remote_id, attempt.token) or Task("", "", attempt.token)
 
 
-def _owner(trace: Trace, known: Task, queue: Mapping[Task, Status]) -> Task:
+def _owner(trace: Trace, known: Task, queue: Mapping[Task, TaskStatus]) -> Task:
     """The task that made the marker, else `known`. A marker names no server, so the queue decides that."""
     if not trace.owner:
         return known

@@ -11,7 +11,7 @@ from typing import ClassVar
 from backends.base import CheckStep, PermanentError, Site, TransientError
 from backends.batch.access import Access
 from backends.batch.capacity import NodeKind
-from backends.batch.tasks import Ending, Status, Task
+from backends.batch.tasks import Ending, Task, TaskStatus
 from translators.translation import Order, Translation
 
 
@@ -55,7 +55,7 @@ class BatchDialect(ABC):
         """
 
     @abstractmethod
-    def queue(self, server: str, job_id: str = "") -> dict[Task, Status]:
+    def queue(self, server: str, job_id: str = "") -> dict[Task, TaskStatus]:
         """The tasks with a tag that the system lists. Given a `job_id`, those of other jobs may be left out."""
 
     @abstractmethod
@@ -63,7 +63,7 @@ class BatchDialect(ABC):
         """Stop these tasks. One that has ended already is no error."""
 
     @abstractmethod
-    def ending(self, status: Status | None, log: str, job_id: str) -> Ending:
+    def ending(self, status: TaskStatus | None, log: str, job_id: str) -> Ending:
         """Judge a task by its last status and the system's own messages.
 
         Duplicates write to the same `log`. `job_id` is that of the job that ran the payload, and empty if none did.
@@ -81,7 +81,7 @@ class BatchDialect(ABC):
         """Its last steps, which may try the site's settings on a job that asks for nothing. They queue nothing."""
         yield from ()
 
-    def history(self, tasks: Sequence[Task]) -> dict[Task, Status]:
+    def history(self, tasks: Sequence[Task]) -> dict[Task, TaskStatus]:
         """What accounting knows of these tasks, which have left the queue."""
         return {}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from backends import staging
 from backends.base import Outcome, PermanentError, SiteError
 from backends.batch.dialect import BatchDialect
-from backends.batch.tasks import Status
+from backends.batch.tasks import TaskStatus
 from backends.batch.workdir import Trace
 from backends.transport.shell import last_lines
 from translators import runner
@@ -14,7 +14,12 @@ from translators.job import Job
 
 
 def land(
-    dialect: BatchDialect, job: Job, sandbox: Path, trace: Trace, status: Status | None, unread: PermanentError | None
+    dialect: BatchDialect,
+    job: Job,
+    sandbox: Path,
+    trace: Trace,
+    status: TaskStatus | None,
+    unread: PermanentError | None,
 ) -> Outcome | SiteError:
     """Land a fetched sandbox, and return the job's outcome. `unread` is why some outputs could not be fetched."""
     ending = dialect.ending(status, trace.log, trace.owner_job_id)

@@ -36,7 +36,7 @@ class Task(NamedTuple):
         return f"{self.job_id}{self.array_index and '_'}{self.array_index}{self.server and ';'}{self.server}/{self.tag}"
 
 
-class Status(NamedTuple):
+class TaskStatus(NamedTuple):
     """A task's state in a batch system's queue or accounting."""
 
     state: RemoteState

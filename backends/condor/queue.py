@@ -1,7 +1,6 @@
 """This gateway's jobs in a remote queue. They are always looked up by token, since a job's id can change."""
 
 from collections.abc import Iterable, Iterator
-from enum import IntEnum
 from typing import NamedTuple
 
 from backends.base import CredentialError, HoldCode, RemoteState, Report
@@ -9,6 +8,7 @@ from backends.condor.link import Link
 from translators.ad import Ad
 from translators.classad import classads
 from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
+from translators.job import Status
 from translators.reasons import Cause
 from translators.runner import OUTPUT_ARCHIVE
 
@@ -24,24 +24,15 @@ _ATTRIBUTES = [
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
 
-
-class Status(IntEnum):
-    IDLE = 1
-    RUNNING = 2
-    REMOVED = 3
-    COMPLETED = 4
-    HELD = 5
-    TRANSFERRING_OUTPUT = 6
-    SUSPENDED = 7
-
-
-_STATES: dict[int, RemoteState] = {
-    Status.IDLE: RemoteState.QUEUED,
-    Status.RUNNING: RemoteState.RUNNING,
-    Status.REMOVED: RemoteState.ENDED,
-    Status.COMPLETED: RemoteState.ENDED,
-    Status.TRANSFERRING_OUTPUT: RemoteState.RUNNING,
-    Status.SUSPENDED: RemoteState.RUNNING,
+# A pool has two values of JobStatus that the gateway's own queue lacks.
+_TRANSFERRING_OUTPUT, _SUSPENDED = 6, 7
+_STATES: dict[int, tuple[RemoteState, str]] = {
+    Status.IDLE: (RemoteState.QUEUED, "idle"),
+    Status.RUNNING: (RemoteState.RUNNING, "running"),
+    Status.REMOVED: (RemoteState.ENDED, "removed"),
+    Status.COMPLETED: (RemoteState.ENDED, "completed"),
+    _TRANSFERRING_OUTPUT: (RemoteState.RUNNING, "transferring output"),
+    _SUSPENDED: (RemoteState.RUNNING, "suspended"),
 }
 _REASON_ATTRIBUTES: dict[int, str] = {Status.IDLE: "LastRejMatchReason", Status.REMOVED: "RemoveReason"}
 
@@ -89,8 +80,8 @@ class RemoteJob(NamedTuple):
         if self.status not in _STATES:
             return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")
         why = self.ad.text(_REASON_ATTRIBUTES.get(self.status, "")).strip()
-        name = Status(self.status).name.lower().replace("_", " ")
-        return Report(_STATES[self.status], f"{name}: {why}" if why else name)
+        state, name = _STATES[self.status]
+        return Report(state, f"{name}: {why}" if why else name)
 
 
 def _exceeded_resource(subcode: int, reason: str) -> Cause:

@@ -9,10 +9,12 @@ from pathlib import Path
 from backends import staging
 from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.condor.link import Link, UnreachableError
-from backends.condor.queue import Queue, RemoteJob, Status
+from backends.condor.queue import Queue, RemoteJob
+from backends.halving import by_halves
 from translators import runner
 from translators.classad.jobad import split_list
 from translators.htcondor import pool
+from translators.job import Status
 from translators.runner import parallel
 
 BATCH_JOBS = 100
@@ -46,12 +48,14 @@ class Receiver:
             size += job.output_size
         try:
             for batch in batches:
-                self._fetch(batch, jobs, results)
+                for fetched in by_halves(lambda part: self._fetch(part, jobs), batch):
+                    results |= fetched
         except (UnreachableError, CredentialError) as error:
             return {attempt.token: results.get(attempt.token, error) for attempt in attempts}
         return results
 
-    def _fetch(self, batch: list[Attempt], jobs: dict[str, RemoteJob], results: dict[str, Outcome | SiteError]) -> None:
+    def _fetch(self, batch: Sequence[Attempt], jobs: dict[str, RemoteJob]) -> dict[str, Outcome | SiteError] | None:
+        """Retrieve and land the outputs. None if a transfer for several jobs fails, as one bad job stops it for all."""
         tokens = [attempt.token for attempt in batch]
         (constraint,) = self._queue.constraints(tokens)
         size = sum(jobs[token].output_size for token in tokens)
@@ -64,16 +68,12 @@ class Receiver:
         except (UnreachableError, CredentialError):
             raise
         except TransientError as error:
-            if len(batch) == 1:
-                gone = "reading from file" in str(error)
-                results[tokens[0]] = (
-                    Outcome(failure=PermanentError(str(error), HoldCode.OUTPUT_TRANSFER)) if gone else error
-                )
-            else:  # one bad job stops the whole transfer
-                self._fetch(batch[: len(batch) // 2], jobs, results)
-                self._fetch(batch[len(batch) // 2 :], jobs, results)
+            if len(batch) > 1:
+                return None
+            gone = "reading from file" in str(error)
+            return {tokens[0]: Outcome(failure=PermanentError(str(error), HoldCode.OUTPUT_TRANSFER)) if gone else error}
         else:
-            results.update({each.token: _checked(self._land(each), jobs[each.token]) for each in batch})
+            return {each.token: _checked(self._land(each), jobs[each.token]) for each in batch}
         finally:
             self._discard(tokens)
 

@@ -201,11 +201,13 @@ def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None
 
 
 def _clusters(parcels: Sequence[Parcel]) -> Iterator[tuple[str, list[Parcel]]]:
-    alike: dict[str, list[Parcel]] = {}
+    """Group like jobs into clusters for the pool, each with its submit commands."""
+    alike: dict[pool.SharedCommands, list[Parcel]] = {}
     for parcel in parcels:
-        alike.setdefault(pool.cluster_text(parcel.translation), []).append(parcel)
-    for text, members in alike.items():
-        limit = 1 if pool.is_parallel(text) else MAX_CLUSTER_JOBS  # a parallel cluster is one job
+        assert isinstance(parcel.translation.group, pool.SharedCommands)
+        alike.setdefault(parcel.translation.group, []).append(parcel)
+    for (text, is_parallel), members in alike.items():
+        limit = 1 if is_parallel else MAX_CLUSTER_JOBS
         group: list[Parcel] = []
         size = 0
         for parcel in members:

@@ -5,23 +5,16 @@ from dataclasses import replace
 
 from backends.base import HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.local import layout
-from backends.staging.checkpoints import settle
-from backends.staging.files import failure, read_file
-from backends.staging.landing import MAX_LIST_BYTES, Landing
-from backends.staging.nodes import Node, land_nodes
+from backends.staging import results
+from backends.staging.endings import failed_step
+from backends.staging.files import read_file
+from backends.staging.landing import Landing
 from translators import runner
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
 from translators.reasons import Cause
 from translators.runner import parallel
-from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
-
-_STEPS = {
-    "inputs": ("can't copy {file} into the job's sandbox", HoldCode.INPUT_TRANSFER),
-    "directory": ("can't enter the job's folder {file}", HoldCode.BAD_IWD),
-    "stdin": ("can't open the job's input {file}", HoldCode.CANNOT_OPEN_INPUT),
-    "streams": ("can't open {file} for the job's output", HoldCode.CANNOT_OPEN_OUTPUT),
-}
+from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of
 
 
 def fields_of(sandbox: str) -> dict[str, str]:
@@ -31,36 +24,26 @@ def fields_of(sandbox: str) -> dict[str, str]:
 
 def conclude(job: Job, sandbox: str, boot: str) -> tuple[Outcome, TransientError | None]:
     """The outcome, and the shortage that kept the job from starting, if one did."""
-    record = _record_of(sandbox)
+    record = results.record_in(sandbox + layout.RECORD)
     if record is None:
         return _without_ending(job, sandbox, boot), None
-    verdict = _verdict(job, record, sandbox)
+    verdict = _verdict(job, record)
     if isinstance(verdict, TransientError):
         return Outcome(failure=PermanentError(str(verdict)), evicted=True, ran=False), verdict
     assert verdict is None or isinstance(verdict, PermanentError)
     outcome = _land(job, sandbox, record, verdict)
-    settle(job, outcome)
     return replace(outcome, evicted=True) if record.interrupted else outcome, None
 
 
-def _land(job: Job, sandbox: str, record: Record | None, verdict: PermanentError | None) -> Outcome:
-    if not parallel.is_parallel(job):
-        landing, record, new_files = _node(job, sandbox, record)
-        return landing.conclude(record, new_files, verdict)
-    folders = [layout.node_sandbox(sandbox, node) for node in range(job.nodes)]
-    records = [record, *map(_record_of, folders[1:])]
-    return land_nodes([_node(parallel.on_node(job, n), folders[n], records[n]) for n in range(job.nodes)], verdict)
-
-
-def _record_of(sandbox: str) -> Record | None:
-    return read_record(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES))
-
-
-def _node(job: Job, sandbox: str, record: Record | None) -> Node:
-    new_files = read_file(sandbox + layout.NEW_FILES, MAX_LIST_BYTES) if job.outputs is None else b""
-    if record and runs_in_place(job):
-        record = record._replace(in_place=True)
-    return Node(_landing(job, sandbox), record, os.fsdecode(new_files).split("\0"))
+def _land(job: Job, sandbox: str, first_record: Record | None, verdict: PermanentError | None) -> Outcome:
+    nodes = []
+    for number, at_node in enumerate(results.jobs_by_node(job)):
+        folder = layout.node_sandbox(sandbox, number)
+        record = results.record_in(folder + layout.RECORD) if number else first_record
+        if record and runs_in_place(at_node):
+            record = record._replace(in_place=True)
+        nodes.append(results.read_node(_landing(at_node, folder), record, folder + layout.NEW_FILES))
+    return results.conclude(job, nodes, verdict)
 
 
 def _landing(job: Job, sandbox: str) -> Landing:
@@ -71,7 +54,8 @@ def _landing(job: Job, sandbox: str) -> Landing:
     return Landing(job, sandbox, (), elsewhere)
 
 
-def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
+def _verdict(job: Job, record: Record) -> SiteError | None:
+    """Why the starter stopped the job or could not start it, if it did."""
     match record.problem:
         case "" | "checkpoint":
             return None
@@ -86,12 +70,10 @@ def _verdict(job: Job, record: Record, sandbox: str) -> SiteError | None:
         case "time":
             cause = f"the job ran for longer than its {job.wall_time} s; raise batch_runtime and release it"
             return PermanentError(cause, HoldCode.EXECUTE_DURATION)
-    fields = fields_of(sandbox)
-    number = int(fields.get("cause", 0))
-    if record.problem not in _STEPS:
-        return TransientError(f"this machine can't start another process ({os.strerror(number)}); jobs wait for room")
-    doing, code = _STEPS[record.problem]
-    return failure(doing.format(file=fields.get("file", "")), OSError(number, os.strerror(number)), code)
+    cause = os.strerror(record.problem_errno)
+    return failed_step(record) or TransientError(
+        f"this machine can't start another process ({cause}); jobs wait for room"
+    )
 
 
 def _without_ending(job: Job, sandbox: str, boot: str) -> Outcome:

@@ -2,8 +2,10 @@
 
 import errno
 import os
+from typing import NamedTuple
 
-from backends.base import HoldCode, Outcome, PermanentError
+from backends.base import HoldCode, Outcome, PermanentError, SiteError
+from backends.staging.files import failure
 from backends.staging.urls import shown
 from translators.job import Job
 from translators.runner import universes
@@ -15,24 +17,61 @@ _CURES = {
     errno.ENOEXEC: "a script needs a first line such as #!/bin/sh, and a binary must be built for the node",
     errno.E2BIG: "pass long arguments or variables in a file",
 }
-_PROBLEMS = {
-    "inputs": (HoldCode.INPUT_TRANSFER, "the inputs could not be put in place on the node; check its free space"),
-    "directory": (HoldCode.BAD_IWD, "the node has no folder {job.iwd}; make it, or set should_transfer_files = YES"),
-    "stdin": (HoldCode.CANNOT_OPEN_INPUT, "the job's input {stdin} can't be read on the node; check `input`"),
-    "nodes": (HoldCode.SITE, "the job's nodes could not all be started, so none was{detail}; release it to try again"),
-    "checkpoint": (
+
+
+class _Step(NamedTuple):
+    """A step that a record may name as its `problem`."""
+
+    code: HoldCode
+    text: str  # where the record gives no errno
+    doing: str = ""  # where it does
+
+
+_STEPS = {
+    "inputs": _Step(
+        HoldCode.INPUT_TRANSFER,
+        "the inputs could not be put in place on the node; check its free space",
+        "can't copy {file} into the job's sandbox",
+    ),
+    "directory": _Step(
+        HoldCode.BAD_IWD,
+        "the node has no folder {job.iwd}; make it, or set should_transfer_files = YES",
+        "can't enter the job's folder {file}",
+    ),
+    "stdin": _Step(
+        HoldCode.CANNOT_OPEN_INPUT,
+        "the job's input {stdin} can't be read on the node; check `input`",
+        "can't open the job's input {file}",
+    ),
+    "streams": _Step(
+        HoldCode.CANNOT_OPEN_OUTPUT,
+        "the job's output can't be opened on the node; check `output` and `error`",
+        "can't open {file} for the job's output",
+    ),
+    "nodes": _Step(
+        HoldCode.SITE, "the job's nodes could not all be started, so none was{detail}; release it to try again"
+    ),
+    "checkpoint": _Step(
         HoldCode.OUTPUT_TRANSFER,
         "the job's checkpoint could not be saved{detail}; check transfer_checkpoint_files, and the free space",
     ),
-    "outputs": (
+    "outputs": _Step(
         HoldCode.OUTPUT_TRANSFER,
         "the outputs could not be packed on the node; check its free space, and that the job leaves them readable",
     ),
 }
 
 
+def failed_step(record: Record) -> SiteError | None:
+    """The error for a step that failed on a named file. It is transient if the cause may pass, as a full disk may."""
+    step, number = _STEPS.get(record.problem), record.problem_errno
+    if not step or not step.doing:
+        return None
+    return failure(step.doing.format(file=record.problem_file), OSError(number, os.strerror(number)), step.code)
+
+
 def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) -> Outcome:
-    """The site's verdict outranks the record, and no evidence is never success."""
+    """The outcome that a record tells of. The site's verdict outranks it, and a job with no record is lost."""
     if record is None:
         return Outcome(failure=verdict or _lost())
     note = ""
@@ -65,8 +104,8 @@ def _failure(job: Job, record: Record) -> PermanentError | None:
         return PermanentError(
             f"the job was stopped from outside by SIG{record.interrupted}; release it to run it again"
         )
-    if record.problem in _PROBLEMS:
-        code, text = _PROBLEMS[record.problem]
+    if record.problem in _STEPS:
+        code, text, _ = _STEPS[record.problem]
         detail = record.detail and f" ({record.detail})"
         return PermanentError(text.format(job=job, stdin=shown(job.stdin), detail=detail), code)
     return _lost() if record.problem or (record.exit_code is None and not record.signal) else None

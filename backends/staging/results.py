@@ -1,6 +1,7 @@
-"""From a sandbox that the runner has left to the attempt's outcome."""
+"""From the sandboxes that a job has left to its attempt's outcome, at a site or in the built-in pool."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from backends.base import HoldCode, Outcome, PermanentError
@@ -11,30 +12,47 @@ from backends.staging.nodes import Node, land_nodes
 from translators import runner
 from translators.job import Job
 from translators.runner import checkpoints, parallel
-from translators.runner.record import MAX_RECORD_BYTES, read_record
+from translators.runner.record import MAX_RECORD_BYTES, Record, read_record
 
 
 def land(
     job: Job, sandbox: Path, *, verdict: PermanentError | None = None, site_schemes: frozenset[str] = frozenset()
 ) -> Outcome:
     """Read the record, and land streams and outputs. The sandbox stays intact, so a TransientError costs no rerun."""
+    folders = [sandbox]
+    if parallel.is_parallel(job) and (others := sandbox / parallel.SANDBOXES).is_dir():
+        folders += (others / str(node) for node in range(1, job.nodes))
+    nodes = []
+    for at_node, folder in zip(jobs_by_node(job), folders, strict=False):
+        landing = Landing(at_node, str(folder), runner.sent_by_site(at_node, site_schemes), {})
+        try:
+            nodes.append(read_node(landing, record_in(f"{folder}/{runner.RECORD}"), f"{folder}/{runner.OUTPUT_LIST}"))
+        except OSError as error:
+            raise failure(f"can't read the job's record in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
+    return conclude(job, nodes, verdict, f"{sandbox}/{checkpoints.SAVED}")
+
+
+def conclude(job: Job, nodes: Sequence[Node], verdict: PermanentError | None, checkpoint: str = "") -> Outcome:
+    """Land each node's files, keep or drop the job's checkpoint, and return the outcome."""
     if parallel.is_parallel(job):
-        folders = [sandbox]
-        if (others := sandbox / parallel.SANDBOXES).is_dir():
-            folders += (others / str(node) for node in range(1, job.nodes))
-        nodes = [_read(parallel.on_node(job, node), folder, site_schemes) for node, folder in enumerate(folders)]
         return land_nodes(nodes, verdict)
-    landing, record, new_files = _read(job, sandbox, site_schemes)
+    ((landing, record, new_files),) = nodes
     outcome = landing.conclude(record, new_files, verdict)
-    settle(job, outcome, f"{sandbox}/{checkpoints.SAVED}")
+    settle(job, outcome, checkpoint)
     return outcome
 
 
-def _read(job: Job, sandbox: Path, site_schemes: frozenset[str]) -> Node:
-    try:
-        record = read_record(read_file(f"{sandbox}/{runner.RECORD}", MAX_RECORD_BYTES))
-        listed = read_file(f"{sandbox}/{runner.OUTPUT_LIST}", MAX_LIST_BYTES) if job.outputs is None else b""
-    except OSError as error:
-        raise failure(f"can't read the job's record in {sandbox}", error, HoldCode.OUTPUT_TRANSFER) from None
-    landing = Landing(job, str(sandbox), runner.sent_by_site(job, site_schemes), {})
+def jobs_by_node(job: Job) -> list[Job]:
+    """The job as each of its nodes runs it."""
+    return [parallel.on_node(job, node) for node in range(job.nodes)] if parallel.is_parallel(job) else [job]
+
+
+def record_in(path: str) -> Record | None:
+    """The record in a file, if that is there and whole. Raises OSError."""
+    return read_record(read_file(path, MAX_RECORD_BYTES))
+
+
+def read_node(landing: Landing, record: Record | None, new_files_list: str) -> Node:
+    """What one node left. Raises OSError."""
+    listed = read_file(new_files_list, MAX_LIST_BYTES) if landing.job.outputs is None else b""
     return Node(landing, record, os.fsdecode(listed).split("\0"))

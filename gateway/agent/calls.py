@@ -17,6 +17,7 @@ from backends.base import (
     TransientError,
     UnsureError,
 )
+from backends.halving import by_halves
 from gateway.lifecycle import inputs
 from gateway.store.home import Home
 from gateway.store.spool import Spool
@@ -153,8 +154,11 @@ def _prepare(answer: Answer, backend: Backend, site: Site, home: Home, attempts:
 
 def _translate(backend: Backend, orders: Sequence[Order]) -> Sequence[Translation | InputError]:
     """One job that can't be written must not fail those beside it."""
-    try:
-        return backend.translate(orders) if orders else []
-    except InputError as error:
-        half = len(orders) // 2
-        return [*_translate(backend, orders[:half]), *_translate(backend, orders[half:])] if half else [error]
+
+    def translate(part: Sequence[Order]) -> Sequence[Translation | InputError] | None:
+        try:
+            return backend.translate(part)
+        except InputError as error:
+            return None if len(part) > 1 else [error]
+
+    return [each for written in by_halves(translate, orders) for each in written]

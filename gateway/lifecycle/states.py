@@ -3,15 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-
-class Status(IntEnum):
-    """HTCondor's JobStatus."""
-
-    IDLE = 1
-    RUNNING = 2
-    REMOVED = 3
-    COMPLETED = 4
-    HELD = 5
+from translators.job import Status as Status
 
 
 class Phase(IntEnum):

@@ -1,14 +1,20 @@
 """A loopback port in front of a real site, to show an outage to one test alone."""
 
+import math
 import socket
 import threading
 from contextlib import suppress
 
 
 class Forwarder:
-    def __init__(self, target_port, cut_once_after=None):
-        """`cut_once_after` has, for "up" or "down", the bytes after which one connection is cut."""
+    def __init__(self, target_port, cut_once_after=None, cut_each_after=math.inf):
+        """`cut_once_after` has, for "up" or "down", the bytes after which one connection is cut.
+
+        `cut_each_after` cuts every connection once that many bytes have gone one way.
+        """
         self._limits = dict(cut_once_after or {})
+        self._each_limit = cut_each_after
+        self.budget = math.inf  # once this many more bytes have gone by, it falls silent
         self.cuts = 0
         self._target = ("127.0.0.1", target_port)
         self._sockets = []
@@ -45,13 +51,15 @@ class Forwarder:
         with suppress(OSError):
             while data := source.recv(65536):
                 passed += len(data)
-                if passed > self._limits.get(direction, passed):
-                    del self._limits[direction]
+                if passed > self._limits.get(direction, self._each_limit):
+                    self._limits.pop(direction, None)
                     self.cuts += 1
                     _cut(source)
                     _cut(sink)
                     return
-                sink.sendall(data)
+                self.budget -= len(data)
+                if self.budget >= 0:
+                    sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
 

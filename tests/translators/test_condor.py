@@ -72,8 +72,8 @@ def test_policy_and_log_go_to_the_pool_only_when_standalone():
 def test_like_jobs_differ_only_in_their_token():
     one, job = write("arguments = 1\noutput = a", TOKEN)
     other, _ = write("arguments = 2\noutput = b", TOKEN[::-1])
-    assert pool.cluster_text(one) == pool.cluster_text(other)
-    assert pool.cluster_text(one) != pool.cluster_text(write("request_cpus = 2", TOKEN)[0])
+    assert one.group == other.group
+    assert one.group != write("request_cpus = 2", TOKEN)[0].group
     assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (runner.SCRIPT,))
 
 
@@ -99,7 +99,7 @@ def test_no_text_injects_a_command_or_macro(text):
 def test_several_nodes_need_the_parallel_universe():
     assert fate_of(write("machine_count = 2", TOKEN)[0], "machine_count").kind is FateKind.DROPPED
     translation, job = write("machine_count = 2\nremote_universe = parallel", TOKEN)
-    assert (job.universe, job.nodes) == ("parallel", 2) and pool.is_parallel(pool.cluster_text(translation))
+    assert (job.universe, job.nodes) == ("parallel", 2) and translation.group.is_parallel
 
 
 def test_an_image_file_travels_outside_the_archive():

@@ -10,12 +10,16 @@ from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
 from translators.classad.words import join_environment, join_words, split_words, to_variables
 from translators.errors import InputError
-from translators.job import KIB, MIB, Command, Description, Input, Job, divide_up, url_scheme
+from translators.job import KIB, MIB, Command, Description, Input, Job, Status, divide_up, url_scheme
 
 UNIVERSES = {"vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
 NOTIFICATIONS: tuple[Literal["never", "always", "complete", "error"], ...] = ("never", "always", "complete", "error")
 NULL_FILE = "/dev/null"
-ON_HOLD: dict[str, Value] = {"JobStatus": 5, "HoldReason": "submitted on hold at user's request", "HoldReasonCode": 15}
+ON_HOLD: dict[str, Value] = {
+    "JobStatus": Status.HELD.value,
+    "HoldReason": "submitted on hold at user's request",
+    "HoldReasonCode": 15,
+}
 
 _UNIVERSE_NAMES = {number: name for name, number in UNIVERSES.items()}
 _TEXTS = {
@@ -125,7 +129,7 @@ def universe_of(ad: Ad) -> str:
 
 
 def is_held(ad: Ad) -> bool:
-    return ad.integer("JobStatus") == ON_HOLD["JobStatus"]
+    return ad.integer("JobStatus") == Status.HELD
 
 
 def execute_limit(ad: Ad) -> int | None:

@@ -4,6 +4,7 @@ import dataclasses
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from translators import runner
 from translators.ad import Ad, Expr
@@ -12,7 +13,7 @@ from translators.errors import InputError
 from translators.htcondor import writer
 from translators.htcondor.facts import PoolFacts
 from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
-from translators.job import Job, url_scheme
+from translators.job import Job, Status, url_scheme
 from translators.runner import parallel
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
@@ -26,7 +27,8 @@ OUT_OF_TIME = 47  # the subcode of our periodic_hold, and HTCondor's code for al
 
 # A job that ended, or that someone else removed, stays as evidence until the gateway has seen it.
 _LEAVE_IN_QUEUE = (
-    f'(JobStatus == 4 || JobStatus == 3 && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
+    f"(JobStatus == {Status.COMPLETED} || JobStatus == {Status.REMOVED}"
+    f' && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
     f" && time() - EnteredCurrentStatus < {KEPT_DAYS * 86400}"
 )
 # The nodes share one spool folder, so each sends its archive under its own number.
@@ -58,23 +60,21 @@ _APPLIED = ("jobuniverse", "gridresource", "requirements")  # these change a com
 _BATCH_ATTRIBUTES = {"batch_queue": ("BatchQueue", "queue"), "batch_project": ("BatchProject", "project")}
 
 
+class SharedCommands(NamedTuple):
+    """A managed job's `group`: its submit commands without the token. Like jobs share a cluster at the pool."""
+
+    text: str
+    is_parallel: bool  # a parallel job takes a whole cluster
+
+
 def write(orders: Sequence[Order], facts: PoolFacts) -> list[Translation]:
     return [_managed(order, facts) if order.managed else _standalone(order) for order in orders]
-
-
-def cluster_text(translation: Translation) -> str:
-    """A managed job's commands without its token, which is the first line. Like jobs have the same."""
-    return translation.documents[0].text.partition("\n")[2].removesuffix("queue\n")
 
 
 def image_files(job: Job, manifest: Manifest) -> tuple[StagedFile, ...]:
     """A container image of this machine. The pool needs it before the runner starts, so it can't be in the archive."""
     name = job.ad.text("ContainerImage") if "ContainerImageFullPath" in job.ad else ""
     return tuple(file for file in manifest.files if file.name.partition("/")[0] == name)
-
-
-def is_parallel(text: str) -> bool:
-    return text.startswith("universe = parallel\n")
 
 
 def _standalone(order: Order) -> Translation:
@@ -121,8 +121,9 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
     directory = order.job.iwd if order.job.shared_filesystem else ""
     travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
-    description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{lines.text()}queue\n")
-    return Translation(TARGET, (description, *travelling), lines.ledger.fates(), refusal)
+    shared = SharedCommands(lines.text(), job.universe == "parallel")
+    description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{shared.text}queue\n")
+    return Translation(TARGET, (description, *travelling), lines.ledger.fates(), refusal, shared)
 
 
 def _remote_attributes(job: Job) -> Ad:
@@ -209,7 +210,7 @@ def _time_limit(lines: Lines) -> None:
     """allowed_execute_duration alone misses a job that starts in the same second as its shadow."""
     if seconds := lines.job.wall_time:
         began = "JobCurrentStartExecutingDate"
-        condition = f"JobStatus == 2 && {began} >= JobCurrentStartDate && time() - {began} > {seconds}"
+        condition = f"JobStatus == {Status.RUNNING} && {began} >= JobCurrentStartDate && time() - {began} > {seconds}"
         lines.say("periodic_hold", condition, ["batch_runtime"])
         lines.raw("periodic_hold_reason", f'"The job ran for longer than its batch_runtime of {seconds} s"')
         lines.raw("periodic_hold_subcode", str(OUT_OF_TIME))

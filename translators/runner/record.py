@@ -1,4 +1,19 @@
-"""The record that a job leaves of its own ending: `key=value` lines, which count only once a last line says `end`."""
+"""The record that a job leaves of its own ending: `key=value` lines, which count only once a last line says `end`.
+
+The runner at a site and the built-in pool's starter write the same keys. Jobs of earlier releases may still be
+running, so no key may change its meaning.
+
+exit, signal, errno        how the payload ended, or why it could not be executed
+problem, detail            the step that failed, and more about it
+cause, file                the errno and the path of that step; from the starter only
+interrupted                the signal that stopped the runner
+missing                    an output that was not made; one line for each
+in_place, waiter, host     where and how it ran
+started, ended             seconds, on any one clock
+user, system, spent        CPU seconds; `spent` is what the shell's `times` printed before the last restart
+memory                     its peak, in bytes
+starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
+"""
 
 import math
 import re
@@ -22,6 +37,8 @@ class Record(NamedTuple):
     user_seconds: float = 0
     system_seconds: float = 0
     peak_memory: int | None = None
+    problem_errno: int = 0
+    problem_file: str = ""
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -29,7 +46,7 @@ def pairs_of(data: bytes) -> list[tuple[str, str]]:
 
 
 def read_record(data: bytes) -> Record | None:
-    """None for one that is half written or damaged."""
+    """Parse a record. Returns None for one that is half written or damaged."""
     if not data.endswith(b"\nend\n"):
         return None
     pairs = pairs_of(data)
@@ -57,6 +74,8 @@ def read_record(data: bytes) -> Record | None:
             user_seconds=user + _number(fields.get("user", "0")),
             system_seconds=system + _number(fields.get("system", "0")),
             peak_memory=whole("memory"),
+            problem_errno=whole("cause") or 0,
+            problem_file=fields.get("file", ""),
         )
     except ValueError:
         return None

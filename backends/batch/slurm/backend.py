@@ -11,7 +11,7 @@ from backends.batch.commands import NOT_FOUND, CommandDialect
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM
-from backends.batch.tasks import Status, Task
+from backends.batch.tasks import Task, TaskStatus
 from translators.batch.script import shell_path, tag_in
 from translators.batch.slurm import managed
 from translators.batch.slurm.facts import SlurmFacts
@@ -77,12 +77,12 @@ class SlurmCommands(CommandDialect):
             raise self.failure("sbatch", reply)
         raise submit_error(reply.complaint, refused=reply.status in (1, 255) and bool(_REFUSAL.search(reply.err)))
 
-    def queue(self, server: str, job_id: str = "") -> dict[Task, Status]:
+    def queue(self, server: str, job_id: str = "") -> dict[Task, TaskStatus]:
         listing = self.output_of(f"squeue{_on(server)} --me -a -h -r -t all -o '%i|%T|%r|%j'")
         return {task: states.status(state, reason) for task, state, reason in _rows(listing, server)}
 
-    def history(self, tasks: Sequence[Task]) -> dict[Task, Status]:
-        found: dict[Task, Status] = {}
+    def history(self, tasks: Sequence[Task]) -> dict[Task, TaskStatus]:
+        found: dict[Task, TaskStatus] = {}
         for server in {task.server for task in tasks} if self._has_accounting else ():
             numbers = shlex.quote(",".join(sorted({task.job_id for task in tasks if task.server == server})))
             reply = self.run(f"sacct{_on(server)} -n -P -X -D -j {numbers} -o JobID,State,ExitCode,JobName")

@@ -19,7 +19,7 @@ from backends.batch.dialect import BatchDialect
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM_REST
-from backends.batch.tasks import Status, Task
+from backends.batch.tasks import Task, TaskStatus
 from backends.credentials.files import absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
 from backends.transport.shell import CutShortError
@@ -91,7 +91,7 @@ class SlurmRest(BatchDialect):
             return str(reply["job_id"]), ""
         raise submit_error(_complaint(response), refused=bool(reply.get("errors")) and response.status_code < 502)
 
-    def queue(self, server: str, job_id: str = "") -> dict[Task, Status]:
+    def queue(self, server: str, job_id: str = "") -> dict[Task, TaskStatus]:
         found = {}
         # The full list has every user's jobs, at some 6 kB each.
         with self._reading(f"job/{job_id}" if job_id else "jobs/") as reply:

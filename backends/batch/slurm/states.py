@@ -3,7 +3,7 @@
 import re
 
 from backends.base import HoldCode, PermanentError, RemoteState
-from backends.batch.tasks import Ending, Status
+from backends.batch.tasks import Ending, TaskStatus
 from translators.reasons import Cause
 
 _VERDICTS = {
@@ -38,20 +38,20 @@ _NEVER_STARTS = {
 _CAUSES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
 
 
-def status(state: str, reason: str = "") -> Status:
+def status(state: str, reason: str = "") -> TaskStatus:
     name = state.partition(" ")[0].rstrip("+")  # sacct says `CANCELLED by 1000`
     neutral = _STATES.get(name, RemoteState.UNKNOWN)
     detail = state if reason in ("", "None") else f"{state} ({reason})"
     if neutral is RemoteState.STUCK:
-        return Status(neutral, name, f"Slurm holds the job: {detail}. Release it to send it again.")
+        return TaskStatus(neutral, name, f"Slurm holds the job: {detail}. Release it to send it again.")
     if name == "PENDING":
         for reasons, cure in _NEVER_STARTS.items():
             if re.fullmatch(reasons, reason):
-                return Status(RemoteState.STUCK, name, f"Slurm will not start the job: {reason}. {cure}.")
-    return Status(neutral, name, detail)
+                return TaskStatus(RemoteState.STUCK, name, f"Slurm will not start the job: {reason}. {cure}.")
+    return TaskStatus(neutral, name, detail)
 
 
-def ending(status: Status | None, log: str, job_id: str) -> Ending:
+def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
     state = status.name if status else ""
     if job_id and state in ("", "FAILED"):  # some sites end a job that is out of memory as FAILED
         state = _state_in_log(log, re.escape(job_id)) or state

@@ -5,9 +5,7 @@ import os
 import random
 import shutil
 import socket
-import threading
 import time
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -24,6 +22,7 @@ from backends.base import CredentialError, HoldCode, PermanentError, RemoteState
 from backends.credentials.signing import make_proxy
 from tests.support import attempts as drive
 from tests.support.credentials import jwt, private, user_credentials
+from tests.support.forwarder import Forwarder
 from tests.support.storage import web_storage
 from tests.support.waiting import eventually
 from translators.ad import Ad
@@ -72,37 +71,6 @@ def ce(sites, tmp_path):
 def storage():
     with web_storage() as served:
         yield served
-
-
-@contextmanager
-def cutting_forwarder(port, limit):
-    """Passes connections on to `port`, and cuts each once `limit` bytes have gone one way."""
-    cuts = []
-
-    def pump(source, sink):
-        passed = 0
-        with suppress(OSError):
-            while data := source.recv(65536):
-                if (passed := passed + len(data)) > limit:
-                    cuts.append(passed)
-                    break
-                sink.sendall(data)
-        for end in (source, sink):
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-        source.close()
-
-    def serve():
-        with suppress(OSError):
-            while True:
-                near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-                for pair in ((near, far), (far, near)):
-                    threading.Thread(target=pump, args=pair, daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield listener.getsockname()[1], cuts
-        listener.shutdown(socket.SHUT_RDWR)
 
 
 def run(ce, backend, jobs):
@@ -296,11 +264,11 @@ def test_transfers_survive_cut_connections(ce, monkeypatch):
     content = random.Random(1).randbytes(6 * MIB + 1)
     job = ce.job("job", "cp data copy", inputs=(Input("data", "data"),))
     (ce.folder / "job/data").write_bytes(content)
-    with cutting_forwarder(urlsplit(ce.env["ARC_URL"]).port, 5 * MIB // 2) as (port, cuts):
-        _, (outcome,) = run(ce, ce.backend(f"arc localhost:{port}"), [job])
+    with Forwarder(urlsplit(ce.env["ARC_URL"]).port, cut_each_after=5 * MIB // 2) as forwarder:
+        _, (outcome,) = run(ce, ce.backend(f"arc localhost:{forwarder.port}"), [job])
     assert (outcome.exit_code, outcome.failure) == (0, None)
     assert (ce.folder / "job/copy").read_bytes() == content
-    assert len(cuts) >= 4
+    assert forwarder.cuts >= 4
 
 
 def test_odd_file_names_reach_the_session_folder(ce):

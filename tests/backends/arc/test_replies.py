@@ -3,7 +3,6 @@
 import io
 import re
 import tarfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,8 +54,7 @@ def item(status, id=ID, **more):
 
 
 @pytest.fixture
-def ce(monkeypatch):
-    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+def ce():
     with responses.RequestsMock(assert_all_requests_are_fired=False) as mock:
         yield mock
 
@@ -150,7 +148,7 @@ def test_a_job_missing_from_the_list_is_asked_for(ce, backend, attempt, answer, 
     ],
 )
 def test_only_the_batch_systems_word_makes_a_job_running(ce, backend, attempt, snapshot, state, monkeypatch):
-    monkeypatch.setattr(time, "monotonic", lambda: 1.0)
+    monkeypatch.setattr("backends.arc.states.SNAPSHOT_PAUSE", 3600)
     ce.get(LIST, body=listing({"id": ID, "state": "RUNNING"}))
     document = f'<ComputingActivity xmlns="urn:glue"><State>{snapshot}</State></ComputingActivity>'
     info = ce.post(f"{URL}/jobs?action=info", body=listing(item(200, info_document=document)))

@@ -19,7 +19,7 @@ from backends.batch.backend import BatchBackend
 from backends.batch.capacity import NodeKind
 from backends.batch.commands import CommandDialect
 from backends.batch.kind import BATCH
-from backends.batch.tasks import JOB_ID, Ending, Status, Task
+from backends.batch.tasks import JOB_ID, Ending, Task, TaskStatus
 from tests.support.attempts import create, finish, new_context, pack, send
 from tests.support.slurm import files_in, script_job
 from translators.ad import Ad
@@ -66,7 +66,7 @@ class Toy(CommandDialect):
 
     def queue(self, server, job_id=""):
         rows = (line.split(",") for line in self.output_of("toystat").splitlines())
-        return {Task(job, index, tag): Status(STATES[state], state, state) for job, index, tag, state in rows}
+        return {Task(job, index, tag): TaskStatus(STATES[state], state, state) for job, index, tag, state in rows}
 
     def cancel(self, tasks):
         self.output_of(f"toydel {shlex.join(f'{task.job_id},{task.array_index}' for task in tasks)}")
@@ -197,6 +197,13 @@ def test_describe_and_check(toy):
     assert (ad["Queue"], ad["Cpus"], ad["Memory"]) == ("all", 4, 1024)
     steps = [(step.name, step.passed) for step in toy.backend().check()]
     assert steps == [("toysub", True), ("toy", True), ("workdir", True), ("queues", True)]
+
+
+def test_check_names_a_missing_submit_program(toy):
+    backend = toy.backend()
+    (toy.root / "bin/toysub").unlink()
+    (step,) = backend.check()
+    assert (step.name, step.passed) == ("toysub", False) and "toy_bin" in step.cure
 
 
 @settings(derandomize=True, max_examples=200)

@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import socket
-import threading
 from contextlib import closing, suppress
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler
@@ -16,6 +14,7 @@ from backends.base import CredentialError, HoldCode, PermanentError, RemoteState
 from backends.condor.backend import CondorBackend
 from backends.condor.link import Worker
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
+from tests.support.forwarder import Forwarder
 from tests.support.storage import serving
 from tests.support.submit_files import read_job
 from tests.support.waiting import eventually
@@ -353,45 +352,13 @@ def test_the_slots_are_described(gateway):
     assert slot["HasFileTransfer"] is True and "LoadAvg" not in slot
 
 
-class Forwarder:
-    """Passes connections to the pool's port until `budget` bytes have gone by, and then falls silent."""
-
-    def __init__(self, port):
-        self.budget = float("inf")
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.sockets = [self.listener]
-        threading.Thread(target=self.serve, args=(port,), daemon=True).start()
-
-    def serve(self, port):
-        with suppress(OSError):
-            while True:
-                ends = (self.listener.accept()[0], socket.create_connection(("127.0.0.1", port)))
-                self.sockets += ends
-                for pair in (ends, ends[::-1]):
-                    threading.Thread(target=self.copy, args=pair, daemon=True).start()
-
-    def copy(self, source, sink):
-        with suppress(OSError):
-            while data := source.recv(65536):
-                self.budget -= len(data)
-                if self.budget >= 0:
-                    sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        for end in self.sockets:
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-            end.close()
-
-
 def test_a_schedd_that_freezes_mid_transfer_costs_a_wait_and_no_rerun(gateway, sites, scratch):
     name = re.search(r"sock=\w+", sites.run("condor_status", "-schedd", "-af", "MyAddress").stdout)[0]
     data = os.urandom(2 * MIB)
     (gateway.iwd / "big").write_bytes(data)
     job = gateway.job(f"cp big copy; echo ran >>{scratch}/runs", inputs=(Input("big", "big"),))
-    with closing(Forwarder(int(sites.env["CONDOR_POOL"].partition(":")[2]))) as forwarder:
-        address = f"<127.0.0.1:{forwarder.listener.getsockname()[1]}?{name}>"
+    with Forwarder(int(sites.env["CONDOR_POOL"].partition(":")[2])) as forwarder:
+        address = f"<127.0.0.1:{forwarder.port}?{name}>"
         backend = gateway.backend(f"condor {address} {sites.env['CONDOR_POOL']}", timeout=4)
         (parcel,) = create(backend, pack(backend, gateway.context, [job]))
         token = parcel.attempt.token

@@ -210,9 +210,12 @@ def test_a_tree_over_its_memory_is_held_but_shared_pages_count_once(pool):
     apart = "import os, time\nos.fork()\nblock = b'x' * (60 << 20)\ntime.sleep(300)"
     outcome = pool.run(pool.job(PYTHON + apart, memory=100 * MIB))
     assert outcome.failure.code == HoldCode.OUT_OF_RESOURCES and outcome.peak_memory > 100 * MIB
-    shared = "import os, time\nblock = b'x' * (60 << 20)\nos.fork()\ntime.sleep(0.6)"
-    outcome = pool.run(pool.job(PYTHON + shared, memory=100 * MIB))
-    assert outcome.failure is None and outcome.peak_memory > 60 * MIB
+    # The time limit is checked after the memory, so a job held for its time was measured with both processes alive.
+    shared = "import os, time\nblock = b'x' * (60 << 20)\nos.fork()\nos.write(1, b'.')\ntime.sleep(300)"
+    job = pool.job(PYTHON + shared, memory=100 * MIB, wall_time=3, stdout="forked")
+    outcome = pool.run(job)
+    assert outcome.failure.code == HoldCode.EXECUTE_DURATION and 60 * MIB < outcome.peak_memory < 100 * MIB
+    assert Path(job.iwd, "forked").read_text() == ".."
     assert outcome.user_seconds + outcome.system_seconds > 0
 
 
@@ -223,12 +226,13 @@ def test_a_job_over_its_time_is_held(pool):
 def test_a_job_outlives_a_killed_agent_and_never_starts_twice(pool):
     parcels = attempts.pack(pool.backend, pool.context, [pool.job(GATE)])
     agent = """import os, pickle, sys
+from backends import registry
 from backends.base import Context
 from backends.local.backend import LocalBackend
-site, folder, parcels = pickle.load(sys.stdin.buffer)
-LocalBackend(site, {}, Context(folder, "")).start(parcels)
+settings, folder, parcels = pickle.load(sys.stdin.buffer)
+LocalBackend(registry.site("local", settings=settings), {}, Context(folder, "")).start(parcels)
 os.killpg(0, 9)"""
-    state = pickle.dumps((pool.site, pool.context.folder, parcels))
+    state = pickle.dumps((pool.site.settings, pool.context.folder, parcels))
     assert subprocess.run([sys.executable, "-c", agent], input=state, start_new_session=True).returncode == -9
     starter = int(status_of(pool.pids("runs")[0])[1])
     sent = [parcels[0].attempt]

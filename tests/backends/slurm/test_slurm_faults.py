@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.base import HoldCode, PermanentError, RemoteState, TransientError, UnsureError
+from backends.batch import access
 from backends.staging import landing_folder
 from backends.transport import shell
 from tests.support.attempts import create, finish, pack, send
@@ -249,13 +250,19 @@ def test_a_job_with_a_lost_input_fails_alone(slurm, iwd):
 
 @pytest.mark.parametrize("hard_links", [True, False])
 def test_a_common_input_is_sent_once_and_each_job_has_a_copy(slurm, iwd, hard_links, monkeypatch):
-    everyone = jobs(iwd, 3, "echo x >>big; wc -c <big", outputs=(), inputs=(Input("big", "big"),))
+    """The jobs are of different clusters, and one names the file through a link."""
+    body, sources = "echo x >>big; wc -c <big", ("big", "link", "big")
+    everyone = [
+        script_job(iwd, body, n, cluster=n + 1, outputs=(), inputs=(Input(source, "big"),))
+        for n, source in enumerate(sources)
+    ]
     (iwd / "big").write_bytes(b"x" * 1_000_000)
-    sent, write = [], shell._Pipes.write
-    monkeypatch.setattr(shell._Pipes, "write", lambda self, data: sent.append(len(data)) or write(self, data))
+    (iwd / "link").symlink_to("big")
+    received = iwd / "received"
+    monkeypatch.setattr(access, "LOCAL_PATH", f"{slurm.bin}:{access.LOCAL_PATH}")
+    slurm.command("tar", f'PATH={os.defpath}; case $1 in -x*) tee -a {received} | tar "$@" ;; *) tar "$@" ;; esac')
     if not hard_links:
-        run = shell.LocalShell.run
-        monkeypatch.setattr(shell.LocalShell, "run", lambda s, x, *a, **k: run(s, f"ln() {{ false; }}\n{x}", *a, **k))
+        slurm.command("ln", "echo 'ln: Operation not permitted' >&2; exit 1")
     backend = slurm.backend()
     first = send(backend, slurm.context, everyone[:2])
     slurm.run("42_0")
@@ -264,7 +271,7 @@ def test_a_common_input_is_sent_once_and_each_job_has_a_copy(slurm, iwd, hard_li
     slurm.run("42_1")
     slurm.run("43")
     finish(backend, rest)
-    assert sum(sent) // 1_000_000 == (1 if hard_links else 3)
+    assert received.stat().st_size // 1_000_000 == (1 if hard_links else 3)
     assert [(iwd / f"out.{n}").read_text() for n in range(3)] == ["1000002\n"] * 3
     assert files_in(slurm.workdir) == []
 
@@ -356,10 +363,3 @@ def test_check_tries_the_extra_args_on_sbatch(slurm, said, status, cure):
     assert cure in last.cure and (last.passed or said in last.detail)
     assert "#SBATCH --constraint=ssd\n#SBATCH --bogus\n" in slurm.script("42").read_text()
     assert [call.split()[-1] for call in slurm.calls("sbatch")] == ["--test-only"]
-
-
-def test_check_names_a_missing_sbatch(slurm, monkeypatch):
-    run = shell.LocalShell.run
-    monkeypatch.setattr(shell.LocalShell, "run", lambda s, script: run(s, f"command() {{ false; }}\n{script}"))
-    (step,) = slurm.backend().check()
-    assert (step.name, step.passed) == ("sbatch", False) and "slurm_bin" in step.cure

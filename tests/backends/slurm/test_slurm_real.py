@@ -286,3 +286,14 @@ def test_an_outage_is_no_result(way, connect, context, tmp_path, scratch, sites)
             with pytest.raises(TransientError):
                 backend.poll(attempts)
     assert finish(backend, attempts)[0].exit_code == 3
+
+
+@pytest.mark.parametrize("site", ["slurm", "ssh", "rest"])
+def test_twenty_one_job_clusters_take_one_submit(grid_user, site):
+    grid_user.script("run.sh", 'echo "$1 $SLURM_ARRAY_JOB_ID"')
+    text = f"grid_resource = site {site}\nexecutable = run.sh\narguments = $(Cluster)\noutput = out.$(Cluster)\n"
+    clusters = [grid_user.submit(f"{text}request_memory = 50\nhold = true\nqueue\n") for _ in range(20)]
+    grid_user.run("release", "-all")
+    grid_user.wait(*clusters)
+    seen = [grid_user.read(f"out.{cluster}").split() for cluster in clusters]
+    assert seen == [[str(cluster), seen[0][1]] for cluster in clusters]

@@ -11,7 +11,7 @@ from translators.errors import InputError
 from translators.htcondor.read import payload, values
 from translators.htcondor.read.environment import environment
 from translators.htcondor.read.settings import Attributes, Rule, Settings, full_path
-from translators.job import KIB, MIB, FateKind
+from translators.job import KIB, MIB, FateKind, Status
 
 DEFAULT_MAX_RETRIES = 2
 MAX_MEMORY_STEPS = 100
@@ -120,7 +120,7 @@ def _defaults(settings: Settings) -> Attributes:
 
 def _state(settings: Settings) -> Attributes:
     notification = values.choice(settings["notification"] or "never", NOTIFICATIONS)
-    attributes: Attributes = {"JobStatus": 1, "JobNotification": NOTIFICATIONS.index(notification)}
+    attributes: Attributes = {"JobStatus": Status.IDLE.value, "JobNotification": NOTIFICATIONS.index(notification)}
     if values.flag(settings["hold"] or "false"):
         attributes |= ON_HOLD
     return attributes
