@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from backends.arc import checks, descriptions, inputs, outputs, states
+from backends.arc.bandwidth import CE_PATIENCE, UploadBudget
 from backends.arc.connection import Connection, in_parallel
 from backends.arc.delegation import Delegation
 from backends.arc.glue import Information
@@ -12,7 +13,6 @@ from backends.arc.login import find_login, rest_url
 from backends.arc.rest import Rest
 from backends.arc.session import JobGone, Session
 from backends.arc.strays import Strays
-from backends.arc.uplink import CE_PATIENCE, Uplink
 from backends.arc.visit import ArcVisit
 from backends.base import (
     Attempt,
@@ -39,10 +39,10 @@ class ArcBackend:
         self._connection = Connection(rest_url(site.resource), login)
         self._rest = Rest(self._connection)
         self._information = Information(self._rest)
-        self._watcher = states.Watcher(self._rest, self._information)
+        self._poller = states.Poller(self._rest, self._information)
         self._strays = Strays(self._rest, context)
         self._delegation = Delegation(self._rest, login["proxy"], context.folder) if "proxy" in login else None
-        self._uplink = Uplink()
+        self._budget = UploadBudget()
         # These two only save requests; a new instance asks the CE instead.
         self._untouched: set[str] = set()  # ids of jobs that were sent nothing yet
         self._finished: set[str] = set()  # ids of jobs that the CE has no complaint about
@@ -67,14 +67,14 @@ class ArcBackend:
                 results[parcel.attempt.token] = id
             elif parcel.translation.refusal:
                 results[parcel.attempt.token] = PermanentError(parcel.translation.refusal)
-        admitted = self._uplink.admit([parcel for parcel in parcels if parcel.attempt.token not in results])
+        admitted = self._budget.admit([parcel for parcel in parcels if parcel.attempt.token not in results])
         sent = descriptions.send(self._rest, admitted)
         for token in (parcel.attempt.token for parcel in admitted):
             if isinstance(result := sent.get(token), str):
                 self._strays.created(token, result)
                 self._untouched.add(result)
             else:
-                self._uplink.release(token)
+                self._budget.release(token)
         with suppress(SiteError):  # `find` notes the doubt too
             self._strays.doubt([token for token, result in sent.items() if isinstance(result, UnsureError)])
         return results | sent
@@ -86,9 +86,9 @@ class ArcBackend:
         began = time.monotonic()
         results = in_parallel(self._start, parcels)
         seconds, paired = time.monotonic() - began, list(zip(parcels, results, strict=True))
-        self._uplink.observe([parcel for parcel, result in paired if result is True], seconds)
+        self._budget.observe([parcel for parcel, result in paired if result is True], seconds)
         for parcel in parcels:
-            self._uplink.release(parcel.attempt.token)
+            self._budget.release(parcel.attempt.token)
         if results == [True] and seconds > CE_PATIENCE:  # it had the uplink to itself, so a new try would fare alike
             cause = (
                 f"the inputs took {seconds:.0f} s to send, and a CE waits only {CE_PATIENCE} s. "
@@ -99,7 +99,7 @@ class ArcBackend:
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
         live = self._rest.states(states.ALL)
-        reports = self._watcher.reports(attempts, live)
+        reports = self._poller.reports(attempts, live)
         self._finished.update(each.remote_id for each in attempts if live.get(each.remote_id) == "FINISHED")
         with suppress(SiteError):  # the next poll looks again
             self._strays.reap(attempts, live)
@@ -111,13 +111,13 @@ class ArcBackend:
         return dict(zip((attempt.token for attempt in attempts), in_parallel(self._collect, attempts), strict=True))
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
-        self._rest.order("kill", [attempt.remote_id for attempt in attempts if attempt.remote_id])
+        self._rest.control("kill", [attempt.remote_id for attempt in attempts if attempt.remote_id])
 
     def clean(self, attempts: Sequence[Attempt]) -> None:
         self._strays.remove(attempts)
         for attempt in attempts:
-            self._uplink.release(attempt.token)
-            self._watcher.forget(attempt.remote_id)
+            self._budget.release(attempt.token)
+            self._poller.forget(attempt.remote_id)
             self._untouched.discard(attempt.remote_id)
             self._finished.discard(attempt.remote_id)
 
@@ -125,12 +125,12 @@ class ArcBackend:
         return [f"job {id}" for id in self._strays.sweep(keep)]
 
     def describe(self) -> Sequence[Ad]:
-        offer = self._information.fresh()
+        info = self._information.fresh()
         # Jobs that name no queue go to the site's `queue`.
         return [
             ad | {"IsDefaultQueue": queue == self._facts.queue} if self._facts.queue else ad
-            for queue, ad in offer.queues.items()
-            if queue not in offer.closed
+            for queue, ad in info.queues.items()
+            if queue not in info.closed
         ]
 
     def check(self) -> Iterator[CheckStep]:
@@ -143,7 +143,7 @@ class ArcBackend:
         self._connection.close()
 
     def _start(self, parcel: Parcel) -> bool:
-        """Whether there was anything to send."""
+        """Upload a job's inputs, unless that was done. Returns whether anything was sent."""
         session = Session(self._rest, parcel.attempt.remote_id)
         if session.id in self._untouched:
             self._untouched.discard(session.id)

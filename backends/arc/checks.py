@@ -41,12 +41,12 @@ def check(rest: Rest, information: Information, facts: ArcFacts) -> Iterator[Che
 
 
 def _check_queues(host: str, information: Information, facts: ArcFacts) -> CheckStep:
-    offer = information.fresh()
-    usable = ", ".join(queue for queue in offer.queues if queue not in offer.closed)
+    info = information.fresh()
+    usable = ", ".join(queue for queue in info.queues if queue not in info.closed)
     if not usable:
         return CheckStep("queues", False, f"{host} shows no queue that takes jobs", _ASK_THE_SITE)
     for key, queue in (("queue", facts.queue), ("gpu_queue", facts.gpu_queue)):
-        if queue and (queue not in offer.queues or queue in offer.closed):
-            detail = f"the queue {queue} is closed" if queue in offer.closed else f"{host} has no queue {queue}"
+        if queue and (queue not in info.queues or queue in info.closed):
+            detail = f"the queue {queue} is closed" if queue in info.closed else f"{host} has no queue {queue}"
             return CheckStep("queues", False, detail, f"Set `{key}` to one of: {usable}.")
     return CheckStep("queues", True, usable)

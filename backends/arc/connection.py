@@ -105,9 +105,9 @@ class Connection:
             with self._anonymous() as session:
                 session.head(self.url, timeout=TIMEOUT, allow_redirects=False)
         except NETWORK_ERRORS as error:
-            trouble = self._explain(error)
-            if not isinstance(trouble, LoginFailed) and "HANDSHAKE_FAILURE" not in str(error):
-                raise trouble from None
+            failure = self._explain(error)
+            if not isinstance(failure, LoginFailed) and "HANDSHAKE_FAILURE" not in str(error):
+                raise failure from None
 
     def close(self) -> None:
         with self._lock:

@@ -21,7 +21,7 @@ class Delegation:
     def current(self) -> str:
         """An id that is good now. The CE takes jobs with a stale id without a word, so it is renewed to prove it."""
         with self._lock:
-            id, _ = self._recall()
+            id, _ = self._load()
             if fresh := (id and self._delegate(id)) or self._delegate(""):
                 return fresh
         raise TransientError(f"{self._rest.host} lost a delegation that it had just made")
@@ -29,7 +29,7 @@ class Delegation:
     def follow_proxy(self) -> None:
         """Pass a renewed proxy on to the jobs at the CE. A failure is tried again next time."""
         with self._lock, suppress(TransientError):
-            id, stamp = self._recall()
+            id, stamp = self._load()
             if id and stamp != file_stamp(self._proxy_file) and not self._delegate(id):
                 self._file.unlink(missing_ok=True)
 
@@ -38,9 +38,9 @@ class Delegation:
 
         stamp = file_stamp(self._proxy_file)
         proxies.proxy_info(self._proxy_file).require_fresh(PROXY_CURE)
-        if not (offer := self._rest.delegation_request(id)):
+        if not (info := self._rest.delegation_request(id)):
             return None
-        id, request = offer
+        id, request = info
         try:
             chain = signing.sign_request(request, self._proxy_file)
         except ValueError as error:
@@ -53,7 +53,7 @@ class Delegation:
             raise TransientError(f"can't write {self._file}: {error.strerror}") from None
         return id
 
-    def _recall(self) -> tuple[str, object]:
+    def _load(self) -> tuple[str, object]:
         """The id, and which version of the proxy file it holds."""
         try:
             id, stamp = json.loads(self._file.read_bytes())

@@ -25,8 +25,8 @@ def translate(
     orders: Sequence[Order], facts: ArcFacts, information: Information, delegation: Delegation | None
 ) -> list[Translation]:
     """Write each job in xRSL or ADL. The CE is asked for its software or a delegation only if a job needs that."""
-    if any(_names_software(order.job, facts) for order in orders) and (offer := information.recent()).queues:
-        facts = replace(facts, runtime_environments=offer.runtime_environments)
+    if any(_names_software(order.job, facts) for order in orders) and (info := information.recent()).queues:
+        facts = replace(facts, runtime_environments=info.runtime_environments)
     delegation_id, translations = "", []
     for order in orders:
         job = order.job

@@ -11,7 +11,7 @@ _KEPT_FOR = 60  # seconds; a CE renews its information no faster
 _ARCHITECTURES = {"amd64": "X86_64", "x86_64": "X86_64", "i386": "INTEL", "i686": "INTEL", "arm64": "aarch64"}
 
 
-class Offer(NamedTuple):
+class CeInfo(NamedTuple):
     queues: dict[str, Ad]  # a machine ad for each
     runtime_environments: tuple[str, ...]
     closed: frozenset[str]  # queues that take no new jobs
@@ -24,21 +24,21 @@ class Information:
     def __init__(self, rest: Rest) -> None:
         self._rest = rest
         self._lock = threading.Lock()
-        self._latest: tuple[float, Offer] | None = None
+        self._latest: tuple[float, CeInfo] | None = None
 
-    def fresh(self) -> Offer:
-        offer = read_offer(self._rest.info(), self._rest.host)
-        self._latest = (time.monotonic(), offer)
-        return offer
+    def fresh(self) -> CeInfo:
+        info = read_info(self._rest.info(), self._rest.host)
+        self._latest = (time.monotonic(), info)
+        return info
 
-    def recent(self) -> Offer:
+    def recent(self) -> CeInfo:
         with self._lock:
             if self._latest and time.monotonic() - self._latest[0] < _KEPT_FOR:
                 return self._latest[1]
             return self.fresh()
 
 
-def read_offer(root: Element, host: str) -> Offer:
+def read_info(root: Element, host: str) -> CeInfo:
     rtes = tuple(
         sorted(
             "-".join(filter(None, (text(each, "AppName"), text(each, "AppVersion"))))
@@ -79,7 +79,7 @@ def read_offer(root: Element, host: str) -> Offer:
     closed = frozenset(
         queue for queue, share in shares.items() if text(share, "ServingState") in ("draining", "closed")
     )
-    return Offer(queues, rtes, closed)
+    return CeInfo(queues, rtes, closed)
 
 
 def _most(elements: list[Element], name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Sending a job's files to the CE. The gate goes last: the CE starts the job once that is whole."""
+"""Uploads a job's files to the CE. The runner's spec goes last: the CE starts the job once that is whole."""
 
 import io
 import os
@@ -19,9 +19,9 @@ _IN_MEMORY = 1 << 20
 
 
 def was_started(session: Session, parcel: Parcel) -> bool:
-    """If so, sending the inputs again could overwrite what the job has made of them."""
-    gate = next(document for document in parcel.translation.documents if document.name == runner.SPEC)
-    if (session.size(runner.SPEC) or 0) >= len(gate.content):
+    """Whether the CE has all the inputs. Sending them again could overwrite what the job has made of them."""
+    spec = next(document for document in parcel.translation.documents if document.name == runner.SPEC)
+    if (session.size(runner.SPEC) or 0) >= len(spec.content):
         return True
     # Some sites move the folder to the node while the job runs.
     state = (session.rest.diagnose(session.id, "status") or "").strip().removeprefix("PENDING:")

@@ -19,7 +19,7 @@ from translators.runner import checkpoints
 
 
 def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> Outcome:
-    """`finished`: the CE is known to have no complaint, so it need not be asked for one."""
+    """Download and land a job's outputs. With `finished`, the CE is not asked why the job failed."""
     session, job = Session(rest, attempt.remote_id), attempt.job
     failed = "" if finished else (rest.diagnose(session.id, "failed") or "").strip()
     with staging.landing_folder(attempt, fallback) as folder:
@@ -39,7 +39,7 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
             verdict = Verdict(PermanentError(cause))
         outranking = verdict.error if verdict and not verdict.after_payload else None
         outcome = staging.land(job, folder, verdict=outranking, site_schemes=SITE_SCHEMES)
-    if not record and (words := _runner_words(session)):
+    if not record and (words := _script_output(session)):
         outcome = replace(outcome, note=f"the job's script said: {words}")
     if not verdict:
         return outcome
@@ -52,7 +52,7 @@ def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> 
 
 
 def _fetch(session: Session, folder: Path) -> bool:
-    """Whether the runner got as far as its archive. If not, only its record, streams and checkpoint count."""
+    """Download the output archive, and return whether there was one. If not, fetch record, streams and checkpoint."""
     if archive := session.open(runner.OUTPUT_ARCHIVE):
         with archive:
             staging.unpack(archive, folder)
@@ -65,7 +65,7 @@ def _fetch(session: Session, folder: Path) -> bool:
     return False
 
 
-def _runner_words(session: Session) -> str:
+def _script_output(session: Session) -> str:
     if not (source := session.open(SITE_OUTPUT)):
         return ""
     with source:

@@ -19,7 +19,7 @@ _IDS_PER_CALL = 2000  # the CE cuts a list of ids at 1 MiB
 _ID = re.compile(r"[\w-]+", re.ASCII)
 _UNREADABLE = re.compile(r"pars(e|ing)|not recognized|Payload is empty|too (big|large)", re.IGNORECASE)
 _NOT_NOW = re.compile(r"No more jobs|New job submission is not allowed")
-_SITE_TROUBLE = re.compile(
+_SITE_FAULT = re.compile(
     rf"{_NOT_NOW.pattern}|Internal (error|failure)"
     r"|Failed (to (create|store|allocate|write|find valid session|acquire A-REX)|registering|writing)"
 )
@@ -94,8 +94,8 @@ class Rest:
             raise Broken(f"{self.host} left {len(missing)} jobs out of its answer to `{action}`")
         return answers
 
-    def order(self, action: str, ids: Sequence[str]) -> None:
-        """`kill` or `clean`, which the CE carries out a little later. A job that is gone needs neither."""
+    def control(self, action: str, ids: Sequence[str]) -> None:
+        """Ask for `kill` or `clean`, which the CE carries out a little later. A job that is gone is no error."""
         for item in self.act(action, ids).values():
             if not item.status.startswith("2") and item.status != "404":
                 raise TransientError(f"{self.host} would not {action} job {item.id}: {item.reason}")
@@ -129,7 +129,7 @@ class Rest:
 
     @repeatable
     def delegate(self, id: str, chain: bytes) -> bool:
-        """False if the CE has lost the delegation."""
+        """Upload a signed proxy chain. Returns False if the CE has lost the delegation."""
         response = self.connection.request(
             "PUT", f"delegations/{id}", chain, {"Content-Type": "application/x-pem-file"}
         )
@@ -149,7 +149,7 @@ class Rest:
 
     def _refusal(self, reason: str) -> SiteError:
         reason = " ".join(reason.split()) or "no reason given"
-        if _SITE_TROUBLE.search(reason):
+        if _SITE_FAULT.search(reason):
             return TransientError(f"{self.host} can't take jobs now: {reason}")
         return PermanentError(f"{self.host} refused the job: {reason}")
 

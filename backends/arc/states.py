@@ -1,4 +1,4 @@
-"""Where jobs are. The live list tells all but whether a job in the batch system runs yet: that takes a snapshot."""
+"""Polls jobs. The live list does not tell whether a job in the batch system runs yet; the CE's snapshot does."""
 
 import time
 from collections.abc import Sequence
@@ -20,11 +20,11 @@ SNAPSHOT_PAUSE = 3.0  # seconds between looks at the snapshot, at least
 _SNAPSHOT_RATE = 20  # and no more jobs a second than this
 
 
-class Watcher:
+class Poller:
     def __init__(self, rest: Rest, information: Information) -> None:
         self._rest = rest
         self._information = information
-        self._learnt: dict[str, Report] = {}  # from snapshots, by id
+        self._from_snapshots: dict[str, Report] = {}  # by id
         self._next_snapshot = 0.0
 
     def reports(self, attempts: Sequence[Attempt], live: dict[str, str]) -> dict[str, Report]:
@@ -33,10 +33,10 @@ class Watcher:
         return {each.token: self._report(each.remote_id, states.get(each.remote_id)) for each in attempts}
 
     def forget(self, id: str) -> None:
-        self._learnt.pop(id, None)
+        self._from_snapshots.pop(id, None)
 
     def _unlisted(self, ids: list[str]) -> dict[str, str]:
-        """The list misses a job that is changing state, or in a state that we didn't ask for. Only 404 means gone."""
+        """Ask for the state of each job that the list missed, as it does while one changes state. 404 means gone."""
         return {
             id: text(item.element, "state") if item.status == "200" else item.reason
             for id, item in self._rest.act("status", ids).items()
@@ -52,24 +52,24 @@ class Watcher:
             return Report(RemoteState.QUEUED, state)
         if state not in _FROM_BATCH_ON:
             return Report(RemoteState.UNKNOWN, state)
-        learnt = self._learnt.get(id)
-        if learnt and learnt.state is RemoteState.STUCK:
-            return learnt
-        if learnt or state in ("EXITINGLRMS", "EXECUTED"):
+        known = self._from_snapshots.get(id)
+        if known and known.state is RemoteState.STUCK:
+            return known
+        if known or state in ("EXITINGLRMS", "EXECUTED"):
             return Report(RemoteState.RUNNING, state)
         return Report(RemoteState.QUEUED, "QUEUING" if state == "RUNNING" else state)
 
     def _consult_snapshot(self, attempts: list[Attempt]) -> None:
-        undecided = {each.remote_id: each for each in attempts if each.remote_id not in self._learnt}
+        undecided = {each.remote_id: each for each in attempts if each.remote_id not in self._from_snapshots}
         if not undecided or time.monotonic() < self._next_snapshot:
             return
         for id, item in self._rest.act("info", list(undecided)).items():
             activity = item.element.find(".//{*}ComputingActivity")
-            if activity is not None and id in undecided and (report := self._learn(undecided[id], activity)):
-                self._learnt[id] = report
+            if activity is not None and id in undecided and (report := self._read_activity(undecided[id], activity)):
+                self._from_snapshots[id] = report
         self._next_snapshot = time.monotonic() + max(SNAPSHOT_PAUSE, len(undecided) / _SNAPSHOT_RATE)
 
-    def _learn(self, attempt: Attempt, activity: Element) -> Report | None:
+    def _read_activity(self, attempt: Attempt, activity: Element) -> Report | None:
         states = {(state.text or "").strip() for state in activity.iterfind("{*}State")}
         if states & _HAS_STARTED or text(activity, "ExitCode"):
             return Report(RemoteState.RUNNING)

@@ -1,7 +1,7 @@
 """Finding our jobs at a CE by their token, and removing those whose id was lost.
 
 ARC has no idempotency key, and goes on creating jobs after the client has hung up. Such a stray never runs, since its
-gate is never sent, but it may appear after we have looked for it. So a token whose answer was lost stays *in doubt*
+spec is never sent, but it may appear after we have looked for it. So a token whose answer was lost stays *in doubt*
 for a while, as a file, and each poll and clean-up looks again.
 """
 
@@ -55,7 +55,7 @@ class Strays:
         return found
 
     def remove(self, attempts: Sequence[Attempt]) -> None:
-        """Remove these attempts' jobs, and any twins."""
+        """Remove these attempts' jobs, and any duplicates."""
         ids = {each.token: each.remote_id or self.known_id(each.token) for each in attempts}
         self.doubt([token for token, id in ids.items() if not id])
         self._remove([id for id in ids.values() if id])
@@ -92,8 +92,8 @@ class Strays:
         return list(unwanted)
 
     def _remove(self, ids: list[str]) -> None:
-        self._rest.order("kill", ids)  # `clean` alone would let a job run to its end
-        self._rest.order("clean", ids)
+        self._rest.control("kill", ids)  # `clean` alone would let a job run to its end
+        self._rest.control("clean", ids)
 
     def _identify(self, ids: Collection[str]) -> dict[str, str]:
         """The tokens of those jobs that are this gateway's. The bulk call often lacks a new job's name."""

@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
 
 
 def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | None:
-    """`failed` is the CE's text. None if it only says what the job's own record says better."""
+    """Turn the CE's failure text into a hold reason. None if the job's own record says the same better."""
     host, words = rest.host, brief(failed)
 
     def says(pattern: str) -> bool:

@@ -18,7 +18,7 @@ from backends.base import (
 )
 from backends.condor import checks, slots
 from backends.condor import login as logins
-from backends.condor.link import Address, Link
+from backends.condor.client import Address, PoolClient
 from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from backends.condor.sender import Sender
@@ -39,10 +39,10 @@ class CondorBackend:
         if not timeout > 0:
             raise InputError(f"the `timeout` of site {site.name} must be a number of seconds above 0")
         self._gateway_id = context.gateway_id
-        self._link = Link(Address.parse(site.resource), login, context.folder, timeout)
-        self._queue = Queue(self._link, context.gateway_id)
-        self._sender = Sender(self._link, self._queue)
-        self._receiver = Receiver(self._link, self._queue, self.site_schemes)
+        self._client = PoolClient(Address.parse(site.resource), login, context.folder, timeout)
+        self._queue = Queue(self._client, context.gateway_id)
+        self._sender = Sender(self._client, self._queue)
+        self._receiver = Receiver(self._client, self._queue, self.site_schemes)
 
     @staticmethod
     def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -50,7 +50,7 @@ class CondorBackend:
         return logins.find(site.settings, ad, environ)
 
     def identity(self) -> str:
-        return logins.subjects(self._link.token_file) or "unknown"
+        return logins.subjects(self._client.token_file) or "unknown"
 
     def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
         return pool.write(orders, PoolFacts(site_schemes=self.site_schemes))
@@ -59,16 +59,16 @@ class CondorBackend:
         return self._sender.create(parcels)
 
     def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
-        """An unspooled job is left out: `create` replaces it, and gives the id that lasts."""
+        """Look the tokens up in the pool's queue. An unspooled job is left out, since `create` replaces it."""
         tokens = _tokens(attempts)
-        jobs = self._queue.look(tokens)
+        jobs = self._queue.query(tokens)
         return {token: jobs[token].id for token in tokens if token in jobs and jobs[token].spooled}
 
     def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
         return self._sender.start(parcels)
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
-        jobs = self._queue.look()
+        jobs = self._queue.query()
         return {
             token: jobs[token].report() if token in jobs else Report(RemoteState.ABSENT) for token in _tokens(attempts)
         }
@@ -84,23 +84,23 @@ class CondorBackend:
         self._clean(_tokens(attempts))
 
     def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
-        found = {token: f"job {job.id}" for token, job in self._queue.look().items()}
-        folders = {folder.name: str(folder) for folder in self._link.jobs.glob(f"{self._gateway_id}*")}
+        found = {token: f"job {job.id}" for token, job in self._queue.query().items()}
+        folders = {folder.name: str(folder) for folder in self._client.jobs.glob(f"{self._gateway_id}*")}
         leftovers = {token: name for token, name in (folders | found).items() if not keep(token)}
         self._clean(list(leftovers))
         return list(leftovers.values())
 
     def describe(self) -> Sequence[Ad]:
-        """A CE lists no slots, so all that is known of it is its name."""
-        name = self._link.address.schedd
-        return slots.fold(map(Ad, self._link.call("slots"))) or [Ad({"Name": name, "Machine": name})]
+        """The pool's slots as machine ads. An HTCondor-CE lists none, so it gets one ad with only its name."""
+        name = self._client.address.schedd
+        return slots.fold(map(Ad, self._client.call("slots"))) or [Ad({"Name": name, "Machine": name})]
 
     def check(self) -> Iterator[CheckStep]:
-        return checks.run(self._link)
+        return checks.run(self._client)
 
     def visit(self, attempt: Attempt) -> Visit:
-        """Only HTCondor's own programs speak to a job's starter."""
-        address = self._link.address
+        """Always refused: only HTCondor's own programs can reach a job's starter."""
+        address = self._client.address
         raise PermanentError(
             "gridgate can't look into a running job at a remote pool; its output comes home when it ends. With "
             f"HTCondor's own tools, use `condor_ssh_to_job -pool {address.collector} -name {address.schedd} "
@@ -108,7 +108,7 @@ class CondorBackend:
         )
 
     def close(self) -> None:
-        self._link.close()
+        self._client.close()
         self._sender.close()
 
     def _clean(self, tokens: Sequence[str]) -> None:
@@ -116,7 +116,7 @@ class CondorBackend:
         self._queue.remove(tokens)
         self._queue.purge(tokens)
         for token in filter(str.isalnum, tokens):  # those of `sweep` come from the pool
-            shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+            shutil.rmtree(self._client.jobs / token, ignore_errors=True)
 
 
 def _tokens(attempts: Sequence[Attempt]) -> list[str]:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 
 from backends.base import CheckStep, CredentialError, SiteError
 from backends.condor import login, slots
-from backends.condor.link import Link
+from backends.condor.client import PoolClient
 from translators.ad import Ad
 
 _LISTED = 10
 
 
-def run(link: Link) -> Iterator[CheckStep]:
-    address = link.address
+def run(client: PoolClient) -> Iterator[CheckStep]:
+    address = client.address
     port = "Check the host and port in `resource` (9618 for a pool, 9619 for a CE), and any firewall on the way."
-    steps: tuple[tuple[str, Callable[[Link], str], str], ...] = (
+    steps: tuple[tuple[str, Callable[[PoolClient], str], str], ...] = (
         ("token", _token, login.CURE),
         ("reach", _collector, port),
         ("schedd", _schedd, f"Name a running schedd; `condor_status -pool {address.collector} -schedd` lists them."),
@@ -22,44 +22,44 @@ def run(link: Link) -> Iterator[CheckStep]:
     )
     for name, step, cure in steps:
         try:
-            yield CheckStep(name, True, step(link))
+            yield CheckStep(name, True, step(client))
         except SiteError as error:
             yield CheckStep(name, False, str(error).partition(login.CURE)[0].rstrip(), cure)
             return
 
 
-def _token(link: Link) -> str:
-    login.read(link.token_file)
-    return f"{link.token_file} is fresh"
+def _token(client: PoolClient) -> str:
+    login.read(client.token_file)
+    return f"{client.token_file} is fresh"
 
 
-def _collector(link: Link) -> str:
-    link.call("schedds")
-    return f"the collector {link.address.collector} answers"
+def _collector(client: PoolClient) -> str:
+    client.call("schedds")
+    return f"the collector {client.address.collector} answers"
 
 
-def _schedd(link: Link) -> str:
-    name, known = link.address.schedd, link.call("schedds")
+def _schedd(client: PoolClient) -> str:
+    name, known = client.address.schedd, client.call("schedds")
     if not name.startswith("<") and name.lower() not in map(str.lower, known):
         raise SiteError(f"the collector knows no schedd named {name}; it knows {', '.join(known[:_LISTED]) or 'none'}")
     try:
-        link.call("query", constraint="false", attributes=["ClusterId"])
+        client.call("query", constraint="false", attributes=["ClusterId"])
     except CredentialError:
         return f"the schedd {name} answers, and asks for a login"
     return f"the schedd {name} answers"
 
 
-def _login(link: Link) -> str:
+def _login(client: PoolClient) -> str:
     try:
-        return f"logged in as {link.call('whoami')}"
+        return f"logged in as {client.call('whoami')}"
     except CredentialError:
         raise
     except SiteError as error:
-        raise CredentialError(f"the token in {link.token_file} may not submit jobs: {error}") from None
+        raise CredentialError(f"the token in {client.token_file} may not submit jobs: {error}") from None
 
 
-def _slots(link: Link) -> str:
-    kinds = slots.fold(map(Ad, link.call("slots")))
+def _slots(client: PoolClient) -> str:
+    kinds = slots.fold(map(Ad, client.call("slots")))
     if not kinds:
         return "the collector lists no slots, as is usual for a CE"
     free, total = (sum(kind.integer(name) for kind in kinds) for name in ("FreeCpus", "TotalCpus"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from backends.base import CredentialError, HoldCode, RemoteState, Report
-from backends.condor.link import Link
+from backends.condor.client import PoolClient
 from translators.ad import Ad
 from translators.classad import classads
 from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
@@ -91,17 +91,17 @@ def _exceeded_resource(subcode: int, reason: str) -> Cause:
 
 
 class Queue:
-    def __init__(self, link: Link, gateway_id: str) -> None:
-        self._link = link
+    def __init__(self, client: PoolClient, gateway_id: str) -> None:
+        self._client = client
         # An HTCondor-CE routes a job by copying it, token and all; the copy is the CE's to manage.
         prefix = f"substr({TOKEN_ATTRIBUTE}, 0, {len(gateway_id)}) =?= {classads.quote(gateway_id)}"
         self._ours = f"{prefix} && RoutedFromJobId is undefined"
 
-    def look(self, tokens: Iterable[str] | None = None) -> dict[str, RemoteJob]:
-        """In one query, the job that counts for each token: unspooled twins may linger beside it."""
+    def query(self, tokens: Iterable[str] | None = None) -> dict[str, RemoteJob]:
+        """Each token's job, in one query. A spooled job is chosen over unspooled duplicates."""
         constraints = [] if tokens is None else list(self.constraints(tokens))
         constraint = constraints[0] if len(constraints) == 1 else self._ours
-        jobs = [RemoteJob(Ad(ad)) for ad in self._link.call("query", constraint=constraint, attributes=_ATTRIBUTES)]
+        jobs = [RemoteJob(Ad(ad)) for ad in self._client.call("query", constraint=constraint, attributes=_ATTRIBUTES)]
         jobs.sort(key=lambda job: (job.spooled, job.status != Status.REMOVED, job.ad.integer("ClusterId")))
         return {job.ad.text(TOKEN_ATTRIBUTE): job for job in jobs}
 
@@ -124,8 +124,8 @@ class Queue:
 
     def _act(self, action: str, tokens: Iterable[str], condition: str, reason: str) -> None:
         for constraint in self.constraints(tokens):
-            if self._link.call("act", action=action, constraint=f"{constraint} && {condition}", reason=reason):
+            if self._client.call("act", action=action, constraint=f"{constraint} && {condition}", reason=reason):
                 raise CredentialError(
-                    f"{self._link.name} does not let the token in {self._link.token_file} remove our jobs. "
+                    f"{self._client.name} does not let the token in {self._client.token_file} remove our jobs. "
                     "Use a token of the user who submitted them."
                 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backends import staging
 from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
-from backends.condor.link import Link, UnreachableError
+from backends.condor.client import PoolClient, UnreachableError
 from backends.condor.queue import Queue, RemoteJob
 from backends.halving import by_halves
 from translators import runner
@@ -26,13 +26,13 @@ _NODES = posixpath.basename(pool.NODE_ARCHIVES)
 
 
 class Receiver:
-    def __init__(self, link: Link, queue: Queue, site_schemes: frozenset[str]) -> None:
-        self._link = link
+    def __init__(self, client: PoolClient, queue: Queue, site_schemes: frozenset[str]) -> None:
+        self._client = client
         self._queue = queue
         self._site_schemes = site_schemes
 
     def collect(self, attempts: Sequence[Attempt]) -> dict[str, Outcome | SiteError]:
-        jobs = self._queue.look(attempt.token for attempt in attempts)
+        jobs = self._queue.query(attempt.token for attempt in attempts)
         results: dict[str, Outcome | SiteError] = {}
         batches: list[list[Attempt]] = []
         size = 0
@@ -62,7 +62,7 @@ class Receiver:
         self._discard(tokens)
         try:
             self._make_folders(tokens)
-            self._link.call(
+            self._client.call(
                 "retrieve", constraint=constraint, transfer=size, extra_seconds=len(batch) * SECONDS_PER_JOB
             )
         except (UnreachableError, CredentialError):
@@ -78,7 +78,7 @@ class Receiver:
             self._discard(tokens)
 
     def _land(self, attempt: Attempt) -> Outcome | SiteError:
-        folder, job = self._link.jobs / attempt.token, attempt.job
+        folder, job = self._client.jobs / attempt.token, attempt.job
         try:
             with staging.landing_folder(attempt, folder) as sandbox:
                 if (folder / _NODES).is_dir():
@@ -97,20 +97,20 @@ class Receiver:
             return TransientError(f"can't read the outputs in {folder}: {error.strerror}")
 
     def _make_folders(self, tokens: Sequence[str]) -> None:
-        """`retrieve` makes a missing folder for a file, but not for a folder."""
+        """Make each job's folder, which `retrieve` does not do when the output is itself a folder."""
         try:
             for token in tokens:
-                (self._link.jobs / token).mkdir(parents=True, exist_ok=True)
+                (self._client.jobs / token).mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise TransientError(f"can't make a folder in {self._link.jobs}: {error.strerror}") from None
+            raise TransientError(f"can't make a folder in {self._client.jobs}: {error.strerror}") from None
 
     def _discard(self, tokens: Sequence[str]) -> None:
         for token in tokens:
-            shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+            shutil.rmtree(self._client.jobs / token, ignore_errors=True)
 
 
 def _unpack(archive: Path, sandbox: Path) -> None:
-    """A job that has just gone, or a node that the pool stopped, has no archive, and so lands with no record."""
+    """Unpack a node's archive if there is one. A node that the pool stopped has none, and so has no record."""
     sandbox.mkdir(parents=True, exist_ok=True)
     if archive.exists():
         with archive.open("rb") as stream:
@@ -118,7 +118,7 @@ def _unpack(archive: Path, sandbox: Path) -> None:
 
 
 def _checked(result: Outcome | SiteError, job: RemoteJob) -> Outcome | SiteError:
-    """A pool that does not honour a remap to a URL keeps the file in its spool, and says nothing."""
+    """Fail an outcome whose URL outputs are still in the spool: a pool that can't upload them does not say so."""
     unsent = [name for name in split_list(job.ad.text("SpooledOutputFiles")) if name not in (_ARCHIVE, _NODES)]
     if not unsent or not isinstance(result, Outcome) or result.failure:
         return result

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from backends import staging
 from backends.base import CredentialError, HoldCode, Parcel, PermanentError, SiteError, TransientError, UnsureError
 from backends.condor import login
-from backends.condor.link import Link, UnreachableError, Worker
+from backends.condor.client import PoolClient, UnreachableError, WorkerProcess
 from backends.condor.queue import Queue, RemoteJob
 from translators import runner
 from translators.htcondor import pool
@@ -42,20 +42,20 @@ class _Cluster(NamedTuple):
 
 
 class Sender:
-    def __init__(self, link: Link, queue: Queue) -> None:
-        self._link = link
+    def __init__(self, client: PoolClient, queue: Queue) -> None:
+        self._client = client
         self._queue = queue
         self._lock = threading.Lock()
-        self._worker: Worker | None = None
+        self._worker: WorkerProcess | None = None
         self._unspooled: dict[str, _Cluster] = {}
 
     def create(self, parcels: Sequence[Parcel]) -> dict[str, str | SiteError]:
-        jobs, sendable = self._settle(parcels)
+        jobs, sendable = self._supersede_unspooled(parcels)
         with self._lock:
             try:
-                results = self._submit(sendable, twins=jobs.keys())
+                results = self._submit(sendable, duplicates=jobs.keys())
             finally:
-                self._rest()
+                self._release_worker()
         return {token: job.id for token, job in jobs.items() if job.spooled} | results
 
     def start(self, parcels: Sequence[Parcel]) -> dict[str, SiteError]:
@@ -65,7 +65,7 @@ class Sender:
                 if orphans := self._spool(parcels, failures):
                     self._resubmit(orphans, failures)
             finally:
-                self._rest()
+                self._release_worker()
         return failures
 
     def forget(self, tokens: Iterable[str]) -> None:
@@ -73,39 +73,39 @@ class Sender:
             self._unspooled.pop(token, None)
 
     def close(self) -> None:
-        """Call it after the link has killed its workers."""
+        """Let go of the worker. Call this after closing the client."""
         with self._lock:
-            self._rest()
+            self._release_worker()
 
     def _resubmit(self, parcels: Sequence[Parcel], failures: dict[str, SiteError]) -> None:
-        jobs, sendable = self._settle(parcels)
+        jobs, sendable = self._supersede_unspooled(parcels)
         # A token with no job is left to the next poll: it may have run.
         sendable = [parcel for parcel in sendable if parcel.attempt.token in jobs]
-        for token, result in self._submit(sendable, twins=jobs.keys()).items():
+        for token, result in self._submit(sendable, duplicates=jobs.keys()).items():
             if isinstance(result, SiteError):
                 failures[token] = TransientError(str(result)) if isinstance(result, UnsureError) else result
         for parcel in self._spool([parcel for parcel in sendable if parcel.attempt.token not in failures], failures):
-            failures[parcel.attempt.token] = TransientError(f"the connection to {self._link.name} broke")
+            failures[parcel.attempt.token] = TransientError(f"the connection to {self._client.name} broke")
 
-    def _settle(self, parcels: Sequence[Parcel]) -> tuple[dict[str, RemoteJob], list[Parcel]]:
-        """The jobs that these tokens have, and the parcels that now have none which ran or could run."""
+    def _supersede_unspooled(self, parcels: Sequence[Parcel]) -> tuple[dict[str, RemoteJob], list[Parcel]]:
+        """Remove these tokens' unspooled jobs. Returns their jobs, and the parcels that still need submitting."""
         tokens = [parcel.attempt.token for parcel in parcels]
         self.forget(tokens)
-        jobs = self._queue.look(tokens)
+        jobs = self._queue.query(tokens)
         if stale := [token for token in tokens if token in jobs and not jobs[token].spooled]:
             self._queue.supersede(stale)
-            jobs = self._queue.look(tokens)
+            jobs = self._queue.query(tokens)
         jobs = {token: jobs[token] for token in tokens if token in jobs}
         running = {token for token, job in jobs.items() if job.spooled}
         return jobs, [parcel for parcel in parcels if parcel.attempt.token not in running]
 
-    def _submit(self, parcels: Sequence[Parcel], twins: Iterable[str]) -> dict[str, str | SiteError]:
-        """A token that is left out was not tried."""
+    def _submit(self, parcels: Sequence[Parcel], duplicates: Iterable[str]) -> dict[str, str | SiteError]:
+        """Stage and submit the parcels, and return each token's job id or error. One left out was not tried."""
         results: dict[str, str | SiteError] = {}
         for text, group in _clusters(self._stage(parcels, results)):
             tokens = tuple(parcel.attempt.token for parcel in group)
             try:
-                worker = self._hire()
+                worker = self._take_worker()
             except TransientError as error:
                 results |= dict.fromkeys(tokens, error)
                 break
@@ -126,7 +126,7 @@ class Sender:
             self._unspooled.update(dict.fromkeys(tokens, _Cluster(cluster, tokens, size)))
             results |= {token: f"{cluster}.{proc}" for proc, token in enumerate(tokens)}
         with suppress(TransientError):  # `clean` purges too
-            self._queue.purge(token for token in twins if isinstance(results.get(token), str))
+            self._queue.purge(token for token in duplicates if isinstance(results.get(token), str))
         return results
 
     def _spool(self, parcels: Sequence[Parcel], failures: dict[str, SiteError]) -> list[Parcel]:
@@ -150,7 +150,7 @@ class Sender:
                 failures |= dict.fromkeys(cluster.tokens, failure)
             for token in cluster.tokens:
                 del left[token]
-                shutil.rmtree(self._link.jobs / token, ignore_errors=True)
+                shutil.rmtree(self._client.jobs / token, ignore_errors=True)
         return list(left.values())
 
     def _stage(self, parcels: Sequence[Parcel], failures: dict[str, str | SiteError]) -> list[Parcel]:
@@ -161,7 +161,7 @@ class Sender:
             image = pool.image_files(parcel.attempt.job, parcel.manifest)
             loose = set(image)
             files = tuple(file for file in parcel.manifest.files if file not in loose)
-            folder = self._link.jobs / token
+            folder = self._client.jobs / token
             try:
                 if parcel.translation.refusal:
                     raise PermanentError(parcel.translation.refusal)
@@ -176,17 +176,17 @@ class Sender:
                 failures[token] = TransientError(f"can't prepare the input in {folder}: {error.strerror}")
         return [parcel for parcel in parcels if parcel.attempt.token not in failures]
 
-    def _hire(self) -> Worker:
-        if self._worker and self._worker.tokens != login.read(self._link.token_file):
+    def _take_worker(self) -> WorkerProcess:
+        if self._worker and self._worker.tokens != login.read(self._client.token_file):
             self._unspooled.clear()
-        self._rest()
-        self._worker = self._worker or self._link.take()
+        self._release_worker()
+        self._worker = self._worker or self._client.take()
         return self._worker
 
-    def _rest(self) -> None:
-        """Keep the worker only while it has something to spool."""
+    def _release_worker(self) -> None:
+        """Give the worker back, unless it still has a cluster to spool."""
         if self._worker and not (self._unspooled and self._worker.alive):
-            self._link.give_back(self._worker)
+            self._client.give_back(self._worker)
             self._worker = None
             self._unspooled.clear()
 

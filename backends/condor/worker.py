@@ -56,7 +56,7 @@ class Session:
         return [_literals(ad) for ad in self._schedd().query(constraint, attributes)]
 
     def submit(self, text: str, items: list[dict[str, str]], wanted: list[int]) -> int:
-        """`wanted` are the earlier clusters that may still be spooled."""
+        """Submit a cluster and return its number. `wanted` are the earlier clusters that may still be spooled."""
         self._unspooled = {cluster: self._unspooled[cluster] for cluster in wanted}
         result = self._schedd().submit(self._htcondor.Submit(text), spool=True, itemdata=iter(items))
         self._unspooled[result.cluster()] = result
@@ -69,7 +69,7 @@ class Session:
         self._schedd().retrieve(constraint)
 
     def act(self, action: str, constraint: str, reason: str) -> int:
-        """How many jobs we were not allowed to touch."""
+        """Apply a job action, and return how many jobs we were not allowed to touch."""
         result = self._schedd().act(self._htcondor.JobAction[action], constraint, reason=(reason, 0))
         return int(result["TotalPermissionDenied"]) if result else 0
 

@@ -191,7 +191,7 @@ class LocalBackend:
         return free[:count]
 
     def _state(self, token: str) -> RemoteState:
-        """An attempt that an earlier agent left running is taken up here. The caller holds the lock."""
+        """The attempt's state. One that an earlier agent left running is watched from now on. Call with the lock."""
         if state := self._states.get(token):
             return state
         sandbox = self._sandbox(token)
@@ -219,7 +219,7 @@ class LocalBackend:
         self._ended([token], [token])
 
     def _end_strays(self, token: str) -> None:
-        """A killed starter leaves its job running, with nobody to record its end or to stop it."""
+        """Kill the processes of a job whose starter was killed, since nobody would record their end or stop them."""
         fields = fields_of(self._sandbox(token))
         if "starter" in fields and "end" not in fields:
             for mark in marks_of(self._sandbox(token)):

@@ -29,10 +29,10 @@ class CheckpointingRun(Run):
         plan = self._plan
         self._first.spawn(append=self._resumed and plan.appends_on_resume)
         while not (reason := self._watch(started)) and self._asks_for_checkpoint():
-            if trouble := self._save():
-                return ["problem=checkpoint", f"detail={trouble}"]
+            if problem := self._save():
+                return ["problem=checkpoint", f"detail={problem}"]
             # A job that keeps restarting may never give `_watch` the time to look.
-            if reason := self._told_to_stop(0) or self._overtime(started):
+            if reason := self._stop_request(0) or self._overtime(started):
                 return [reason]
             self._first.spawn(append=True)
         if reason:
@@ -47,7 +47,7 @@ class CheckpointingRun(Run):
         return self._first.ending == f"exit={self._plan.checkpoint_code}"
 
     def _save(self) -> str:
-        """Gives why the last checkpoint had to stay, if it had."""
+        """Save a checkpoint. Returns why that failed, or an empty string."""
         import tarfile  # most starters never need it
 
         self._kill_all()

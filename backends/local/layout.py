@@ -24,7 +24,7 @@ def spool(sandbox: str) -> str:
 
 
 def remove(sandbox: str) -> None:
-    """The record goes last, so that a removal cut short is finished later."""
+    """Remove an attempt's files. The record goes last, so that a removal cut short is finished later."""
     _remove_sandbox(sandbox)
     if os.access(sandbox + NODES, os.F_OK):
         _remove_sandbox(sandbox + NODES)
@@ -34,7 +34,7 @@ def remove(sandbox: str) -> None:
 
 
 def _remove_sandbox(sandbox: str) -> None:
-    """What resists, such as a file that root made for the job, is left to a later sweep."""
+    """Remove a folder. What can't be removed, such as a file that root made for the job, is left to a sweep."""
     if os.path.islink(sandbox):
         os.unlink(sandbox)
         return

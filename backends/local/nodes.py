@@ -29,7 +29,7 @@ class ParallelRun(Run):
             self._stop(reason)
         for node in self._nodes[1:]:
             lines = ("interrupted=TERM" if node in stopped else node.ending, "waiter=starter", "end\n")
-            self._write_patiently(node.plan.sandbox + layout.RECORD, "\n".join(lines).encode())
+            self._write_when_possible(node.plan.sandbox + layout.RECORD, "\n".join(lines).encode())
         return [reason]
 
     def _has_ended(self) -> bool:

@@ -26,7 +26,7 @@ _MACHINE_AD = ".machine.ad"
 
 
 def plans_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> list[Plan]:
-    """One for each node. `gpus` are those of the whole job."""
+    """Make a Plan for each node. `gpus` are those of the whole job."""
     if parallel.is_parallel(job):
         return list(_node_plans(job, manifest, sandbox, machine, gpus))
     if rules := checkpoints.rules_of(job):

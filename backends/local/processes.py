@@ -9,7 +9,7 @@ _KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
 def read(path: str) -> bytes:
-    """Empty for a process that has ended, or is not ours."""
+    """Read a file of /proc. Empty for a process that has ended, or is not ours."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()

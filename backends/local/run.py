@@ -19,7 +19,7 @@ class Run:
     """A plain job. Parallel and checkpointing jobs differ in `_prepare`, `_execute` and `_has_ended`."""
 
     def __init__(self, plans: list[Plan], record: int) -> None:
-        self._nodes = [Sandbox(plan, lambda: self._told_to_stop(0)) for plan in plans]
+        self._nodes = [Sandbox(plan, lambda: self._stop_request(0)) for plan in plans]
         self._first = self._nodes[0]
         self._plan = plans[0]
         self._record = record
@@ -29,29 +29,29 @@ class Run:
         self._reusable = True
 
     def run(self) -> bool:
-        """Whether the starter is fit for another job."""
-        self._note(f"starter={os.getpid()}")  # from here on, the attempt is never started again
+        """Run the job and write its record. Returns whether the starter can take another job."""
+        self._append_to_record(f"starter={os.getpid()}")  # from here on, the attempt is never started again
         try:
             self._prepare()
             started = time.monotonic()
-            troubles = self._execute(started)
+            problems = self._execute(started)
         except FailedError as failure:
             self._kill_all()
-            self._note(*failure.args, "end")
+            self._append_to_record(*failure.args, "end")
             return self._reusable
         self._kill_all()
-        lines = [*troubles, self._first.ending, "waiter=starter", f"started={started}", f"ended={time.monotonic()}"]
+        lines = [*problems, self._first.ending, "waiter=starter", f"started={started}", f"ended={time.monotonic()}"]
         lines += (f"memory={max(self._peak, self._largest)}", f"user={self._user}", f"system={self._system}", "end")
         for node in self._nodes:
-            self._write_patiently(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(node.new_files())))
-        self._note(*filter(None, lines))
+            self._write_when_possible(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(node.new_files())))
+        self._append_to_record(*filter(None, lines))
         return self._reusable
 
     def _prepare(self) -> None:
         self._first.fill()
 
     def _execute(self, started: float) -> list[str]:
-        """Gives the record's lines on why the job did not end by itself."""
+        """Run the payload. Returns the record's lines on why it did not end by itself."""
         self._first.spawn()
         if reason := self._watch(started):
             self._stop(reason)
@@ -63,11 +63,11 @@ class Run:
     def _on_ending(self, node: Sandbox, line: str) -> None:
         node.ending = line
 
-    def _note(self, *lines: str) -> None:
-        self._write_patiently(self._record, os.fsencode("\n".join(lines) + "\n"))
+    def _append_to_record(self, *lines: str) -> None:
+        self._write_when_possible(self._record, os.fsencode("\n".join(lines) + "\n"))
 
-    def _write_patiently(self, target: int | str, data: bytes) -> None:
-        """A full disk is waited out, or it would cost a finished job its result."""
+    def _write_when_possible(self, target: int | str, data: bytes) -> None:
+        """Write, and wait while the disk is full, since failing would cost a finished job its result."""
         while data:
             try:
                 if isinstance(target, str):
@@ -75,10 +75,10 @@ class Run:
                     return
                 data = data[os.write(target, data) :]
             except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or self._told_to_stop(1):
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or self._stop_request(1):
                     raise
 
-    def _told_to_stop(self, timeout: float) -> str:
+    def _stop_request(self, timeout: float) -> str:
         """Wait for a signal. The agent's SIGUSR1 may be meant for an earlier job, so only the file counts."""
         received = signal.sigtimedwait(AWAITED, timeout)
         if received and received.si_signo in _STOPS:
@@ -87,17 +87,17 @@ class Run:
         return "problem=cancelled" if os.access(self._plan.sandbox + layout.CANCEL, os.F_OK) else ""
 
     def _watch(self, started: float) -> str:
-        """Until the job ends, or there is a reason to stop it."""
+        """Wait until the job ends or must be stopped. Returns the record's line for the reason to stop it, if any."""
         plan = self._plan
         pause = 0.1
         next_look = started + pause
         while True:
-            reason = self._told_to_stop(max(0, next_look - time.monotonic()))
+            reason = self._stop_request(max(0, next_look - time.monotonic()))
             self._reap()
             if self._has_ended():
                 # At shutdown the job may get its SIGTERM a moment before we get ours.
                 if not reason and self._first.ending == f"signal={signal.SIGTERM:d}":
-                    reason = self._told_to_stop(0.2)
+                    reason = self._stop_request(0.2)
                 return reason if reason.startswith("interrupted") else ""
             if reason:
                 return reason
@@ -121,7 +121,7 @@ class Run:
         return 0 < self._plan.memory < used
 
     def _stop(self, reason: str) -> None:
-        """Ask first, unless the job is eating the machine's memory."""
+        """Send the job its kill signal and wait out its grace period, unless it is over its memory."""
         if reason == "problem=memory":
             return
         tree = processes.descendants(os.getpid())
@@ -130,7 +130,7 @@ class Run:
         self._wait_while(lambda: True, self._plan.grace)
 
     def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
-        """It also ends with the job's last process."""
+        """Wait while the condition holds and the job has a process left, for at most `seconds`."""
         deadline = time.monotonic() + seconds
         while self._reap() and condition() and (left := deadline - time.monotonic()) > 0:
             signal.sigtimedwait((signal.SIGCHLD,), left)
@@ -145,7 +145,7 @@ class Run:
             signal.sigtimedwait((signal.SIGCHLD,), 0.05)
 
     def _reap(self) -> bool:
-        """Whether any of the job's processes is left."""
+        """Collect the ended processes and their usage. Returns whether any is left."""
         while True:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)

@@ -18,9 +18,9 @@ class FailedError(Exception):
 
 
 class Sandbox:
-    def __init__(self, plan: Plan, told_to_stop: Callable[[], str]) -> None:
+    def __init__(self, plan: Plan, stop_request: Callable[[], str]) -> None:
         self.plan = plan
-        self._told_to_stop = told_to_stop
+        self._stop_request = stop_request
         self._before: dict[str, tuple[int, int, int]] = {}
         self.pid = 0
         self.ending = ""  # the record's line, once the main process has ended
@@ -45,7 +45,7 @@ class Sandbox:
         with open(source, "rb", buffering=0) as reader, open(path, "wb", buffering=0) as writer:
             os.fchmod(writer.fileno(), mode)
             while sent := os.sendfile(writer.fileno(), reader.fileno(), None, _COPY_STEP):
-                if sent == _COPY_STEP and (reason := self._told_to_stop()):
+                if sent == _COPY_STEP and (reason := self._stop_request()):
                     raise FailedError(reason)
             if self.plan.staying is not None and "/" not in name and name not in self.plan.staying:
                 # Dated back, so that a change shows even within one tick of a coarse clock.
@@ -59,7 +59,7 @@ class Sandbox:
 
     def spawn(self, append: bool = False) -> None:
         plan = self.plan
-        if reason := self._told_to_stop():
+        if reason := self._stop_request():
             raise FailedError(reason)
         try:
             os.chdir(plan.directory)

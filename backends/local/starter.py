@@ -1,8 +1,8 @@
 """The processes that run jobs, and outlive the agent.
 
-One nursery forks a starter for each socket that it is sent. A starter takes one job at a time from its socket: a Plan
-for each node, with the attempt's locked record. It answers with one byte when the job has ended. Both exit once the
-agent is gone.
+One fork server forks a starter for each socket that it is sent. A starter takes one job at a time from its socket: a
+Plan for each node, with the attempt's locked record. It answers with one byte when the job has ended. Both exit once
+the agent is gone.
 """
 
 import marshal

@@ -1,4 +1,4 @@
-"""The agent's side of the starters: handing jobs over, and hearing when they end."""
+"""The agent's side of the starters: handing jobs over, and learning when they end."""
 
 import marshal
 import os
@@ -25,7 +25,7 @@ class Starters:
         """`on_end` is given the tokens that have ended, and those of them whose starter went with them."""
         self._on_end = on_end
         self._lock = threading.Lock()
-        self._nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._fork_server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._idle: list[socket.socket] = []
         self._busy: dict[int, tuple[socket.socket, str]] = {}
         self._events = select.epoll()
@@ -35,7 +35,7 @@ class Starters:
         self._listener.start()
 
     def run(self, token: str, plans: list[Plan], record: int) -> None:
-        """The record's lock travels with it, so the attempt never looks dead on the way. Raises OSError."""
+        """Hand a job to a starter, with its locked record so that it never looks dead on the way. Raises OSError."""
         body = marshal.dumps(list(map(tuple, plans)))
         message = len(body).to_bytes(LENGTH_BYTES) + body
         with self._lock:
@@ -59,7 +59,7 @@ class Starters:
         with self._lock:
             for starter in (*self._idle, *(starter for starter, _ in self._busy.values())):
                 starter.close()
-            self._end_nursery()
+            self._end_fork_server()
         self._events.close()
         os.close(self._closing)
 
@@ -83,26 +83,26 @@ class Starters:
         return token, False
 
     def _fork(self) -> socket.socket:
-        if self._nursery and self._nursery[0].poll() is not None:
-            self._end_nursery()
-        self._nursery = self._nursery or _start_nursery()
+        if self._fork_server and self._fork_server[0].poll() is not None:
+            self._end_fork_server()
+        self._fork_server = self._fork_server or _start_fork_server()
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(self._nursery[1], [READY], [theirs.fileno()])
+            socket.send_fds(self._fork_server[1], [READY], [theirs.fileno()])
         ours.settimeout(_TIMEOUT)
         return ours
 
-    def _end_nursery(self) -> None:
-        if self._nursery:
-            process, channel = self._nursery
-            self._nursery = None
+    def _end_fork_server(self) -> None:
+        if self._fork_server:
+            process, channel = self._fork_server
+            self._fork_server = None
             # It is left to fork what it has been asked for, since those sockets already hold jobs.
             channel.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_TIMEOUT)
 
 
-def _start_nursery() -> tuple[subprocess.Popen[bytes], socket.socket]:
+def _start_fork_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
     utf8 = sys.getfilesystemencoding() == "utf-8"  # both sides must turn names into the same bytes
     ours, theirs = socket.socketpair()
     with theirs:

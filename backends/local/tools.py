@@ -22,7 +22,7 @@ def check(job: Job) -> None:
     found = filter(None, (find(job, name) for name in runtimes(job)))
     variables, period = tuple(job.environment.items()), int(time.monotonic() // _PROBE_SECONDS)
     settings = tuple(pair for pair in variables if pair[0].startswith(("DOCKER_", "CONTAINER", "XDG_")))
-    if not any(_answers(runtime, settings, period) for runtime in found):
+    if not any(_runtime_works(runtime, settings, period) for runtime in found):
         raise InputError(no_runtime(job, "this machine"))
 
 
@@ -38,7 +38,7 @@ def _which(tool: str, path: str, second: int) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _answers(runtime: str, settings: tuple[tuple[str, str], ...], period: int) -> bool:
+def _runtime_works(runtime: str, settings: tuple[tuple[str, str], ...], period: int) -> bool:
     """A Docker client is often installed with no engine that the user may reach."""
     question = "info" if runtime.endswith(("docker", "podman")) else "--version"
     environ = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ} | dict(settings)

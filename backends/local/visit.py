@@ -36,7 +36,7 @@ class LocalVisit:
         return subprocess.call(command, cwd=self._directory, env=self._environment())
 
     def _environment(self) -> dict[bytes, bytes]:
-        """As the kernel has it for the first of the job's processes."""
+        """The environment of the job's first process, read from /proc."""
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             fields = fields_of(self._sandbox)

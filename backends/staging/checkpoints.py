@@ -12,7 +12,7 @@ from translators.translation import StagedFile
 
 
 def kept_path(job: Job) -> str:
-    """Empty where there is no gateway to keep one."""
+    """The path of the job's kept checkpoint. Empty where there is no gateway to keep one."""
     return job.checkpoint_folder and os.path.join(job.checkpoint_folder, "checkpoint.tar")
 
 
@@ -42,7 +42,7 @@ def settle(job: Job, outcome: Outcome, newer: str = "") -> None:
 
 
 def _is_over(job: Job, outcome: Outcome) -> bool:
-    """A failure that the job's policy may answer with another run is not the end."""
+    """Whether the job will not run again. Its policy may answer a failure with another run."""
     if outcome.failure or outcome.evicted:
         return False
     has_policy = job.ad.value("OnExitRemove") not in (None, True) or job.ad.value("OnExitHold") not in (None, False)

@@ -18,7 +18,7 @@ _PASSING = frozenset(
 
 
 def failure(doing: str, error: OSError, code: int, cause: Cause = Cause.OTHER) -> SiteError:
-    """A full disk or a file server's hiccup passes, and must not cost the job a hold or a rerun."""
+    """The error for a failed file operation. A full disk or a file server's hiccup is transient, and holds no job."""
     text = f"{doing}: {error.strerror or error}"
     if error.errno in _PASSING:
         cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""

@@ -45,7 +45,7 @@ def landing_folder(attempt: Attempt, fallback: Path) -> Iterator[Path]:
 
 
 class Landing:
-    """One sandbox's way home. A file that can't land does not keep the others back."""
+    """Moves one sandbox's streams and outputs to their destinations. A file that fails keeps no other back."""
 
     def __init__(self, job: Job, sandbox: str, sent_by_site: Container[str], elsewhere: Mapping[str, str]) -> None:
         """`elsewhere` has the real places of sandbox paths that are not in `sandbox`."""
@@ -57,7 +57,7 @@ class Landing:
         self.failure: PermanentError | None = None
 
     def conclude(self, record: Record | None, new_files: list[str], verdict: PermanentError | None) -> Outcome:
-        """Streams always come home. Outputs do only if the job ended by itself: a stopped job's may be half written."""
+        """Land the files and return the outcome. Only a stopped job's streams land: its outputs may be half written."""
         outcome = outcome_of(self.job, record, verdict)
         missing: list[str] = []
         if record and not outcome.failure and not record.in_place:
@@ -68,14 +68,14 @@ class Landing:
         return outcome if problem is outcome.failure else replace(outcome, failure=problem)
 
     def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
-        """Gives the names of those that are missing."""
+        """Land the outputs, and return the names of those that are missing."""
         missing = list(dict.fromkeys([*record.missing, *self._land_listed()]))
         if self.job.outputs is None:
             self._land_new(new_files)
         return missing
 
     def streams(self) -> Iterator[tuple[str, str]]:
-        """The source and destination of each."""
+        """The source and destination of stdout and stderr."""
         for path, name in runner.streams_of(self.job).items():
             if path not in self._sent_by_site:
                 yield self._source(path), self.job.stream_destination(name)
@@ -97,7 +97,7 @@ class Landing:
         return folder == self._sandbox or Path(folder).resolve().is_relative_to(os.path.realpath(self._sandbox))
 
     def _land_listed(self) -> Iterator[str]:
-        """Yields the names of those that are missing."""
+        """Land the outputs that the job file lists, and yield the names of those that are missing."""
         for output, path in runner.output_paths(self.job).items():
             if path in self._sent_by_site:
                 continue

@@ -27,7 +27,7 @@ class Node(NamedTuple):
 
 
 def land_nodes(nodes: Sequence[Node], verdict: PermanentError | None) -> Outcome:
-    """The job ends as node 0 did, unless another could not run."""
+    """Land all nodes' files. The job ends as node 0 did, unless another could not run."""
     first, *others = (outcome_of(node.landing.job, node.record, None) for node in nodes)
     problem = verdict or _failure_of_another(nodes, others) or first.failure
     missing = [] if problem else _land_outputs(nodes)
@@ -43,7 +43,7 @@ def land_nodes(nodes: Sequence[Node], verdict: PermanentError | None) -> Outcome
 
 
 def _failure_of_another(nodes: Sequence[Node], others: Sequence[Outcome]) -> PermanentError | None:
-    """It is no failure to be stopped because node 0 has ended."""
+    """The first failure on a node other than 0. Being stopped because node 0 has ended is none."""
     all_must_end = parallel.waits_for_all(nodes[0].landing.job) and not nodes[0].was_stopped
     for number, outcome in enumerate(others, 1):
         own_failure = nodes[0].record and (nodes[0].record.errno or nodes[0].record.problem)

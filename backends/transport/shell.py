@@ -71,7 +71,7 @@ def last_lines(text: str, count: int = 4) -> str:
 
 
 def for_printf(text: bytes, unsafe: re.Pattern[bytes]) -> bytes:
-    """With the unsafe bytes in octal, which `printf %b` turns back."""
+    """Spell the unsafe bytes in octal, which `printf %b` turns back."""
     return unsafe.sub(lambda byte: b"\\0%03o" % byte[0][0], text)
 
 
@@ -108,7 +108,7 @@ def exchange(command: Sequence[str], script: str, send: Stream | None, receive: 
 
 
 def _scratch_file() -> AbstractContextManager[IO[bytes]]:
-    """In memory where possible, so that a full disk does not stop polls."""
+    """A file for stderr, in memory where possible, so that a full disk does not stop polls."""
     return open(os.memfd_create("stderr"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 

@@ -16,8 +16,8 @@ from lxml import etree
 
 from backends.arc import backend as backend_module
 from backends.arc.backend import ArcBackend
-from backends.arc.glue import read_offer
-from backends.arc.uplink import Uplink
+from backends.arc.bandwidth import UploadBudget
+from backends.arc.glue import read_info
 from backends.base import (
     Attempt,
     CredentialError,
@@ -240,14 +240,14 @@ def test_inputs_that_can_never_arrive_in_time_hold_the_job(ce, backend, created,
 def test_jobs_are_created_only_as_fast_as_the_uplink_carries_them(job):
     manifest, translation = Manifest((StagedFile("data", "/data", 10 * MIB),)), Translation("xrsl", (), ())
     parcels = [Parcel(Attempt(str(number), job), manifest, translation) for number in range(100)]
-    uplink = Uplink()
+    budget = UploadBudget()
 
     def round_trip(seconds_each):
-        admitted = uplink.admit(parcels)
-        assert len(uplink.admit(parcels[-2:])) == 1 or len(admitted) == 100  # what is owed counts
-        uplink.observe(admitted, seconds_each * len(admitted))
+        admitted = budget.admit(parcels)
+        assert len(budget.admit(parcels[-2:])) == 1 or len(admitted) == 100  # what is owed counts
+        budget.observe(admitted, seconds_each * len(admitted))
         for parcel in parcels:
-            uplink.release(parcel.attempt.token)
+            budget.release(parcel.attempt.token)
         return len(admitted)
 
     assert [round_trip(seconds) for seconds in (0.1, 0.1, 0.1, 14, 900, 900)] == [3, 14, 59, 100, 10, 1]
@@ -353,7 +353,7 @@ def test_a_queue_with_shares_for_vos_is_described_once_and_gaps_stay_gaps():
         "<MaxWallTime>undefined</MaxWallTime><ServingState>draining</ServingState></ComputingShare>"
         for name, running in (("grid_atlas", 2), ("grid", 5))
     )
-    offer = read_offer(etree.fromstring(f"<InfoRoot>{shares}</InfoRoot>"), "ce:443")
+    offer = read_info(etree.fromstring(f"<InfoRoot>{shares}</InfoRoot>"), "ce:443")
     (ad,) = offer.queues.values()
     assert (ad["Machine"], ad["RunningJobs"], ad["IsDefaultQueue"], offer.closed) == ("ce", 5, True, {"grid"})
     assert not {"Cpus", "Memory", "MaxWallTime"} & set(ad)

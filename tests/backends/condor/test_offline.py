@@ -125,9 +125,9 @@ def test_threads_do_not_wait_for_each_other_and_close_frees_them(silent, tmp_pat
 def test_a_blocked_worker_dies_with_the_agent(silent, tmp_path):
     script = f"""
 from pathlib import Path
-from backends.condor.link import Address, Link
+from backends.condor.client import Address, PoolClient
 login = {{"token_file": {write_token(tmp_path / "token")!r}}}
-Link(Address("ap", "127.0.0.1:{silent.getsockname()[1]}"), login, Path({str(tmp_path)!r}), 600).call("schedds")
+PoolClient(Address("ap", "127.0.0.1:{silent.getsockname()[1]}"), login, Path({str(tmp_path)!r}), 600).call("schedds")
 """
     with subprocess.Popen([sys.executable, "-c", script]) as agent, silent.accept()[0] as connection:
         agent.kill()

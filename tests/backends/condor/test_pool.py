@@ -12,7 +12,7 @@ import pytest
 
 from backends.base import CredentialError, HoldCode, PermanentError, RemoteState, Site, TransientError
 from backends.condor.backend import CondorBackend
-from backends.condor.link import Worker
+from backends.condor.client import WorkerProcess
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
 from tests.support.forwarder import Forwarder
 from tests.support.storage import serving
@@ -158,7 +158,7 @@ class Killed(BaseException):
 
 def test_a_kill_around_any_call_to_the_pool_runs_the_job_once(gateway, scratch, monkeypatch):
     """The longest way to a started job is: create, a restart, start. It is cut before and after each of its calls."""
-    real_call = Worker.call
+    real_call = WorkerProcess.call
     countdown = [-1]
 
     def step():
@@ -172,7 +172,7 @@ def test_a_kill_around_any_call_to_the_pool_runs_the_job_once(gateway, scratch, 
         step()
         return result
 
-    monkeypatch.setattr(Worker, "call", call)
+    monkeypatch.setattr(WorkerProcess, "call", call)
     attempts, survived = [], False
     while not survived:
         countdown[0] = len(attempts) + 1

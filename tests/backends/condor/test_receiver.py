@@ -19,7 +19,7 @@ from translators.translation import Manifest, Order
 
 
 class Spool:
-    """Stands in for a Link."""
+    """Stands in for a PoolClient."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -17,14 +17,14 @@ def weight(parcel: Parcel) -> int:
     return sum(sizes) + _FILE_WEIGHT * len(sizes)
 
 
-class Uplink:
+class UploadBudget:
     def __init__(self) -> None:
         self._rate = float(_FIRST_GUESS)
         self._lock = threading.Lock()
         self._owed: dict[str, tuple[float, int]] = {}  # by token: when it was admitted, and its weight
 
     def admit(self, parcels: Sequence[Parcel]) -> list[Parcel]:
-        """The leading parcels that fit beside those still to be sent; always one, so that there is progress."""
+        """Take as many parcels as can be uploaded in time beside those still waiting; always at least one."""
         now, admitted = time.monotonic(), list[Parcel]()
         with self._lock:
             self._owed = {token: debt for token, debt in self._owed.items() if now - debt[0] < CE_PATIENCE}
@@ -42,7 +42,7 @@ class Uplink:
             self._owed.pop(token, None)
 
     def observe(self, sent: Sequence[Parcel], seconds: float) -> None:
-        """Bad news counts at once. Good news counts by steps, since a short burst says little of a long upload."""
+        """Update the upload rate. It falls at once but rises by steps, as a burst says little of a long upload."""
         if sent:
             with self._lock:
                 self._rate = min(sum(map(weight, sent)) / max(seconds, 0.001), self._rate * 4)

@@ -48,12 +48,12 @@ class Address(NamedTuple):
         return cls(match[1], match[2])
 
 
-class Worker:
-    """One process, for one call at a time."""
+class WorkerProcess:
+    """A process that runs the htcondor wheel, for one call at a time."""
 
-    def __init__(self, link: "Link", tokens: tuple[str, ...]) -> None:
+    def __init__(self, client: "PoolClient", tokens: tuple[str, ...]) -> None:
         self.tokens = tokens
-        self._link = link
+        self._client = client
         environment = {
             name: value for name, value in os.environ.items() if not name.upper().startswith(("_CONDOR_", "BEARER_"))
         }
@@ -65,7 +65,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[lifeline],
-                cwd=link.jobs,
+                cwd=client.jobs,
                 env=environment | {"CONDOR_CONFIG": "ONLY_ENV"},
             )
         except OSError:
@@ -73,9 +73,9 @@ class Worker:
             raise
         finally:
             os.close(lifeline)
-        parameters = login.parameters(tokens[0], link.token_link, link.ca_folder)
+        parameters = login.parameters(tokens[0], client.token_link, client.ca_folder)
         self._send(
-            {**link.address._asdict(), "parameters": parameters, "tokens": tokens, "descriptor": _TOKEN_DESCRIPTOR}
+            {**client.address._asdict(), "parameters": parameters, "tokens": tokens, "descriptor": _TOKEN_DESCRIPTOR}
         )
 
     @property
@@ -83,7 +83,7 @@ class Worker:
         return self._process.poll() is None
 
     def call(self, name: str, *, extra_seconds: float = 0, transfer: int | None = None, **arguments: Any) -> Any:
-        """A call that moves `transfer` bytes has time for them, as long as they keep moving."""
+        """Make one call and return its result. One that moves `transfer` bytes gets time for them while they move."""
         try:
             self._send({"call": name, **arguments})
             reply = json.loads(self._receive(extra_seconds, transfer))
@@ -112,7 +112,7 @@ class Worker:
 
     def _receive(self, extra_seconds: float, transfer: int | None) -> bytearray:
         assert self._process.stdout
-        patience = self._link.timeout + extra_seconds
+        patience = self._client.timeout + extra_seconds
         began = moved = time.monotonic()
         deadline = began + patience + (transfer or 0) / SLOWEST_TRANSFER
         reply, progress = bytearray(), self._progress()
@@ -128,7 +128,7 @@ class Worker:
                 if progress is None or progress != before:
                     moved = now
                 if now > min(deadline, moved + patience):
-                    raise UnreachableError(f"{self._link.name} did not answer for {now - began:.0f} s")
+                    raise UnreachableError(f"{self._client.name} did not answer for {now - began:.0f} s")
         return reply
 
     def _progress(self) -> str | None:
@@ -141,16 +141,16 @@ class Worker:
     def _error(self, text: str) -> TransientError:
         if _REFUSED.search(text):
             return CredentialError(
-                f"{self._link.name} refused the token in {self._link.token_file} ({text}). {login.CURE} "
+                f"{self._client.name} refused the token in {self._client.token_file} ({text}). {login.CURE} "
                 """Jobs that are queued already take it up after `gridgate qedit ID GridResource '"site NAME"'`."""
             )
         if _UNREACHED.search(text):
-            return UnreachableError(f"can't reach {self._link.name}: {text}")
-        return TransientError(f"{self._link.name} says: {text}")
+            return UnreachableError(f"can't reach {self._client.name}: {text}")
+        return TransientError(f"{self._client.name} says: {text}")
 
 
-class Link:
-    """A thread that finds no idle worker starts another, so a long transfer or a silent pool holds up only itself."""
+class PoolClient:
+    """Calls a pool. Each thread gets a worker to itself, so a long transfer or a silent pool blocks no other."""
 
     def __init__(self, address: Address, credentials: Mapping[str, str], folder: Path, timeout: float) -> None:
         self.address = address
@@ -161,8 +161,8 @@ class Link:
         self.jobs = folder.absolute() / "jobs"
         self.token_link = folder.absolute() / "tokens" / "in-memory"
         self._lock = threading.Lock()
-        self._idle: list[Worker] = []
-        self._busy: set[Worker] = set()
+        self._idle: list[WorkerProcess] = []
+        self._busy: set[WorkerProcess] = set()
 
     def call(self, name: str, **arguments: Any) -> Any:
         worker = self.take()
@@ -171,7 +171,7 @@ class Link:
         finally:
             self.give_back(worker)
 
-    def take(self) -> Worker:
+    def take(self) -> WorkerProcess:
         """A worker with the token as it is now; a session outlives its token, so a new token needs a new process."""
         tokens = login.read(self.token_file)
         with self._lock:
@@ -185,7 +185,7 @@ class Link:
             self._busy.add(worker)
         return worker
 
-    def give_back(self, worker: Worker) -> None:
+    def give_back(self, worker: WorkerProcess) -> None:
         with self._lock:
             self._busy.discard(worker)
             if worker.alive:
@@ -200,12 +200,12 @@ class Link:
             while self._idle:
                 self._idle.pop().close()
 
-    def _start(self, tokens: tuple[str, ...]) -> Worker:
+    def _start(self, tokens: tuple[str, ...]) -> WorkerProcess:
         try:
             for folder in (self.jobs, self.token_link.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 self.token_link.symlink_to(f"/proc/self/fd/{_TOKEN_DESCRIPTOR}")
-            return Worker(self, tokens)
+            return WorkerProcess(self, tokens)
         except OSError as error:
             raise TransientError(f"can't start the HTCondor client: {error}") from None
