@@ -73,6 +73,7 @@ def test_like_jobs_differ_only_in_their_token():
     one, job = write("arguments = 1\noutput = a", TOKEN)
     other, _ = write("arguments = 2\noutput = b", TOKEN[::-1])
     assert one.group == other.group
+    assert one.documents[0].text == f"token = {TOKEN}\n{one.group.text}queue\n"
     assert one.group != write("request_cpus = 2", TOKEN)[0].group
     assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (runner.SCRIPT,))
 

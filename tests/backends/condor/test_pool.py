@@ -288,9 +288,10 @@ def test_a_node_of_a_parallel_job_brings_its_outputs(gateway):
     backend = gateway.backend()
     job = gateway.job('echo "node $1"', arguments=(NODE,), stdout=f"n{NODE}", universe="parallel")
     (parcel,) = pack(backend, gateway.context, [job])
-    first, *others = parcel.translation.documents
-    first = first._replace(text=first.text.replace("universe = parallel", "environment = _CONDOR_PROCNO=0"))
-    parcels = create(backend, [parcel._replace(translation=replace(parcel.translation, documents=(first, *others)))])
+    group = parcel.translation.group
+    group = group._replace(text=group.text.replace("universe = parallel", "environment = _CONDOR_PROCNO=0"))
+    assert group != parcel.translation.group  # a real parallel job can crash the schedd of HTCondor 23.9
+    parcels = create(backend, [parcel._replace(translation=replace(parcel.translation, group=group))])
     assert not backend.start(parcels)
 
     assert finish(backend, [parcel.attempt])[0].exit_code == 0
