@@ -123,6 +123,7 @@ class SiteKind:
     """
 
     spellings: tuple[str, ...] = ()  # the words that start its `grid_resource`, in lower case; the usual ones first
+    needs_address: bool = True  # False if those words alone name a site on this machine
     target: str = ""  # the built-in writer for its language; with none, the backend's `translate` is asked
 
     settings: Mapping[str, type | tuple[type, ...]] = field(default_factory=dict)  # its own keys in a site table
@@ -135,7 +136,7 @@ class SiteKind:
     site_schemes: frozenset[str] = frozenset()  # URL schemes that the site transfers itself
     shares_files: Callable[["Site"], bool] = lambda site: False  # whether its nodes are known to see our files
     gives_shell: bool = False  # for `ssh-to-job` and `submit -interactive`
-    matches_requirements: bool = False  # it matches a job's requirements against its own machines
+    matches_requirements: bool = False  # a job's requirements are matched against each of its machines
     gateway_allots_slots: bool = False  # it has no queue, so a job that it is given starts; `describe` must not wait
     keeps_outputs_for: float | None = None  # seconds from a job's end until the site deletes its outputs
 

@@ -91,3 +91,10 @@ class Ad(MutableMapping[str, Value]):
             if (other := theirs.get(key)) is not entry
             and (other is None or other[1] != entry[1] or type(other[1]) is not type(entry[1]))
         }
+
+    def changes_from(self, base: "Ad") -> dict[str, Value]:
+        """What makes this ad of `base`: the `difference`, and None for each attribute that only `base` has."""
+        changes = self.difference(base)
+        if not base._entries.keys() <= self._entries.keys():
+            changes |= {name: None for key, (name, _) in base._entries.items() if key not in self._entries}
+        return changes

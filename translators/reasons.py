@@ -23,14 +23,11 @@ class Cause(StrEnum):
     ALLOWED_DURATION = "allowed_duration"  # the job's own allowed_job_duration or allowed_execute_duration
 
     # Waits.
-    AGENT_STOPPED = "agent_stopped"
     BAD_SETTINGS = "bad_settings"
     CREDENTIAL = "credential"
     SITE_DOWN = "site_down"
     SITE_PAUSED = "site_paused"  # it failed jobs, and gets no more for a while
     NOT_DESCRIBED = "not_described"  # it has not sent its machine ads yet
-    STALE_STATUS = "stale_status"
-    OUTPUTS_EXPIRE = "outputs_expire"
     FAILED_THERE = "failed_there"
     NO_FIT = "no_fit"
     FULL = "full"

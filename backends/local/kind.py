@@ -25,6 +25,7 @@ LOCAL_POOL = SiteKind(
     min_poll=0,
     shares_files=lambda site: True,
     gives_shell=True,
+    matches_requirements=True,
     gateway_allots_slots=True,
     check_tools=_check_tools,
     find_tool=_find_tool,

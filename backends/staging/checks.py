@@ -4,83 +4,48 @@ import contextlib
 import os
 import posixpath
 import stat
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from backends.staging import urls
 from backends.staging.files import local_path, stays_inside
 from translators import runner
+from translators.arc import facts as arc
 from translators.errors import InputError
+from translators.htcondor import facts as htcondor
 from translators.job import Job, url_scheme
 from translators.runner import checkpoints, parallel
 
 _SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
 _FOLDERS_KEPT = 100
+_TRANSFERRED_BY = {"an ARC CE": arc.SITE_SCHEMES, "a remote HTCondor pool": htcondor.SITE_SCHEMES}
 
 
-def check(job: Job, site_schemes: frozenset[str]) -> None:
-    """Raises InputError for a missing input, a URL that nobody can transfer, or a destination that can't be written."""
-    if not os.path.isdir(job.iwd):
-        raise _refusal(job, "initialdir", f"the folder {job.iwd} does not exist; make it, or change initialdir")
-    if "\0" in "".join((job.executable, *job.arguments, *job.environment, *job.environment.values())):
-        raise _refusal(job, "arguments", "no program can be given a NUL character; remove it")
-    if parallel.is_parallel(job):
-        for node in range(1, job.nodes if parallel.inputs_differ(job) else 1):
-            _check_inputs(parallel.on_node(job, node), site_schemes)
-        job = parallel.on_node(job, 0)
-    _check_inputs(job, site_schemes)
-    for name in checkpoints.listed_files(job):
-        if not checkpoints.is_savable(name):
-            cause = f"{urls.shown(name)!r} is not a file or folder in the job's sandbox; use a relative name"
-            raise _refusal(job, "transfer_checkpoint_files", cause)
-    _check_stream(job, "output", job.stdout, site_schemes)
-    _check_stream(job, "error", job.stderr, site_schemes)
-    if job.output_destination:
-        # A site sends only files whose names it is told beforehand.
-        unnamed = job.outputs is None and url_scheme(job.output_destination) in site_schemes - urls.SCHEMES - {"file"}
-        if unnamed:
-            cause = f"only the site can send to {urls.shown(job.output_destination)}, and it needs the files' names"
-            raise _refusal(job, "output_destination", f"{cause}; list them in transfer_output_files")
-        _check_destination(
-            job, "output_destination", job.path(posixpath.join(job.output_destination, "")), site_schemes
-        )
-    for destination in job.remaps.values():
-        _check_destination(job, "transfer_output_remaps", job.path(destination), site_schemes)
-    for output in job.outputs or ():
-        if url_scheme(output) or "\0" in output or posixpath.normpath(output).split("/")[0] == runner.FOLDER:
-            cause = f"{urls.shown(output)!r} is no name of a file that the job writes"
-            raise _refusal(job, "transfer_output_files", f"{cause}; send files to URLs with transfer_output_remaps")
-        destination = job.destination(output)
-        if posixpath.basename(destination) == "..":
-            raise _refusal(job, "transfer_output_files", f"{output} has no name to land under; name what is in it")
-        if job.preserve_relative_paths and posixpath.normpath(output).startswith("../"):
-            cause = f"{output} would land outside the job's folder"
-            raise _refusal(job, "transfer_output_files", f"{cause}; turn preserve_relative_paths off")
-        _check_destination(job, "transfer_output_files", destination, site_schemes)
+def check(job: Job, site_schemes: frozenset[str], *, on_disk: bool = True) -> None:
+    """Raises InputError for a missing input, a URL that nobody can transfer, or a destination that can't be written.
+
+    Without `on_disk` it looks at no file, and judges only the names and URLs.
+    """
+    _Checks(job, site_schemes, on_disk).everything()
 
 
 class StreamChecker:
     """For many jobs that are like one job but for their streams. A new name in a folder that passed needs no look."""
 
-    def __init__(self, job: Job, site_schemes: frozenset[str]) -> None:
-        self._job = job
-        self._site_schemes = site_schemes
+    def __init__(self, job: Job, site_schemes: frozenset[str], *, on_disk: bool = True) -> None:
+        self._checks = _Checks(job, site_schemes, on_disk)
         self._taken: dict[str, set[str]] = {}  # for each folder that passed, the names in it
 
     def check(self, command: str, stream: str) -> None:
         folder = stream[: stream.rfind("/") + 1]
         taken, name = self._taken.get(folder), stream[len(folder) :]
-        if taken is not None and name not in taken and len(name) <= _SURELY_SHORT_NAME:
+        if not stream or (taken is not None and name not in taken and len(name) <= _SURELY_SHORT_NAME):
             return
-        _check_stream(self._job, command, stream, self._site_schemes)
-        if stream and taken is None and len(self._taken) < _FOLDERS_KEPT:
+        self._checks.stream(command, stream)
+        if taken is None and len(self._taken) < _FOLDERS_KEPT:
             with contextlib.suppress(OSError):
-                here = posixpath.dirname(local_path(self._job.stream_destination(stream)) or "")
-                self._taken[folder] = {"", ".", "..", *os.listdir(here)}
-
-
-def _check_stream(job: Job, command: str, stream: str, site_schemes: frozenset[str]) -> None:
-    if stream:
-        _check_destination(job, command, job.stream_destination(stream), site_schemes, is_file=True)
+                here = posixpath.dirname(local_path(self._checks.job.stream_destination(stream)) or "")
+                self._taken[folder] = {"", ".", "..", *(os.listdir(here) if self._checks.on_disk else ())}
 
 
 def name_fault(name: str) -> str:
@@ -99,33 +64,101 @@ def clash(name: str, first: str, second: str) -> str:
     )
 
 
-def _check_inputs(job: Job, site_schemes: frozenset[str]) -> None:
-    files: dict[str, str] = {}
-    if job.transfer_executable and job.executable:
-        _check_source(job, "executable", job.executable_copy or job.path(job.executable), site_schemes)
-        files[runner.executable_name(job)] = job.path(job.executable)
-    if job.stdin:
-        _check_source(job, "input", job.path(job.stdin), site_schemes)
-    command = "transfer_input_files"
-    for item in job.inputs:
-        source = job.path(item.source)
-        if fault := name_fault(item.name):
-            raise _refusal(job, command, fault)
-        if _check_source(job, command, source, site_schemes, may_be_folder=True):
-            continue
-        if not item.name:
-            raise _refusal(job, command, f"{urls.shown(source)} names no file; add the file's name")
-        first = files.setdefault(item.name, source)
-        if first != source and not job.shared_filesystem and os.path.realpath(first) != os.path.realpath(source):
-            raise _refusal(job, command, clash(item.name, first, source))
+class _Checks(NamedTuple):
+    job: Job
+    site_schemes: frozenset[str]
+    on_disk: bool
 
+    def everything(self) -> None:
+        job = self.job
+        if self.on_disk and not os.path.isdir(job.iwd):
+            raise _refusal(job, "initialdir", f"the folder {job.iwd} does not exist; make it, or change initialdir")
+        if "\0" in "".join((job.executable, *job.arguments, *job.environment, *job.environment.values())):
+            raise _refusal(job, "arguments", "no program can be given a NUL character; remove it")
+        first = self
+        if parallel.is_parallel(job):
+            for node in range(1, job.nodes if parallel.inputs_differ(job) else 1):
+                self._replace(job=parallel.on_node(job, node)).inputs()
+            first = self._replace(job=parallel.on_node(job, 0))
+        first.inputs()
+        first.outputs()
 
-def _check_source(job: Job, command: str, source: str, schemes: frozenset[str], may_be_folder: bool = False) -> bool:
-    """Whether it is a folder."""
-    path = local_path(source)
-    if not path:
-        _check_url(job, command, source, schemes)
+    def inputs(self) -> None:
+        job, files = self.job, {}
+        if job.transfer_executable and job.executable:
+            self.source("executable", job.executable_copy or job.path(job.executable))
+            files[runner.executable_name(job)] = job.path(job.executable)
+        if job.stdin:
+            self.source("input", job.path(job.stdin))
+        command = "transfer_input_files"
+        for item in job.inputs:
+            source = job.path(item.source)
+            if fault := name_fault(item.name):
+                raise _refusal(job, command, fault)
+            if self.source(command, source, may_be_folder=True):
+                continue
+            if not item.name:
+                raise _refusal(job, command, f"{urls.shown(source)} names no file; add the file's name")
+            first = files.setdefault(item.name, source)
+            if first != source and not job.shared_filesystem and not self.is_same_file(first, source):
+                raise _refusal(job, command, clash(item.name, first, source))
+
+    def outputs(self) -> None:
+        job = self.job
+        for name in checkpoints.listed_files(job):
+            if not checkpoints.is_savable(name):
+                cause = f"{urls.shown(name)!r} is not a file or folder in the job's sandbox; use a relative name"
+                raise _refusal(job, "transfer_checkpoint_files", cause)
+        self.stream("output", job.stdout)
+        self.stream("error", job.stderr)
+        if job.output_destination:
+            # A site sends only files whose names it is told beforehand.
+            only_the_site = self.site_schemes - urls.SCHEMES - {"file"}
+            if job.outputs is None and url_scheme(job.output_destination) in only_the_site:
+                cause = f"only the site can send to {urls.shown(job.output_destination)}, and it needs the files' names"
+                raise _refusal(job, "output_destination", f"{cause}; list them in transfer_output_files")
+            self.destination("output_destination", job.path(posixpath.join(job.output_destination, "")))
+        for destination in job.remaps.values():
+            self.destination("transfer_output_remaps", job.path(destination))
+        for output in job.outputs or ():
+            self.output(output)
+
+    def output(self, output: str) -> None:
+        job, command = self.job, "transfer_output_files"
+        if url_scheme(output) or "\0" in output or posixpath.normpath(output).split("/")[0] == runner.FOLDER:
+            cause = f"{urls.shown(output)!r} is no name of a file that the job writes"
+            raise _refusal(job, command, f"{cause}; send files to URLs with transfer_output_remaps")
+        destination = job.destination(output)
+        if posixpath.basename(destination) == "..":
+            raise _refusal(job, command, f"{output} has no name to land under; name what is in it")
+        if job.preserve_relative_paths and posixpath.normpath(output).startswith("../"):
+            cause = f"{output} would land outside the job's folder"
+            raise _refusal(job, command, f"{cause}; turn preserve_relative_paths off")
+        self.destination(command, destination)
+
+    def stream(self, command: str, stream: str) -> None:
+        if stream:
+            self.destination(command, self.job.stream_destination(stream), is_file=True)
+
+    def source(self, command: str, source: str, may_be_folder: bool = False) -> bool:
+        """Whether it is a folder, or for all we know may be one."""
+        if path := local_path(source):
+            return _check_readable(self.job, command, path, may_be_folder) if self.on_disk else True
+        _check_url(self.job, command, source, self.site_schemes)
         return False
+
+    def destination(self, command: str, place: str, is_file: bool = False) -> None:
+        if not (path := local_path(place)):
+            _check_url(self.job, command, place, self.site_schemes)
+        elif self.on_disk:
+            _check_writable(self.job, command, path, is_file)
+
+    def is_same_file(self, one: str, other: str) -> bool:
+        return self.on_disk and os.path.realpath(one) == os.path.realpath(other)
+
+
+def _check_readable(job: Job, command: str, path: str, may_be_folder: bool) -> bool:
+    """Whether it is a folder."""
     try:
         mode = os.stat(path).st_mode
     except (OSError, ValueError) as error:
@@ -147,11 +180,7 @@ def _cure_for_name(command: str, path: str) -> str:
     return f"check the name in `{command}`"
 
 
-def _check_destination(job: Job, command: str, place: str, schemes: frozenset[str], is_file: bool = False) -> None:
-    path = local_path(place)
-    if not path:
-        _check_url(job, command, place, schemes)
-        return
+def _check_writable(job: Job, command: str, path: str, is_file: bool) -> None:
     if "/~/" in path and not os.path.isdir(path.partition("/~/")[0] + "/~"):
         # The obvious way to remove such a folder removes the user's home.
         raise _refusal(job, command, f"{path} would make a folder named ~; write $ENV(HOME) in `{command}`")
@@ -180,7 +209,8 @@ def _check_url(job: Job, command: str, url: str, site_schemes: frozenset[str]) -
     if scheme not in urls.SCHEMES | site_schemes:
         usable = ", ".join(sorted({"file", *urls.SCHEMES, *site_schemes}))
         cause = f"{scheme} URLs such as {urls.shown(url)} can't be transferred for this target"
-        raise _refusal(job, command, f"{cause}; use one of {usable}, or send the job to an ARC CE")
+        able = " or ".join(name for name, schemes in _TRANSFERRED_BY.items() if scheme in schemes)
+        raise _refusal(job, command, f"{cause}; use one of {usable}" + (able and f", or send the job to {able}"))
     try:
         usable_host = scheme not in urls.SCHEMES or ((parts := urlsplit(url)).hostname and parts.port != 0)
     except ValueError:

@@ -25,6 +25,11 @@ _OURS = re.compile(re.escape(runner.FOLDER) + r"(-[0-9a-f]{16,}|-draft-\w{8})?")
 
 def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
     """Spell the inputs out. http(s) URLs outside `site_schemes` are fetched once, into `cache/CLUSTER`."""
+    return gather_with(job, site_schemes, Path(cache, str(job.cluster)))
+
+
+def gather_with(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
+    """As `gather`, with fetched files kept in `cache` itself, which jobs of several clusters may share."""
     if not os.path.isdir(job.iwd):
         cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
         raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)
@@ -35,6 +40,11 @@ def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
         cause = "a URL that the site fetches can't have $(Node) in it; give all nodes the same URLs"
         raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
     return Manifest(parallel.merge_files([manifest.files for manifest in by_node]), by_node[0].urls)
+
+
+def names_url(job: Job) -> bool:
+    """Whether gathering its inputs may need the cache."""
+    return any(map(url_scheme, (job.executable, job.stdin, *(item.source for item in job.inputs))))
 
 
 def _gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
@@ -108,7 +118,7 @@ class _Gathering:
         elif url_scheme(source) in self._site_schemes:
             self.urls[name] = source
         elif url_scheme(source) in urls.SCHEMES:
-            path = urls.fetch(source, self._cache / str(self._job.cluster))
+            path = urls.fetch(source, self._cache)
             self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
         else:
             cause = f"this site can't fetch {urls.shown(source)}; use an http(s) URL, or send the job to an ARC CE"

@@ -1,26 +1,26 @@
-"""The calls that move attempts on. Each runs in a thread, touches no store, and answers with news."""
+"""The calls that move attempts on. Each runs in a thread and touches no store."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
 
-from backends import staging
 from backends.base import (
     Attempt,
     Backend,
     HoldCode,
     Parcel,
     PermanentError,
-    Site,
     SiteError,
     TransientError,
     UnsureError,
 )
 from backends.halving import by_halves
+from backends.staging.inputs import gather_with
 from gateway.lifecycle import inputs
-from gateway.store.home import Home
-from gateway.store.spool import Spool
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.translation import Order, Translation
@@ -59,6 +59,14 @@ class Call(Enum):
         return self in (Call.PREPARE, Call.CREATE, Call.FIND, Call.COLLECT)
 
 
+class Places(NamedTuple):
+    """Where a call finds and puts files."""
+
+    site_schemes: frozenset[str]  # of the URLs that are left to the site
+    url_caches: Mapping[int, Path]  # for each cluster that names a URL
+    agent_log: Path
+
+
 @dataclass
 class Answer:
     call: Call
@@ -71,11 +79,11 @@ class Answer:
 
 
 def perform(
-    call: Call, backend: Backend, site: Site, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    call: Call, backend: Backend, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> Answer:
     answer = Answer(call, [attempt.token for attempt in attempts])
     try:
-        _perform(answer, backend, site, home, attempts, parcels)
+        _perform(answer, backend, places, attempts, parcels)
     except PermanentError as error:
         if call in (Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
             answer.results = dict.fromkeys(answer.tokens, error)
@@ -87,7 +95,7 @@ def perform(
         # Not the site's fault, so its other jobs go on. These are tried again one by one.
         if not isinstance(error, OSError):
             logging.exception("%s failed", call.name.lower())
-        reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {home.agent_log}"
+        reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {places.agent_log}"
         if call in (Call.POLL, Call.DESCRIBE):
             answer.trouble = UnsureError(reason)
         else:
@@ -96,12 +104,12 @@ def perform(
 
 
 def _perform(
-    answer: Answer, backend: Backend, site: Site, home: Home, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    answer: Answer, backend: Backend, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> None:
     results = answer.results
     match answer.call:
         case Call.PREPARE:
-            _prepare(answer, backend, site, home, attempts)
+            _prepare(answer, backend, places, attempts)
             answer.identity = backend.identity()
         case Call.CREATE:
             created = backend.create([parcels[attempt.token] for attempt in attempts])
@@ -117,7 +125,7 @@ def _perform(
             for token in answer.tokens:
                 results[token] = inputs.Created(found[token]) if token in found else inputs.NotSent(doubtful=True)
         case Call.START:
-            _prepare(answer, backend, site, home, [attempt for attempt in attempts if attempt.token not in parcels])
+            _prepare(answer, backend, places, [attempt for attempt in attempts if attempt.token not in parcels])
             known = {**parcels, **answer.parcels}
             ready = [known[item.token]._replace(attempt=item) for item in attempts if item.token in known]
             failures = backend.start(ready) if ready else {}
@@ -135,11 +143,11 @@ def _perform(
             answer.machines = backend.describe()
 
 
-def _prepare(answer: Answer, backend: Backend, site: Site, home: Home, attempts: Iterable[Attempt]) -> None:
+def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:
     orders = []
     for token, job, _ in attempts:
         try:
-            manifest = staging.gather(job, site.kind.site_schemes, Spool(home, job.cluster).url_cache)
+            manifest = gather_with(job, places.site_schemes, places.url_caches.get(job.cluster, Path(os.devnull)))
         except SiteError as error:
             answer.results[token] = error
         else:

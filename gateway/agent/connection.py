@@ -1,4 +1,4 @@
-"""A route's backend as the config now describes it, and the threads in which it is called."""
+"""An endpoint's backend as the config now describes it, and the threads in which it is called."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from backends import registry
-from backends.base import Backend, Context, CredentialError, Site, SiteError
+from backends.base import Backend, CredentialError, Site, SiteError
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.pacing import Backoff
 from gateway.lifecycle.states import Endpoint
@@ -19,42 +19,42 @@ _REFRESH_CHECK = 5.0
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, settings: LiveConfig, context: Context) -> None:
+    def __init__(self, endpoint: Endpoint, config: LiveConfig, open_backend: Callable[[Site], Backend]) -> None:
         self._endpoint = endpoint
-        self._settings = settings
-        self._context = context
+        self._config = config
+        self._open = open_backend
         self._generation = -1
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._threads = 0
         self._refreshing = threading.Lock()
         self._refresh = Backoff()
         self._refresh_failure = ""
-        self.site = Site(endpoint.site, endpoint.resource)
+        self.site = Site(endpoint.site, endpoint.resource, {}, registry.kind_of(endpoint.resource))
         self.backend: Backend | None = None
         self.problem: InputError | None = None  # why there is no backend
 
     def update(self, *, in_use: bool) -> bool:
         """Follow the config. A backend is replaced only between calls. True if anything changed."""
-        if self._generation == self._settings.generation:
+        if self._generation == self._config.generation:
             return False
         try:
-            site = self._settings.config.site_for(self._endpoint.resource, self._endpoint.site)
+            site = self._config.config.site_for(self._endpoint.resource, self._endpoint.site)
             if site != self.site or not self.backend:
                 if in_use:
                     return False
                 self._drop_backend()
                 self.site = site
-                self.backend = registry.backend_for(site.resource)(site, self._endpoint.login, self._context)
+                self.backend = self._open(site)
             self.problem = None
         except InputError as error:
             self.problem = None if self.backend else error
             logging.error("%s: %s", self._endpoint.site, error)
-        self._generation = self._settings.generation
+        self._generation = self._config.generation
         return True
 
     @property
     def outdated(self) -> bool:
-        return self._generation != self._settings.generation
+        return self._generation != self._config.generation
 
     def run(self, task: Callable[[], None], running: int) -> None:
         """`running` counts the tasks under way, this one included; each gets a thread of its own."""
@@ -84,7 +84,7 @@ class Connection:
 
     def _run_refresh(self, command: str) -> None:
         try:
-            if refresh.is_due(self._endpoint.login, time.time()):
+            if refresh.is_due(self.site.kind.credential_files(self._endpoint.login), time.time()):
                 self._refresh.fail(time.monotonic())  # until the file proves to be fresh
                 refresh.run(command, self.site.name)
                 self._refresh_failure = ""

@@ -15,7 +15,7 @@ from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.periodic import PolicyWatch
 from gateway.agent.site_worker import SiteWorker
-from gateway.store import agent_lock, spool, userlog
+from gateway.store import agent_lock, userlog
 from gateway.store.database import Store
 
 _LINGER = 5  # seconds of idleness before leaving, so that a run of commands shares one agent
@@ -27,12 +27,12 @@ class Agent:
     def __init__(self, store: Store, installation: Installation) -> None:
         self._store = store
         self._installation = installation
-        self._settings = LiveConfig(store.home)
+        self._config = LiveConfig(store.home)
         self._workers: dict[int, SiteWorker] = {}
-        self._scheduler = Dispatcher(store, self._settings, self._worker)
-        self._watch = PolicyWatch(store)
+        self._dispatcher = Dispatcher(store, self._config, self._worker)
+        self._policies = PolicyWatch(store)
         self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
-        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._answered = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = False
         self._tidy_at = time.monotonic() + _TIDY_EVERY
         self._complaints: set[str] = set()
@@ -59,20 +59,22 @@ class Agent:
             now = time.monotonic()
             if now >= beat_at:
                 beat_at = now + _HEARTBEAT
-                self._keep_house(now)
+                self._housekeeping(now)
                 if stay or self._store.has_work() or any(worker.busy for worker in self._workers.values()):
                     busy_at = now
                 elif now - busy_at > _LINGER and not store_changed:
-                    spool.tidy(self._store)
+                    self._store.spool.tidy()
                     return
-                store_changed |= self._settings.reload()
+                store_changed |= self._config.reload()
             if store_changed:
                 busy_at = now
-                self._settings.reload()
+                self._config.reload()
             self._turn(store_changed)
-            due = min(beat_at, self._watch.due, self._scheduler.due, *(worker.due for worker in self._workers.values()))
+            due = min(
+                beat_at, self._policies.due, self._dispatcher.due, *(worker.due for worker in self._workers.values())
+            )
             timeout = max(0, due - time.monotonic())
-            ready, _, _ = select.select([calls, self._bell], [], [], timeout)
+            ready, _, _ = select.select([calls, self._answered], [], [], timeout)
             for descriptor in ready:
                 os.read(descriptor, 4096)
             store_changed = calls in ready
@@ -83,19 +85,19 @@ class Agent:
         for worker in self._workers.values() if store_changed else ():
             worker.health.try_soon()
         answers = [self._answers.get() for _ in range(self._answers.qsize())]
-        due = store_changed or min(self._scheduler.due, self._watch.due) <= now
+        due = store_changed or min(self._dispatcher.due, self._policies.due) <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
         durable = any(answer and answer.call.must_last and not worker.endpoint.is_local for worker, answer in answers)
         with self._store.transaction(durable=durable):
             for worker, answer in answers:
                 worker.store_answer(answer)
-            store_changed |= self._watch.apply(now)
+            store_changed |= self._policies.apply(now)
             if store_changed:
                 for endpoint in self._store.attempts.open_endpoints():
                     self._worker(endpoint).due = 0
-            if store_changed or answers or self._scheduler.due <= now:
-                self._scheduler.dispatch()
+            if store_changed or answers or self._dispatcher.due <= now:
+                self._dispatcher.dispatch()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
             self._installation.check()  # what failed for want of our own files must not be stored
         self._flush_logs()
@@ -105,18 +107,18 @@ class Agent:
     def _worker(self, endpoint: int) -> SiteWorker:
         if endpoint not in self._workers:
             self._workers[endpoint] = SiteWorker(
-                self._store, self._store.endpoints.get(endpoint), self._settings, self._post(endpoint)
+                self._store, self._store.endpoints.get(endpoint), self._config, self._post(endpoint)
             )
         return self._workers[endpoint]
 
     def _post(self, endpoint: int) -> Callable[[Answer | None], None]:
         def post(answer: Answer | None) -> None:
             self._answers.put((self._workers[endpoint], answer))
-            os.eventfd_write(self._bell, 1)
+            os.eventfd_write(self._answered, 1)
 
         return post
 
-    def _keep_house(self, now: float) -> None:
+    def _housekeeping(self, now: float) -> None:
         if not self._store.home.database.exists():
             logging.error("the store is gone")
             self._stopping = True
@@ -126,7 +128,7 @@ class Agent:
         self._flush_logs()
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY
-            spool.tidy(self._store)
+            self._store.spool.tidy()
 
     def _flush_logs(self) -> None:
         for problem in userlog.flush(self._store):
@@ -136,4 +138,4 @@ class Agent:
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._answered, 1)

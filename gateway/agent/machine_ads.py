@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from backends.base import Site
-from gateway.sites.connect import advertised
-from gateway.store.attempts import Load
+from gateway.placement.load import Load
+from gateway.placement.match import advertised
 from gateway.store.database import Store
 from translators.ad import Ad
 
@@ -20,7 +20,7 @@ class MachineAds:
         self._store = store
         self._endpoint = endpoint
         self._is_local = store.endpoints.get(endpoint).is_local
-        self.time, self._described = store.endpoints.advert(endpoint)  # 0 while it can't be trusted
+        self.time, self._described = store.endpoints.machine_ads(endpoint)  # 0 while it can't be trusted
         self.machines: Sequence[Ad] = ()
         self.running = self._count_running()  # jobs of ours, when it was made
         self._awaited_until = 0.0
@@ -28,14 +28,14 @@ class MachineAds:
         self._site: Site | None = None
 
     def want(self, *, in_trouble: bool) -> None:
-        """After a quiet time, no job is sent on old news. A site that was down is asked too, but not waited for."""
+        """After a quiet time, jobs wait for fresh ads. A site that was down is asked too, but not waited for."""
         now = time.monotonic()
         if now > self._wanted_until and not self._is_local and (in_trouble or self._is_stale()):
             self.time, self._awaited_until = 0, 0 if in_trouble else now + _PATIENCE
         self._wanted_until = now + _WANTED_FOR
 
     def is_due(self, not_before: float) -> bool:
-        """`not_before` is when a site's rest ends: it is probed before it gets more."""
+        """`not_before` is when a site's pause ends: it is probed before it gets more."""
         outdated = self._is_stale() or self.time < not_before <= time.time()
         return outdated and time.monotonic() < self._wanted_until
 
@@ -51,7 +51,7 @@ class MachineAds:
         assert self._site is not None
         self.time, self._described, self.running = time.time(), list(described), self._count_running()
         self._awaited_until = 0
-        self._store.endpoints.set_advert(self._endpoint, self.time, described)
+        self._store.endpoints.set_machine_ads(self._endpoint, self.time, described)
         self.configure(self._site)
 
     def doubt(self) -> None:

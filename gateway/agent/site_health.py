@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterable
 
+from backends import registry
 from backends.base import CredentialError, Outcome
 from gateway.agent.calls import Lane
 from gateway.agent.live_config import file_stamp
@@ -12,7 +13,6 @@ from gateway.agent.pacing import Backoff
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import AttemptState, Endpoint
 from gateway.placement.health import Health, blame
-from gateway.sites import refresh
 from gateway.store.database import Store
 from translators.errors import GridgateError
 
@@ -26,6 +26,7 @@ class SiteHealth:
         self.stored = store.endpoints.health(endpoint.id)
         self._troubles: dict[Lane, tuple[GridgateError, Backoff]] = {}
         self._told: dict[str, str] = {}
+        self._credential_files = registry.kind_of(endpoint.resource).credential_files(endpoint.login)
         self._credentials = self._credential_stamps()
 
     @property
@@ -74,7 +75,7 @@ class SiteHealth:
         if self._troubles.pop(lane, None) and not self._troubles:
             self._clear()
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         self._save(self.stored.rested(self.stored.trouble, int(time.time())))
 
     def judge(self, token: str, result: object) -> None:
@@ -112,4 +113,4 @@ class SiteHealth:
             self._store.endpoints.set_health(self._endpoint.id, health)
 
     def _credential_stamps(self) -> list[object]:
-        return [file_stamp(path) for path in refresh.credential_files(self._endpoint.login)]
+        return [file_stamp(path) for path in self._credential_files]

@@ -1,4 +1,4 @@
-"""The worker of one route: it decides each attempt's next call, and stores what the calls answer."""
+"""The worker of one endpoint: it decides each attempt's next call, and stores what the calls answer."""
 
 import functools
 import logging
@@ -10,7 +10,6 @@ from collections.abc import Callable
 from backends.base import (
     Attempt,
     Backend,
-    Context,
     HoldCode,
     Parcel,
     PermanentError,
@@ -18,6 +17,7 @@ from backends.base import (
     SiteError,
     UnsureError,
 )
+from backends.staging.inputs import names_url
 from gateway.agent import calls
 from gateway.agent.calls import Answer, Call, Lane
 from gateway.agent.connection import Connection
@@ -28,11 +28,12 @@ from gateway.agent.pacing import Backoff, PollClock
 from gateway.agent.site_health import SiteHealth
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import AttemptState, Endpoint, JobId, Phase
-from gateway.placement.fit import placed
+from gateway.placement.load import Load, SiteLoads
 from gateway.placement.local_pool import LocalPool
+from gateway.placement.offers import SiteState
 from gateway.placement.prepare import job_at
+from gateway.sites import connect
 from gateway.store.database import Store
-from gateway.store.spool import Spool
 from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.errors import InputError
@@ -42,7 +43,7 @@ _LANE_WIDTH = {Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PR
 _CANCEL_AGAIN_AFTER = 30
 
 
-class _Memory:
+class _AttemptCache:
     """What the worker remembers of an attempt. A restart may lose all of it."""
 
     __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent")
@@ -60,19 +61,18 @@ class _Memory:
 
 class SiteWorker:
     def __init__(
-        self, store: Store, endpoint: Endpoint, settings: LiveConfig, post: Callable[[Answer | None], None]
+        self, store: Store, endpoint: Endpoint, config: LiveConfig, post: Callable[[Answer | None], None]
     ) -> None:
         self._store = store
         self.endpoint = endpoint
         self._post = post
-        context = Context(store.home.site_folder(endpoint.id), store.gateway_id, functools.partial(post, None))
-        self.link = Connection(endpoint, settings, context)
+        self.connection = Connection(endpoint, config, connect.opener(store, endpoint, functools.partial(post, None)))
         self.health = SiteHealth(store, endpoint)
-        self.advert = MachineAds(store, endpoint.id)
+        self.machine_ads = MachineAds(store, endpoint.id)
         self.pool: LocalPool | None = None
         self.due = 0.0
         self._clock = PollClock(time.monotonic())
-        self._memories: dict[str, _Memory] = {}
+        self._caches: dict[str, _AttemptCache] = {}
         self._running: Counter[Lane] = Counter()
 
     @property
@@ -81,27 +81,35 @@ class SiteWorker:
 
     def backend(self) -> Backend | None:
         """The backend, after following any change of the config."""
-        if self.link.update(in_use=self.busy):
+        if self.connection.update(in_use=self.busy):
             self.health.try_again()
-            if backend := self.link.backend:
-                self._clock.min_poll = self.link.site.settings.get("min_poll", self.link.site.kind.min_poll)
-                self.advert.configure(self.link.site)
-                if self.endpoint.is_local:
+            if backend := self.connection.backend:
+                self._clock.min_poll = self.connection.site.settings.get("min_poll", self.connection.site.kind.min_poll)
+                self.machine_ads.configure(self.connection.site)
+                if self.connection.site.kind.gateway_allots_slots:
                     described = backend.describe()
-                    self.pool = LocalPool(self.link.site, described)
-                    self.advert.renew(described)
-        return self.link.backend
+                    self.pool = LocalPool(self.connection.site, described)
+                    self.machine_ads.renew(described)
+        return self.connection.backend
 
-    def objection(self) -> str:
-        """Why brokered jobs can't go here now. Asking keeps the site's advert fresh."""
-        health = self.health.stored
-        self.advert.want(in_trouble=bool(health.trouble))
-        if not self.backend():
-            return f"its settings can't be used: {self.link.problem}"
-        if self._probe_is_due() and not self._running[Lane.PROBE]:
+    def state(self, loads: SiteLoads) -> SiteState:
+        backend, ads = self.backend(), self.machine_ads
+        return SiteState(
+            self.endpoint.site,
+            self.connection.site,
+            self.health.stored,
+            "" if backend else str(self.connection.problem),
+            self.pool,
+            bool(ads.machines),
+            ads.time,
+            loads.by_endpoint.get(self.endpoint.id, Load()).running - ads.running,
+        )
+
+    def want_machine_ads(self) -> None:
+        """A brokered job waits, so keep them fresh."""
+        self.machine_ads.want(in_trouble=bool(self.health.stored.trouble))
+        if self.backend() and self._probe_is_due() and not self._running[Lane.PROBE]:
             self.due = 0
-        probed = self.pool or self.advert.time > health.rested_until  # a rested site is probed before it gets more
-        return health.objection(time.time()) or ("" if probed else "it has not said yet what it offers")
 
     def plan(self) -> list[Callable[[], None]]:
         """The calls to make once the present transaction is committed."""
@@ -109,14 +117,14 @@ class SiteWorker:
         backend = self.backend()
         attempts = self._store.attempts.open_at(self.endpoint.id)
         needed = attempts or self._probe_is_due()
-        self.due = min(self.health.next_look(now), self.link.keep_credential_fresh(now)) if needed else math.inf
-        if self.link.problem and attempts and self.health.resumes_at(Lane.SEND) <= now:
-            self.health.failed(Lane.SEND, self.link.problem, now)
+        self.due = min(self.health.next_look(now), self.connection.keep_credential_fresh(now)) if needed else math.inf
+        if self.connection.problem and attempts and self.health.resumes_at(Lane.SEND) <= now:
+            self.health.failed(Lane.SEND, self.connection.problem, now)
         self.health.tell(attempt for _, attempt in attempts)
         if not backend:
             return []
         ready = self._sort_by_next_call(attempts, now)
-        if self.link.outdated:
+        if self.connection.outdated:
             return []  # let the calls in flight end, so that the backend can be replaced
         planned = []
         for call in Call:
@@ -140,54 +148,54 @@ class SiteWorker:
         call = answer.call
         self._running[call.lane] -= 1
         if answer.trouble:
-            self.health.failed(call.lane, self.link.explained(answer.trouble), now)
-            self.advert.doubt()
+            self.health.failed(call.lane, self.connection.explained(answer.trouble), now)
+            self.machine_ads.doubt()
         elif call is not Call.PREPARE:
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):
                 self._clock.prompt(now)
             elif call is Call.DESCRIBE:
-                self.advert.renew(answer.machines)
+                self.machine_ads.renew(answer.machines)
         for token in answer.tokens:
-            memory = self._memories[token]
-            with held_on_fault(self._store, memory.job_id):  # a hold never frees the job for another attempt
-                self._store_result(token, memory, answer, now)
+            cache = self._caches[token]
+            with held_on_fault(self._store, cache.job_id):  # a hold never frees the job for another attempt
+                self._store_result(token, cache, answer, now)
 
     def close(self) -> None:
-        self.link.close()
+        self.connection.close()
 
     def _probe_is_due(self) -> bool:
-        return not self.pool and self.advert.is_due(self.health.stored.rested_until)
+        return not self.pool and self.machine_ads.is_due(self.health.stored.rested_until)
 
-    def _store_result(self, token: str, memory: _Memory, answer: Answer, now: float) -> None:
+    def _store_result(self, token: str, cache: _AttemptCache, answer: Answer, now: float) -> None:
         call, result = answer.call, answer.results.get(token)
-        memory.busy = False
-        memory.parcel = answer.parcels.get(token, memory.parcel)
+        cache.busy = False
+        cache.parcel = answer.parcels.get(token, cache.parcel)
         if call is Call.CREATE and (error := result or answer.trouble):
-            memory.unsent = False
+            cache.unsent = False
             if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
                 self._store.report(token, inputs.NotSent())
         if isinstance(result, SiteError) and not isinstance(result, PermanentError):
-            memory.backoff = memory.backoff or Backoff()
-            memory.backoff.fail(now)
+            cache.backoff = cache.backoff or Backoff()
+            cache.backoff.fail(now)
             self._store.report(token, inputs.Delayed(str(result)))
         elif call is Call.PREPARE and (parcel := answer.parcels.get(token)):
-            memory.unsent = True
-            self._store.attempts.record_sending(memory.job_id, token, parcel.translation, answer.identity)
+            cache.unsent = True
+            self._store.sent.add(cache.job_id, token, parcel.translation, answer.identity)
             self._store.report(token, inputs.Sending())
         elif call is Call.CANCEL and not answer.trouble:
-            memory.cancel_at, memory.report = now + _CANCEL_AGAIN_AFTER, None
-        elif result is not None and result != memory.report:
+            cache.cancel_at, cache.report = now + _CANCEL_AGAIN_AFTER, None
+        elif result is not None and result != cache.report:
             if isinstance(result, Report):
-                memory.report = result
+                cache.report = result
                 self._clock.changed(now)
             elif isinstance(result, inputs.Started):
-                memory.parcel = memory.backoff = None
-            if memory.job.ad.value(own_attributes.SITES):
+                cache.parcel = cache.backoff = None
+            if cache.job.ad.value(own_attributes.SITES):
                 self.health.judge(token, result)
             self._store.report(token, result)
             if isinstance(result, inputs.Cleaned):
-                del self._memories[token]
+                del self._caches[token]
 
     def _sort_by_next_call(
         self, attempts: list[tuple[JobId, AttemptState]], now: float
@@ -197,17 +205,17 @@ class SiteWorker:
         if self._probe_is_due():
             wanted_lanes.add(Lane.PROBE)
         for job, attempt in attempts:
-            memory = self._memories.get(attempt.token) or self._remember(job, attempt)
-            if memory is None or memory.busy:
+            cache = self._caches.get(attempt.token) or self._remember(job, attempt)
+            if cache is None or cache.busy:
                 continue
-            if memory.unsent and attempt.stop and attempt.phase is Phase.SENDING:
+            if cache.unsent and attempt.stop and attempt.phase is Phase.SENDING:
                 self._store.report(attempt.token, inputs.NotSent())
                 self.due = 0
                 continue
-            call = _next_call(attempt, memory, now)
+            call = _next_call(attempt, cache, now)
             wanted_lanes.add(call.lane)
-            if memory.backoff and memory.backoff.until > now and call is not Call.POLL:
-                self.due = min(self.due, memory.backoff.until)
+            if cache.backoff and cache.backoff.until > now and call is not Call.POLL:
+                self.due = min(self.due, cache.backoff.until)
             else:
                 ready[call].append(attempt)
         for lane in Lane:
@@ -215,14 +223,13 @@ class SiteWorker:
                 self.health.has_no_work(lane)
         return ready
 
-    def _remember(self, job_id: JobId, attempt: AttemptState) -> _Memory | None:
+    def _remember(self, job_id: JobId, attempt: AttemptState) -> _AttemptCache | None:
         stored = self._store.jobs.get(job_id)
         assert stored is not None
-        resource, machine = self.endpoint.resource, self.pool.machine if self.pool else Ad()
-        checkpoints = Spool(self._store.home, job_id.cluster).checkpoint_folder(job_id.proc)
-        stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(checkpoints)
+        stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(self._store.spool.checkpoint_folder(job_id))
+        machine = self.pool.machine if self.pool else Ad()
         try:
-            job = job_at(resource, *placed(stored.ad, self._store.jobs.commands(stored), resource), machine)
+            job = job_at(self.connection.site, stored.ad, self._store.jobs.commands(stored), machine)
         except Exception as error:  # whatever it is, it is this job's alone
             if not isinstance(error, InputError):
                 logging.exception("job %s can't be derived", job_id)
@@ -231,39 +238,42 @@ class SiteWorker:
                 self.due = 0
                 return None
             job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # enough to cancel and clean
-        return self._memories.setdefault(attempt.token, _Memory(job_id, job))
+        return self._caches.setdefault(attempt.token, _AttemptCache(job_id, job))
 
     def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
         if call is Call.POLL:
             self._clock.polled(now)
         else:
             # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
-            sound = [item for item in ready if not _keeps_failing(self._memories[item.token])]
+            sound = [item for item in ready if not _keeps_failing(self._caches[item.token])]
             ready = sound[: call.batch_size] or ready[:1]
         attempts, parcels = [], {}
         for state in ready:
-            memory = self._memories[state.token]
-            memory.busy = True
-            attempts.append(Attempt(state.token, memory.job, state.remote_id))
-            if memory.parcel:
-                parcels[state.token] = memory.parcel
+            cache = self._caches[state.token]
+            cache.busy = True
+            attempts.append(Attempt(state.token, cache.job, state.remote_id))
+            if cache.parcel:
+                parcels[state.token] = cache.parcel
         self._running[call.lane] += 1
-        site, home = self.link.site, self._store.home
+        gathers = attempts if call in (Call.PREPARE, Call.START) else ()
+        clusters = {attempt.job.cluster for attempt in gathers if names_url(attempt.job)}
+        caches = {cluster: self._store.spool.url_cache(cluster) for cluster in clusters}
+        places = calls.Places(self.connection.site.kind.site_schemes, caches, self._store.home.agent_log)
         return functools.partial(
-            self.link.run,
-            lambda: self._post(calls.perform(call, backend, site, home, attempts, parcels)),
+            self.connection.run,
+            lambda: self._post(calls.perform(call, backend, places, attempts, parcels)),
             self._running.total(),
         )
 
 
-def _next_call(attempt: AttemptState, memory: _Memory, now: float) -> Call:
+def _next_call(attempt: AttemptState, cache: _AttemptCache, now: float) -> Call:
     match attempt.phase:
         case Phase.NEW:
             return Call.PREPARE
         case Phase.SENDING:
-            return Call.CREATE if memory.unsent else Call.FIND
+            return Call.CREATE if cache.unsent else Call.FIND
         case Phase.CREATED | Phase.STARTED if attempt.stop:
-            return Call.CANCEL if now >= memory.cancel_at else Call.POLL
+            return Call.CANCEL if now >= cache.cancel_at else Call.POLL
         case Phase.CREATED:
             return Call.START
         case Phase.STARTED:
@@ -273,5 +283,5 @@ def _next_call(attempt: AttemptState, memory: _Memory, now: float) -> Call:
     return Call.CLEAN
 
 
-def _keeps_failing(memory: _Memory) -> bool:
-    return memory.backoff is not None and memory.backoff.failures > 1
+def _keeps_failing(cache: _AttemptCache) -> bool:
+    return cache.backoff is not None and cache.backoff.failures > 1

@@ -3,14 +3,12 @@
 Each method imports what it uses, so that a command loads only its own part of gridgate.
 """
 
-import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.api import validation
-from gateway.api.queue_view import JobFilter, QueueView
+from gateway.api.queue_view import QueueView
 from gateway.operations import query
 from gateway.sites.config import LOCAL
 from gateway.store import agent_lock
@@ -20,9 +18,8 @@ from translators.ad import Ad
 if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
     from gateway.operations.attach import AttachedJob as AttachedJob
-    from gateway.operations.job_file import Source as Source
+    from gateway.operations.job_file import JobFile as JobFile
     from gateway.operations.records import Submission
-    from gateway.operations.translate import JobText
     from gateway.operations.translate import Translated as Translated
     from translators.audit.records import Audit
 
@@ -57,41 +54,35 @@ class FrontEnd:
         queue: str,
         max_jobs: int,
         interactive: bool,
-    ) -> "Source":
+    ) -> "JobFile":
         """Return a job file with what `gridgate submit` adds to it, for `submit` or `dry_run`."""
-        from gateway.operations.job_file import InteractiveSource, Source
+        from gateway.operations.job_file import JobFile
 
-        return (InteractiveSource if interactive else Source)(name, text, definitions, append, queue, max_jobs=max_jobs)
+        return JobFile(
+            name, text, definitions=definitions, append=append, queue=queue, max_jobs=max_jobs, interactive=interactive
+        )
 
-    def submit(self, job_file: "Source", *, site: str, strict: bool, checks: bool) -> "Submission":
+    def submit(self, job_file: "JobFile", *, site: str, strict: bool, checks: bool) -> "Submission":
         """Queue a file's jobs. As in HTCondor, a file with none is no error."""
         from gateway.operations import submit
 
-        return submit.submit_source(self.home, job_file, site=site, strict=strict, checks=checks)
+        return submit.submit(self.home, job_file, site=site, strict=strict, checks=checks)
 
     def dry_run(
-        self, job_file: "Source", *, site: str, strict: bool, checks: bool, cluster: int
+        self, job_file: "JobFile", *, site: str, strict: bool, checks: bool, cluster: int
     ) -> tuple[Iterator[Ad], Iterable[str]]:
         """Return the ads that `submit` would queue, and its warnings, which are complete once the ads are read."""
         from gateway.operations import admission, submit
-        from gateway.sites import config
-        from gateway.sites.router import Router
 
-        now, warnings = int(time.time()), dict[str, None]()
-        jobs = submit.with_state(job_file.read(cluster, now, lambda each: warnings.setdefault(str(each))), now)
-        if not checks:
-            return (job.ad for job in jobs), warnings
-        inspector = admission.Inspector(Router(config.load(self.home), os.environ, site=site), warnings, strict=strict)
-        return (inspector.accept(job).ad for job in jobs), warnings
+        warnings = admission.Warnings()
+        ads = submit.dry_run(self.home, job_file, warnings, site=site, strict=strict, checks=checks, cluster=cluster)
+        return ads, warnings
 
     def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad) -> int:
         """Check an edit, and return how many jobs it would change."""
         from gateway.operations import editing
-        from translators.classad.jobad import job_from_ad
 
-        editing.edit(self.home, [], "false", attributes)  # checks the names
-        with self.queue() as queue:
-            return len([job_from_ad(ad | attributes).id for ad in queue.queued(JobFilter(ids, constraint))])
+        return len(editing.edit(self.home, ids, constraint, attributes, dry_run=True).done)
 
     def translate(self, file: str, to: str, site: str, warn: Callable[[str], None]) -> Iterator["Translated"]:
         """Yield each job of a file as standalone text, without holding them all in memory."""
@@ -125,8 +116,10 @@ class FrontEnd:
     def why_file(self, file: str, site: str) -> list[str]:
         """Say what each kind of job in a file would wait for."""
         from gateway.explain.file import why_file
+        from gateway.operations.job_file import JobFile
+        from translators.text import read_text
 
-        return [answer.text for answer in why_file(self.home, file, site=site)]
+        return [answer.text for answer in why_file(self.home, JobFile(file, read_text(file)), site=site)]
 
     def audit_sent(self, job: str) -> "Audit":
         """Return the audit of what was sent for a job or a cluster."""
@@ -184,8 +177,8 @@ class FrontEnd:
         return agent_lock.run_in_foreground(self.home, take_over=take_over)
 
 
-def _pasted(name: str, text: str, max_jobs: int) -> "JobText":
-    from gateway.operations import translate
+def _pasted(name: str, text: str, max_jobs: int) -> "JobFile":
+    from gateway.operations.job_file import JobFile
 
     validation.check_text(name=name)
-    return translate.pasted(name, validation.job_file(None, text, None)[1], max_jobs)
+    return JobFile.pasted(name, validation.job_file(None, text, None)[1], max_jobs)

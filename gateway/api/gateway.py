@@ -13,7 +13,7 @@ from gateway.explain.notices import notes
 from gateway.lifecycle import inputs
 from gateway.operations import feed, waiting
 from gateway.operations.control import act, by_user
-from gateway.operations.query import chosen, known, matching, opened
+from gateway.operations.query import known, matching, opened
 from gateway.operations.records import (
     AgentInfo,
     Changes,
@@ -30,7 +30,6 @@ from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
-from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
 
@@ -61,13 +60,13 @@ class Gateway:
         Each of `items` makes a job, with its keys as macros. `site` overrides `grid_resource`. With `strict`, a
         command that would be dropped is an InputError rather than a warning.
         """
-        from gateway.operations.job_file import Source
-        from gateway.operations.submit import submit_source
+        from gateway.operations.job_file import JobFile
+        from gateway.operations.submit import submit
 
         validation.check_text(site=site)
-        source = Source(*validation.job_file(file, text, commands), items=validation.item_rows(items))
+        source = JobFile(*validation.job_file(file, text, commands), items=validation.item_rows(items))
         with _os_errors():
-            submitted = submit_source(self._home, source, site=site, strict=strict)
+            submitted = submit(self._home, source, site=site, strict=strict)
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
         return submitted
@@ -184,13 +183,10 @@ class Gateway:
         validation.check_integer("priority", priority, -(2**31), 2**31 - 1)
         validation.check_flags(relative=relative)
         validation.check_jobs(ids, constraint)
-        chosen(ids, constraint)
-        by_priority: dict[int, list[str]] = {}
-        for job in self.query(*ids, constraint=constraint):
-            by_priority.setdefault(priority + Ad(job.ad).integer("JobPrio") * relative, []).append(job.id)
-        edits = [self.edit(*jobs, attributes={"JobPrio": new}) for new, jobs in by_priority.items()]
-        refused = {job: why for each in edits for job, why in each.refused.items()}
-        return Changes(tuple(job for each in edits for job in each.done), refused)
+        from gateway.operations.editing import set_priority
+
+        with _os_errors():
+            return set_priority(self._home, ids, constraint, priority, relative=relative)
 
     def translate(
         self,
@@ -203,10 +199,11 @@ class Gateway:
     ) -> Report:
         """Write each job as standalone text in the language `to`, or in that of the configured `site`."""
         from gateway.operations import translate
+        from gateway.operations.job_file import JobFile
 
         validation.check_text(to=to, site=site)
         with _os_errors():
-            source = translate.JobText(*validation.job_file(file, text, commands), os.getcwd())
+            source = JobFile(*validation.job_file(file, text, commands))
             return translate.report(translate.translate_text(source, to, site=site, home=self._home))
 
     def audit(
@@ -220,10 +217,11 @@ class Gateway:
     ) -> Report:
         """Report what `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
         from gateway.operations import translate
+        from gateway.operations.job_file import JobFile
 
         validation.check_text(to=to, site=site)
         with _os_errors():
-            source = translate.JobText(*validation.job_file(file, text, commands), os.getcwd())
+            source = JobFile(*validation.job_file(file, text, commands))
             return translate.report(translate.audit_text(source, to, site=site, home=self._home))
 
     def audit_sent(self, job: str | int) -> Report:

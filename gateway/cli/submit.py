@@ -18,7 +18,7 @@ from translators.reading import MAX_JOBS
 from translators.text import read_text
 
 if TYPE_CHECKING:
-    from gateway.api.front_end import Source
+    from gateway.api.front_end import JobFile
 
 _DEFINITION = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 _FAILURES_SHOWN = 10
@@ -49,7 +49,7 @@ def _submit(arguments: Arguments) -> int:
     return 0
 
 
-def _job_file(gate: Gateway, arguments: Arguments) -> "Source":
+def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
     definitions = [word for word in arguments.words if _DEFINITION.match(word) and not os.path.isfile(word)]
     files = [word for word in arguments.words if word not in definitions] + [
         use.values[0] for use in arguments.all("-file")
@@ -79,7 +79,7 @@ def _job_file(gate: Gateway, arguments: Arguments) -> "Source":
     )
 
 
-def _dry_run(gate: Gateway, job_file: "Source", use: Use, arguments: Arguments) -> int:
+def _dry_run(gate: Gateway, job_file: "JobFile", use: Use, arguments: Arguments) -> int:
     options = dict(option.partition("=")[::2] for option in use.options.split(","))
     if not options.get("cluster", "1").isdecimal():
         raise InputError("write the cluster of a dry run as a number, as in -dry-run:cluster=1,full")

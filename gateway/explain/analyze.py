@@ -9,13 +9,13 @@ from gateway.explain.notices import notes
 from gateway.formatting import long_form
 from gateway.lifecycle.states import Status
 from gateway.placement import demand, match
-from gateway.placement.local_pool import LocalPool
+from gateway.placement.fit import fit
 from gateway.placement.match import START, Condition
 from gateway.sites import config, connect
 from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
 from translators.ad import Ad, Expr
-from translators.classad import classads
+from translators.classad import classads, own_attributes
 from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import GridgateError
 
@@ -30,7 +30,6 @@ class Analyst:
         self._in_detail = in_detail
         self._asked = site
         self._machines: dict[str, list[Ad] | GridgateError] = {}
-        self._pool: LocalPool | None = None
 
     def report(self, jobs: Iterable[StoredJob]) -> Iterator[str]:
         """Yield the report's lines. Jobs of a cluster with the same requests and state are explained once."""
@@ -52,46 +51,50 @@ class Analyst:
         if not kinds:
             yield ""
             yield "No such job is in the queue; `gridgate history` lists those that have left."
-        for note in notes(self._store):
-            if not note.startswith("Job "):
-                yield from ("", note)
+        for note in notes(self._store, misfits=False):
+            yield from ("", note)
 
     def _explain(self, job: StoredJob) -> Iterator[str]:
         ad, status = job.ad, Status(job.ad.integer("JobStatus"))
         yield from ("", f"{_name(ad)}:  Job is {status.name.lower()}.")
         if status is Status.HELD:
-            yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *holds.explain_hold(ad).split("\n"))
+            meaning = holds.explain_hold(ad)
+            yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *meaning.text.split("\n"))
+            yield f"To let it run: {meaning.cure}"
         elif ad.text("GridJobStatus"):
             yield f"At {ad.text('GridgateSite')} it is: {ad.text('GridJobStatus')}"
         if ad.text(WAIT_REASON):
             yield f"It waits: {ad.text(WAIT_REASON)}"
         if self._asked:
-            yield from self._against(self._asked, ad)
+            yield from self._against(self._asked, job)
         elif status is Status.IDLE or self._in_detail:
             for endpoint in map(self._store.endpoints.get, self._store.endpoints.demand(job.demand).endpoints):
-                yield from self._against(self._config.site_for(endpoint.resource, endpoint.site), ad)
+                yield from self._against(self._config.site_for(endpoint.resource, endpoint.site), job)
 
-    def _against(self, site: Site, ad: Ad) -> Iterator[str]:
+    def _against(self, site: Site, job: StoredJob) -> Iterator[str]:
         machines = self._machines_of(site)
         if isinstance(machines, GridgateError):
             if self._asked:
                 raise machines
             yield from ("", f"Can't ask {_called(site)} what it has: {machines}")
             return
-        if "queue" in site.settings and not ad.text("BatchQueue"):
-            ad = ad | {"BatchQueue": site.settings["queue"]}
+        ad = match.as_matched(job.ad, site)
         needs = match.conditions(ad, machines)
         if self._in_detail:
             yield from _requirements(ad, needs, machines)
         yield from _summary(ad, needs, machines, _called(site))
-        yield from ("", *self._verdict(site, ad, machines))
+        yield from ("", *self._verdict(site, job, ad, machines))
 
-    def _verdict(self, site: Site, ad: Ad, machines: list[Ad]) -> list[str]:
-        lines = remedies.advice(ad, machines)
-        if self._pool and site.name == config.LOCAL:
-            obstacle = self._pool.match(ad).obstacle
-            lines = (lines or [f"It can't start: {obstacle}."]) if obstacle else []
-        elif lines and any("Queue" in machine for machine in machines) and ad.value("Requirements") is not True:
+    def _verdict(self, site: Site, job: StoredJob, ad: Ad, machines: list[Ad]) -> list[str]:
+        causes, cure = remedies.advice(ad, machines)
+        lines = [*causes, *[f"If the job can run that way: {cure}"] * bool(cure)]
+        if ad.value(own_attributes.SITES):
+            obstacle = fit(job.ad, self._store.jobs.commands(job), site, machines).obstacle
+            if obstacle and not lines:
+                return [f"It can't start: {obstacle}."]
+            if lines and not obstacle:
+                lines.append(f"Its route names only {site.name}, so it is sent there all the same.")
+        elif lines and not site.kind.matches_requirements and ad.value("Requirements") is not True:
             lines.insert(0, "A batch system is sent only the simple conditions; `gridgate audit` shows which.")
         waits = ad.integer("JobStatus") == Status.IDLE and not self._asked
         return lines or [f"The job fits {_called(site)}" + (", and waits for its turn." if waits else ".")]
@@ -99,12 +102,11 @@ class Analyst:
     def _machines_of(self, site: Site) -> list[Ad] | GridgateError:
         if site.name not in self._machines:
             try:
-                if site.name == config.LOCAL:
-                    self._pool = LocalPool.of(self._store.home, self._config)
-                    self._machines[site.name] = [self._pool.machine]
+                if site.kind.gateway_allots_slots:
+                    self._machines[site.name] = [connect.local_pool(self._store.home, self._config).machine]
                 else:
                     with connect.connected(self._store.home, site) as backend:
-                        self._machines[site.name] = connect.advertised(site, backend.describe())
+                        self._machines[site.name] = match.advertised(site, backend.describe())
             except GridgateError as error:
                 self._machines[site.name] = error
         return self._machines[site.name]

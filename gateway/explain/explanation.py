@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from gateway.formatting import moment
+from gateway.formatting import moment, span
 
 _OUTLOOKS = {True: "It can start.", False: "It can't start as it is.", None: "Whether it can start is not known yet."}
 
@@ -20,7 +20,7 @@ class Explanation:
 
     @property
     def text(self) -> str:
-        since = f"Since {moment(self.since)} ({_span(time.time() - self.since)})." if self.since else ""
+        since = f"Since {moment(self.since)} ({span(time.time() - self.since)})." if self.since else ""
         width = max((len(site) for site, _ in self.sites), default=0)
         lines = [
             self.summary,
@@ -31,10 +31,3 @@ class Explanation:
         ]
         # A site's words must not move the cursor, or pass for a line of ours.
         return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines if line)
-
-
-def _span(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{max(0, seconds):.0f} s"

@@ -1,15 +1,13 @@
 """A hold in plain words."""
 
-import errno
 import math
-import posixpath
 
 from backends.base import HoldCode
-from gateway.explain.commands import job_id, qedit
+from gateway.explain.wording import ending, job_id, qedit, stderr_hint
 from gateway.lifecycle import policy
-from gateway.lifecycle.states import Status
 from translators.ad import Ad
-from translators.classad import classads
+from translators.classad import classads, own_attributes
+from translators.reasons import Cause, Reason
 
 _MEANINGS: dict[int, str] = {
     HoldCode.USER: "The job was put on hold by hand, and nothing is wrong with it.",
@@ -26,54 +24,64 @@ _MEANINGS: dict[int, str] = {
     HoldCode.CANNOT_OPEN_OUTPUT: "The file for the job's stdout or stderr could not be opened. Make its folder, "
     "and check that you may write there.",
     HoldCode.CANNOT_OPEN_INPUT: "The file named by `input` could not be read. Put it back, or make it readable.",
-    HoldCode.OUTPUT_TRANSFER: "An output could not be brought to its place. Check that the destination exists, "
-    "is writable and has room.",
+    HoldCode.JOB_POLICY: "The job's own periodic_hold or on_exit_hold came true. Change it with `gridgate qedit`.",
+    HoldCode.OUTPUT_TRANSFER: "An output could not be brought to its place. Check that the job writes it, and that "
+    "the destination exists, is writable and has room.",
     HoldCode.INPUT_TRANSFER: "An input could not be brought to the job, which therefore did not start. Put the file "
     "back or make it readable; to change the list, edit TransferInput with `gridgate qedit`.",
     HoldCode.BAD_IWD: "The job's folder, {iwd}, is not there. Make it again.",
 }
+_BY_CAUSE = {
+    Cause.UNWRITABLE_OUTPUT: "An output could not be brought to its place. Check that the destination exists, "
+    "is writable and has room.",
+    Cause.NODE_SETUP: "The node lacks a program that this kind of job needs. Ask the site for it, or send the job "
+    "elsewhere: `gridgate qedit {id} GridResource` takes another site.",
+    Cause.BAD_IMAGE: "The node could not start the job's container image. Check its name and its registry.",
+}
 
 
-def explain_hold(ad: Ad) -> str:
-    """What a job's hold means and what to type next, to be shown below its HoldReason. Empty if it is not held."""
-    if ad.integer("JobStatus") != Status.HELD:
-        return ""
-    meaning, edit = _diagnosis(ad)
+def explain_hold(ad: Ad) -> Reason:
+    """What a held job's hold means, in lines to be shown below its HoldReason, and what lets it run."""
+    cause = Cause(ad.text(own_attributes.HOLD_CAUSE))
+    meaning, edit = _diagnosis(ad, cause)
     release = f"gridgate release {job_id(ad)}"
     if policy.will_leave_hold(ad, ad.integer("EnteredCurrentStatus")):
         meaning += "\nIts periodic_release will let it run again by itself."
     elif ad.value("PeriodicRelease") and ad.integer("HoldReasonCode") != HoldCode.USER:
         meaning += f"\nIts periodic_release no longer frees it, after {ad.integer('NumJobStarts')} start(s)."
-    return f"{meaning}\nTo let it run: " + (f"{edit} && {release}" if edit else release)
+    return Reason(cause, meaning, f"{edit} && {release}" if edit else release)
 
 
-def _diagnosis(ad: Ad) -> tuple[str, str]:
-    """The meaning, and the edit without which the job would only be held again."""
-    code, reason = ad.integer("HoldReasonCode"), ad.text("HoldReason")
-    match code:
-        case HoldCode.JOB_POLICY if "PeriodicHold" in reason or not _ending(ad):
-            rule = "The job's own periodic_hold came true. If it still is, change PeriodicHold with `gridgate qedit`."
-            return rule, ""
-        case HoldCode.JOB_POLICY:
-            return f"The job {_ending(ad)}, and its own hold policy then held it. {_stderr(ad)}", ""
-        case HoldCode.OUTPUT_TRANSFER if ad.integer("HoldReasonSubCode") == errno.ENOENT and "folder" not in reason:
+def _diagnosis(ad: Ad, cause: Cause) -> tuple[str, str]:
+    """The meaning, and the edit without which the job would only be held again. Format 1 stored no cause."""
+    code = ad.integer("HoldReasonCode")
+    match cause, code:
+        case Cause.PERIODIC_HOLD, _:
             return (
-                f"The job {_ending(ad) or 'ended'} without writing a file that transfer_output_files names. "
-                f"{_stderr(ad)} If it is the name that is wrong, correct it first: "
+                "The job's own periodic_hold came true. If it still is, change PeriodicHold with `gridgate qedit`.",
+                "",
+            )
+        case Cause.ON_EXIT_HOLD, _:
+            return f"The job {ending(ad)}, and its own hold policy then held it. {stderr_hint(ad)}", ""
+        case Cause.MISSING_OUTPUT, _:
+            return (
+                f"The job {ending(ad) or 'ended'} without writing a file that transfer_output_files names. "
+                f"{stderr_hint(ad)} If it is the name that is wrong, correct it first: "
                 f"{qedit(ad, {'TransferOutput': 'NAME'})}"
             ), ""
-        case HoldCode.OUT_OF_RESOURCES if "disk" in reason.lower() and "memory" not in reason.lower():
+        case Cause.OUT_OF_DISK, _:
             return "The job used more disk than it asked for.", _doubled(ad, "RequestDisk", "DiskUsage")
-        case HoldCode.OUT_OF_RESOURCES:
+        case _, HoldCode.OUT_OF_RESOURCES:
             return (
                 "The job used more memory than it was given, and was stopped. Ask for more (in MiB); in a submit "
                 "file, retry_request_memory does so by itself."
             ), _doubled(ad, "RequestMemory", "MemoryUsage")
-        case HoldCode.JOB_DURATION | HoldCode.EXECUTE_DURATION:
-            limit = next((name for name in ("AllowedJobDuration", "AllowedExecuteDuration") if name in reason), "")
-            edit = _doubled(ad, limit or "BatchRuntime", "RemoteWallClockTime")
+        case _, HoldCode.JOB_DURATION | HoldCode.EXECUTE_DURATION:
+            own = "AllowedJobDuration" if code == HoldCode.JOB_DURATION else "AllowedExecuteDuration"
+            is_own = cause is Cause.ALLOWED_DURATION or (ad.value(own) and not ad.value("BatchRuntime"))
+            edit = _doubled(ad, own if is_own else "BatchRuntime", "RemoteWallClockTime")
             return "The job ran for longer than it was allowed to, and was stopped. Allow more seconds.", edit
-    meaning = _MEANINGS.get(code, f"The job is held with code {code}, for the reason given.")
+    meaning = _BY_CAUSE.get(cause) or _MEANINGS.get(code, f"The job is held with code {code}, for the reason given.")
     return meaning.format(id=job_id(ad), iwd=ad.text("Iwd")), ""
 
 
@@ -84,15 +92,3 @@ def _doubled(ad: Ad, limit: str, usage: str) -> str:
         amounts.append(ad.value(usage))
     known = [amount for amount in amounts if isinstance(amount, int | float) and 0 < amount < 2**61]
     return qedit(ad, {limit: 2 * math.ceil(max(known))}) if known else f"gridgate qedit {job_id(ad)} {limit} NUMBER"
-
-
-def _ending(ad: Ad) -> str:
-    if ad.value("ExitBySignal"):
-        return f"was ended by signal {ad.value('ExitSignal')}"
-    return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
-
-
-def _stderr(ad: Ad) -> str:
-    if ad.text("Err") in ("", "/dev/null"):
-        return "Its stderr was not kept; an `error` line in the submit file keeps it."
-    return f"Its stderr, {posixpath.join(ad.text('Iwd'), ad.text('Err'))}, may say why."

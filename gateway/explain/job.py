@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from gateway.explain import holds, notices, prospects
 from gateway.explain.explanation import Explanation
-from gateway.explain.outlook import mending, outlook, site_table
 from gateway.explain.site_facts import look_up
+from gateway.explain.wording import ending, stderr_hint
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import AttemptState, Phase, Status
 from gateway.operations import query
@@ -38,10 +38,10 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
         else:
             answer = _at_gateway(store, job, ask_sites)
         if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
-            stopped = "The agent is stopped, so nothing moves, and no news comes, until it is started."
+            stopped = "The agent is stopped, so nothing moves, and no status is fetched, until it is started."
             answer = replace(answer, details=(stopped, *answer.details), command="gridgate agent start")
         moves = [f"It left {attempt.endpoint.site}: {attempt.moved}" for attempt in attempts if attempt.moved]
-        sites = answer.sites or site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
+        sites = answer.sites or prospects.site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
         return replace(answer, sites=sites, details=(*moves[-3:], *answer.details))
 
 
@@ -53,12 +53,12 @@ def _most_telling(store: Store, job_id: str) -> StoredJob:
 
 
 def _held(job: StoredJob) -> Explanation:
-    meaning, _, command = holds.explain_hold(job.ad).rpartition("\nTo let it run: ")
+    meaning = holds.explain_hold(job.ad)
     return Explanation(
         summary=f"Job {job.id} is held: {job.ad.text('HoldReason')}",
         since=job.ad.integer("EnteredCurrentStatus"),
-        details=tuple(meaning.split("\n")),
-        command=command,
+        details=tuple(meaning.text.split("\n")),
+        command=meaning.cure,
     )
 
 
@@ -73,19 +73,17 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
         )
     if ad.integer("JobStatus") == Status.REMOVED:
         return Explanation(summary=f"Job {job.id} was removed: {ad.text('RemoveReason')}", since=since)
-    ending = f"signal {ad.value('ExitSignal')}" if ad.value("ExitBySignal") else f"exit code {ad.value('ExitCode')}"
-    ended = Explanation(summary=f"Job {job.id} ended at {ad.text('GridgateSite')} with {ending}.", since=since)
+    ended = Explanation(summary=f"Job {job.id} {ending(ad)} at {ad.text(own_attributes.SITE)}.", since=since)
     if policy.succeeded(ad):
         return ended
-    kept = ad.text("Err") not in ("", "/dev/null")
-    hint = f"Its stderr, {ad.text('Err')}, may say why." if kept else "An `error` line would have kept its stderr."
-    return replace(ended, details=(hint,), command=f"gridgate retry {job.id}")
+    return replace(ended, details=(stderr_hint(ad),), command=f"gridgate retry {job.id}")
 
 
 def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     sites = look_up(store, store.endpoints.demand(job.demand).endpoints, ask=ask_sites)
-    backlog = store.jobs.count_waiting(job.demand)
-    answer = outlook(store, job.ad, store.jobs.commands(job), sites, backlog)
+    backlog, program = store.jobs.count_waiting(job.demand), store.jobs.program(job.id.cluster)
+    waiting = prospects.Waiting(job.ad, store.jobs.commands(job), backlog, program, store.endpoints.stall(job.demand))
+    answer = prospects.explain(store, waiting, sites)
     cause, limit = answer.summary or "its turn", job.ad.integer(THROTTLE)
     if answer.can_start is not False and 0 < limit <= store.attempts.under_way(job.id.cluster):
         cause = f"its cluster: max_materialize lets only {limit} of its jobs be under way at once"
@@ -105,24 +103,24 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
     (known,) = look_up(store, [attempt.endpoint.id], ask=ask_sites and waits and not brokered)
     since = job.ad.integer("EnteredCurrentStatus") if attempt.running and attempt.phase < Phase.ENDED else attempt.since
     details, command = [], f"gridgate wait {job.id}"
-    if problem := prospects.trouble(known):
+    if problem := known.trouble:
         details.append(f"It waits for {site}: {problem.text}")
-        command = problem.command
+        command = problem.cure
         if brokered and waits:
             details.append("It goes nowhere else while that site may have it, since it could then run twice.")
     elif reason := job.ad.text(WAIT_REASON):
         details.append(f"The last try failed, and will be repeated: {reason}")
     for outstanding in store.attempts.outstanding():
         if outstanding.endpoint == attempt.endpoint.id:
-            details += notices.old_news(store, outstanding)
-    # A pool may judge by `+remote_Requirements`, of which its advert tells nothing.
-    judged = known.described_at and "Remote_Requirements" not in job.ad
-    can_start = True if brokered or known.pool or judged else None
-    if waits and not brokered and not known.pool:
-        misfit, edit = mending(job.ad, [known])
-        if misfit:
-            can_start, command = False, edit or f"gridgate rm {job.id}"
-            details += misfit
+            details += notices.stale_status(store, outstanding)
+    # A pool may judge by `+remote_Requirements`, of which its machine ads tell nothing.
+    judged = known.state.described_at and "Remote_Requirements" not in job.ad
+    can_start = True if brokered or known.state.pool or judged else None
+    if waits and not brokered and not known.state.pool:
+        causes, cure = prospects.advice(job.ad, [known])
+        if causes:
+            can_start, command = False, cure or f"gridgate rm {job.id}"
+            details += causes
     return Explanation(
         summary=f"Job {job.id} {_stage(attempt)}.",
         since=since,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from backends import registry
 from gateway.formatting import moment
 from gateway.placement.demand import Demand
 from gateway.sites import config
@@ -12,26 +13,28 @@ from gateway.store.database import Store
 from gateway.store.selection import Selection
 from translators.classad import own_attributes
 from translators.errors import InputError
+from translators.reasons import Cause
 
 _MOST_DEMANDS = 200  # looking at more would make `q` slow
 _MOST_SHOWN = 5
 _EVERY_JOB = Selection()
-_OLD_NEWS = 600  # seconds; far beyond the longest pause between polls
+_STALE = 600  # seconds; far beyond the longest pause between polls
 _DAY = 86400
-_ARC_KEEPS_OUTPUTS = 7 * _DAY  # by default, from the job's end
 
 
-def notes(store: Store, selection: Selection = _EVERY_JOB) -> list[str]:
+def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = True) -> list[str]:
+    """`misfits` are the jobs that can never start in the built-in pool."""
     waiting = store.jobs.waiting_demands() if selection == _EVERY_JOB else store.jobs.demands_of_waiting(selection)
     demands = [store.endpoints.demand(demand) for demand in waiting[:_MOST_DEMANDS]]
     endpoints = None
     if selection != _EVERY_JOB:
         endpoints = store.attempts.endpoints_of(selection).union(*(demand.endpoints for demand in demands))
-    return [*site_notes(store, endpoints), *[*_stalls(store, demands), *_misfits(store, demands)][:_MOST_SHOWN]]
+    of_jobs = [*_stalls(store, demands), *(_misfits(store, demands) if misfits else ())]
+    return [*site_notes(store, endpoints), *of_jobs[:_MOST_SHOWN]]
 
 
 def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
-    """Of these routes, or of all."""
+    """Of these endpoints, or of all."""
     found = []
     if agent_lock.is_stopped(store.home) and store.has_work():
         found.append("The agent is stopped, so no job moves on. Start it with `gridgate agent start`.")
@@ -42,32 +45,30 @@ def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
         if health.trouble:
             since = moment(health.trouble_since)
             found.append(f"Jobs wait for {site}, which is unreachable or unusable since {since}: {health.trouble}")
-        found += old_news(store, outstanding)
+        found += stale_status(store, outstanding)
     return list(dict.fromkeys(found))
 
 
-def old_news(store: Store, outstanding: Outstanding) -> Iterator[str]:
+def stale_status(store: Store, outstanding: Outstanding) -> Iterator[str]:
     """These give times and not ages, so that `wait` can say each once."""
-    endpoint, health, now = (
-        store.endpoints.get(outstanding.endpoint),
-        store.endpoints.health(outstanding.endpoint),
-        time.time(),
-    )
+    endpoint, health = store.endpoints.get(outstanding.endpoint), store.endpoints.health(outstanding.endpoint)
+    now = time.time()
     heard = max(health.heard_at, outstanding.started) if outstanding.started else now
-    if now - heard > _OLD_NEWS and not endpoint.is_local:
+    if now - heard > _STALE and not endpoint.is_local:
         yield f"The last news from {endpoint.site} is from {moment(heard)}; its jobs may have moved on since."
     unfetched = min(heard, outstanding.ended or now)
-    if endpoint.resource.split()[0] in ("arc", "nordugrid") and now - unfetched > _DAY:
+    if now - unfetched > _DAY and (kept := registry.kind_of(endpoint.resource).keeps_outputs_for):
         yield (
-            f"Outputs at {endpoint.site} may be deleted from {moment(unfetched + _ARC_KEEPS_OUTPUTS)} on, and have not "
-            "been fetched: an ARC CE keeps them for 7 days by default."
+            f"Outputs at {endpoint.site} may be deleted from {moment(unfetched + kept)} on, and have not "
+            f"been fetched: such a site keeps them for {kept / _DAY:g} days by default."
         )
 
 
 def _stalls(store: Store, demands: list[Demand]) -> Iterator[str]:
     for demand in demands:
-        if (reasons := store.endpoints.stall(demand.id)) and (turn := store.jobs.first_waiting(demand.id)):
-            yield f"No site can take job {turn.job}, or any like it, now ({reasons}). See `gridgate why {turn.job}`."
+        stall = store.endpoints.stall(demand.id)
+        if stall and stall.code is Cause.NO_FIT and (first := store.jobs.first_waiting(demand.id)):
+            yield f"No site can take job {first.job}, or any like it, now ({stall}). See `gridgate why {first.job}`."
 
 
 def _misfits(store: Store, demands: list[Demand]) -> list[str]:
@@ -78,17 +79,18 @@ def _misfits(store: Store, demands: list[Demand]) -> list[str]:
     ]
     if not local:
         return []
-    from gateway.placement.local_pool import LocalPool
+    from gateway.placement.local_pool import LocalPool  # the matcher is slow to import
+    from gateway.sites import connect
 
     try:
         # A running agent has sized the pool already, which spares `q` from looking for GPUs.
-        described = store.endpoints.advert(local[0].endpoints[0])[1] if agent_lock.running_pid(store.home) else []
-        settings = config.load(store.home)
-        pool = LocalPool(settings.site(config.LOCAL), described) if described else LocalPool.of(store.home, settings)
+        described = store.endpoints.machine_ads(local[0].endpoints[0])[1] if agent_lock.running_pid(store.home) else []
+        loaded = config.load(store.home)
+        pool = LocalPool(loaded.site(config.LOCAL), described) if described else connect.local_pool(store.home, loaded)
     except InputError as error:
         return [f"The built-in pool can't be used: {error}"]
     return [
-        f"Job {turn.job}, and any like it, can't start: {obstacle}."
+        f"Job {first.job}, and any like it, can't start: {obstacle}."
         for demand in local
-        if (obstacle := pool.match(demand.ad).obstacle) and (turn := store.jobs.first_waiting(demand.id))
+        if (obstacle := pool.match(demand.ad).obstacle) and (first := store.jobs.first_waiting(demand.id))
     ]

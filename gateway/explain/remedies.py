@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gateway.explain.commands import qedit
-from gateway.placement.match import START, Condition, conditions, queue_nodes
+from gateway.explain.wording import qedit
+from gateway.placement.match import START, Condition, conditions, offered, unmet
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
 
@@ -35,29 +35,27 @@ class _Remedy(NamedTuple):
     value: Value = True  # for the condition's source; of Requirements, for that clause alone
 
 
-def advice(job: Ad, machines: Sequence[Ad]) -> list[str]:
-    """What keeps the job from the machine that suits it best, and last the command that mends it. Empty if it fits."""
+class Advice(NamedTuple):
+    causes: tuple[str, ...] = ()  # none if the job fits
+    cure: str = ""  # the `qedit` command that would make it fit, if one would
+
+
+def advice(job: Ad, machines: Sequence[Ad]) -> Advice:
+    """What keeps the job from the machine that suits it best."""
     if not machines:
-        return ["The site shows no machine that takes jobs."]
+        return Advice(("The site shows no machine that takes jobs.",))
     if (meant := _without_repeated_name(job.value("Requirements"))) is not None:
         cause = "The value of Requirements repeats `Requirements =`; qedit takes the name, then the expression alone."
-        return [cause, *_advice(job, machines, {"Requirements": meant})]
-    return _advice(job, machines, {})
+        return _advice(job, machines, [cause], {"Requirements": meant})
+    return _advice(job, machines, [], {})
 
 
-def _advice(job: Ad, machines: Sequence[Ad], edits: dict[str, Value]) -> list[str]:
+def _advice(job: Ad, machines: Sequence[Ad], lines: list[str], edits: dict[str, Value]) -> Advice:
     needs = conditions(job | edits, machines)
-    unmet = [[need for need in needs if not need.met[index]] for index in range(len(machines))]
-
-    def distance(index: int) -> tuple[int, int, list[int]]:
-        """Another queue is a smaller change than a smaller request."""
-        cuts = [-machines[index].integer(need.clause.attribute) for need in unmet[index] if need.source != "BatchQueue"]
-        return len(cuts), len(unmet[index]), cuts
-
-    nearest = min(range(len(machines)), key=distance)
-    lines, clauses = [], {need.clause.text: need.clause.text for need in needs if need.source == "Requirements"}
-    for need in unmet[nearest]:
-        cause, value = _remedy(need, job, machines[nearest], machines)
+    nearest, lacking = unmet(needs, machines)
+    clauses = {need.clause.text: need.clause.text for need in needs if need.source == "Requirements"}
+    for need in lacking:
+        cause, value = _remedy(need, job, nearest, machines)
         lines.append(cause)
         if need.source == "Requirements":
             clauses[need.clause.text] = classads.unparse(value)
@@ -65,9 +63,7 @@ def _advice(job: Ad, machines: Sequence[Ad], edits: dict[str, Value]) -> list[st
         elif value is not True:
             edits[need.source] = value
             edits |= {"MinHosts": value} if need.source == "MaxHosts" else {}
-    if edits:
-        lines.append(f"If the job can run that way: {qedit(job, edits)}")
-    return lines
+    return Advice(tuple(lines), qedit(job, edits) if edits else "")
 
 
 def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _Remedy:
@@ -81,7 +77,7 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         fault = f"The job does not fit {wanted}" if any(need.met) else f"There is no queue {clause.value}"
         return _Remedy(f"{fault}; the queues are: {queues}.", machine.text("Queue"))
     if need.source != "Requirements":
-        most = _offer(clause.attribute, machine, machines)
+        most = offered(clause.attribute, machine, machines)
         asked = f"{need.source} is {clause.value}" + f" for each of {need.times} nodes" * (need.times > 1)
         cause = f"{asked}, but {_most(clause.attribute, most, machines)}."
         if clause.attribute == "cpus" and most < need.times:
@@ -90,18 +86,14 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
     if unknown := _unknown_attributes(clause.text, job, machines):
         return _respelt(need, unknown, job, machine, machines)
     name = next((name for name in machine if name.lower() == clause.attribute), "")
-    offered = machine.value(name)
-    if clause.operator in (">", ">=") and type(offered) is int and not isinstance(clause.value, str):
-        cause = f"Requirements ask for {need.text}, but {_most(name, offered, machines)}."
-        return _Remedy(cause, Expr(f"TARGET.{name} >= {_lasting(clause.attribute, offered)}") if offered else True)
+    value = machine.value(name)
+    if clause.operator in (">", ">=") and type(value) is int and not isinstance(clause.value, str):
+        cause = f"Requirements ask for {need.text}, but {_most(name, value, machines)}."
+        return _Remedy(cause, Expr(f"TARGET.{name} >= {_lasting(clause.attribute, value)}") if value else True)
     cause = " ".join([_mismatch(need, job, machines), *_of_old_values(clause.text)])
-    if clause.operator == "==" and clause.attribute in ("arch", "opsys") and offered:
-        return _Remedy(cause, Expr(f"TARGET.{name} == {classads.unparse(offered)}"))
+    if clause.operator == "==" and clause.attribute in ("arch", "opsys") and value:
+        return _Remedy(cause, Expr(f"TARGET.{name} == {classads.unparse(value)}"))
     return _Remedy(cause)
-
-
-def _offer(attribute: str, machine: Ad, machines: Sequence[Ad]) -> int:
-    return queue_nodes(machine, machines) if attribute == "nodes" else machine.integer(attribute)
 
 
 def _lasting(attribute: str, amount: int) -> int:
@@ -111,7 +103,7 @@ def _lasting(attribute: str, amount: int) -> int:
 
 def _most(attribute: str, amount: int, machines: Sequence[Ad]) -> str:
     noun, unit = _AMOUNTS.get(attribute.lower(), (attribute, ""))
-    is_most = amount >= max(_offer(attribute, machine, machines) for machine in machines)
+    is_most = amount >= max(offered(attribute, machine, machines) for machine in machines)
     where = "here" if is_most else "where the job fits otherwise"
     return f"the most {noun} {where} is {amount}{unit}" if amount else f"there are no {noun} {where}"
 

@@ -1,22 +1,23 @@
 """What is known of a job's sites: from the store, and on request from the sites themselves."""
 
 import contextlib
+import shlex
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from backends import credentials, registry
-from backends.base import Context, Site
+from backends.base import Backend, Site
 from gateway.formatting import moment
 from gateway.lifecycle.states import Endpoint
-from gateway.placement.health import Health
-from gateway.placement.local_pool import LocalPool
-from gateway.sites import config, refresh
-from gateway.sites.connect import advertised
+from gateway.placement.match import advertised
+from gateway.placement.offers import SiteState
+from gateway.sites import config, connect
 from gateway.store.database import Store
 from translators.ad import Ad
 from translators.errors import GridgateError
+from translators.reasons import Cause, Reason
 
 _PATIENCE = 10.0  # seconds, for all sites together
 _RECENT = 60.0
@@ -25,48 +26,51 @@ _RECENT = 60.0
 @dataclass
 class SiteFacts:
     endpoint: Endpoint
-    health: Health
-    site: Site | None = None  # None if its settings can't be used
-    pool: LocalPool | None = None
-    described_at: float = 0
+    state: SiteState
     machines: list[Ad] = field(default_factory=list)
-    problem: str = ""  # with the settings, the credential, or asking just now
-    is_credential: bool = False  # the problem is an expired credential
+    expired: str = ""  # what is wrong with its credential
+
+    @property
+    def trouble(self) -> Reason | None:
+        """What keeps the gateway from using the site at all."""
+        check, health = shlex.join(["gridgate", "sites", "check", self.endpoint.site]), self.state.health
+        if self.state.problem:
+            return Reason(Cause.BAD_SETTINGS, f"its settings can't be used: {self.state.problem}", check)
+        if self.expired:
+            # The agent may know more, such as that `refresh_command` fails.
+            return Reason(Cause.CREDENTIAL, health.trouble or self.expired, "gridgate credentials info")
+        objection = health.objection(time.time()) if health.trouble else None
+        return objection and objection._replace(cure=check)
 
 
 def look_up(store: Store, endpoints: Sequence[int], *, ask: bool) -> list[SiteFacts]:
     """With `ask`, sites that have not described themselves lately are asked, unless they are known to be down."""
     known = [_stored(store, store.endpoints.get(endpoint)) for endpoint in endpoints]
-    usable = [each for each in known if not (each.pool or each.problem)]
-    down = {each.endpoint for each in store.attempts.outstanding() if store.endpoints.health(each.endpoint).trouble}
     if ask:
-        _ask(
-            store,
-            [each for each in usable if each.endpoint.id not in down and each.described_at < time.time() - _RECENT],
-        )
+        down = {each.endpoint for each in store.attempts.outstanding() if store.endpoints.health(each.endpoint).trouble}
+        usable = [each for each in known if not (each.state.pool or each.state.problem or each.expired)]
+        stale = time.time() - _RECENT
+        _ask(store, [each for each in usable if each.endpoint.id not in down and each.state.described_at < stale])
     return known
 
 
 def _stored(store: Store, endpoint: Endpoint) -> SiteFacts:
-    known = SiteFacts(endpoint, store.endpoints.health(endpoint.id))
+    health = store.endpoints.health(endpoint.id)
     try:
-        settings = config.load(store.home)
-        site = settings.site_for(endpoint.resource, endpoint.site)
+        loaded = config.load(store.home)
+        site = loaded.site_for(endpoint.resource, endpoint.site)
         registry.backend_for(site.resource)
-        known.pool = LocalPool.of(store.home, settings) if endpoint.is_local else None
+        pool = connect.local_pool(store.home, loaded) if site.kind.gateway_allots_slots else None
     except GridgateError as error:
-        known.problem = f"its settings can't be used: {error}"
-        return known
-    known.site = site
-    known.described_at, described = store.endpoints.advert(endpoint.id)
-    known.machines = [known.pool.machine] if known.pool else advertised(site, described)
-    known.problem = _credential_problem(endpoint)
-    known.is_credential = bool(known.problem)
-    return known
+        return SiteFacts(endpoint, SiteState(endpoint.site, Site(endpoint.site, endpoint.resource), health, str(error)))
+    described_at, described = store.endpoints.machine_ads(endpoint.id)
+    machines = [pool.machine] if pool else advertised(site, described)
+    state = SiteState(endpoint.site, site, health, "", pool, bool(machines), described_at)
+    return SiteFacts(endpoint, state, machines, _credential_problem(site, endpoint))
 
 
-def _credential_problem(endpoint: Endpoint) -> str:
-    for path in refresh.credential_files(endpoint.login):
+def _credential_problem(site: Site, endpoint: Endpoint) -> str:
+    for path in site.kind.credential_files(endpoint.login):
         try:
             info = credentials.inspect(path)
         except GridgateError as error:
@@ -79,29 +83,31 @@ def _credential_problem(endpoint: Endpoint) -> str:
 def _ask(store: Store, sites: list[SiteFacts]) -> None:
     answers: dict[int, Sequence[Ad] | Exception] = {}
 
-    def describe(endpoint: Endpoint, site: Site, context: Context) -> None:
+    def describe(known: SiteFacts, open_backend: Callable[[Site], Backend]) -> None:
         try:
-            with contextlib.closing(registry.backend_for(site.resource)(site, endpoint.login, context)) as backend:
-                answers[endpoint.id] = backend.describe()
+            with contextlib.closing(open_backend(known.state.site)) as backend:
+                answers[known.endpoint.id] = backend.describe()
         except (GridgateError, OSError) as error:
-            answers[endpoint.id] = error
+            answers[known.endpoint.id] = error
 
-    threads = []
-    for known in sites:
-        context = Context(store.home.site_folder(known.endpoint.id), store.gateway_id)
-        threads.append(threading.Thread(target=describe, args=(known.endpoint, known.site, context), daemon=True))
-        threads[-1].start()
+    threads = [
+        threading.Thread(target=describe, args=(known, connect.opener(store, known.endpoint)), daemon=True)
+        for known in sites
+    ]
+    for thread in threads:
+        thread.start()
     deadline = time.monotonic() + _PATIENCE
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
     for known in sites:
-        answer = answers.get(known.endpoint.id)
-        if answer is None:
-            known.problem = f"it did not answer in {_PATIENCE:.0f} s"
-        elif isinstance(answer, Exception):
-            known.problem = f"it is unreachable or unusable: {answer}"
-        elif known.site:
-            known.described_at, known.machines = time.time(), advertised(known.site, answer)
-            known.health = known.health._replace(trouble="")
-            with store.transaction(durable=False):
-                store.endpoints.set_advert(known.endpoint.id, known.described_at, answer)
+        answer, state = (
+            answers.get(known.endpoint.id, TimeoutError(f"it did not answer in {_PATIENCE:.0f} s")),
+            known.state,
+        )
+        if isinstance(answer, Exception):
+            known.state = state._replace(health=state.health._replace(trouble=str(answer)))
+            continue
+        known.machines, health = advertised(state.site, answer), state.health._replace(trouble="")
+        known.state = state._replace(health=health, has_machines=bool(answer), described_at=time.time())
+        with store.transaction(durable=False):
+            store.endpoints.set_machine_ads(known.endpoint.id, known.state.described_at, answer)

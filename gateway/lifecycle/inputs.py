@@ -7,6 +7,7 @@ from typing import TypeAlias
 from backends.base import Outcome, PermanentError, Report
 from gateway.lifecycle.states import Endpoint
 from translators.ad import Value
+from translators.reasons import Cause
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Hold:
     reason: str
     code: int
     subcode: int = 0
+    cause: Cause = Cause.OTHER
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
 from gateway.lifecycle import events, inputs, policy
 from gateway.lifecycle.events import Event
 from gateway.lifecycle.states import AttemptState, Phase, Status, Stop
-from gateway.placement.health import site_fault
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
 from translators.classad.own_attributes import WAIT_REASON
 from translators.job import MIB, divide_up
 from translators.runner import checkpoints
+
+_SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
 
 
 class Step(NamedTuple):
@@ -57,6 +58,15 @@ def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> 
     elif job.attempt.current:
         job.note_delay(item)
     return Step(job.changes, job.maybe_attempt, job.events, refusal)
+
+
+def site_fault(result: object) -> PermanentError | None:
+    """The failure, if it is the site's and the job surely never started there, so that it may go elsewhere."""
+    if isinstance(result, Report) and result.state is RemoteState.STUCK:
+        result = PermanentError(result.detail, result.code)
+    elif isinstance(result, Outcome):
+        result = None if result.ran else result.failure
+    return result if isinstance(result, PermanentError) and result.code in _SITE_FAULTS else None
 
 
 class _Job:
@@ -115,7 +125,7 @@ class _Job:
                 self._enter(Status.IDLE)
             case inputs.Edit(attributes):
                 self._set(**attributes)
-                if self.status == Status.IDLE and set(attributes) != {"JobPrio"}:
+                if self.status == Status.IDLE and {name.lower() for name in attributes} != {"jobprio"}:
                     self._stop_attempt(Stop.SALVAGE)  # what waits at the site is out of date
             case inputs.Tick():
                 if due := policy.periodic(self.ad, self.now):
@@ -155,14 +165,8 @@ class _Job:
                 self._stop_attempt(self.attempt.stop)
             case inputs.Move(reason, slow) if phase < Phase.ENDED and self.wanted and not self.attempt.running:
                 if slow:
-                    self._set(
-                        **{
-                            own_attributes.SLOW_AT: (
-                                *own_attributes.listed(self.ad, own_attributes.SLOW_AT),
-                                self.attempt.endpoint.site,
-                            )
-                        }
-                    )
+                    earlier = own_attributes.listed(self.ad, own_attributes.SLOW_AT)
+                    self._set(**{own_attributes.SLOW_AT: (*earlier, self.attempt.endpoint.site)})
                 self._move_on(reason, Stop.SALVAGE)
             case inputs.Cleaned() if phase is Phase.SETTLED:
                 self._move(Phase.CLOSED, current=False)
@@ -281,10 +285,10 @@ class _Job:
 
     def _fail(self, failure: PermanentError, evidence: Report | Outcome | PermanentError) -> None:
         if not (self.ad.value(own_attributes.SITES) and site_fault(evidence)):
-            self._hold(inputs.Hold(str(failure), failure.code, failure.subcode))
+            self._hold(inputs.Hold(str(failure), failure.code, failure.subcode, failure.cause))
             return
         site = self.attempt.endpoint.site
-        refusal = (site, str(failure), int(failure.code), failure.subcode)
+        refusal = (site, str(failure), int(failure.code), failure.subcode, failure.cause.value)
         self._set(**{own_attributes.REFUSED_BY: (*own_attributes.listed(self.ad, own_attributes.REFUSED_BY), site)})
         self._set(**{own_attributes.LAST_REFUSAL: refusal})
         self._stop_running()
@@ -299,13 +303,14 @@ class _Job:
         # A site's checkpoints come home only with `collect`.
         self._stop_attempt(Stop.SALVAGE if checkpoints.are_asked_for(self.ad) else Stop.DISCARD)
         self._enter(Status.HELD, HoldReason=hold.reason, HoldReasonCode=int(hold.code), HoldReasonSubCode=hold.subcode)
+        self._set(**{own_attributes.HOLD_CAUSE: hold.cause.value or None})
         self._add("NumHolds", 1)
         self.events.append(events.held(hold.reason, int(hold.code), hold.subcode))
 
     def _release(self, reason: str) -> None:
         for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
             self._set(**{f"Last{name}": self.ad.value(name), name: None})
-        self._set(**dict.fromkeys((own_attributes.REFUSED_BY, own_attributes.LAST_REFUSAL)))
+        self._set(**dict.fromkeys((own_attributes.REFUSED_BY, own_attributes.LAST_REFUSAL, own_attributes.HOLD_CAUSE)))
         self._enter(Status.IDLE, ReleaseReason=reason)
         self.events.append(events.released(reason))
 

@@ -5,6 +5,7 @@ from gateway.lifecycle.inputs import Hold, Release, Remove
 from gateway.lifecycle.states import Status
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
+from translators.reasons import Cause
 
 _DURATIONS = {
     "AllowedJobDuration": ("job", HoldCode.JOB_DURATION),
@@ -15,6 +16,7 @@ _PERIODIC = {
     Status.RUNNING: ("PeriodicHold", "PeriodicRemove", *_DURATIONS),
     Status.HELD: ("PeriodicRelease", "PeriodicRemove"),
 }
+WATCHED = frozenset(name for names in _PERIODIC.values() for name in names)
 # HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
 _ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
 _YEAR = 365 * 86400
@@ -42,7 +44,8 @@ def overrun(ad: Ad, seconds: float) -> Hold | None:
     for name, (what, code) in _DURATIONS.items():
         limit = classads.evaluate(ad.value(name), ad)
         if isinstance(limit, int | float) and 0 < limit < seconds:
-            return Hold(f"The job exceeded allowed {what} duration of {limit} s; raise {name} and release it", code)
+            reason = f"The job exceeded allowed {what} duration of {limit} s; raise {name} and release it"
+            return Hold(reason, code, cause=Cause.ALLOWED_DURATION)
     return None
 
 
@@ -113,6 +116,7 @@ def _hold(ad: Ad, name: str, now: int) -> Hold:
         reason if reason and isinstance(reason, str) else _because(ad, name),
         HoldCode.JOB_POLICY,
         int(subcode) if isinstance(subcode, int) else 0,
+        Cause.PERIODIC_HOLD if name == "PeriodicHold" else Cause.ON_EXIT_HOLD,
     )
 
 

@@ -59,3 +59,15 @@ class JobId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cluster}.{self.proc}"
+
+
+class QueuePosition(NamedTuple):
+    """A waiting job's place in line."""
+
+    turn: int  # minus its priority
+    cluster: int
+    proc: int
+
+    @property
+    def job(self) -> JobId:
+        return JobId(self.cluster, self.proc)

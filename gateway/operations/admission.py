@@ -1,159 +1,244 @@
-"""What is checked of each job at submit."""
+"""Whether a job may be queued. `submit`, its dry run, `qedit`, `retry`, `audit` and `why FILE` all ask here."""
 
+import functools
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from backends import staging
-from backends.base import Site
-from gateway.placement.fit import placed
-from gateway.placement.prepare import job_at
+from gateway.operations.site_checks import Finding, SiteChecks
+from gateway.placement.prepare import addressing
 from gateway.sites.router import Candidates, Destination, Router
 from gateway.store.events import log_of
-from translators import targets
-from translators.ad import Ad
+from translators.ad import Ad, Value
 from translators.classad import own_attributes
-from translators.classad.jobad import stream_of
-from translators.classad.universes import unsupported_universe
+from translators.classad.jobad import job_from_ad
+from translators.classad.likeness import Memo, Variant
 from translators.classad.words import split_words
-from translators.errors import InputError, located
-from translators.job import Command, Description, FateKind, Job, url_scheme
-from translators.translation import PLACEHOLDER_TOKEN, Fate, Order, Translation
+from translators.errors import InputError
+from translators.job import Command, Description, FateKind, Job
+from translators.reasons import Cause, Reason
+from translators.translation import Fate, Manifest
+
+Line = tuple[str, str, int]  # a command's name, file and line
 
 
-class Accepted(NamedTuple):
-    ad: Ad
-    commands: tuple[Command, ...]
-    routing: Candidates
-    job: Job  # as the first site that it suits would get it
-    streams: staging.StreamChecker | None  # None if no files are checked
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    refusal: InputError | None = None
+    findings: tuple[Finding, ...] = ()  # at the sites that the job may go to; if it is refused, at all
+    losses: Mapping[Line, Reason] = field(default_factory=dict)  # the commands that one of those sites drops
+    remarks: tuple[Reason, ...] = ()  # other warnings
+    notes: Mapping[str, Value] = field(default_factory=dict)  # what the broker must know
+    unsuited: tuple[Finding, ...] = ()  # at its other sites
+    site_index: int = 0  # the first of its sites that suits it
 
-    @property
-    def executable(self) -> str:
-        """The file to copy, if any."""
-        job = self.job
-        sends_file = job.transfer_executable and job.executable and not url_scheme(job.executable)
-        return job.path(job.executable) if sends_file else ""
+    def strict_refusal(self, known: Iterable[Line] = ()) -> InputError | None:
+        """What `--strict` says to losses other than the `known` ones."""
+        lost = [str(self.losses[line]) for line in self.losses if line not in set(known)]
+        lost += [finding.doubt for finding in self.findings if finding.doubt]
+        listing = "".join(f"\n  {text}" for text in lost)
+        return InputError(f"--strict refuses a job with dropped commands:{listing}") if lost else None
 
 
-@dataclass
-class Inspector:
-    """Refuses what can't run, and warns once of each command that will have no effect."""
+class Pipeline:
+    """All checks of the jobs that have these sites. See SiteChecks for `on_disk` and `manifest`."""
 
-    router: Router
-    warnings: dict[str, None]  # an ordered set, which the reader adds to as well
-    checks: bool = True
-    strict: bool = False
+    def __init__(
+        self,
+        destinations: Sequence[Destination],
+        *,
+        brokered: bool,
+        on_disk: bool,
+        manifest: Callable[[Job, str], Manifest] | None = None,
+    ) -> None:
+        self.sites = [SiteChecks(each, brokered=brokered, on_disk=on_disk, manifest=manifest) for each in destinations]
+        self._environment = Memo(("Environment", "Env"), lambda job: job_from_ad(job.ad))
+        self._log = Memo(("UserLog", "Iwd", own_attributes.SKIP_FILE_CHECKS), _check_log) if on_disk else None
+        self._verdict = functools.lru_cache(256)(_among if brokered else _at_own_site)
 
-    def __post_init__(self) -> None:
-        self._audited: tuple[object, object] = (None, None)
-        self._warned: set[tuple[str, str, int]] = set()
-        self._writable_logs: set[bytes | None] = {None}
-
-    def accept(self, description: Description) -> Accepted:
-        ad, commands = description
+    def judge(self, job: Variant) -> Verdict:
+        """Raises InputError for a job that makes no sense anywhere."""
         try:
-            if obstacle := unsupported_universe(ad):
-                raise InputError(obstacle)
-            routing = self.router.route(ad)
+            split_words(job.ad.text("Arguments"))
+            self._environment(job)
+            if not self.sites:
+                job_from_ad(job.ad)
+            verdict = self._verdict(*[site.finding(job) for site in self.sites])
+            if self._log and not verdict.refusal:
+                self._log(job)
         except InputError as error:
-            raise _at(error, commands, "grid_resource", "universe") from None
-        for site, reason in routing.passed_over:
-            self.warnings[f"{site} is left out of the job's sites: {reason}"] = None
+            raise at_line(error, job.commands, "queue") from None
+        return verdict
+
+
+class Warnings:
+    """Each warning once, in the order in which they came."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, None] = {}
+        self._dropped_by_reader: set[tuple[str, int | None]] = set()
+        self._lost: set[Line] = set()
+
+    def add(self, warning: Reason) -> None:
+        self._texts[str(warning)] = None
+        if warning.code is Cause.DROPPED and warning.line:
+            self._dropped_by_reader.add((warning.file, warning.line))
+
+    def add_losses(self, losses: Mapping[Line, Reason]) -> None:
+        for line, loss in losses.items():
+            if line not in self._lost and (loss.file, loss.line) not in self._dropped_by_reader:
+                self._lost.add(line)
+                self._texts[str(loss)] = None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+
+class Admitted(NamedTuple):
+    job: Variant  # as it is stored
+    candidates: Candidates
+
+
+class Admission:
+    """Admits the jobs of one file in turn. `keep` copies an executable, and gives the copy's path."""
+
+    def __init__(
+        self,
+        router: Router,
+        warnings: Warnings,
+        *,
+        on_disk: bool = True,
+        strict: bool = False,
+        keep: Callable[[str], str] | None = None,
+    ) -> None:
+        self._router = router
+        self._warnings = warnings
+        self._on_disk = on_disk
+        self._strict = strict
+        self._keep = keep and functools.cache(lambda path: keep(path) if os.path.isfile(path) else None)
+        self._pipelines: dict[Candidates, Pipeline] = {}
+        self._routed = Memo(router.reads, self._route, whole=True)  # a plug-in's `login` may read anything
+        self._told: Verdict | None = None
+        self._as_read = self._first = Ad()  # the statement's first job, before and after admission
+        self._firsts_notes: dict[str, Value] = {}
+
+    def admit(self, job: Variant) -> Admitted:
+        """Raises InputError if the job can't be queued. Otherwise its ad gains what the gateway notes in it."""
+        candidates, pipeline, address = self._routed(job)
+        verdict = pipeline.judge(job)
+        if verdict is not self._told:
+            self._tell(verdict, job.commands)
+        notes = {**address, **verdict.notes}
+        if self._keep and (copy := self._keep(pipeline.sites[verdict.site_index].executable(job))):
+            notes[own_attributes.EXECUTABLE_COPY] = copy
+        return Admitted(self._noted(job, notes), candidates)
+
+    def _route(self, job: Description) -> tuple[Candidates, Pipeline, Mapping[str, Value]]:
         try:
-            return self._inspect(routing.address(ad), commands, routing)
+            candidates = self._router.route(job.ad)
         except InputError as error:
-            raise _at(error, commands, "queue") from None
+            raise at_line(error, job.commands, "grid_resource", "universe") from None
+        if candidates not in self._pipelines:
+            self._pipelines[candidates] = pipeline_for(candidates, on_disk=self._on_disk)
+            for site, reason in candidates.passed_over:
+                self._warnings.add(left_out(site, reason))
+        address = candidates.brokered or addressing(job.ad, candidates.options[0].site)
+        return candidates, self._pipelines[candidates], address
 
-    def accept_like(self, model: Accepted, ad: Ad) -> None:
-        """For a job that differs from an accepted one only in its number, arguments and streams."""
-        try:
-            split_words(ad.text("Arguments"))
-        except InputError as error:
-            raise _at(error, model.commands, "queue") from None
-        if model.streams:
-            model.streams.check("output", stream_of(ad, "Out"))
-            model.streams.check("error", stream_of(ad, "Err"))
+    def _tell(self, verdict: Verdict, commands: tuple[Command, ...]) -> None:
+        if verdict.refusal:
+            raise at_line(verdict.refusal, commands, "queue")
+        if self._strict and (refusal := verdict.strict_refusal()):
+            raise at_line(refusal, commands)
+        self._warnings.add_losses(verdict.losses)
+        for remark in verdict.remarks:
+            self._warnings.add(remark)
+        self._told = verdict
 
-    def _checks_files(self, ad: Ad) -> bool:
-        return self.checks and not ad.value(own_attributes.SKIP_FILE_CHECKS)
-
-    def _inspect(self, ad: Ad, commands: tuple[Command, ...], routing: Candidates) -> Accepted:
-        """A job with several sites needs to suit only one."""
-        errors = []
-        for option in routing.options:
-            try:
-                job = self._checked(ad, commands, option)
-                break
-            except InputError as error:
-                errors.append(error)
-        else:
-            raise errors[0]
-        streams = staging.StreamChecker(job, option.site.kind.site_schemes) if self._checks_files(ad) else None
-        if commands is not self._audited[0] or routing is not self._audited[1]:
-            self._audited = commands, routing
-            self._audit(ad, commands, routing)
-        return Accepted(ad, commands, routing, job, streams)
-
-    def _checked(self, ad: Ad, commands: tuple[Command, ...], destination: Destination) -> Job:
-        resource = destination.site.resource
-        job = job_at(resource, *placed(ad, commands, resource))
-        if self._checks_files(ad):
-            staging.check(job, destination.site.kind.site_schemes)
-            self._check_log(ad, commands)
-        return job
-
-    def _check_log(self, ad: Ad, commands: tuple[Command, ...]) -> None:
-        log = log_of(ad)
-        if log is None or log in self._writable_logs:
-            return
-        if os.path.isdir(log) or not os.access(log if os.path.exists(log) else os.path.dirname(log), os.W_OK):
-            cause = f"can't write the log {os.fsdecode(log)}; name a file in a folder that exists and is yours"
-            raise _at(InputError(cause), commands, "log")
-        self._writable_logs.add(log)
-
-    def _audit(self, ad: Ad, commands: tuple[Command, ...], routing: Candidates) -> None:
-        translations = [_translation(ad, commands, option.site) for option in routing.options]
-        usable = [translation for translation in translations if not translation.refusal]
-        if not usable:
-            raise InputError(translations[0].refusal)
-        where = "every site" if routing.brokered else routing.options[0].site.name
-        dropped = [{fate[:3]: fate for fate in each.fates if fate.kind is FateKind.DROPPED} for each in usable]
-        losses = [
-            (fate, located(f"`{fate.command}` is {_how_lost(fate)} at {where}: {fate.reason}", fate.file, fate.line))
-            for line, fate in dropped[0].items()
-            if all(line in others for others in dropped) and line not in self._warned
-        ]
-        if losses and self.strict:
-            listing = "".join(f"\n  {message}" for _, message in losses)
-            raise InputError(f"--strict refuses a job with dropped commands:{listing}", commands[0].file)
-        for fate, message in losses:
-            self._warned.add(fate[:3])
-            place = located("", fate.file, fate.line)
-            if not (fate.line and any(warning.startswith(place) for warning in self.warnings)):
-                self.warnings[message] = None
+    def _noted(self, job: Variant, notes: dict[str, Value]) -> Variant:
+        for name, value in notes.items():
+            if value is None:
+                job.ad.pop(name, None)
+            else:
+                job.ad[name] = value
+        if job.first is not self._as_read:
+            self._as_read, self._first, self._firsts_notes = job.first, Ad(job.ad), notes
+        elif notes == self._firsts_notes and job.changed.isdisjoint(("gridresource", "jobuniverse")):
+            return Variant(job.ad, job.commands, self._first, job.changes, job.changed)
+        return Variant.of(job.ad, job.commands, self._first)
 
 
-def _how_lost(fate: Fate) -> str:
-    return "partly dropped" if fate.result else "dropped"
+def pipeline_for(candidates: Candidates, *, on_disk: bool) -> Pipeline:
+    """A route that names one site is judged as `--site` would be."""
+    has_choice = bool(candidates.brokered) and not candidates.brokered.get(own_attributes.ONLY_SITE)
+    return Pipeline(candidates.options, brokered=has_choice, on_disk=on_disk)
 
 
-def _translation(ad: Ad, commands: tuple[Command, ...], site: Site) -> Translation:
-    target = site.kind.target
-    if not target:
-        return Translation("", (), ())  # another package's backend: only it knows its language
-    try:
-        job = job_at(site.resource, *placed(ad, commands, site.resource))
-        return targets.write(target, [Order(job, token=PLACEHOLDER_TOKEN)], site.settings)[0]
-    except InputError as error:
-        if not ad.value(own_attributes.SITES):
-            raise
-        return Translation(target, (), (), str(error))
+def left_out(site: str, reason: str) -> Reason:
+    return Reason(Cause.LEFT_OUT, f"{site} is left out of the job's sites: {reason}")
 
 
-def _at(error: InputError, commands: tuple[Command, ...], *meanings: str) -> InputError:
+def at_line(error: InputError, commands: tuple[Command, ...], *meanings: str) -> InputError:
     """Give an error that has no line the line of the command most likely behind it."""
     if error.file or not commands:
         return error
     behind = next((command for name in meanings for command in reversed(commands) if name in command.means), None)
     return InputError(error.cause, (behind or commands[0]).file, behind.line if behind else None)
+
+
+def _check_log(job: Description) -> None:
+    log = log_of(job.ad)
+    if log is None or job.ad.value(own_attributes.SKIP_FILE_CHECKS):
+        return
+    if os.path.isdir(log) or not os.access(log if os.path.exists(log) else os.path.dirname(log), os.W_OK):
+        cause = f"can't write the log {os.fsdecode(log)}; name a file in a folder that exists and is yours"
+        raise at_line(InputError(cause), job.commands, "log")
+
+
+def _at_own_site(*findings: Finding) -> Verdict:
+    """There is one finding, or none if the site of a stored job is gone."""
+    refusal = next((finding.refusal for finding in findings), None)
+    return Verdict(refusal, findings, _losses(findings, len(findings)), _doubts(findings))
+
+
+def _among(*findings: Finding) -> Verdict:
+    """A job with several sites needs to suit only one. It goes to none that loses more of it than the best does."""
+    usable = [finding for finding in findings if not finding.refusal]
+    if not usable:
+        return _at_own_site(*findings)
+    accepted = min((finding.needed for finding in usable), key=len).keys()
+    suited = tuple(finding for finding in usable if finding.needed.keys() <= accepted)
+    others = [finding for finding in findings if finding not in suited]
+    # The broker judges for itself, with the settings of the day. But it looks for no tool, and asks no plug-in.
+    unseen = [finding for finding in others if finding.lacks_tool or not finding.site.kind.target]
+    notes: dict[str, Value] = {
+        own_attributes.ACCEPTED_LOSSES: tuple(sorted(accepted)) or None,
+        own_attributes.UNSUITED: tuple((each.site.name, " ".join(sorted(each.needed))) for each in others) or None,
+        own_attributes.RULED_OUT: tuple((each.site.name, why_unsuited(each)) for each in unseen) or None,
+    }
+    return Verdict(
+        None, suited, _losses(suited, len(findings)), _doubts(suited), notes, tuple(others), findings.index(suited[0])
+    )
+
+
+def why_unsuited(finding: Finding) -> str:
+    return finding.refusal.cause if finding.refusal else "; ".join(dict.fromkeys(finding.needed.values()))
+
+
+def _losses(findings: Sequence[Finding], sites: int) -> dict[Line, Reason]:
+    dropped: dict[Line, tuple[Fate, dict[str, None]]] = {}
+    for finding in findings:
+        for fate in finding.translation.fates:
+            if fate.kind is FateKind.DROPPED:
+                dropped.setdefault(fate[:3], (fate, {}))[1][finding.site.name] = None
+    losses = {}
+    for line, (fate, names) in dropped.items():
+        where = "every site" if len(names) == sites > 1 else " and ".join(names)
+        text = f"`{fate.command}` is {'partly dropped' if fate.result else 'dropped'} at {where}: {fate.reason}"
+        losses[line] = Reason(Cause.DROPPED, text, file=fate.file, line=fate.line)
+    return losses
+
+
+def _doubts(findings: Sequence[Finding]) -> tuple[Reason, ...]:
+    return tuple(Reason(Cause.OTHER, finding.doubt) for finding in findings if finding.doubt)

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from backends import registry
-from backends.base import Attempt, Backend, Context, Excerpt, PermanentError, TransientError, Visit, Visitable
+from backends.base import Attempt, Backend, Excerpt, PermanentError, TransientError, Visit, Visitable
 from backends.staging.files import local_path, read_part, stays_inside
 from backends.staging.urls import shown
 from gateway.lifecycle.states import JobId, Phase, Status
 from gateway.operations import query, waiting
 from gateway.placement.prepare import job_at
-from gateway.sites import config
+from gateway.sites import config, connect
 from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.selection import Selection
@@ -77,8 +77,9 @@ class AttachedJob:
         self.status = Status(stored.ad.integer("JobStatus"))
         self._demand = stored.demand
         self._attempts = self._store.attempts.of_job(self.id)
+        resource = self._attempts[-1].endpoint.resource if self._attempts else config.LOCAL
         try:
-            job = job_at(self._attempts[-1].endpoint.resource if self._attempts else config.LOCAL, stored.ad, (), Ad())
+            job = job_at(registry.site(resource), stored.ad, (), Ad())
         except InputError:  # only the machine can fill in its $$()
             job = job_from_ad(stored.ad)
         self.job = parallel.on_node(job, 0)
@@ -195,11 +196,9 @@ class AttachedJob:
         state, home = self._attempts[-1], self._store.home
         if state.token not in self._readers:
             self.close()
-            endpoint, folder = state.endpoint, home.site_folder(state.endpoint.id)
+            endpoint = state.endpoint
             site = config.load(home).site_for(endpoint.resource, endpoint.site)
-            self._backend = registry.backend_for(site.resource)(
-                site, endpoint.login, Context(folder, self._store.gateway_id)
-            )
+            self._backend = connect.opener(self._store, endpoint)(site)
             if not isinstance(self._backend, Visitable):
                 raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")
             self._readers[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))

@@ -2,39 +2,57 @@
 
 import itertools
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from gateway.lifecycle import inputs
+from gateway.lifecycle import inputs, policy
+from gateway.lifecycle.states import JobId
 from gateway.operations.query import chosen, matching
 from gateway.operations.records import Changes
-from gateway.store import agent_lock, spool, userlog
+from gateway.store import agent_lock, userlog
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
+from gateway.store.jobs import StoredJob
 from translators.errors import GridgateError
 
 _JOBS_PER_TRANSACTION = 50_000  # the agent waits for the store meanwhile
 
 
-def act(home: Home, ids: Sequence[str | int], constraint: str, order: inputs.Action) -> Changes:
+def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Action) -> Changes:
     selection = chosen(ids, constraint)
-    done, refused = [], {}
+    done: list[JobId] = []
+    refused: dict[str, str] = {}
     with open_store(home) as store:
-        jobs = store.jobs.every if isinstance(order, inputs.Retry) else store.jobs.queued
-        remaining = iter([job.id for job in matching(jobs(selection), constraint)])
+        if isinstance(action, inputs.Retry):
+            remaining = iter(list(_fit_to_retry(store, matching(store.jobs.every(selection), constraint), refused)))
+        else:
+            remaining = iter([job.id for job in matching(store.jobs.queued(selection), constraint)])
         while batch := list(itertools.islice(remaining, _JOBS_PER_TRANSACTION)):
             with store.transaction():
                 for job in filter(None, map(store.jobs.get, batch)):
-                    if refusal := store.apply(job, order).refusal:
+                    if refusal := store.apply(job, action).refusal:
                         refused[str(job.id)] = refusal
                     else:
                         done.append(job.id)
-        if isinstance(order, inputs.Retry):
+        if isinstance(action, inputs.Retry):
             for cluster in {job.cluster for job in done}:
-                spool.Spool(home, cluster).reopen()
-        elif isinstance(order, inputs.Remove):
-            spool.tidy(store)
+                store.spool.reopen(cluster)
+        elif isinstance(action, inputs.Remove):
+            store.spool.tidy()
         announce(store)
     return Changes(tuple(map(str, done)), refused)
+
+
+def _fit_to_retry(store: Store, jobs: Iterable[StoredJob], refused: dict[str, str]) -> Iterator[JobId]:
+    """A failed job that `submit` would refuse now would only fail again."""
+    from gateway.operations.readmission import Readmission  # loads the translators, which `rm` and `hold` don't need
+    from gateway.sites import config
+
+    checks = Readmission(store, config.load(store.home))
+    for job in jobs:
+        if policy.failed(job.ad) and (refusal := checks.judge(job).refusal):
+            refused[str(job.id)] = f"can't run as it is: {refusal.cause}"
+        else:
+            yield job.id
 
 
 def by_user(verb: str) -> str:

@@ -1,21 +1,24 @@
 """Changing the attributes of queued jobs. An idle or held job is translated afresh, so the change takes effect."""
 
-import os
+import functools
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from gateway.lifecycle import inputs
 from gateway.operations import control, query
+from gateway.operations.admission import Verdict, Warnings
+from gateway.operations.readmission import Readmission
 from gateway.operations.records import Changes
 from gateway.sites import config
-from gateway.sites.router import Router
+from gateway.sites.router import Candidates
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
-from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
+from translators.reasons import Cause, Reason
 
 _FIXED = {"clusterid", "procid", "owner", "qdate", "jobstatus", "jobuniverse", "gridjobid"}
 _ROUTING = {"gridresource", "x509userproxy", "scitokensfile"}
@@ -29,23 +32,59 @@ _TWINS = {
     "transferinput": own_attributes.INPUTS,
     "transferoutput": own_attributes.OUTPUTS,
 }
+_BROKERS_NOTES = (
+    own_attributes.SITES,
+    own_attributes.PASSED_OVER,
+    own_attributes.OVERFLOW,
+    own_attributes.ONLY_SITE,
+    own_attributes.ACCEPTED_LOSSES,
+    own_attributes.UNSUITED,
+    own_attributes.RULED_OUT,
+)
 
 
-def edit(home: Home, ids: Sequence[str | int], constraint: str, attributes: Mapping[str, Value]) -> Changes:
-    """All the chosen jobs are changed, or, if one of them could not run so, none."""
+class _Edit(NamedTuple):
+    changes: dict[str, Value]
+    candidates: Candidates | None  # if the job goes elsewhere now
+
+
+def edit(
+    home: Home,
+    ids: Sequence[str | int],
+    constraint: str,
+    attributes: Mapping[str, Value],
+    *,
+    strict: bool = False,
+    dry_run: bool = False,
+) -> Changes:
+    """All the chosen jobs are changed, or, if `submit` would refuse one of them for the change, none."""
     changes = _with_twins_cleared(attributes)
-    router = Router(config.load(home), os.environ) if _ROUTING & {name.lower() for name in changes} else None
+    done, refused = [], {}
+    with open_store(home) as store:
+        editor = _Editor(store, changes, strict)
+        chosen = query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)
+        edits = {job.id: editor.plan(job) for job in chosen}
+        if dry_run:
+            return Changes(tuple(map(str, edits)), {}, tuple(editor.warnings))
+        with store.transaction():
+            for job in filter(None, map(store.jobs.get, edits)):
+                if refusal := _apply(store, job, edits[job.id]):
+                    refused[str(job.id)] = refusal
+                else:
+                    done.append(str(job.id))
+        control.announce(store)
+    return Changes(tuple(done), refused, tuple(editor.warnings))
+
+
+def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority: int, *, relative: bool) -> Changes:
+    """With `relative`, `priority` is added to each job's own."""
     done, refused = [], {}
     with open_store(home) as store:
         with store.transaction():
             chosen = [job.id for job in query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)]
             for job in filter(None, map(store.jobs.get, chosen)):
-                try:
-                    job_from_ad(job.ad | changes)
-                    refusal = _apply(store, job, changes, router)
-                except InputError as error:
-                    raise InputError(f"job {job.id} is left as it was, and so are the others: {error}") from None
-                if refusal:
+                change = inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})
+                if refusal := store.apply(job, change).refusal:
                     refused[str(job.id)] = refusal
                 else:
                     done.append(str(job.id))
@@ -53,16 +92,63 @@ def edit(home: Home, ids: Sequence[str | int], constraint: str, attributes: Mapp
     return Changes(tuple(done), refused)
 
 
-def _apply(store: Store, job: StoredJob, changes: dict[str, Value], router: Router | None) -> str:
-    if router:
-        routing = router.route(job.ad | changes)
-        changes = {
-            **dict.fromkeys((own_attributes.SITES, own_attributes.PASSED_OVER, own_attributes.OVERFLOW)),
-            **changes,
-            **routing.brokered,
-        }
-        job = job._replace(demand=store.endpoints.add_routing(routing, job.ad | changes))
-    return store.apply(job, inputs.Edit(changes)).refusal
+class _Editor:
+    """Judges each job as it would be after the change. Only what the change brings about counts against it."""
+
+    def __init__(self, store: Store, changes: dict[str, Value], strict: bool) -> None:
+        self._store = store
+        self._changes = changes
+        self._names = {name.lower(): value for name, value in changes.items()}
+        self._strict = strict
+        self.warnings = Warnings()
+
+    @functools.cached_property
+    def _checks(self) -> tuple[Readmission, Readmission]:
+        """For jobs before the change, and after."""
+        try:
+            loaded = config.load(self._store.home)
+        except InputError:
+            if _ROUTING & self._names.keys():
+                raise
+            loaded = config.Config()  # a job must stay editable while the config is broken
+        return Readmission(self._store, loaded), Readmission(self._store, loaded)
+
+    def plan(self, job: StoredJob) -> _Edit:
+        if self._names.keys() == {"jobprio"}:
+            return _Edit(self._changes, None)  # it orders the gateway's own queue, wherever the job goes
+        before, after = self._checks
+        edited = {*map(str, own_attributes.listed(job.ad, own_attributes.EDITED)), *self._names}
+        kept = sorted(name for name in edited if self._names.get(name, True) is not None)
+        changes = self._changes | {own_attributes.EDITED: tuple(kept) or None}
+        changed, candidates = job._replace(ad=job.ad | changes), None
+        try:
+            if _ROUTING & self._names.keys():
+                candidates = after.route(changed)
+                changes |= dict.fromkeys(_BROKERS_NOTES) | dict(candidates.brokered)
+            verdict = after.judge(changed, candidates)
+            if verdict.refusal or verdict.losses or verdict.remarks:
+                self._tell(verdict, before.judge(job))
+        except InputError as error:
+            raise InputError(f"job {job.id} is left as it was, and so are the others: {error.cause}") from None
+        return _Edit(changes | dict(verdict.notes), candidates)
+
+    def _tell(self, verdict: Verdict, before: Verdict) -> None:
+        if verdict.refusal:
+            if not before.refusal or before.refusal.cause != verdict.refusal.cause:
+                raise verdict.refusal
+            self.warnings.add(Reason(Cause.OTHER, f"the change does not mend this: {verdict.refusal.cause}"))
+        known = [line for line, loss in before.losses.items() if verdict.losses.get(line) == loss]
+        if self._strict and (refusal := verdict.strict_refusal(known)):
+            raise refusal
+        self.warnings.add_losses({line: loss for line, loss in verdict.losses.items() if line not in known})
+        for remark in verdict.remarks:
+            self.warnings.add(remark)
+
+
+def _apply(store: Store, job: StoredJob, edit: _Edit) -> str:
+    if edit.candidates:
+        job = job._replace(demand=edit.candidates.add_demand(store.endpoints, job.ad | edit.changes))
+    return store.apply(job, inputs.Edit(edit.changes)).refusal
 
 
 def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:

@@ -4,41 +4,66 @@ import itertools
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 from translators import formats
 from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, ReadContext
-from translators.reasons import Reason
+from translators.reasons import Cause, Reason
 from translators.text import decode
 
 _COMMAND_SECONDS = 600
+_NOWHERE = "/job"  # the folder that pasted text is taken to be in
 
 
 @dataclass(frozen=True)
-class Source:
+class JobFile:
     name: str
     text: str
-    definitions: Sequence[str] = ()
-    append: Sequence[str] = ()
+    cwd: str = field(default_factory=os.getcwd)  # absolute; the submitter's folder
+    environ: Mapping[str, str] = field(default_factory=os.environ.copy)  # the submitter's variables
+    definitions: Sequence[str] = ()  # `key=value`, read before the file
+    append: Sequence[str] = ()  # lines that are read before each queue statement
     queue: str = ""
     items: Sequence[Mapping[str, str]] | None = None
-    max_jobs: int = MAX_JOBS
+    max_jobs: int = MAX_JOBS  # a file with more is refused
+    first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
+    interactive: bool = False  # the first job only, marked as HTCondor marks it
+    sealed: bool = False  # see `pasted`
 
-    def read(self, cluster: int, now: int, warn: Callable[[Reason], None]) -> Iterator[Description]:
-        """As for a real submit: a command that the file names for its items or includes is run."""
+    @classmethod
+    def pasted(cls, name: str, text: str, first_jobs: int) -> "JobFile":
+        """Text that is read with no look at this machine's files, variables or configured sites."""
+        return cls(name, text, _NOWHERE, {}, first_jobs=first_jobs, sealed=True)
+
+    def read(
+        self, warn: Callable[[Reason], None], now: int, cluster: int = 1, *, run_commands: bool = False
+    ) -> Iterator[Description]:
+        """With `run_commands`, as for a real submit, a command that the file names for its items or includes is run."""
         context = ReadContext(
             file=self.name,
-            cwd=os.getcwd(),
+            cwd=self.cwd,
             cluster=cluster,
-            environ=os.environ,
+            environ=self.environ,
             now=now,
             warn=warn,
-            run_command=_output_of,
+            read_files=not self.sealed,
+            run_command=self._output_of if run_commands else None,
             max_jobs=self.max_jobs,
         )
-        if not (self.definitions or self.append or self.queue or self.items is not None):
+        descriptions = self._read(context)
+        yield from itertools.islice(descriptions, 1 if self.interactive else self.first_jobs)
+        if self.first_jobs and next(descriptions, None):
+            warn(
+                Reason(
+                    Cause.OTHER, f"it has more jobs; only the first {self.first_jobs:,} were looked at", file=self.name
+                )
+            )
+
+    def _read(self, context: ReadContext) -> Iterator[Description]:
+        definitions = [*self.definitions, *["+InteractiveJob = true"] * self.interactive]
+        if not (definitions or self.append or self.queue or self.items is not None):
             return formats.read(self.text, context)
         if formats.format_of(self.name, self.text) != "submit":
             cause = "only a submit file takes added commands or items; make one with `gridgate translate --to submit`"
@@ -46,28 +71,24 @@ class Source:
         from translators.htcondor.read import reader
 
         return reader.read(
-            self.text, context, definitions=self.definitions, append=self.append, queue=self.queue, items=self.items
+            self.text, context, definitions=definitions, append=self.append, queue=self.queue, items=self.items
         )
 
+    def _output_of(self, command: str) -> str:
+        """HTCondor splits such a command into words itself, and uses no shell."""
+        import shlex
 
-class InteractiveSource(Source):
-    """The first job only, marked as HTCondor marks it."""
-
-    def read(self, cluster: int, now: int, warn: Callable[[Reason], None]) -> Iterator[Description]:
-        marked = Source(**vars(replace(self, definitions=[*self.definitions, "+InteractiveJob = true"])))
-        return itertools.islice(marked.read(cluster, now, warn), 1)
-
-
-def _output_of(command: str) -> str:
-    """HTCondor splits such a command into words itself, and uses no shell."""
-    import shlex
-
-    try:
-        done = subprocess.run(
-            shlex.split(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_COMMAND_SECONDS
-        )
-    except (OSError, ValueError, IndexError, subprocess.TimeoutExpired) as error:
-        raise InputError(f"can't run `{command}`: {getattr(error, 'strerror', None) or error}") from None
-    if done.returncode:
-        raise InputError(f"`{command}` exited with {done.returncode}; run it by hand to see why")
-    return decode(done.stdout, command)
+        try:
+            done = subprocess.run(
+                shlex.split(command),
+                cwd=self.cwd,
+                env=self.environ,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                timeout=_COMMAND_SECONDS,
+            )
+        except (OSError, ValueError, IndexError, subprocess.TimeoutExpired) as error:
+            raise InputError(f"can't run `{command}`: {getattr(error, 'strerror', None) or error}") from None
+        if done.returncode:
+            raise InputError(f"`{command}` exited with {done.returncode}; run it by hand to see why")
+        return decode(done.stdout, command)

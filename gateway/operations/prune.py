@@ -2,13 +2,9 @@
 
 from gateway.store.database import open_store
 from gateway.store.home import Home
-from gateway.store.spool import Spool
 
 
 def prune(home: Home, before: float) -> dict[int, int]:
     """Delete the clusters that finished before this time, with their spool. Return the size of each."""
     with open_store(home) as store:
-        pruned = store.prune(before)
-    for cluster in pruned:
-        Spool(home, cluster).discard()
-    return pruned
+        return store.prune(before)

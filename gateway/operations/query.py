@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gateway.operations import waiting
-from gateway.store.attempts import SentAttempt
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
+from gateway.store.sent import SentAttempt
 from translators.classad import classads
 from translators.errors import InputError
 
@@ -25,7 +25,7 @@ def sent_attempts(home: Home, job_or_cluster: str) -> list[SentAttempt]:
     """Return the record of what was sent to sites for a job, or for each job of a cluster."""
     with opened(home) as store:
         jobs = [job.id for job in store.jobs.every(known(store, [job_or_cluster]))]
-        return [attempt for job in jobs for attempt in store.attempts.sent(job)]
+        return [attempt for job in jobs for attempt in store.sent.of_job(job)]
 
 
 def matching(jobs: Iterable[StoredJob], constraint: str) -> Iterable[StoredJob]:

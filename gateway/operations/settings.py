@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from backends import registry
-from gateway.placement.local_pool import LocalPool
-from gateway.sites import config
+from gateway.sites import config, connect
 from gateway.store.home import Home, user_name
 from translators.ad import Ad
 
@@ -33,7 +32,7 @@ def getters(home: Home) -> dict[str, Callable[[], object]]:
 
     @functools.cache
     def machine() -> Ad:
-        return Ad({"Start": True}) | LocalPool.of(home, file).machine
+        return Ad({"Start": True}) | connect.local_pool(home, file).machine
 
     fixed: dict[str, object] = {
         **dict(_flattened(file.tables)),

@@ -2,17 +2,15 @@
 
 import os
 import re
-import tempfile
 import time
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from backends import credentials, registry
-from backends.base import CheckStep, Context, InteractiveLogin, Site, SiteError
+from backends.base import CheckStep, InteractiveLogin, Site, SiteError
 from backends.credentials import CredentialInfo, places, tokens
 from backends.credentials.files import absolute
 from gateway.lifecycle.states import Phase
@@ -55,7 +53,7 @@ class SiteState:
             name=self.name,
             resource=self.resource,
             state=self.condition(now),
-            reason=self.problem or self.health.objection(now),
+            reason=self.problem or str(self.health.objection(now) or ""),
             running=self.running,
             idle=self.idle,
             failures=self.health.failures,
@@ -226,8 +224,8 @@ def _host(address: str) -> str:
 
 def _try_resource(site: Site) -> None:
     """Raise InputError if the resource is malformed. It needs no credential, which may come later."""
-    with tempfile.TemporaryDirectory() as folder:
-        registry.backend_for(site.resource)(site, {}, Context(Path(folder), "0" * 8)).close()
+    with connect.offline(site, {}):
+        pass
 
 
 def _login(site: Site) -> Mapping[str, str]:

@@ -5,22 +5,21 @@ import os
 from gateway.lifecycle.states import Phase
 from gateway.operations import query
 from gateway.placement.demand import Reservation
-from gateway.placement.local_pool import LocalPool
-from gateway.sites import config
+from gateway.sites import config, connect
 from gateway.store.home import Home
 from translators.ad import Ad, Value
 
 
 def slot_ads(home: Home) -> list[Ad]:
     """Return one partitionable slot with what is free, and a dynamic slot for each running job."""
-    pool, claimed, dynamic = LocalPool.of(home, config.load(home)), Reservation(), list[Ad]()
+    pool, claimed, dynamic = connect.local_pool(home, config.load(home)), Reservation(), list[Ad]()
     machine = pool.machine | {"TotalSlotCpus": pool.size.cpus, "TotalSlotMemory": pool.size.memory, "SlotID": 1}
     with query.opened(home) as store:
         for endpoint, load in store.attempts.loads().items():
-            claimed = claimed.plus(load.claimed)
+            claimed = claimed.plus(load.reserved)
             for job_id, attempt in store.attempts.open_at(endpoint) if store.endpoints.get(endpoint).is_local else ():
                 job = store.jobs.get(job_id) if attempt.phase < Phase.ENDED else None
-                if job and (reserved := store.attempts.claim(attempt.token)).cpus:
+                if job and (reserved := store.attempts.reservation(attempt.token)).cpus:
                     own: dict[str, Value] = {
                         "Name": machine.text("Name").replace("@", f"_{len(dynamic) + 1}@", 1),
                         "SlotType": "Dynamic",

@@ -1,116 +1,93 @@
-"""From what a reader yields to a cluster in the store: every job is checked, and all are queued or none."""
+"""From a job file to a cluster in the store: every job is checked, and all are queued or none."""
 
-import os
+import functools
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from gateway.lifecycle import machine
 from gateway.lifecycle.states import Status
-from gateway.operations.admission import Accepted, Inspector
+from gateway.operations.admission import Admission, Admitted, Warnings
 from gateway.operations.control import announce
-from gateway.operations.job_file import Source
+from gateway.operations.job_file import JobFile
 from gateway.operations.records import Submission
 from gateway.sites import config
-from gateway.sites.router import Router
+from gateway.sites.router import Candidates, Router
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
-from gateway.store.spool import Spool
-from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes
+from gateway.store.intake import Intake
+from translators.ad import Ad
+from translators.classad.likeness import Memo, Variant, variants
 from translators.job import Description
 
-# What most often tells the jobs of one queue statement apart.
-_PER_JOB = frozenset({"ProcId", "Args", "Arguments", "Out", "Err"})
 
-
-class _Model(NamedTuple):
-    """A job that was inspected in full. Its like need only have their own streams looked at."""
-
-    as_read: Ad
-    accepted: Accepted
-
-    def variation(self, description: Description) -> dict[str, Value] | None:
-        """How a job differs, if that can't change where it goes or whether it may."""
-        ad, commands = description
-        if commands is not self.accepted.commands or len(ad) != len(self.as_read):
-            return None
-        own = ad.difference(self.as_read)
-        plain = all(name == "ProcId" or (type(value) is str and "\0" not in value) for name, value in own.items())
-        return own if plain and own.keys() <= _PER_JOB and all(map(self.as_read.__contains__, own)) else None
-
-
-def submit_source(
-    home: Home, source: Source, *, site: str = "", strict: bool = False, checks: bool = True
+def submit(
+    home: Home, file: JobFile, *, site: str = "", strict: bool = False, checks: bool = True, key: str = ""
 ) -> Submission:
+    """Without `checks`, no file, tool or credential is looked for.
 
-    settings, now = config.load(home), int(time.time())
-    warnings: dict[str, None] = {}
-    router = Router(settings, os.environ, site=site, checks=checks)
-    inspector = Inspector(router, warnings, checks, strict)
+    A submit with the `key` of an earlier one queues nothing, and gives that one's cluster.
+    """
     with open_store(home) as store:
-        cluster, size = enqueue(
-            store,
-            lambda cluster: source.read(cluster, now, lambda each: warnings.setdefault(str(each))),
-            inspector,
-            now,
-        )
+        if key and (earlier := store.jobs.submitted_with(key)):
+            return Submission(*earlier, tuple(announce(store)))
+        loaded, now, warnings = config.load(home), int(time.time()), Warnings()
+        router = Router(loaded, file.environ, site=site, checks=checks)
+        intake = store.intake()
+        keep = functools.partial(store.spool.keep, intake.cluster)
+        admission = Admission(router, warnings, on_disk=checks, strict=strict, keep=keep)
+        jobs = new_jobs(file.read(warnings.add, now, intake.cluster, run_commands=True), now)
+        cluster, size = _enqueue(store, intake, map(admission.admit, jobs), now, key)
         problems = announce(store)
-    return Submission(cluster, size, (*settings.warnings, *warnings, *problems))
+    return Submission(cluster, size, (*loaded.warnings, *warnings, *problems))
 
 
-def with_state(descriptions: Iterable[Description], now: int) -> Iterator[Description]:
-    """Add what the queue knows of a new job."""
+def dry_run(
+    home: Home,
+    file: JobFile,
+    warnings: Warnings,
+    *,
+    site: str = "",
+    strict: bool = False,
+    checks: bool = True,
+    cluster: int = 1,
+) -> Iterator[Ad]:
+    """The ads that `submit` would queue, or its error. With no checks, site or `strict`, the file is only read."""
+    now = int(time.time())
+    jobs = new_jobs(file.read(warnings.add, now, cluster, run_commands=True), now)
+    if not (checks or strict or site):
+        return (job.ad for job in jobs)
+    router = Router(config.load(home), file.environ, site=site, checks=checks)
+    admission = Admission(router, warnings, on_disk=checks, strict=strict)
+    return (admission.admit(job).job.ad for job in jobs)
+
+
+def new_jobs(descriptions: Iterable[Description], now: int) -> Iterator[Variant]:
+    """The jobs with what the queue knows of a new one."""
     owner = user_name()
     states = {held: Ad({"Owner": owner, **machine.initial(held, now)}) for held in (False, True)}
-    for ad, commands in descriptions:
-        yield Description(ad | states[ad.integer("JobStatus") == Status.HELD], commands)
+    return variants(Description(ad | states[ad.value("JobStatus") == Status.HELD], lines) for ad, lines in descriptions)
 
 
-def enqueue(
-    store: Store, read: Callable[[int], Iterable[Description]], inspector: Inspector, now: int
-) -> tuple[int, int]:
-    """`read` is given the cluster's number. Gives that number and the count of jobs."""
-    intake = store.intake()
-    spool = Spool(store.home, intake.cluster)
-    demands: dict[tuple[object, ...], int] = {}
-    model: _Model | None = None
+def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, key: str) -> tuple[int, int]:
+    """Gives the cluster's number and size."""
+    demands: dict[Candidates, Memo[int]] = {}
+    earlier = None
     try:
-        for description in with_state(read(intake.cluster), now):
-            if model and (own := model.variation(description)) is not None:
-                inspector.accept_like(model.accepted, description.ad)
-                intake.add_like_last(own)
-                continue
-            as_read = Ad(description.ad)
-            job = inspector.accept(description)
-            if job.executable in spool or os.path.isfile(job.executable):
-                job.ad[own_attributes.EXECUTABLE_COPY] = spool.keep(job.executable)
-            intake.add(job.ad, job.commands, _demand_of(store, job, demands))
-            # The first job can't stand for the rest: some files are refused only for having a second.
-            stands_for_others = job.job.proc > 0 and not _reads_per_job_attributes(as_read, inspector)
-            model = _Model(as_read, job) if stands_for_others else None
+        for job, candidates in jobs:
+            if candidates not in demands:
+                demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
+            intake.add(job, demands[candidates](job))
         if intake.size:
             with store.transaction():
-                intake.publish(now)
-    except BaseException:
+                if not (key and (earlier := store.jobs.submitted_with(key))):  # else its twin was quicker
+                    intake.publish(now, key)
+    finally:
         if not store.jobs.cluster_size(intake.cluster):
-            spool.discard()
+            store.spool.discard(intake.cluster)
             intake.abandon()
-        raise
-    if not intake.size:
-        intake.abandon()
-    return intake.cluster, intake.size
+    return earlier or (intake.cluster, intake.size)
 
 
-def _demand_of(store: Store, job: Accepted, known: dict[tuple[object, ...], int]) -> int:
-    key = (id(job.routing), *job.routing.shape(job.ad).items())
-    if key not in known:
-        with store.transaction(durable=False):
-            known[key] = store.endpoints.add_routing(job.routing, job.ad)
-    return known[key]
-
-
-def _reads_per_job_attributes(ad: Ad, inspector: Inspector) -> bool:
-    expressions = (*(value for _, value in ad.pairs() if type(value) is Expr), *inspector.router.conditions)
-    read = classads.references(expressions)
-    return any(name.lower() in read for name in _PER_JOB)
+def _demand(store: Store, candidates: Candidates, job: Description) -> int:
+    with store.transaction(durable=False):
+        return candidates.add_demand(store.endpoints, job.ad)

@@ -1,38 +1,35 @@
 """Translating and auditing job files. It needs no store, agent or credentials, and runs and fetches nothing."""
 
-import itertools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from backends import registry, staging
-from backends.base import Site, SiteError
-from gateway.operations import records
-from gateway.placement.fit import settled
-from gateway.sites import config
-from gateway.sites.router import Router
+from backends import staging
+from backends.base import SiteError
+from gateway.operations import admission, records, submit
+from gateway.operations.admission import Pipeline, Verdict
+from gateway.operations.audit_sites import Chooser, Chosen
+from gateway.operations.job_file import JobFile
+from gateway.operations.site_checks import Finding
+from gateway.sites.router import Destination
 from gateway.store.home import Home
+from gateway.store.sent import SentAttempt
 from translators import formats, targets
-from translators.ad import Ad
-from translators.audit.jobs import Destination, audit_file
+from translators.audit.jobs import audit_file
 from translators.audit.records import Audit, FileAudit, JobAudit, KeptDocument, Sent
 from translators.classad.jobad import job_from_ad
+from translators.classad.likeness import Memo
 from translators.errors import InputError
-from translators.job import MIB, Description, Job, url_scheme
-from translators.reading import ReadContext
+from translators.job import MIB, Description, FateKind, Job, url_scheme
 from translators.text import read_text
 from translators.translation import Manifest, Order, StagedFile, Translation
 
-if TYPE_CHECKING:
-    from gateway.store.attempts import SentAttempt
-
 _LARGEST_UNNAMED_FILE = MIB  # in a folder, a larger one with no known extension is taken for data
-_NOWHERE = "/job"  # the folder that pasted text is taken to be in
 
 
 class Translated(NamedTuple):
@@ -40,46 +37,15 @@ class Translated(NamedTuple):
     translation: Translation
 
 
-class JobText(NamedTuple):
-    name: str
-    text: str
-    cwd: str
-    sealed: bool = False  # see `pasted`
-    most_jobs: int | None = None
-
-    def read(self, warn: Callable[[str], None]) -> Iterator[Description]:
-        environ = {} if self.sealed else os.environ
-        context = ReadContext(
-            file=self.name,
-            cwd=self.cwd,
-            environ=environ,
-            now=int(time.time()),
-            warn=lambda each: warn(str(each)),
-            read_files=not self.sealed,
-        )
-        descriptions = formats.read(self.text, context)
-        yield from itertools.islice(descriptions, self.most_jobs)
-        if next(descriptions, None):
-            warn(f"{self.name}: it has more jobs; only the first {self.most_jobs:,} were looked at")
-
-    def manifest(self, job: Job, target: str) -> Manifest:
-        return Manifest() if self.sealed else _manifest(job, target)
-
-
-def pasted(name: str, text: str, most_jobs: int) -> JobText:
-    """Text that is read with no look at this machine's files, variables or configured sites."""
-    return JobText(name, text, _NOWHERE, sealed=True, most_jobs=most_jobs)
-
-
 def translate(
     file: str | os.PathLike[str], to: str = "", *, site: str = "", warn: Callable[[str], None] = lambda message: None
 ) -> Iterator[Translated]:
     """Each job of a file as standalone text. `site` names a configured site, whose settings and language apply."""
     name = os.fspath(file)
-    return _translate(JobText(name, read_text(name), os.getcwd()), _Chooser(to, site), warn)
+    return _translate(JobFile(name, read_text(name)), Chooser(to, site), warn)
 
 
-def translate_text(source: JobText, to: str, *, site: str = "", home: Home | None = None) -> Audit:
+def translate_text(source: JobFile, to: str, *, site: str = "", home: Home | None = None) -> Audit:
     """As `translate`, in the shape of an audit. The text is meant for use, so nothing in it is masked."""
     warnings: dict[str, None] = {}
     jobs = tuple(
@@ -90,13 +56,13 @@ def translate_text(source: JobText, to: str, *, site: str = "", home: Home | Non
             documents=tuple(KeptDocument(each.name, each.sha256, each.text) for each in written.documents),
             refusal=written.refusal,
         )
-        for job, written in _translate(source, _Chooser(to, site, home, source.sealed), warnings.setdefault)
+        for job, written in _translate(source, Chooser(to, site, home, source.sealed), warnings.setdefault)
     )
     return Audit(files=(FileAudit(file=source.name, jobs=jobs, warnings=tuple(warnings)),))
 
 
-def audit_text(source: JobText, to: str = "", *, site: str = "", home: Home | None = None) -> Audit:
-    return Audit(files=(_audit_file(source, _Chooser(to, site, home, source.sealed)),))
+def audit_text(source: JobFile, to: str = "", *, site: str = "", home: Home | None = None) -> Audit:
+    return Audit(files=(_audit_file(source, Chooser(to, site, home, source.sealed)),))
 
 
 def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audit:
@@ -105,13 +71,13 @@ def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audi
     With neither `to` nor `site`, a job is audited for its own target, and a local job for all of them. A file that
     can't be read raises InputError, but in a folder it is listed with its error.
     """
-    chooser, name = _Chooser(to, site), os.fspath(path)
+    chooser, name = Chooser(to, site), os.fspath(path)
     if not os.path.isdir(name):
-        return Audit(files=(_audit_file(JobText(name, read_text(name), os.getcwd()), chooser),))
+        return Audit(files=(_audit_file(JobFile(name, read_text(name)), chooser),))
     folder, files = os.path.abspath(name), []
     for file in _job_files(folder):
         try:
-            files.append(_audit_file(JobText(file, read_text(file), os.path.dirname(file)), chooser))
+            files.append(_audit_file(JobFile(file, read_text(file), os.path.dirname(file)), chooser))
         except InputError as error:
             files.append(FileAudit(file=file, error=str(error)))
     if not files:
@@ -119,7 +85,7 @@ def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audi
     return Audit(files=tuple(files), folder=folder)
 
 
-def audit_sent(attempts: Iterable["SentAttempt"]) -> Audit:
+def audit_sent(attempts: Iterable[SentAttempt]) -> Audit:
     """The stored record of what really went to sites."""
     files: dict[str, list[JobAudit]] = {}
     for attempt in attempts:
@@ -157,74 +123,18 @@ def report(audit: Audit) -> records.Report:
     return records.Report(jobs=tuple(jobs), warnings=tuple(each for file in audit.files for each in file.warnings))
 
 
-class _Chooser:
-    """Which targets a job is written for, and with which site's settings."""
-
-    def __init__(self, to: str, site: str, home: Home | None = None, sealed: bool = False) -> None:
-        self._home, self._sealed = home, sealed
-        if to and to not in (*targets.TARGETS, targets.LOCAL):
-            raise InputError(f"`{to}` is not a target; use one of {', '.join(targets.TARGETS)}")
-        self._site = self._config.site(site) if site else None
-        self.target = to or (_target_of(self._site) if self._site else "")
-        if self._site and not (self.target and _serves(self._site, self.target)):
-            raise InputError(f"the site `{site}` is `{self._site.resource}`, which does not take {to or 'any target'}")
-
-    @cached_property
-    def _config(self) -> config.Config:
-        return config.parse("", "") if self._sealed else config.load(self._home)
-
-    def destinations(self, job: Job) -> Sequence[Destination]:
-        by_target = {_target_of(site): site for site in reversed(self._brokers_sites(job.ad))}
-        if by_target and not self.target:
-            return [Destination(target, site.settings) for target, site in sorted(by_target.items())]
-        first = next((site for site in by_target.values() if _serves(site, self.target)), None)
-        site = self._site or first or self._own_site(job)
-        if not (target := self.target or (_target_of(site) if site else "")):
-            return [Destination(target) for target in (targets.LOCAL, *targets.TARGETS)]
-        return [Destination(target, site.settings if site and _serves(site, target) else {})]
-
-    def as_sent(self, description: Description) -> Description:
-        return settled(*description) if self._brokers_sites(description.ad) else description
-
-    def _brokers_sites(self, ad: Ad) -> list[Site]:
-        """Of an `auto` or routed job; none unless one that speaks a known language is configured here."""
-        names = () if self._site else self._router.choices(ad)[0]
-        sites = [self._config.site(name) for name in names if name in self._config.site_names]
-        sites = [site for site in sites if _target_of(site)]
-        return sites if any(site.name != config.LOCAL for site in sites) else []
-
-    @cached_property
-    def _router(self) -> Router:
-        return Router(self._config, {})
-
-    def _own_site(self, job: Job) -> Site | None:
-        if job.grid_resource and registry.kind_of(job.grid_resource).target not in ("", targets.LOCAL):
-            return self._config.site_for(job.grid_resource)
-        kind, *names = job.grid_resource.split() or [""]
-        # Someone else's file may name a site that is not configured here.
-        known = kind.lower() == "site" and " ".join(names) in self._config.site_names
-        return self._config.site(names[0]) if known else None
-
-
-def _target_of(site: Site) -> str:
-    return site.kind.target
-
-
-def _serves(site: Site, target: str) -> bool:
-    return _target_of(site) == ("xrsl" if target == "adl" else target)
-
-
-def _translate(source: JobText, chooser: _Chooser, warn: Callable[[str], None]) -> Iterator[Translated]:
+def _translate(file: JobFile, chooser: Chooser, warn: Callable[[str], None]) -> Iterator[Translated]:
     if chooser.target not in targets.TARGETS:
         raise InputError(f"name a language to translate to: one of {', '.join(targets.TARGETS)}")
-    for description in source.read(warn):
+    for description in file.read(lambda warning: warn(str(warning)), int(time.time())):
         try:
             job = _without_unasked_variables(job_from_ad(*description))
         except InputError as error:
-            raise InputError(error.cause, source.name) from None
-        ((target, settings),) = chooser.destinations(job)
-        manifest = source.manifest(job, target) if target in ("xrsl", "adl") else Manifest()
-        yield Translated(job.id, targets.write(target, [Order(job, manifest)], settings)[0])
+            raise InputError(error.cause, file.name) from None
+        (site,) = chooser.choose(job.ad).sites
+        lists_inputs = targets.site_target(chooser.target) == "xrsl" and not file.sealed
+        manifest = _manifest(job, chooser.target) if lists_inputs else Manifest()
+        yield Translated(job.id, targets.write(chooser.target, [Order(job, manifest)], site.settings)[0])
 
 
 def _without_unasked_variables(job: Job) -> Job:
@@ -235,14 +145,44 @@ def _without_unasked_variables(job: Job) -> Job:
     return replace(job, environment=declared, inherited=frozenset())
 
 
-def _audit_file(source: JobText, chooser: _Chooser) -> FileAudit:
-    warnings: dict[str, None] = {}
-    name, descriptions = source.name, map(chooser.as_sent, source.read(warnings.setdefault))
-    try:
-        audited = audit_file(name, source.text, descriptions, chooser.destinations, source.manifest)
-    except InputError as error:
-        raise error if error.file else InputError(error.cause, name) from None
-    return replace(audited, warnings=tuple(warnings))
+def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
+    """The jobs go through admission, as at a submit that looks for no file, tool or credential."""
+
+    def pipelines(job: Description) -> tuple[Chosen, list[Pipeline]]:
+        chosen = chooser.choose(job.ad)
+        sites = [Destination(site, {}) for site in chosen.sites]
+        manifest = None if file.sealed else _manifest
+        groups = [sites] if chosen.brokered else [[site] for site in sites]
+        return chosen, [Pipeline(group, brokered=chosen.brokered, on_disk=False, manifest=manifest) for group in groups]
+
+    warnings, now, routed = admission.Warnings(), int(time.time()), Memo(chooser.reads, pipelines)
+    kinds: Counter[tuple[str, tuple[Verdict, ...]]] = Counter()
+    for job in submit.new_jobs(file.read(warnings.add, now), now):
+        chosen, checks = routed(job)
+        kinds[chosen.fault, tuple(pipeline.judge(job) for pipeline in checks)] += 1
+    audited = []
+    for (fault, verdicts), count in kinds.items():
+        for verdict in verdicts:
+            for finding in verdict.unsuited:
+                warnings.add(admission.left_out(finding.site.name, admission.why_unsuited(finding)))
+            for remark in verdict.remarks:
+                warnings.add(remark)
+        findings = [finding for verdict in verdicts for finding in verdict.findings]
+        audited.append((findings[0].job, [_as_audited(finding, fault) for finding in findings], count))
+    return replace(audit_file(file.name, file.text, audited), warnings=tuple(warnings))
+
+
+def _as_audited(finding: Finding, fault: str) -> Translation:
+    """`fault` is that of the job's `grid_resource`."""
+    written = finding.translation
+    fates = tuple(
+        fate._replace(kind=FateKind.DROPPED, result="", reason=fault)
+        if fault and "grid_resource" in command.means
+        else fate
+        for command, fate in zip(finding.job.commands, written.fates, strict=False)
+    )
+    target = finding.site.kind.target or written.target or finding.site.name
+    return Translation(target, written.documents, fates, finding.refusal.cause if finding.refusal else "")
 
 
 def _job_files(folder: str) -> Iterator[str]:
@@ -267,7 +207,7 @@ def _manifest(job: Job, target: str) -> Manifest:
         manifest = staging.gather(job, schemes, Path(os.devnull))
     except SiteError:
         return Manifest()
-    if target in ("xrsl", "adl"):
+    if targets.site_target(target) == "xrsl":
         return manifest
     # For other targets the gateway fetches URLs, and sends them on as files.
     return Manifest((*manifest.files, *(StagedFile(name, job.path(name)) for name, _ in manifest.urls)))

@@ -1,11 +1,11 @@
 """What a job asks of a machine. Jobs that ask the same share one Demand, and are matched once."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes
+from translators.ad import Ad, Value
+from translators.classad import own_attributes
+from translators.classad.likeness import reachable
 
 THROTTLE = "jobmaterializelimit"  # how many jobs of the cluster may be under way at once
 
@@ -19,17 +19,19 @@ _MATCHED = (
     "requirements",
 )
 
-# Brokering also reads the translation, so jobs of different clusters are judged apart.
+# What the broker reads besides. How a job's translation fares at each site is summed up in UNSUITED.
 _BROKERED = (
-    *("clusterid", "rank", "batchqueue", "batchruntime", "arcrte", "arcrsl", "shouldtransferfiles", "requiregpus"),
-    *("containerimage", "dockerimage"),
-    *(
-        name.lower()
-        for name in (own_attributes.SITES, own_attributes.OVERFLOW, own_attributes.REFUSED_BY, own_attributes.SLOW_AT)
-    ),
+    *("rank", "batchqueue", "batchruntime", "shouldtransferfiles", "requiregpus"),
+    own_attributes.SITES,
+    own_attributes.ONLY_SITE,
+    own_attributes.OVERFLOW,
+    own_attributes.UNSUITED,
+    own_attributes.RULED_OUT,
+    own_attributes.ACCEPTED_LOSSES,
+    own_attributes.REFUSED_BY,
+    own_attributes.SLOW_AT,
 )
-_PLACES = ("Cmd", "In", "TransferInput", "TransferOutputRemaps", "OutputDestination")
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,20})://")
+READS = (*_MATCHED, *_BROKERED, THROTTLE, "clusterid")  # all that `shape` may read unasked
 
 
 class Demand(NamedTuple):
@@ -61,20 +63,4 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
     A job bound for one remote site is not `matched`: that site judges its requests.
     """
     names = [*(_MATCHED if matched else ()), *also, *((THROTTLE, "clusterid") if ad.value(THROTTLE) else ())]
-    if not ad.value(own_attributes.SITES):
-        return reachable(ad, names)
-    schemes = {scheme.lower() for name in _PLACES for scheme in _SCHEME.findall(ad.text(name))}
-    return reachable(ad, [*names, *_MATCHED, *_BROKERED]) | {"urlschemes": tuple(sorted(schemes))}
-
-
-def reachable(ad: Ad, names: Iterable[str]) -> dict[str, Value]:
-    """These attributes, with all that their expressions read."""
-    found: dict[str, Value] = {}
-    waiting = list(names)
-    while waiting:
-        name = waiting.pop()
-        if name not in found:
-            value = found[name] = ad.value(name)
-            if isinstance(value, Expr):
-                waiting += sorted(classads.references(value))
-    return found
+    return reachable(ad, [*names, *_MATCHED, *_BROKERED] if ad.value(own_attributes.SITES) else names)

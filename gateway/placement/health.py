@@ -3,11 +3,12 @@
 import time
 from typing import NamedTuple
 
-from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
+from backends.base import HoldCode, Outcome, PermanentError
+from gateway.lifecycle.machine import site_fault
+from translators.reasons import Cause, Reason
 
 FAILURES_BEFORE_REST = 3
 _FIRST_REST, _LONGEST_REST = 10, 1800
-_SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
 
 
 class Health(NamedTuple):
@@ -39,23 +40,14 @@ class Health(NamedTuple):
     def after_success(self) -> "Health":
         return self._replace(failures=0, rests=0)
 
-    def objection(self, now: float) -> str:
+    def objection(self, now: float) -> Reason | None:
         """Why the site gets no brokered job now."""
         if self.trouble:
-            return f"it is unreachable or unusable: {self.trouble}"
+            return Reason(Cause.SITE_DOWN, f"it is unreachable or unusable: {self.trouble}")
         if now < self.rested_until:
             until = time.strftime("%H:%M:%S", time.localtime(self.rested_until))
-            return f"it rests until {until}, after failing jobs: {self.last_failure}"
-        return ""
-
-
-def site_fault(result: object) -> PermanentError | None:
-    """The failure, if it is the site's and the job surely never started there, so that it may go elsewhere."""
-    if isinstance(result, Report) and result.state is RemoteState.STUCK:
-        result = PermanentError(result.detail, result.code)
-    elif isinstance(result, Outcome):
-        result = None if result.ran else result.failure
-    return result if isinstance(result, PermanentError) and result.code in _SITE_FAULTS else None
+            return Reason(Cause.SITE_PAUSED, f"it is paused until {until}, after failing jobs: {self.last_failure}")
+        return None
 
 
 def blame(result: object) -> PermanentError | None:

@@ -2,26 +2,39 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
+from backends.base import Site
 from gateway.placement.choice import Offer
-from gateway.store.database import Store
+from gateway.placement.demand import Reservation
+
+
+class Load(NamedTuple):
+    """An endpoint's attempts that have not ended."""
+
+    site: str = ""
+    jobs: int = 0
+    idle: int = 0
+    reserved: Reservation = Reservation()
+
+    @property
+    def running(self) -> int:
+        return self.jobs - self.idle
 
 
 class SiteLoads:
-    def __init__(self, store: Store) -> None:
-        self.loads = store.attempts.loads()
+    def __init__(self, by_endpoint: Mapping[int, Load]) -> None:
+        self.by_endpoint = by_endpoint
         self._running: Counter[str] = Counter()
         self._idle: Counter[str] = Counter()
-        for endpoint, load in self.loads.items():
-            site = store.endpoints.get(endpoint).site  # a site's limits span all its logins
-            self._running[site] += load.running
-            self._idle[site] += load.idle
+        for load in by_endpoint.values():  # a site's limits span all its logins
+            self._running[load.site] += load.running
+            self._idle[load.site] += load.idle
 
-    def at(self, site: str, settings: Mapping[str, Any], max_jobs: int, max_idle: float | None = None) -> Offer:
-        """The site's load and limits. `max_jobs` and `max_idle` are the defaults."""
-        limits = settings.get("max_jobs", max_jobs), settings.get("max_idle", max_idle)
-        return Offer(site, self._running[site], self._idle[site], *limits)
+    def at(self, name: str, site: Site, max_idle: float | None = None) -> Offer:
+        """The site's load and limits. `max_idle` is the default for that setting."""
+        limits = site.settings.get("max_jobs", site.kind.max_jobs), site.settings.get("max_idle", max_idle)
+        return Offer(name, self._running[name], self._idle[name], *limits)
 
-    def take(self, site: str) -> None:
-        self._idle[site] += 1
+    def take(self, name: str) -> None:
+        self._idle[name] += 1

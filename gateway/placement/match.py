@@ -1,16 +1,29 @@
-"""What a job needs of a machine, one condition at a time."""
+"""The matcher: what a job needs of a machine, one condition at a time.
+
+The built-in pool, the broker, `why` and `-better-analyze` all ask here.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from backends.base import Site
+from translators import targets
 from translators.ad import Ad, Expr, Value
-from translators.classad import classads
-from translators.classad.jobad import universe_of
+from translators.classad import classads, own_attributes
+from translators.classad.jobad import describe, job_from_ad, universe_of
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
 
 START = "START"
 _REQUESTS = {"RequestCpus": "Cpus", "RequestMemory": "Memory", "RequestDisk": "Disk", "RequestGPUs": "GPUs"}
+_UNITS = {
+    "cpus": "CPUs",
+    "memory": "MiB of memory",
+    "disk": "KiB of disk",
+    "gpus": "GPUs",
+    "maxwalltime": "s of run time",
+    "nodes": "nodes",
+}
 
 
 class Condition(NamedTuple):
@@ -24,9 +37,32 @@ class Condition(NamedTuple):
         return classads.unparse_old(Expr(self.clause.text))
 
 
+def advertised(site: Site, described: Iterable[Ad]) -> list[Ad]:
+    """A site's machine ads, with its name and the config's attributes laid over what it reports."""
+    added: dict[str, Value] = {"SiteName": site.name, "HasFileTransfer": True, **site.settings.get("attributes", {})}
+    if "start" in site.settings:
+        added["Start"] = site.settings["start"]
+    return [ad | site.kind.declared_attributes(site, ad) | added for ad in described]
+
+
+def as_matched(ad: Ad, site: Site) -> Ad:
+    """The job with what it asks for in the site's own language, and with the queue that the site's settings give it."""
+    job = job_from_ad(ad)
+    if (merged := targets.with_extras(site.kind.target, job)) is not job:
+        before = describe(job).ad
+        ad, job = ad | describe(merged).ad.difference(before), merged
+    queue = job.queue or (job.gpus and site.settings.get("gpu_queue")) or site.settings.get("queue")
+    return ad | {"BatchQueue": queue or None}
+
+
+def takes_slot(job: Ad) -> bool:
+    """Jobs of the local and scheduler universes start at once, on this machine."""
+    return universe_of(job) not in ("local", "scheduler")
+
+
 def conditions(job: Ad, machines: Sequence[Ad]) -> list[Condition]:
     """The job's own clauses, then what its requests imply, then START. `machines` give their whole size."""
-    if universe_of(job) in ("local", "scheduler"):
+    if not takes_slot(job):
         return []
     found = [*_own(job, machines), *_requested(job, machines), *_of_queues(job, machines)]
     rules = [True if machine.value(START) is None else machine[START] for machine in machines]
@@ -34,6 +70,46 @@ def conditions(job: Ad, machines: Sequence[Ad]) -> list[Condition]:
         met = tuple(_holds(rule, machine, job) for rule, machine in zip(rules, machines, strict=True))
         found.append(Condition(Clause(f"{START}: {texts[0]}"), START, met))
     return found
+
+
+def unmet(needs: Sequence[Condition], machines: Sequence[Ad]) -> tuple[Ad, list[Condition]]:
+    """The machine that suits the job best, and the conditions that it does not meet."""
+    lacks = [[need for need in needs if not need.met[index]] for index in range(len(machines))]
+
+    def distance(index: int) -> tuple[int, int, list[int]]:
+        """Another queue is a smaller change than a smaller request."""
+        cuts = [-machines[index].integer(need.clause.attribute) for need in lacks[index] if need.source != "BatchQueue"]
+        return len(cuts), len(lacks[index]), cuts
+
+    nearest = min(range(len(machines)), key=distance)
+    return machines[nearest], lacks[nearest]
+
+
+def obstacle(needs: Sequence[Condition], machines: Sequence[Ad]) -> str:
+    """Why no machine can ever run the job. Empty if one can."""
+    if not machines:
+        return "it has no machine that takes jobs"
+    machine, lacking = unmet(needs, machines)
+    if not lacking:
+        return ""
+    need = min(lacking, key=lambda need: (any(need.met), need.source == "Requirements"))
+    clause = need.clause
+    if need.source == START:
+        return f"its `start` setting, {classads.unparse_old(machine.value(START))}, does not accept the job"
+    if need.source == "BatchQueue":
+        queue = f"the queue `{clause.value}`" if clause.value else "its default queue"
+        return f"the job does not fit {queue}" if any(need.met) else f"it has no queue `{clause.value}`"
+    if any(need.met):
+        return f"no machine there that suits the job otherwise meets {need.text}"
+    if need.source == "Requirements":
+        return f"no machine there meets {need.text}"
+    asked = f"{amount(clause.value) * need.times} {_UNITS[clause.attribute]} ({need.source})"
+    most = max(offered(clause.attribute, other, machines) for other in machines)
+    return f"the job asks for {asked}, and the most there is {most}"
+
+
+def offered(attribute: str, machine: Ad, machines: Sequence[Ad]) -> int:
+    return queue_nodes(machine, machines) if attribute == "nodes" else machine.integer(attribute)
 
 
 def slots(machines: Sequence[Ad], chosen: Iterable[bool]) -> int:
@@ -46,28 +122,28 @@ def _own(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     if requirements is None or requirements is True:
         return
     for clause in clauses_of(Job(executable="", iwd="", ad=job, requirements=classads.unparse(requirements))):
-        met = (_is_untold(clause.attribute, machine) or _holds(Expr(clause.text), job, machine) for machine in machines)
+        met = (is_untold(clause.attribute, machine) or _holds(Expr(clause.text), job, machine) for machine in machines)
         yield Condition(clause, "Requirements", tuple(met))
 
 
-def _is_untold(attribute: str, machine: Ad) -> bool:
+def is_untold(attribute: str, machine: Ad) -> bool:
     """Every node has these, but a batch system may not tell them."""
     return "Queue" in machine and attribute in ("arch", "cpus", "memory", "disk", "gpus") and attribute not in machine
 
 
 def _requested(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     """A site that does not tell a size is given the benefit of the doubt."""
-    one_machine = not any("Nodes" in machine or "Queue" in machine for machine in machines)
+    one_machine = not any(name in machine for machine in machines for name in ("Nodes", "Queue", "Count"))
     for request, offer in _REQUESTS.items():
         times = max(1, job.integer("MaxHosts", 1)) if one_machine and offer != "Disk" else 1
-        asked = [_amount(classads.evaluate(job.value(request), job, machine)) for machine in machines]
+        asked = [amount(classads.evaluate(job.value(request), job, machine)) for machine in machines]
         if offer == "Cpus":
-            asked = [max(1, amount) for amount in asked]
+            asked = [max(1, each) for each in asked]
         if any(asked) and any(offer in machine for machine in machines):
             text = f"TARGET.{offer} >= {request}" + " * MaxHosts" * (times > 1)
             met = tuple(
-                offer not in machine or amount * times <= machine.integer(offer)
-                for amount, machine in zip(asked, machines, strict=True)
+                offer not in machine or each * times <= machine.integer(offer)
+                for each, machine in zip(asked, machines, strict=True)
             )
             yield Condition(Clause(text, offer.lower(), ">=", max(asked)), request, met, times)
 
@@ -78,9 +154,11 @@ def _of_queues(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     if queue := job.text("BatchQueue"):
         met = tuple(machine.text("Queue") in queue.split(",") for machine in machines)
         yield Condition(Clause("TARGET.Queue == BatchQueue", "queue", "==", queue), "BatchQueue", met)
-    elif any(met := tuple(machine.value("IsDefaultQueue") is True for machine in machines)) and not all(met):
-        yield Condition(Clause("TARGET.IsDefaultQueue", "queue", "=="), "BatchQueue", met)
-    seconds = _amount(classads.evaluate(job.value("BatchRuntime"), job))
+    elif not job.value(own_attributes.SITES):  # the broker may choose any queue
+        met = tuple(machine.value("IsDefaultQueue") is True for machine in machines)
+        if any(met) and not all(met):
+            yield Condition(Clause("TARGET.IsDefaultQueue", "queue", "=="), "BatchQueue", met)
+    seconds = amount(classads.evaluate(job.value("BatchRuntime"), job))
     if seconds and any("MaxWallTime" in machine for machine in machines):
         met = tuple(seconds <= machine.integer("MaxWallTime", seconds) for machine in machines)
         yield Condition(Clause("TARGET.MaxWallTime >= BatchRuntime", "maxwalltime", ">=", seconds), "BatchRuntime", met)
@@ -98,5 +176,6 @@ def _holds(expression: Value, ad: Ad, target: Ad) -> bool:
     return classads.is_true(classads.evaluate(expression, ad, target))
 
 
-def _amount(value: Value) -> int:
+def amount(value: Value) -> int:
+    """A request, rounded up. One that is no positive number asks for nothing."""
     return -int(-value // 1) if isinstance(value, int | float) and 0 < value < 2**62 else 0

@@ -1,58 +1,54 @@
-"""Packing jobs into the built-in pool by CPUs, memory and GPUs."""
+"""Shares out the built-in pool by CPUs, memory and GPUs."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from gateway.placement.demand import Demand, Reservation
-from gateway.placement.local_pool import LocalPool, Match
-from gateway.store.database import Store
-from gateway.store.jobs import QueuePosition
+from gateway.lifecycle.states import QueuePosition
+from gateway.placement.demand import Reservation
+from gateway.placement.load import SiteLoads
+from gateway.placement.local_pool import LocalPool
+from translators.reasons import Cause, Reason
+
+_UNITS = ("CPUs", "MiB of memory", "GPUs")
 
 
 class SlotAllocator:
     """Small jobs may fill the gaps beside an earlier job that does not fit yet, but only for one poolful."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._pool: LocalPool | None = None
-        self._matches: dict[int, Match] = {}
+    def __init__(self) -> None:
         self._overtaken: Counter[QueuePosition] = Counter()
-        self._claimed = Reservation()
+        self._reserved = Reservation()
         self._passed_over: dict[QueuePosition, Reservation] = {}
-        self.resorted = False  # jobs have changed demand, so another round is needed
 
-    def begin_round(self, heads: Iterable[QueuePosition], claims: Iterable[Reservation]) -> None:
-        self._overtaken = Counter({turn: self._overtaken[turn] for turn in heads if turn in self._overtaken})
-        self._claimed, self._passed_over, self.resorted = Reservation(), {}, False
-        for claim in claims:
-            self._claimed = self._claimed.plus(claim)
+    def begin_round(self, heads: Iterable[QueuePosition], loads: SiteLoads) -> None:
+        """`heads` holds the first waiting job of each demand."""
+        self._overtaken = Counter({head: self._overtaken[head] for head in heads if head in self._overtaken})
+        self._reserved, self._passed_over = Reservation(), {}
+        for load in loads.by_endpoint.values():
+            self._reserved = self._reserved.plus(load.reserved)
 
-    def match(self, pool: LocalPool, demand: Demand) -> Match | None:
-        """None if the demand was too coarse for this pool's expressions, and its jobs have been sorted anew."""
-        if pool is not self._pool:
-            self._pool, self._matches = pool, {}
-        if demand.id not in self._matches:
-            if not all(name in demand.ad for name in pool.reads):
-                self._store.widen(demand, pool.reads)
-                self.resorted = True
-                return None
-            self._matches[demand.id] = pool.match(demand.ad)
-        return self._matches[demand.id]
-
-    def vacancies(self, pool: LocalPool, turn: QueuePosition, claim: Reservation) -> int:
-        """How many jobs with this claim may start now."""
-        free = pool.size.minus(self._claimed)
-        if not claim.fits_in(free):
-            self._passed_over[turn] = claim
+    def vacancies(self, pool: LocalPool, position: QueuePosition, share: Reservation) -> int:
+        """How many jobs with this share may start now."""
+        free = pool.size.minus(self._reserved)
+        if not share.fits_in(free):
+            self._passed_over[position] = share
             return 0
-        for earlier, reserved in self._passed_over.items():
+        for earlier, wanted in self._passed_over.items():
             if self._overtaken[earlier] >= pool.size.cpus:
-                free = free.minus(reserved)
-        return max(0, min((left // asked for asked, left in zip(claim, free, strict=True) if asked), default=1))
+                free = free.minus(wanted)
+        return max(0, min((left // asked for asked, left in zip(share, free, strict=True) if asked), default=1))
 
-    def take(self, claim: Reservation) -> None:
+    def shortage(self, pool: LocalPool, share: Reservation) -> Reason:
+        """Why there are no vacancies."""
+        for asked, free, size, unit in zip(share, pool.size.minus(self._reserved), pool.size, _UNITS, strict=True):
+            if asked and asked > free:
+                text = f"{max(0, free)} of its {size} {unit} are free, and the job needs {asked}"
+                return Reason(Cause.FULL, f"the built-in pool is full: {text}")
+        return Reason(Cause.RESERVED, "the built-in pool keeps what is free for an earlier, larger job")
+
+    def take(self, share: Reservation) -> None:
         self._overtaken.update(self._passed_over.keys())
-        self._claimed = self._claimed.plus(claim)
+        self._reserved = self._reserved.plus(share)
 
-    def went_elsewhere(self, turn: QueuePosition) -> None:
-        self._passed_over.pop(turn, None)
+    def went_elsewhere(self, position: QueuePosition) -> None:
+        self._passed_over.pop(position, None)

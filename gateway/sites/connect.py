@@ -1,17 +1,29 @@
-"""Asking a site directly, from a command rather than from the agent."""
+"""The one place that opens a backend, and the questions that commands put to a site directly."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from backends import registry
 from backends.base import Backend, Context, Site
+from gateway.lifecycle.states import Endpoint
+from gateway.placement.local_pool import LocalPool
+from gateway.placement.match import advertised
 from gateway.sites import config
 from gateway.sites.router import find_login
-from gateway.store.database import open_store
+from gateway.store.database import Store, open_store
 from gateway.store.home import Home
-from translators.ad import Ad, Value
+from translators.ad import Ad
 from translators.errors import InputError
+from translators.translation import PLACEHOLDER_TOKEN
+
+
+def opener(store: Store, endpoint: Endpoint, wake: Callable[[], None] = lambda: None) -> Callable[[Site], Backend]:
+    """Opens the endpoint's backend, for its site as the config now describes it. Any thread may call it."""
+    context = Context(store.home.site_folder(endpoint.id), store.gateway_id, wake)
+    return lambda site: _open(site, endpoint.login, context)
 
 
 @contextmanager
@@ -21,23 +33,37 @@ def connected(home: Home, site: Site) -> Iterator[Backend]:
     with open_store(home) as store:
         with store.transaction(durable=False):
             endpoint = store.endpoints.add(site, login)
-        context = Context(home.site_folder(endpoint.id), store.gateway_id)
-    backend = registry.backend_for(site.resource)(site, login, context)
-    try:
+        open_backend = opener(store, endpoint)
+    with closing(open_backend(site)) as backend:
         yield backend
-    finally:
-        backend.close()
+
+
+@contextmanager
+def offline(site: Site, login: Mapping[str, str]) -> Iterator[Backend]:
+    """A backend that leaves nothing behind, for calls that contact nobody. Raises InputError for bad settings."""
+    with tempfile.TemporaryDirectory() as folder:
+        context = Context(Path(folder), PLACEHOLDER_TOKEN[:8])
+        with closing(_open(site, login, context)) as backend:
+            yield backend
+
+
+def local_pool(home: Home, loaded: config.Config) -> LocalPool:
+    """The built-in pool, measured now."""
+    site = loaded.site(config.LOCAL)
+    with closing(_open(site, {}, Context(home.folder, ""))) as backend:
+        return LocalPool(site, backend.describe())
 
 
 def find_site(home: Home, name: str) -> Site:
     """By its name in the config, or by a whole `grid_resource`."""
-    settings = config.load(home)
-    if name in settings.site_names:
-        return settings.site(name)
-    if " " in name.strip() or name == "slurm":  # the only resource of one word
-        return settings.site_for(name)
+    loaded = config.load(home)
+    if name in loaded.site_names:
+        return loaded.site(name)
+    whole_resources = [word for kind in registry.built_in_kinds() if not kind.needs_address for word in kind.spellings]
+    if " " in name.strip() or name in whole_resources:
+        return loaded.site_for(name)
     raise InputError(
-        f"there is no site `{name}` in {settings.file}; the sites are: {', '.join(settings.site_names)}. "
+        f"there is no site `{name}` in {loaded.file}; the sites are: {', '.join(loaded.site_names)}. "
         "A whole grid_resource works too, in quotes: 'batch slurm me@login.example.org'"
     )
 
@@ -48,16 +74,5 @@ def machines(home: Home, site_name: str) -> list[Ad]:
         return advertised(site, backend.describe())
 
 
-def advertised(site: Site, described: Iterable[Ad]) -> list[Ad]:
-    """What the site reports, with its name and the config's attributes laid over it."""
-    added: dict[str, Value] = {"SiteName": site.name, "HasFileTransfer": True, **site.settings.get("attributes", {})}
-    if "start" in site.settings:
-        added["Start"] = site.settings["start"]
-    return [ad | _named_features(site, ad) | added for ad in described]
-
-
-def _named_features(site: Site, machine: Ad) -> dict[str, Value]:
-    """A Slurm site's `features` table says which machine attribute each feature stands for."""
-    present = machine.value("Features")
-    named = site.settings.get("features", {})
-    return {name: feature in present for name, feature in named.items()} if isinstance(present, tuple) else {}
+def _open(site: Site, login: Mapping[str, str], context: Context) -> Backend:
+    return registry.backend_for(site.resource)(site, login, context)

@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from backends.base import CredentialError
 from translators.errors import GridgateError
@@ -12,14 +12,10 @@ _TIME_LIMIT = 60
 _MARGIN = 600  # seconds before expiry, or a third of a short credential's life
 
 
-def credential_files(login: Mapping[str, str]) -> list[str]:
-    return [login[key] for key in ("proxy", "token_file") if login.get(key)]
-
-
-def is_due(login: Mapping[str, str], now: float) -> bool:
+def is_due(credential_files: Iterable[str], now: float) -> bool:
     from backends import credentials
 
-    for path in credential_files(login):
+    for path in credential_files:
         try:
             expires, written = credentials.inspect(path).expires, os.stat(path).st_mtime
         except (GridgateError, OSError):

@@ -1,39 +1,56 @@
 """Where a job may go, and as whom. Credentials are found at submit, in the submitter's environment."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from backends import registry
-from backends.base import Backend, CredentialError, Site
+from backends.base import CredentialError, Site
 from gateway.placement import demand
+from gateway.placement.match import takes_slot
 from gateway.sites.config import LOCAL, Config, RouteRule
+from gateway.store.endpoints import Endpoints
 from translators.ad import Ad, Value
 from translators.classad import classads, own_attributes
-from translators.classad.jobad import UNIVERSES, universe_of
 from translators.errors import InputError
+
+# What `route` reads of a job, besides what the routes' conditions read.
+_READS = ("GridResource", "JobUniverse", "x509userproxy", "ScitokensFile", "Iwd")
 
 
 class Destination(NamedTuple):
     site: Site
-    backend: type[Backend]
     login: Mapping[str, str]
 
 
-class Candidates(NamedTuple):
+class Choices(NamedTuple):
+    """What a job's file or its route leaves to the broker."""
+
+    names: tuple[str, ...] = ()  # none for a job that is bound to one site
+    overflow: bool = False  # the built-in pool comes first
+    only_site: bool = False  # a route names just one
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
     options: tuple[Destination, ...]
     brokered: Mapping[str, Value]  # what to note in the ad of a job whose site the broker chooses; else empty
     passed_over: tuple[tuple[str, str], ...] = ()
 
-    def shape(self, ad: Ad) -> dict[str, Value]:
-        return demand.shape(ad, matched=self.options[0].site.resource == LOCAL)
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The attributes that a job's demand may hold."""
+        return *demand.READS, *self._special
 
-    def address(self, ad: Ad) -> Ad:
-        """Make the ad say where the job really goes, whether its file, a flag or a route decided."""
-        if not self.brokered:
-            return addressed(ad, self.options[0].site.resource)
-        ad.merge(self.brokered)
-        return ad
+    def add_demand(self, endpoints: Endpoints, ad: Ad) -> int:
+        """Call inside a transaction."""
+        shape = demand.shape(ad, self._special, matched=self.options[0].site.kind.gateway_allots_slots)
+        return endpoints.add_demand([endpoints.add(*option).id for option in self.options], shape)
+
+    @property
+    def _special(self) -> list[str]:
+        return [name for site, _ in self.options if self.brokered for name in site.kind.matched_attributes]
 
 
 class Router:
@@ -46,26 +63,26 @@ class Router:
 
     def route(self, ad: Ad) -> Candidates:
         resource = self._forced or ad.text("GridResource")
-        names, overflow = self.choices(ad)
+        choices = self.choices(ad)
         proxy, token = ad.text("x509userproxy"), ad.text("ScitokensFile")
-        key = (resource, names, overflow, proxy, token, ad.text("Iwd") if proxy or token else "")
+        key = (resource, choices, proxy, token, ad.text("Iwd") if proxy or token else "")
         if key not in self._known:
-            if names:
-                self._known[key] = self._among(names, ad, overflow=overflow)
+            if choices.names:
+                self._known[key] = self._among(choices, ad)
             else:
                 self._known[key] = Candidates((self._destination(self._config.site_for(resource or LOCAL), ad),), {})
         return self._known[key]
 
-    def choices(self, ad: Ad) -> tuple[tuple[str, ...], bool]:
-        """The sites that the broker chooses among, none for a fixed job; and whether the built-in pool comes first."""
+    def choices(self, ad: Ad) -> Choices:
         kind, *names = (self._forced or ad.text("GridResource")).split() or [""]
         if kind.lower() not in ("", "auto"):
-            return (), False
-        if not names and self._rules and universe_of(ad) not in ("local", "scheduler"):
+            return Choices()
+        if not names and self._rules and takes_slot(ad):
             for matches, rule in self._rules:
                 if matches(ad):
-                    return (LOCAL,) * rule.overflow + rule.sites, rule.overflow
-        return tuple(names or self._config.site_names) if kind else (), False
+                    sites = (LOCAL,) * rule.overflow + rule.sites
+                    return Choices(sites, rule.overflow, len(set(sites)) == 1)
+        return Choices(tuple(names or self._config.site_names) if kind else ())
 
     @cached_property
     def _rules(self) -> list[tuple[Callable[[Ad], bool], RouteRule]]:
@@ -73,16 +90,16 @@ class Router:
         return [(classads.matcher(rule.when), rule) for rule in self._config.routes]
 
     @cached_property
-    def conditions(self) -> tuple[Value, ...]:
-        """The expressions by which routes tell jobs apart."""
+    def reads(self) -> tuple[str, ...]:
+        """The attributes by which jobs may go to different places."""
         try:
-            return tuple(rule.when for _, rule in self._rules)
+            return *_READS, *classads.references(tuple(rule.when for _, rule in self._rules))
         except InputError:
-            return ()  # a job that a broken route could concern is refused
+            return _READS  # a job that a broken route could concern is refused
 
-    def _among(self, names: Sequence[str], ad: Ad, *, overflow: bool) -> Candidates:
+    def _among(self, choices: Choices, ad: Ad) -> Candidates:
         options, passed_over = [], []
-        for name in dict.fromkeys(names):
+        for name in dict.fromkeys(choices.names):
             try:
                 options.append(self._destination(self._config.site(name), ad))
             except InputError as error:
@@ -94,28 +111,18 @@ class Router:
         noted: dict[str, Value] = {
             own_attributes.SITES: tuple(option.site.name for option in options),
             own_attributes.PASSED_OVER: tuple(passed_over) or None,
-            own_attributes.OVERFLOW: overflow or None,
+            own_attributes.OVERFLOW: choices.overflow or None,
+            own_attributes.ONLY_SITE: choices.only_site or None,
         }
         return Candidates(tuple(options), noted, tuple(passed_over))
 
     def _destination(self, site: Site, ad: Ad) -> Destination:
-        backend = registry.backend_for(site.resource)
         try:
-            return Destination(site, backend, find_login(site, ad, self._environ))
+            return Destination(site, find_login(site, ad, self._environ))
         except InputError:
             if self._checks:
                 raise
-            return Destination(site, backend, {})
-
-
-def addressed(ad: Ad, resource: str) -> Ad:
-    if resource == LOCAL:
-        ad.pop("GridResource", None)
-    else:
-        ad["GridResource"] = resource
-    if ad.integer("JobUniverse") in (UNIVERSES["vanilla"], UNIVERSES["grid"]):
-        ad["JobUniverse"] = UNIVERSES["vanilla" if resource == LOCAL else "grid"]
-    return ad
+            return Destination(site, {})
 
 
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:

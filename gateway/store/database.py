@@ -17,9 +17,11 @@ from gateway.store.home import Home
 from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.overview import Overview
+from gateway.store.sent import SentRecords
+from gateway.store.spool import Spool
 
 _CLEANUP_PATIENCE = 120  # seconds for which a clean-up at a silent site keeps the agent up
-_NO_CLAIM = Reservation()
+_NO_SHARE = Reservation()
 
 
 class Store:
@@ -30,6 +32,8 @@ class Store:
         self.endpoints = Endpoints(connection)
         self.jobs = Jobs(connection)
         self.attempts = Attempts(connection, self.endpoints)
+        self.sent = SentRecords(connection, self.endpoints)
+        self.spool = Spool(home.spool, connection, self.jobs, lambda: self.transaction(durable=False))
         self.events = Events(connection)
         self.overview = Overview(connection)
 
@@ -61,17 +65,17 @@ class Store:
     def has_work(self) -> bool:
         return self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
 
-    def apply(self, job: StoredJob, order: inputs.Action, claim: Reservation = _NO_CLAIM) -> machine.Step:
-        """Apply an order to a job that was read in this transaction."""
+    def apply(self, job: StoredJob, action: inputs.Action, share: Reservation = _NO_SHARE) -> machine.Step:
+        """Apply an action to a job that was read in this transaction."""
         current = self.attempts.get(job.token) if job.token else None
-        return self._apply(job, current[1] if current else None, order, claim)
+        return self._apply(job, current[1] if current else None, action, share)
 
     def report(self, token: str, *items: inputs.Input) -> None:
-        """Apply news about one attempt. Its job may have been pruned since."""
+        """Apply updates of one attempt. Its job may have been pruned since."""
         for item in items:
             found = self.attempts.get(token)
             if found and (job := self.jobs.get(found[0])):
-                self._apply(job, found[1], item, _NO_CLAIM)
+                self._apply(job, found[1], item, _NO_SHARE)
 
     def prune(self, before: float) -> dict[int, int]:
         """Forget the clusters that finished before then, and give the size of each."""
@@ -81,6 +85,8 @@ class Store:
                 if pruning.finished_clusters(self._connection, before, cluster):  # not retried since
                     pruned[cluster] = self.jobs.cluster_size(cluster)
                     pruning.forget(self._connection, cluster)
+            if cluster in pruned:
+                self.spool.discard(cluster)
         if pruned and not self.has_work():  # it would keep a busy agent waiting; freed pages are reused anyway
             self._connection.execute("VACUUM")
         return pruned
@@ -94,7 +100,7 @@ class Store:
             self.jobs.save(job._replace(demand=self.endpoints.add_demand(narrow.endpoints, shape)))
 
     def _apply(
-        self, job: StoredJob, before: AttemptState | None, item: inputs.Input, claim: Reservation
+        self, job: StoredJob, before: AttemptState | None, item: inputs.Input, share: Reservation
     ) -> machine.Step:
         now = int(time.time())
         step = machine.step(job.ad, before, item, now)
@@ -103,7 +109,7 @@ class Store:
             if before:
                 self.attempts.update(step.attempt)
             else:
-                self.attempts.add(job.id, step.attempt, claim)
+                self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster))
             if not before or before.current:
                 token = step.attempt.token if step.attempt.current else None
         if step.changes or token != job.token:

@@ -1,4 +1,4 @@
-"""Where jobs may go: routes with their health, and the demands that point at them."""
+"""Where jobs may go: endpoints (the table `routes`) with their health, and the demands that point at them."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from backends.base import Site
 from gateway.lifecycle.states import Endpoint
 from gateway.placement.demand import Demand
 from gateway.placement.health import Health
-from gateway.sites.router import Candidates
 from gateway.store import codec
 from translators.ad import Ad, Value
+from translators.reasons import Cause, Reason
 
 
 class Endpoints:
@@ -38,18 +38,14 @@ class Endpoints:
     def set_health(self, endpoint: int, health: Health) -> None:
         self._sql("UPDATE routes SET health = ? WHERE id = ?", (codec.dump(health._asdict()), endpoint))
 
-    def advert(self, endpoint: int) -> tuple[float, list[Ad]]:
+    def machine_ads(self, endpoint: int) -> tuple[float, list[Ad]]:
         """When the site last described itself, and how."""
         when, ads = codec.load(self._sql("SELECT advert FROM routes WHERE id = ?", (endpoint,)).fetchone()[0])
         return when, [Ad(codec.load_attributes(ad)) for ad in ads]
 
-    def set_advert(self, endpoint: int, when: float, ads: Sequence[Ad]) -> None:
+    def set_machine_ads(self, endpoint: int, when: float, ads: Sequence[Ad]) -> None:
         advert = codec.dump([when, [codec.dump_attributes(ad) for ad in ads]])
         self._sql("UPDATE routes SET advert = ? WHERE id = ?", (advert, endpoint))
-
-    def add_routing(self, routing: Candidates, ad: Ad) -> int:
-        """The demand of a job that goes so."""
-        return self.add_demand([self.add(site, login).id for site, _, login in routing.options], routing.shape(ad))
 
     def add_demand(self, endpoints: Sequence[int], shape: Mapping[str, Value]) -> int:
         key = codec.dump(list(endpoints)), codec.dump_attributes(dict(sorted(shape.items())))
@@ -65,12 +61,16 @@ class Endpoints:
             self._demands[demand] = Demand(demand, tuple(codec.load(endpoints)), Ad(codec.load_attributes(ad)))
         return self._demands[demand]
 
-    def stall(self, demand: int) -> str:
+    def stall(self, demand: int) -> Reason | None:
+        """Why the agent last placed none of its jobs, where only the agent can know, or working it out takes long."""
         (stored,) = self._sql("SELECT stall FROM demands WHERE id = ?", (demand,)).fetchone()
-        return str(stored and codec.load(stored))
+        if not stored:
+            return None
+        code, text = codec.load(stored)
+        return Reason(Cause(code), text)
 
-    def set_stall(self, demand: int, reasons: str) -> None:
-        self._sql("UPDATE demands SET stall = ? WHERE id = ?", (codec.dump(reasons), demand))
+    def set_stall(self, demand: int, reason: Reason | None) -> None:
+        self._sql("UPDATE demands SET stall = ? WHERE id = ?", (codec.dump(reason[:2]) if reason else "", demand))
 
     def forget(self) -> None:
         """After a rollback, an id may be given out again."""

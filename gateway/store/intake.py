@@ -2,53 +2,51 @@
 
 import sqlite3
 
-from gateway.lifecycle import events
+from gateway.lifecycle import events, policy
 from gateway.store import codec
 from gateway.store.events import log_of
-from gateway.store.jobs import own_attributes, summary
+from gateway.store.jobs import summary
 from translators.ad import Ad, Value
-from translators.job import Command
+from translators.classad.likeness import Memo, Variant
 
 _ROWS_AT_ONCE = 2000
+_MIRRORED = ("JobStatus", "JobPrio", "UserLog", "Iwd", *policy.WATCHED)  # the attributes behind the columns
 
 
 class Intake:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._common: Ad | None = None
-        self._commands: tuple[Command, ...] | None = None
+        self._first: Ad | None = None  # of the present statement
+        self._firsts_own: dict[str, Value] = {}
         self._sources: list[str] = []
         self._rows: list[tuple[object, ...]] = []
-        self._last: tuple[dict[str, Value], tuple[object, ...]] = {}, ()
+        self._columns = Memo(_MIRRORED, lambda job: (*summary(job.ad), log_of(job.ad)))
         self.size = 0
         rows = connection.execute("UPDATE meta SET value = value + 1 WHERE key = 'cluster' RETURNING value").fetchall()
         self.cluster: int = rows[0][0]
         connection.execute("DROP TABLE IF EXISTS temp.intake")
         connection.execute("CREATE TEMP TABLE intake (proc, ad, source, demand, status, turn, watched, log)")
 
-    def add(self, ad: Ad, commands: tuple[Command, ...], demand: int) -> None:
-        if self._common is None:
-            self._common = ad
-        if commands is not self._commands:
-            self._commands = commands
-            self._sources.append(codec.dump(commands))
-        self._last = own_attributes(ad, self._common), (len(self._sources), demand, *summary(ad), log_of(ad))
-        self.add_like_last({"ProcId": ad.integer("ProcId")})
-
-    def add_like_last(self, changes: dict[str, Value]) -> None:
-        """A job like the last that `add` took. `changes` has its ProcId, and nothing that a column mirrors."""
-        own, columns = self._last
-        self._rows.append((changes["ProcId"], codec.dump_attributes(own | changes), *columns))
+    def add(self, job: Variant, demand: int) -> None:
+        if job.first is not self._first:
+            self._common = self._common or job.first
+            self._first, self._firsts_own = job.first, job.first.changes_from(self._common)
+            self._sources.append(codec.dump(job.commands))
+        own = codec.dump(self._firsts_own | job.changes if self._firsts_own else job.changes)
+        self._rows.append((job.ad.value("ProcId"), own, len(self._sources), demand, *self._columns(job)))
         self.size += 1
         if len(self._rows) >= _ROWS_AT_ONCE:
             self._spill()
 
-    def publish(self, now: int) -> None:
-        """Call inside a transaction."""
+    def publish(self, now: int, key: str = "") -> None:
+        """Call inside a transaction. A `key` must be new."""
         assert self._common is not None
         self._spill()
         sql, cluster = self._connection.execute, self.cluster
         sql("INSERT INTO clusters VALUES (?, ?, ?)", (cluster, codec.dump_attributes(self._common), self.size))
+        if key:
+            sql("INSERT INTO submit_keys VALUES (?, ?, ?)", (codec.dump(key), cluster, self.size))
         for number, commands in enumerate(self._sources, 1):
             sql("INSERT INTO sources VALUES (?, ?, ?)", (cluster, number, commands))
         sql(

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gateway.lifecycle import policy
-from gateway.lifecycle.states import JobId, Status
+from gateway.lifecycle.states import JobId, QueuePosition, Status
 from gateway.store import codec
 from gateway.store.selection import Selection
 from translators.ad import Ad, Value
+from translators.classad import own_attributes
 from translators.job import Command
 
 _SELECT = "SELECT cluster, proc, source, demand, token, ad FROM jobs"
@@ -26,18 +27,6 @@ class StoredJob(NamedTuple):
     token: str | None  # of its current attempt
 
 
-class QueuePosition(NamedTuple):
-    """A waiting job's place in line."""
-
-    turn: int
-    cluster: int
-    proc: int
-
-    @property
-    def job(self) -> JobId:
-        return JobId(self.cluster, self.proc)
-
-
 class Jobs:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._sql = connection.execute
@@ -49,7 +38,21 @@ class Jobs:
         return self._read(row) if row else None
 
     def commands(self, job: StoredJob) -> tuple[Command, ...]:
-        return self._commands(job.id.cluster, job.source)
+        """The job's lines, with one more for each attribute that only qedit has set."""
+        return self._commands(job.id.cluster, job.source, own_attributes.listed(job.ad, own_attributes.EDITED))
+
+    def program(self, cluster: int) -> str:
+        """What tells the cluster's program from others. A copied executable's path holds its digest."""
+        common = self._common(cluster)
+        return codec.dump(common.text(own_attributes.EXECUTABLE_COPY) or common.text("Cmd"))
+
+    def last_cluster(self) -> int:
+        return int(self._sql("SELECT COALESCE(MAX(id), 0) FROM clusters").fetchone()[0])
+
+    def submitted_with(self, key: str) -> tuple[int, int] | None:
+        """The cluster that a submit with this key queued, and its size."""
+        row = self._sql("SELECT cluster, size FROM submit_keys WHERE key = ?", (codec.dump(key),)).fetchone()
+        return (row[0], row[1]) if row else None
 
     def queued(self, selection: Selection, status: Status | None = None) -> Iterator[StoredJob]:
         only = f"AND status = {status:d}" if status else ""
@@ -78,6 +81,10 @@ class Jobs:
 
     def any_queued(self, selection: Selection, *, besides_held: bool = False) -> bool:
         return any(status is not Status.HELD or not besides_held for status in self.counts(selection))
+
+    def any_queued_between(self, first: int, last: int) -> bool:
+        """In the clusters with these numbers and those between."""
+        return bool(self._sql("SELECT 1 FROM tallies WHERE cluster BETWEEN ? AND ?", (first, last)).fetchone())
 
     def cluster_size(self, cluster: int) -> int:
         row = self._sql("SELECT size FROM clusters WHERE id = ?", (cluster,)).fetchone()
@@ -140,20 +147,19 @@ class Jobs:
     def _read_common(self, cluster: int) -> Ad:
         return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))
 
-    def _read_commands(self, cluster: int, source: int) -> tuple[Command, ...]:
+    def _read_commands(self, cluster: int, source: int, edited: tuple[Value, ...]) -> tuple[Command, ...]:
         row = self._sql("SELECT commands FROM sources WHERE cluster = ? AND number = ?", (cluster, source)).fetchone()
-        return codec.load_commands(row[0])
+        commands = codec.load_commands(row[0])
+        if not edited:
+            return commands
+        from translators.classad.known import command_for  # slow to import, and few jobs are edited
+
+        written = {meaning for command in commands if not command.fate for meaning in command.means}
+        added = dict.fromkeys(command_for(str(name)) for name in edited)
+        return (*commands, *(Command(name, "(edited)", "", 0, (name,)) for name in added if name not in written))
 
 
 def summary(ad: Ad) -> tuple[int, int, bool]:
     """The columns that mirror the ad: status, turn and watched."""
     status = ad.integer("JobStatus")
     return status, -max(-(2**62), min(ad.integer("JobPrio"), 2**62)), policy.is_watched(ad, Status(status))
-
-
-def own_attributes(ad: Ad, common: Ad) -> dict[str, Value]:
-    """How a new job differs from its cluster's first, which may have attributes that it lacks."""
-    own = ad.difference(common)
-    if len(ad) - sum(name not in common for name in own) < len(common):
-        own |= {name: None for name in common if name not in ad}
-    return own

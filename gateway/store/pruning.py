@@ -2,7 +2,9 @@
 
 import sqlite3
 
-_TABLES = ("events", "texts", "attempts", "jobs", "sources")
+from gateway.store.schema import OPEN
+
+_TABLES = ("events", "document_uses", "attempts", "jobs", "sources")
 
 
 def finished_clusters(connection: sqlite3.Connection, before: float, only: int | None = None) -> list[int]:
@@ -10,7 +12,7 @@ def finished_clusters(connection: sqlite3.Connection, before: float, only: int |
     rows = connection.execute(
         "SELECT id FROM clusters WHERE id BETWEEN ? AND ?"
         " AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = clusters.id AND (left_at IS NULL OR left_at > ?))"
-        " AND id NOT IN (SELECT cluster FROM attempts WHERE phase < 6)"
+        f" AND id NOT IN (SELECT cluster FROM attempts WHERE {OPEN})"
         " AND id NOT IN (SELECT cluster FROM events WHERE owed_to IS NOT NULL)",
         (only or 0, only or 2**62, before),
     )
@@ -18,6 +20,11 @@ def finished_clusters(connection: sqlite3.Connection, before: float, only: int |
 
 
 def forget(connection: sqlite3.Connection, cluster: int) -> None:
+    connection.execute(
+        "DELETE FROM documents WHERE digest IN (SELECT digest FROM document_uses WHERE cluster = :cluster)"
+        " AND NOT EXISTS (SELECT 1 FROM document_uses WHERE digest = documents.digest AND cluster != :cluster)",
+        {"cluster": cluster},
+    )
     for table in _TABLES:
         connection.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
     connection.execute("DELETE FROM clusters WHERE id = ?", (cluster,))

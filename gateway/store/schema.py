@@ -1,5 +1,6 @@
 """The store's format. Its version is SQLite's user_version: the number of migrations applied."""
 
+import functools
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -7,8 +8,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from gateway.errors import StoreError
+from gateway.lifecycle.states import Phase
 
 APPLICATION_ID = 0x67726964  # "grid"
+
+# Conditions on an attempt. SQLite uses the index `attempts_open` only where a query has its very words.
+OPEN = f"phase < {Phase.CLOSED:d}"
+UNDER_WAY = f"{OPEN} AND phase < {Phase.ENDED:d}"
 
 _FORMAT_1 = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -108,19 +114,51 @@ CREATE INDEX events_owed ON events (id) WHERE owed_to IS NOT NULL;
 """
 
 
-def _create(connection: sqlite3.Connection) -> None:
+_FORMAT_2 = """
+-- A submit with a key that is here queues nothing. Pruning leaves these, so a key never queues twice.
+CREATE TABLE submit_keys (key TEXT PRIMARY KEY, cluster INTEGER NOT NULL, size INTEGER NOT NULL) WITHOUT ROWID;
+
+-- The clusters that need each executable in spool/files.
+CREATE TABLE spool_uses (cluster INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (cluster, digest)) WITHOUT ROWID;
+CREATE INDEX spool_uses_of_file ON spool_uses (digest);
+
+-- Documents and fates that were sent, once each, and the clusters whose attempts refer to them.
+CREATE TABLE documents (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE document_uses (
+    cluster INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (cluster, digest)
+) WITHOUT ROWID;
+CREATE INDEX document_uses_of_document ON document_uses (digest);
+INSERT OR IGNORE INTO documents SELECT digest, text FROM texts;
+INSERT INTO document_uses SELECT cluster, digest FROM texts;
+DROP TABLE texts;
+
+-- Jobs that run the same program are taken to need about the same time.
+ALTER TABLE attempts ADD COLUMN program TEXT NOT NULL DEFAULT '';
+DROP INDEX attempts_ended;
+CREATE INDEX attempts_ended ON attempts (program, route, ended) WHERE ended IS NOT NULL;
+
+-- A stall is now [cause, text]. The agent works each out again.
+UPDATE demands SET stall = '';
+"""
+
+
+def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
     statement = ""
-    for line in _FORMAT_1.splitlines(keepends=True):
+    for line in script.splitlines(keepends=True):
         if sqlite3.complete_statement(statement := statement + line):
             connection.execute(statement)
             statement = ""
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    _run(_FORMAT_1, connection)
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.executemany("INSERT INTO meta VALUES (?, ?)", [("gateway_id", os.urandom(4).hex()), ("cluster", 0)])
 
 
 # Entry N takes format N to N + 1, inside one transaction. A released entry never changes: add another.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, functools.partial(_run, _FORMAT_2)]
 
 
 @contextmanager

@@ -1,64 +1,121 @@
-"""What the gateway keeps for a cluster: executables as they were at submit, and URLs fetched for it."""
+"""Files that the gateway keeps for jobs: executables as they were at submit, fetched URLs, and checkpoints.
 
+Executables are in `files/DIGEST/`, once for all clusters. A cluster that has anything here has a folder of its number.
+"""
+
+import contextlib
+import hashlib
 import os
 import shutil
+import sqlite3
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from gateway.lifecycle import policy
-from gateway.store.database import Store
-from gateway.store.home import Home
+from gateway.lifecycle.states import JobId
+from gateway.store.jobs import Jobs
 from gateway.store.selection import Selection
+from translators.errors import InputError
 
 _UNCLAIMED_SECONDS = 86400  # a folder with no cluster belongs to a submit in progress, or to one that was killed
 _KEPT_FOR_RETRY = "kept-for-retry"
 
 
 class Spool:
-    def __init__(self, home: Home, cluster: int) -> None:
-        self.folder = home.spool / str(cluster)
-        self._copies: dict[str, str] = {}
+    def __init__(
+        self,
+        folder: Path,
+        connection: sqlite3.Connection,
+        jobs: Jobs,
+        transaction: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._folder = folder
+        self._sql = connection.execute
+        self._jobs = jobs
+        self._transaction = transaction
 
-    @property
-    def url_cache(self) -> Path:
-        return self.folder / "urls"
+    def checkpoint_folder(self, job: JobId) -> Path:
+        return self._folder / str(job.cluster) / "checkpoints" / str(job.proc)
 
-    def checkpoint_folder(self, proc: int) -> Path:
-        return self.folder / "checkpoints" / str(proc)
+    def url_cache(self, cluster: int) -> Path:
+        """Where the cluster's URLs are fetched to. Clusters share a copy that was fetched after all were submitted.
 
-    def __contains__(self, executable: str) -> bool:
-        return executable in self._copies
+        So a folder bears the number of the last cluster that it may serve.
+        """
+        last = next((last for last in _numbers(self._folder / "urls") if last >= cluster), 0)
+        folder = self._folder / "urls" / str(last or self._jobs.last_cluster())
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
-    def keep(self, executable: str) -> str:
-        if executable not in self._copies:
-            copy = self.folder / str(len(self._copies)) / os.path.basename(executable)
+    def keep(self, cluster: int, executable: str) -> str:
+        """The path of a copy that lasts as long as the cluster needs it."""
+        own = self._folder / str(cluster)
+        own.mkdir(parents=True, exist_ok=True)
+        mode = os.stat(executable).st_mode & 0o777 | 0o500
+        digest = _digest(executable, mode)
+        with self._transaction():  # before we look for the copy, so that nobody removes it after we have seen it
+            self._sql("INSERT OR IGNORE INTO spool_uses VALUES (?, ?)", (cluster, digest))
+        copy = self._folder / "files" / digest / os.path.basename(executable)
+        if not copy.exists():
+            draft = own / "draft"
+            shutil.copy2(executable, draft)
+            draft.chmod(mode)
+            if _digest(draft, mode, sync=True) != digest:
+                raise InputError(f"{executable} changed while it was being copied; submit again once it is finished")
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(executable, copy)
-            copy.chmod(copy.stat().st_mode & 0o777 | 0o500)
-            self._copies[executable] = str(copy)
-        return self._copies[executable]
+            draft.rename(copy)
+        return str(copy)
 
-    def reopen(self) -> None:
+    def reopen(self, cluster: int) -> None:
         """The cluster is back in the queue."""
-        (self.folder / _KEPT_FOR_RETRY).unlink(missing_ok=True)
+        (self._folder / str(cluster) / _KEPT_FOR_RETRY).unlink(missing_ok=True)
 
-    def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def discard(self, cluster: int) -> None:
+        """Remove what only this cluster needs."""
+        if not (own := self._folder / str(cluster)).exists():
+            return
+        with self._transaction():
+            for (digest,) in self._sql(
+                "DELETE FROM spool_uses WHERE cluster = ? RETURNING digest", (cluster,)
+            ).fetchall():
+                if not self._sql("SELECT 1 FROM spool_uses WHERE digest = ?", (digest,)).fetchone():
+                    shutil.rmtree(self._folder / "files" / digest, ignore_errors=True)
+        shutil.rmtree(own, ignore_errors=True)
 
+    def tidy(self) -> None:
+        """Drop what finished clusters no longer need. One with a failed job keeps its executables for `retry`."""
+        queued = set(self._jobs.queued_clusters())
+        for cluster in _numbers(self._folder):
+            own = self._folder / str(cluster)
+            if cluster not in queued and not (own / _KEPT_FOR_RETRY).exists():
+                self._tidy_cluster(cluster, own)
+        caches = _numbers(self._folder / "urls")
+        for before, last in zip([0, *caches], caches, strict=False):
+            if not self._jobs.any_queued_between(before + 1, last):
+                shutil.rmtree(self._folder / "urls" / str(last), ignore_errors=True)
 
-def tidy(store: Store) -> None:
-    """Drop what finished clusters no longer need. One with a failed job keeps its executables for `retry`."""
-    for folder in store.home.spool.glob("[0-9]*"):
-        if not folder.name.isdigit() or (folder / _KEPT_FOR_RETRY).exists():
-            continue
-        cluster = Selection(clusters=(int(folder.name),))
-        spool = Spool(store.home, int(folder.name))
-        if not store.jobs.cluster_size(int(folder.name)):
-            if time.time() - folder.stat().st_mtime > _UNCLAIMED_SECONDS:
-                spool.discard()
-        elif not store.jobs.any_queued(cluster):
-            if any(policy.failed(job.ad) for job in store.jobs.every(cluster)):
-                shutil.rmtree(spool.url_cache, ignore_errors=True)
-                (folder / _KEPT_FOR_RETRY).touch()
+    def _tidy_cluster(self, cluster: int, own: Path) -> None:
+        jobs = Selection((cluster,))
+        with contextlib.suppress(FileNotFoundError):  # another command tidies too
+            if not self._jobs.cluster_size(cluster):
+                if time.time() - own.stat().st_mtime > _UNCLAIMED_SECONDS:
+                    self.discard(cluster)
+            elif self._jobs.any_queued(jobs):
+                return  # it has only just been queued
+            elif any(policy.failed(job.ad) for job in self._jobs.every(jobs)):
+                (own / _KEPT_FOR_RETRY).touch()
             else:
-                spool.discard()
+                self.discard(cluster)
+
+
+def _numbers(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdecimal())
+
+
+def _digest(file: str | Path, mode: int, *, sync: bool = False) -> str:
+    with open(file, "rb") as stream:
+        if sync:
+            os.fsync(stream.fileno())  # later submits trust the copy, also after a power cut
+        return f"{hashlib.file_digest(stream, 'sha256').hexdigest()[:32]}-{mode:o}"

@@ -223,6 +223,6 @@ def _inputs(ad: Ad, preserve_relative_paths: bool) -> tuple[Input, ...]:
 
 
 def _outputs(ad: Ad) -> tuple[str, ...] | None:
-    if own_attributes.OUTPUTS in ad:
+    if ad.value(own_attributes.OUTPUTS) is not None:
         return _strings(ad[own_attributes.OUTPUTS])
     return None if ad.value("TransferOutput") is None else split_list(_text(ad, "TransferOutput"))

@@ -18,9 +18,12 @@ def _named_features(site: Site, machine: Ad) -> dict[str, Value]:
 SLURM = replace(
     BATCH,
     spellings=("batch slurm", "slurm"),
+    needs_address=False,
     target="slurm",
     settings={**SETTINGS, **BATCH.settings, "slurm_bin": str, "token_file": str, "ca_file": str},
     gives_shell=True,
     declared_attributes=_named_features,
 )
-SLURM_REST = replace(SLURM, spellings=("slurmrest",), shares_files=lambda site: True, gives_shell=False)
+SLURM_REST = replace(
+    SLURM, spellings=("slurmrest",), needs_address=True, shares_files=lambda site: True, gives_shell=False
+)

@@ -5,7 +5,7 @@ import pytest
 from backends import registry
 from gateway.placement.choice import Size
 from gateway.placement.fit import fit
-from gateway.sites.connect import advertised
+from gateway.placement.match import advertised
 from translators import formats
 from translators.ad import Ad
 from translators.reading import ReadContext
@@ -24,7 +24,7 @@ def judged(lines, place):
     site, machines = place
     text = f"executable = /bin/true\ngrid_resource = auto\n{lines}\nqueue"
     ((ad, commands),) = formats.read(text, ReadContext(file="job.sub", cwd="/"))
-    return fit(ad, commands, site, advertised(site, machines), frozenset())
+    return fit(ad, commands, site, advertised(site, machines))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from lxml import html
 
 from translators import formats, targets
 from translators.audit import html_report, json_report, text_report
-from translators.audit.jobs import Destination, audit_file
+from translators.audit.jobs import audit_file
 from translators.audit.records import Audit
+from translators.classad.jobad import job_from_ad
 from translators.reading import ReadContext
+from translators.translation import PLACEHOLDER_TOKEN, Order
 
 EVERYDAY = """\
 universe = vanilla
@@ -32,8 +34,11 @@ ALL = (targets.LOCAL, *targets.TARGETS)
 
 
 def audited(text, *names, **context):
-    descriptions = formats.read(text, ReadContext(file="j.sub", cwd="/w", **context))
-    return Audit(files=(audit_file("j.sub", text, descriptions, lambda job: list(map(Destination, names))),))
+    jobs = [job_from_ad(*each) for each in formats.read(text, ReadContext(file="j.sub", cwd="/w", **context))]
+    kinds = [
+        (job, [targets.write(name, [Order(job, token=PLACEHOLDER_TOKEN)])[0] for name in names], 1) for job in jobs
+    ]
+    return Audit(files=(audit_file("j.sub", text, kinds),))
 
 
 def reports(audit):

@@ -1,0 +1,44 @@
+"""What the agent has worked out about waiting demands: their match in the built-in pool, and why they stall."""
+
+from collections.abc import Set
+
+from gateway.placement.demand import Demand
+from gateway.placement.local_pool import LocalPool, Match
+from gateway.store.database import Store
+from translators.reasons import Reason
+
+
+class DemandWidenedError(Exception):
+    """The demand was too coarse for the pool's expressions, and its jobs have been sorted anew."""
+
+
+class Matches:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pool: LocalPool | None = None
+        self._matches: dict[int, Match] = {}
+        self._stalls: dict[int, Reason | None] = {}
+
+    def begin_round(self, waiting: Set[int]) -> None:
+        """`waiting` holds the demands that have jobs at the gateway."""
+        self._stalls = {demand: reason for demand, reason in self._stalls.items() if demand in waiting}
+
+    def match(self, pool: LocalPool | None, demand: Demand) -> Match | None:
+        """None for a site that is not the built-in pool. Raises DemandWidenedError."""
+        if pool is None:
+            return None
+        if pool is not self._pool:
+            self._pool, self._matches = pool, {}
+        if demand.id not in self._matches:
+            if not all(name in demand.ad for name in pool.reads):
+                self._store.widen(demand, pool.reads)
+                raise DemandWidenedError
+            self._matches[demand.id] = pool.match(demand.ad)
+        return self._matches[demand.id]
+
+    def note_stall(self, demand: Demand, reason: Reason | None) -> None:
+        if demand.id not in self._stalls:
+            self._stalls[demand.id] = self._store.endpoints.stall(demand.id)
+        if self._stalls[demand.id] != reason:
+            self._stalls[demand.id] = reason
+            self._store.endpoints.set_stall(demand.id, reason)

@@ -1,0 +1,154 @@
+"""The checks of a job against one site. Each runs once for all jobs that agree in what it reads."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from backends import staging
+from backends.base import Site
+from gateway.placement.fit import needed_losses
+from gateway.placement.prepare import addressing, job_at
+from gateway.sites import connect
+from gateway.sites.router import Destination
+from translators import targets
+from translators.ad import Ad
+from translators.classad import own_attributes
+from translators.classad.jobad import UNIVERSES, job_from_ad, stream_of
+from translators.classad.likeness import Memo, TranslationMemo, Variant
+from translators.classad.universes import is_interactive, unsupported_universe
+from translators.errors import InputError
+from translators.job import Description, Job, url_scheme
+from translators.runner import parallel
+from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translation
+
+# What the check of a job's files reads. The streams, which differ most often, are checked apart.
+_FILES = (
+    *("Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "PreserveRelativePaths", "ShouldTransferFiles"),
+    *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "TransferCheckpoint", "SuccessCheckpointExitCode"),
+    *("JobUniverse", "WantParallelScheduling", "MaxHosts", "ArcRSL"),
+    own_attributes.EXECUTABLE_COPY,
+    own_attributes.INPUTS,
+    own_attributes.OUTPUTS,
+    own_attributes.SKIP_FILE_CHECKS,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """How a job fares at a site. Jobs that fare alike mostly share one."""
+
+    site: Site
+    job: Job  # the first of those
+    translation: Translation
+    refusal: InputError | None = None
+    needed: Mapping[str, str] = field(default_factory=dict)  # see `needed_losses`
+    lacks_tool: bool = False  # that is the refusal
+    doubt: str = ""  # why a plug-in could not be asked
+
+
+class _Files(NamedTuple):
+    streams: staging.StreamChecker
+    executable: str  # the file to copy, if any
+
+
+class SiteChecks:
+    """Without `on_disk`, no file or tool of this machine is looked for. A `manifest` makes the documents complete."""
+
+    def __init__(
+        self,
+        destination: Destination,
+        *,
+        brokered: bool,
+        on_disk: bool,
+        manifest: Callable[[Job, str], Manifest] | None,
+    ) -> None:
+        self._site, self._login = destination
+        self._on_disk = on_disk
+        self._manifest = manifest
+        self._undecided = {
+            own_attributes.SITES: (self._site.name,) if brokered else None,
+            own_attributes.CHOSEN_QUEUE: None,
+            own_attributes.SITE_REQUIREMENTS: None,
+        }
+        self._translated = TranslationMemo(self._translate)
+        self._files = Memo(_FILES, self._check_files)
+
+    def finding(self, job: Variant) -> Finding:
+        """Raises InputError for a job that makes no sense anywhere."""
+        found = self._translated(job)
+        if found.refusal:
+            return found
+        files = self._files(job)
+        if isinstance(files, InputError):
+            return replace(found, refusal=files)
+        try:
+            files.streams.check("output", stream_of(job.ad, "Out"))
+            files.streams.check("error", stream_of(job.ad, "Err"))
+        except InputError as error:
+            return replace(found, refusal=error)
+        return found
+
+    def executable(self, job: Variant) -> str:
+        """The file of this machine that is sent as the job's program, if there is one."""
+        files = self._files(job)
+        return "" if isinstance(files, InputError) else files.executable
+
+    def _job(self, description: Description) -> Job:
+        ad, commands = description
+        return job_at(self._site, ad | self._undecided | addressing(ad, self._site), commands)
+
+    def _check_files(self, description: Description) -> _Files | InputError:
+        on_disk = self._on_disk and not description.ad.value(own_attributes.SKIP_FILE_CHECKS)
+        schemes = self._site.kind.site_schemes
+        try:
+            job = self._job(description)
+            staging.check(job, schemes, on_disk=on_disk)
+        except InputError as error:
+            return error
+        sends_file = job.transfer_executable and job.executable and not url_scheme(job.executable)
+        return _Files(
+            staging.StreamChecker(job, schemes, on_disk=on_disk), job.path(job.executable) if sends_file else ""
+        )
+
+    def _translate(self, description: Description) -> Finding:
+        description = Description(Ad(description.ad), description.commands)
+        job = job_from_ad(*description)
+        if "\0" in "".join((*job.arguments, *job.environment, *job.environment.values())):
+            staging.check(job, frozenset(), on_disk=False)
+        found = Finding(self._site, job, Translation(self._site.kind.target, (), ()))
+        try:
+            found = self._write(replace(found, job=self._job(description)))
+            if refusal := _unstartable(found.job, self._site) or found.translation.refusal:
+                raise InputError(refusal)
+        except InputError as error:
+            return replace(found, refusal=error)
+        try:
+            if self._on_disk and self._site.kind.check_tools:
+                self._site.kind.check_tools(found.job)
+        except InputError as error:
+            return replace(found, refusal=error, lacks_tool=True)
+        return replace(found, needed=needed_losses(found.job, self._site, found.translation))
+
+    def _write(self, found: Finding) -> Finding:
+        target = self._site.kind.target
+        order = Order(found.job, self._manifest(found.job, target) if self._manifest else Manifest(), PLACEHOLDER_TOKEN)
+        if target:
+            return replace(found, translation=targets.write(target, [order], self._site.settings)[0])
+        try:
+            with connect.offline(self._site, self._login) as backend:
+                return replace(found, translation=backend.translate([order])[0])
+        except InputError:
+            raise
+        except Exception as error:  # a plug-in may count on a login, or on inputs that have been gathered
+            return replace(found, doubt=f"the backend of {self._site.name} can't check the job yet: {error!r}")
+
+
+def _unstartable(job: Job, site: Site) -> str:
+    if job.proc and parallel.is_parallel(job) and job.ad.value("JobUniverse") != UNIVERSES["grid"]:
+        return (
+            "HTCondor joins all that a parallel file queues into one job, and gridgate can't; queue once, with every "
+            "node in machine_count and $(Node) to tell them apart, or submit separate jobs one at a time"
+        )
+    if is_interactive(job.ad) and site.resource and not site.kind.gives_shell:
+        return f"`{site.resource}` gives no shell in a job; add `--site local` for a shell among the same inputs here"
+    return unsupported_universe(job.ad)
