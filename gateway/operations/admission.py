@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gateway.operations.site_checks import Finding, SiteChecks
 from gateway.placement.prepare import addressing
-from gateway.sites.router import Candidates, Destination, Router
+from gateway.sites.router import Candidates, Destination, Router, Routing
 from gateway.store.events import log_of
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
@@ -48,14 +48,14 @@ class Pipeline:
         self,
         destinations: Sequence[Destination],
         *,
-        brokered: bool,
+        routing: Routing,
         on_disk: bool,
         manifest: Callable[[Job, str], Manifest] | None = None,
     ) -> None:
-        self.sites = [SiteChecks(each, brokered=brokered, on_disk=on_disk, manifest=manifest) for each in destinations]
+        self.sites = [SiteChecks(each, routing=routing, on_disk=on_disk, manifest=manifest) for each in destinations]
         self._environment = Memo(("Environment", "Env"), lambda job: job_from_ad(job.ad))
         self._log = Memo(("UserLog", "Iwd", own_attributes.SKIP_FILE_CHECKS), _check_log) if on_disk else None
-        self._verdict = functools.lru_cache(256)(_among if brokered else _at_own_site)
+        self._verdict = functools.lru_cache(256)(_at_own_site if routing is Routing.BOUND else _among)
 
     def judge(self, job: Variant) -> Verdict:
         """Raises InputError for a job that makes no sense anywhere."""
@@ -170,9 +170,7 @@ class Admission:
 
 
 def pipeline_for(candidates: Candidates, *, on_disk: bool) -> Pipeline:
-    """A route that names one site is judged as `--site` would be."""
-    has_choice = bool(candidates.brokered) and not candidates.brokered.get(own_attributes.ONLY_SITE)
-    return Pipeline(candidates.options, brokered=has_choice, on_disk=on_disk)
+    return Pipeline(candidates.options, routing=Routing.of(candidates.brokered), on_disk=on_disk)
 
 
 def left_out(site: str, reason: str) -> Reason:

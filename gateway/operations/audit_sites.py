@@ -7,7 +7,7 @@ from typing import NamedTuple
 from backends import registry
 from backends.base import Site
 from gateway.sites import config
-from gateway.sites.router import Router
+from gateway.sites.router import Router, Routing
 from gateway.store.home import Home
 from translators import targets
 from translators.ad import Ad
@@ -16,7 +16,7 @@ from translators.errors import InputError
 
 class Chosen(NamedTuple):
     sites: tuple[Site, ...]  # one with no resource stands for any site that takes its language
-    brokered: bool = False  # the job goes to one of them; otherwise each is judged by itself
+    routing: Routing = Routing.BOUND  # if so, each site is judged by itself
     fault: str = ""  # why its `grid_resource` can't be used
 
 
@@ -43,9 +43,12 @@ class Chooser:
         # Someone else's file may name sites that are not configured here.
         sites = [self._config.site(name) for name in dict.fromkeys(choices.names) if name in self._config.site_names]
         if any(site.name != config.LOCAL for site in sites):
+            sites.sort(key=lambda site: site.kind.target)
             if self.target:
                 sites = [next((site for site in sites if _serves(site, self.target)), _any_site(self.target))]
-            return Chosen(tuple(map(self._in_language, sites)), not choices.only_site)
+            return Chosen(
+                tuple(map(self._in_language, sites)), Routing.ONLY_SITE if choices.only_site else Routing.CHOICE
+            )
         own, fault = (None, "") if choices.names else self._own_site(ad.text("GridResource"))
         if own and (_serves(own, self.target) or not self.target):
             return Chosen((self._in_language(own),))

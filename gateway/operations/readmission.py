@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-from typing import NamedTuple
 
 from gateway.operations.admission import Pipeline, Verdict, at_line, pipeline_for
 from gateway.sites import config
-from gateway.sites.router import Candidates, Destination, Router
+from gateway.sites.router import Candidates, Destination, Router, Routing
 from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
 from translators.ad import Ad
@@ -16,14 +15,6 @@ from translators.errors import InputError
 from translators.job import Command
 
 
-class _Sites(NamedTuple):
-    """The sites of stored jobs, by their demand."""
-
-    endpoints: tuple[int, ...]
-    brokered: bool
-    only_site: bool
-
-
 class Readmission:
     """Call outside a transaction: a check may start a container runtime, or wait for a disk."""
 
@@ -31,7 +22,7 @@ class Readmission:
         self._store = store
         self._config = loaded
         self._router = Router(loaded, os.environ)
-        self._stored: dict[_Sites, Candidates] = {}
+        self._stored: dict[tuple[tuple[int, ...], Routing], Candidates] = {}
         self._pipelines: dict[Candidates, Pipeline] = {}
         self._first: tuple[tuple[Command, ...], Ad] = (), Ad()
 
@@ -52,12 +43,13 @@ class Readmission:
             return Verdict(at_line(error, commands, "queue"))
 
     def _sites_of(self, job: StoredJob) -> Candidates:
-        brokered = {name: job.ad.value(name) for name in (own_attributes.SITES, own_attributes.ONLY_SITE)}
-        key = _Sites(self._store.endpoints.demand(job.demand).endpoints, *map(bool, brokered.values()))
+        endpoints = self._store.endpoints.demand(job.demand).endpoints
+        key = endpoints, Routing.of(job.ad)
         if key not in self._stored:
             options = []
-            for endpoint in map(self._store.endpoints.get, key.endpoints):
+            for endpoint in map(self._store.endpoints.get, endpoints):
                 with contextlib.suppress(InputError):  # the job waits for a broken site's settings, and says so
                     options.append(Destination(self._config.site_for(endpoint.resource, endpoint.site), endpoint.login))
-            self._stored[key] = Candidates(tuple(options), brokered if key.brokered else {})
+            noted = {name: job.ad.value(name) for name in (own_attributes.SITES, own_attributes.ONLY_SITE)}
+            self._stored[key] = Candidates(tuple(options), noted)
         return self._stored[key]

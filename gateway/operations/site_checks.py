@@ -9,7 +9,7 @@ from backends.base import Site
 from gateway.placement.fit import needed_losses
 from gateway.placement.prepare import addressing, job_at
 from gateway.sites import connect
-from gateway.sites.router import Destination
+from gateway.sites.router import Destination, Routing
 from translators import targets
 from translators.ad import Ad
 from translators.classad import own_attributes
@@ -58,18 +58,14 @@ class SiteChecks:
         self,
         destination: Destination,
         *,
-        brokered: bool,
+        routing: Routing,
         on_disk: bool,
         manifest: Callable[[Job, str], Manifest] | None,
     ) -> None:
         self._site, self._login = destination
         self._on_disk = on_disk
         self._manifest = manifest
-        self._undecided = {
-            own_attributes.SITES: (self._site.name,) if brokered else None,
-            own_attributes.CHOSEN_QUEUE: None,
-            own_attributes.SITE_REQUIREMENTS: None,
-        }
+        self._routing = routing
         self._translated = TranslationMemo(self._translate)
         self._files = Memo(_FILES, self._check_files)
 
@@ -95,7 +91,13 @@ class SiteChecks:
 
     def _job(self, description: Description) -> Job:
         ad, commands = description
-        return job_at(self._site, ad | self._undecided | addressing(ad, self._site), commands)
+        undecided = {
+            own_attributes.SITES: None if self._routing is Routing.BOUND else (self._site.name,),
+            own_attributes.CHOSEN_QUEUE: None,
+            # A job goes to its only site even if no machine there meets them, and then they are the site's to express.
+            own_attributes.SITE_REQUIREMENTS: ad.value("Requirements") if self._routing is Routing.ONLY_SITE else None,
+        }
+        return job_at(self._site, ad | undecided | addressing(ad, self._site), commands)
 
     def _check_files(self, description: Description) -> _Files | InputError:
         on_disk = self._on_disk and not description.ad.value(own_attributes.SKIP_FILE_CHECKS)

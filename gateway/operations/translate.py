@@ -16,7 +16,7 @@ from gateway.operations.admission import Pipeline, Verdict
 from gateway.operations.audit_sites import Chooser, Chosen
 from gateway.operations.job_file import JobFile
 from gateway.operations.site_checks import Finding
-from gateway.sites.router import Destination
+from gateway.sites.router import Destination, Routing
 from gateway.store.home import Home
 from gateway.store.sent import SentAttempt
 from translators import formats, targets
@@ -152,8 +152,8 @@ def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
         chosen = chooser.choose(job.ad)
         sites = [Destination(site, {}) for site in chosen.sites]
         manifest = None if file.sealed else _manifest
-        groups = [sites] if chosen.brokered else [[site] for site in sites]
-        return chosen, [Pipeline(group, brokered=chosen.brokered, on_disk=False, manifest=manifest) for group in groups]
+        groups = [[site] for site in sites] if chosen.routing is Routing.BOUND else [sites]
+        return chosen, [Pipeline(group, routing=chosen.routing, on_disk=False, manifest=manifest) for group in groups]
 
     warnings, now, routed = admission.Warnings(), int(time.time()), Memo(chooser.reads, pipelines)
     kinds: Counter[tuple[str, tuple[Verdict, ...]]] = Counter()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +23,19 @@ _READS = ("GridResource", "JobUniverse", "x509userproxy", "ScitokensFile", "Iwd"
 class Destination(NamedTuple):
     site: Site
     login: Mapping[str, str]
+
+
+class Routing(Enum):
+    BOUND = "bound"  # its file or `--site` names one site
+    ONLY_SITE = "only site"  # a route names one site, and the broker chooses a queue there
+    CHOICE = "choice"  # the broker chooses among its sites
+
+    @classmethod
+    def of(cls, ad: Mapping[str, Value]) -> "Routing":
+        """By what the router has noted in a job's ad."""
+        if not ad.get(own_attributes.SITES):
+            return cls.BOUND
+        return cls.ONLY_SITE if ad.get(own_attributes.ONLY_SITE) else cls.CHOICE
 
 
 class Choices(NamedTuple):

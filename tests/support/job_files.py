@@ -47,7 +47,7 @@ def rows(draw, most_jobs=3):
 
 def text_of(jobs, head=""):
     """One queue statement that makes all these jobs."""
-    lines = [f"{command} = $(v{index})" for index, command in enumerate(jobs[0])]
+    lines = [f"{command} = $(v{index})" for index, command in enumerate(sorted(jobs[0]))]
     names = ",".join(f"v{index}" for index in range(len(jobs[0])))
-    items = [" ".join(job[command] for command in jobs[0]) for job in jobs]
+    items = [" ".join(job[command] for command in sorted(job)) for job in jobs]
     return "\n".join(["executable = run.sh", head, *lines, f"queue {names} from (", *items, ")", ""])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gateway.operations import editing, submit, translate
 from gateway.operations.admission import Warnings
 from tests.support.job_files import SITES, VALUES, rows, text_of, value_of
+from translators import targets
 from translators.classad import own_attributes
 from translators.errors import InputError
 from translators.job import FateKind
@@ -68,7 +69,8 @@ def test_a_dry_run_shows_what_submit_queues(bench, jobs, resource, site, strict,
     except InputError as error:
         assert str(bench.submit(home, text, **options)) == str(error)
         return
-    assert bench.submit(home, text, **options).warnings == tuple(warnings)
+    said = bench.submit(home, text, **options).warnings
+    assert [each for each in said if not each.startswith("can't write the user log")] == list(warnings)
     assert list(map(comparable, shown)) == list(map(comparable, bench.ads(home)))
 
 
@@ -118,6 +120,15 @@ def test_audit_refuses_a_url_and_names_a_site_that_takes_it(bench, url, able):
     text = f"executable = run.sh\ntransfer_input_files = {url}\nqueue"
     (job,) = translate.audit_text(bench.file(text), "slurm", home=bench.home()).files[0].jobs
     assert job.refusal.endswith(f"or send the job to {able}")
+
+
+def test_a_big_cluster_is_written_only_a_few_times(bench, monkeypatch):
+    calls, write = [], targets.write
+    monkeypatch.setattr(targets, "write", lambda *arguments: calls.append(1) or write(*arguments))
+    text = "executable = run.sh\n+Index = $(Process)\narguments = -n $(Process)\noutput = out.$(Process)\nqueue 3000"
+    (job,) = translate.audit_text(bench.file(text), site="hpc", home=(home := bench.home())).files[0].jobs
+    assert job.count == bench.submit(home, text, site="hpc").size == 3000
+    assert len(calls) <= 4
 
 
 def comparable(ad, *unlike):

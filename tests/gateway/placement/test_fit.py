@@ -24,7 +24,7 @@ def judged(lines, place):
     site, machines = place
     text = f"executable = /bin/true\ngrid_resource = auto\n{lines}\nqueue"
     ((ad, commands),) = formats.read(text, ReadContext(file="job.sub", cwd="/"))
-    return fit(ad, commands, site, advertised(site, machines))
+    return fit(ad | {"GridgateSites": (site.name,)}, commands, site, advertised(site, machines))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def judged(lines, place):
         ("request_gpus = 1", POOL, "asks for 1 GPUs"),
         ("arc_rte = APPS/A", SLURM, "`arc_rte` would be dropped"),
         ("arc_rte = APPS/B", ARC, "APPS/B"),
-        ("request_memory = 900GB", SLURM, "921600 MiB of memory, and the most there is 8192"),
+        ("request_memory = 900GB", SLURM, "921600 MiB of memory (RequestMemory), and the most there is 8192"),
         ("batch_queue = nosuch", SLURM, "no queue `nosuch`"),
         ("universe = parallel\nmachine_count = 3", SLURM, "3 nodes"),
         ('requirements = OpSys == "WINDOWS"', POOL, "no machine there meets"),

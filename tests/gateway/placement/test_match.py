@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backends.base import Site
-from gateway.explain.remedies import advice
+from gateway.explain.remedies import Advice, advice
 from gateway.placement.local_pool import LocalPool
 from gateway.placement.match import conditions, slots
 from translators.ad import Ad
@@ -28,7 +28,7 @@ def job(**attributes):
 
 def mended(ad, machines):
     """The job after the advised command."""
-    words = shlex.split(advice(ad, machines)[-1].partition(": ")[2])
+    words = shlex.split(advice(ad, machines).cure)
     assert words[:3] == ["gridgate", "qedit", "7.1"]
     return ad | {name: parse(text) for name, text in zip(words[3::2], words[4::2], strict=True)}
 
@@ -54,10 +54,10 @@ def mended(ad, machines):
 )
 def test_advice_names_the_cause_and_a_command_that_mends_it(attributes, words, command):
     ad = job(**attributes)
-    *causes, last = advice(ad, [HERE])
+    causes, last = advice(ad, [HERE])
     assert words in " ".join(causes)
     assert command in last
-    assert advice(mended(ad, [HERE]), [HERE]) == []
+    assert advice(mended(ad, [HERE]), [HERE]) == Advice()
 
 
 @pytest.mark.parametrize(
@@ -72,21 +72,22 @@ def test_advice_names_the_cause_and_a_command_that_mends_it(attributes, words, c
 )
 def test_queues(attributes, words):
     ad = job(**attributes)
-    assert words in " ".join(advice(ad, CLUSTER))
-    assert advice(mended(ad, CLUSTER), CLUSTER) == []
+    assert words in str(advice(ad, CLUSTER))
+    assert advice(mended(ad, CLUSTER), CLUSTER) == Advice()
 
 
 def test_what_a_site_does_not_tell_is_no_obstacle():
     ad = job(RequestMemory=10**6, RequestDisk=10**9, MaxHosts=9, Requirements='Arch == "X86_64" && Disk > 5')
-    assert advice(ad, [Ad({"Queue": "main"})]) == []
+    assert advice(ad, [Ad({"Queue": "main"})]) == Advice()
 
 
 def test_start_is_a_condition_that_no_edit_mends():
     machine = HERE | {"Start": parse('TARGET.Owner == "ada"')}
     assert [need.met for need in conditions(job(), [machine])] == [(True,), (False,)]
-    (line,) = advice(job(), [machine])
+    (line,), cure = advice(job(), [machine])
+    assert not cure
     assert 'START expression, TARGET.Owner == "ada", refuses' in line
-    assert advice(job(Owner='"ada"'), [machine]) == []
+    assert advice(job(Owner='"ada"'), [machine]) == Advice()
 
 
 def test_an_ad_counts_for_all_the_slots_that_it_stands_for():
@@ -109,6 +110,6 @@ def test_advice_agrees_with_the_pool_and_makes_it_take_the_job(clauses, cpus, me
     pool = LocalPool(Site("local", "local"), [HERE])
     requirements = " && ".join(f"({clause})" for clause in clauses)
     ad = job(Requirements=requirements, RequestCpus=cpus, RequestMemory=memory, MaxHosts=nodes)
-    assert bool(advice(ad, [HERE])) == bool(pool.match(ad).obstacle)
+    assert bool(advice(ad, [HERE]).causes) == bool(pool.match(ad).obstacle)
     if pool.match(ad).obstacle:
         assert pool.match(mended(ad, [HERE])).obstacle == ""

@@ -35,7 +35,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ("[pool]\ncpus = 0", "local", "c.toml:2: cpus must be .* at least 1"),
         ("[pool]\nmemory = 'lots'", "local", "c.toml:2: memory must be a size"),
         ("[sites.a]\nqueue = 'q'", "a", r"c.toml:1: \[sites.a\] needs a line such as resource"),
-        ("[sites.a]\nresource = 'pbs x'", "a", "c.toml:2: `pbs` is not a kind of site"),
+        ("[sites.a]\nresource = 'pbz x'", "a", "c.toml:2: `pbz` is not a kind of site"),
         ("[pool]\nattributes = { Memory = 9 }", "local", r"c.toml:2: set `memory` in \[pool\] itself"),
         ("sites = 3", "a", "c.toml:1: sites must be a table"),
         ("", "a", "there is no site `a`"),

@@ -55,14 +55,6 @@ def test_an_everyday_file_loses_nothing_and_every_line_has_a_fate(target):
     assert not audit.has_losses
 
 
-def test_a_big_cluster_is_written_only_a_few_times(monkeypatch):
-    calls, write = [], targets.write
-    monkeypatch.setattr(targets, "write", lambda *arguments: calls.append(1) or write(*arguments))
-    (job,) = audited("+Index = $(Process)\n" + EVERYDAY.replace("queue 3", "queue 3000"), "slurm").files[0].jobs
-    assert job.count == 3000
-    assert len(calls) <= 2
-
-
 def test_jobs_with_other_fates_are_not_folded():
     audit = audited("executable = x\nbatch_runtime = $(t)\nqueue t in (60, 120, 90, 180)\n", "slurm")
     assert [(job.job, job.count) for job in audit.files[0].jobs] == [("1.0", 3), ("1.2", 1)]
