@@ -69,7 +69,7 @@ def _diagnosis(ad: Ad, cause: Cause) -> tuple[str, str]:
                 f"{stderr_hint(ad)} If it is the name that is wrong, correct it first: "
                 f"{qedit(ad, {'TransferOutput': 'NAME'})}"
             ), ""
-        case Cause.OUT_OF_DISK, _:
+        case _, HoldCode.OUT_OF_RESOURCES if cause is Cause.OUT_OF_DISK or (not cause and _is_over_disk(ad)):
             return "The job used more disk than it asked for.", _doubled(ad, "RequestDisk", "DiskUsage")
         case _, HoldCode.OUT_OF_RESOURCES:
             return (
@@ -83,6 +83,10 @@ def _diagnosis(ad: Ad, cause: Cause) -> tuple[str, str]:
             return "The job ran for longer than it was allowed to, and was stopped. Allow more seconds.", edit
     meaning = _BY_CAUSE.get(cause) or _MEANINGS.get(code, f"The job is held with code {code}, for the reason given.")
     return meaning.format(id=job_id(ad), iwd=ad.text("Iwd")), ""
+
+
+def _is_over_disk(ad: Ad) -> bool:
+    return 0 < ad.integer("RequestDisk") < ad.integer("DiskUsage")
 
 
 def _doubled(ad: Ad, limit: str, usage: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gateway.explain import holds, notices, prospects
 from gateway.explain.explanation import Explanation
 from gateway.explain.site_facts import look_up
-from gateway.explain.wording import ending, stderr_hint
+from gateway.explain.wording import exit_status, stderr_hint
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import AttemptState, Phase, Status
 from gateway.operations import query
@@ -73,7 +73,9 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
         )
     if ad.integer("JobStatus") == Status.REMOVED:
         return Explanation(summary=f"Job {job.id} was removed: {ad.text('RemoveReason')}", since=since)
-    ended = Explanation(summary=f"Job {job.id} {ending(ad)} at {ad.text(own_attributes.SITE)}.", since=since)
+    ended = Explanation(
+        summary=f"Job {job.id} ended at {ad.text(own_attributes.SITE)} with {exit_status(ad)}.", since=since
+    )
     if policy.succeeded(ad):
         return ended
     return replace(ended, details=(stderr_hint(ad),), command=f"gridgate retry {job.id}")

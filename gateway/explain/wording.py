@@ -18,10 +18,15 @@ def qedit(ad: Ad, edits: Mapping[str, Value]) -> str:
     return shlex.join(["gridgate", "qedit", job_id(ad), *words])
 
 
+def exit_status(ad: Ad) -> str:
+    """How its last run ended."""
+    return f"signal {ad.value('ExitSignal')}" if ad.value("ExitBySignal") else f"exit code {ad.value('ExitCode')}"
+
+
 def ending(ad: Ad) -> str:
-    """How its last run ended, to follow "The job". Empty if that is not known."""
+    """The same, to follow "The job". Empty if it is not known."""
     if ad.value("ExitBySignal"):
-        return f"was ended by signal {ad.value('ExitSignal')}"
+        return f"was ended by {exit_status(ad)}"
     return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
 
 

@@ -25,6 +25,8 @@ _NEEDED = frozenset(
     require_gpus gpus_minimum_capability gpus_minimum_memory machine_count container_image docker_image jar_files
     virtual_display checkpoint_exit_code arc_rte arc_resources arc_application arc_data_staging""".split()  # noqa: SIM905
 )
+# A plug-in need not pass these on: it is enough that its machines are that large.
+_SIZES = ("request_cpus", "request_memory")
 
 
 class Fit(NamedTuple):
@@ -53,7 +55,7 @@ def needed_losses(job: Job, site: Site, translation: Translation) -> dict[str, s
         for command, fate in zip(job.commands, translation.fates, strict=False)  # a plug-in may give no fates
         if fate.kind is FateKind.DROPPED and command.fate is not FateKind.DROPPED
         for meaning in command.means
-        if meaning in _NEEDED
+        if meaning in _NEEDED and (site.kind.target or meaning not in _SIZES)
     }
     if job.shared_filesystem and not site.kind.shares_files(site):
         reason = "it does not share this machine's files, and the job has should_transfer_files = NO"

@@ -29,7 +29,9 @@ class LocalPool:
             for name in ("RequestCpus", "RequestMemory", "RequestGPUs")
         )
         share = Reservation(nodes * max(1, cpus), nodes * memory, nodes * gpus)
-        return Match(share, match.obstacle(match.conditions(job, [self.machine]), [self.machine]))
+        return Match(
+            share, match.obstacle(match.conditions(job, [self.machine]), [self.machine], "in the built-in pool")
+        )
 
     @property
     def reads(self) -> set[str]:

@@ -85,7 +85,7 @@ def unmet(needs: Sequence[Condition], machines: Sequence[Ad]) -> tuple[Ad, list[
     return machines[nearest], lacks[nearest]
 
 
-def obstacle(needs: Sequence[Condition], machines: Sequence[Ad]) -> str:
+def obstacle(needs: Sequence[Condition], machines: Sequence[Ad], where: str = "there") -> str:
     """Why no machine can ever run the job. Empty if one can."""
     if not machines:
         return "it has no machine that takes jobs"
@@ -95,17 +95,17 @@ def obstacle(needs: Sequence[Condition], machines: Sequence[Ad]) -> str:
     need = min(lacking, key=lambda need: (any(need.met), need.source == "Requirements"))
     clause = need.clause
     if need.source == START:
-        return f"its `start` setting, {classads.unparse_old(machine.value(START))}, does not accept the job"
+        return f"the `start` setting {where}, {classads.unparse_old(machine.value(START))}, does not accept the job"
     if need.source == "BatchQueue":
         queue = f"the queue `{clause.value}`" if clause.value else "its default queue"
         return f"the job does not fit {queue}" if any(need.met) else f"it has no queue `{clause.value}`"
     if any(need.met):
-        return f"no machine there that suits the job otherwise meets {need.text}"
+        return f"no machine {where} that suits the job otherwise meets {need.text}"
     if need.source == "Requirements":
-        return f"no machine there meets {need.text}"
+        return f"no machine {where} meets {need.text}"
     asked = f"{amount(clause.value) * need.times} {_UNITS[clause.attribute]} ({need.source})"
     most = max(offered(clause.attribute, other, machines) for other in machines)
-    return f"the job asks for {asked}, and the most there is {most}"
+    return f"the job asks for {asked}, and the most {where} is {most}"
 
 
 def offered(attribute: str, machine: Ad, machines: Sequence[Ad]) -> int:

@@ -23,7 +23,7 @@ def test_twenty_submits_at_once_share_one_new_store_and_one_agent(user):
 def test_a_submit_killed_half_way_queues_nothing(user):
     user.write("job.sub", "executable = /bin/true\nhold = true\nqueue 500000")
     submit = user.start("submit", "job.sub")
-    eventually(lambda: list(user.home.glob("spool/1/*")))
+    eventually(lambda: list(user.home.glob("spool/files/*/*")))
     submit.kill()
     submit.wait()
     assert user.jobs() == {}

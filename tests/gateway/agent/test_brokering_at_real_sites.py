@@ -114,3 +114,16 @@ def test_a_job_that_a_real_site_refuses_moves_on(grid_user):
     cluster = submit(grid_user, SSH_FIRST, 2)
     assert set(places_after_one_run_each(grid_user).values()) == {"condor"}
     assert "reservation" in grid_user.run("why", cluster).stdout.partition("It left ssh: ")[2]
+
+
+@pytest.mark.parametrize(
+    "lines", ["should_transfer_files = NO", "gpus_minimum_capability = 7.5", "requirements = OpSysMajorVer == 9"]
+)
+def test_a_file_that_runs_at_a_site_runs_through_a_route_to_it(grid_user, lines):
+    config = (grid_user.home / "config.toml").read_text()
+    grid_user.configure(f'{config}\n[[routes]]\nsites = ["ssh"]\n')
+    grid_user.write("job.sub", f"executable = /bin/echo\narguments = ran\noutput = out.$(Cluster)\n{lines}\nqueue")
+    named, routed = (grid_user.run("submit", "job.sub", *flags) for flags in (["--site", "ssh"], []))
+    assert named.stderr == routed.stderr
+    grid_user.wait(1, 2)
+    assert [grid_user.read(f"out.{cluster}") for cluster in (1, 2)] == ["ran\n"] * 2

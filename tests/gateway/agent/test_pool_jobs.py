@@ -58,7 +58,7 @@ def test_a_large_job_does_not_starve_behind_small_ones(user):
 def test_a_job_that_fits_nowhere_says_so_and_blocks_nothing(user):
     user.submit("executable = /bin/true\nrequest_memory = 900GB\nqueue")
     user.submit("executable = /bin/true\nqueue", "--wait")
-    assert "Job 1.0, and any like it, can't start: it asks for 921600 MiB of memory" in user.run("q").stdout
+    assert "Job 1.0, and any like it, can't start: the job asks for 921600 MiB of memory" in user.run("q").stdout
     assert "can't start" not in user.run("q", 2).stdout + user.run("q", "-hold").stdout
 
 
@@ -119,7 +119,7 @@ def test_retry_runs_only_what_failed(user):
     user.run("wait", "log")
     assert (user.read("ran.0"), user.read("ran.1"), user.job("1.1")["ExitCode"]) == ("\n", "\n\n", 0)
     user.await_idle()
-    assert not list(user.home.glob("spool/*"))
+    assert not [*user.home.glob("spool/[0-9]*"), *user.home.glob("spool/*/*")]
 
 
 def test_periodic_policy_releases_and_removes(user):

@@ -128,3 +128,26 @@ def test_an_edit_changes_what_is_sent_to_a_site(grid_user):
     for job, words in ((1, "--mem=123M"), (2, "--mem=123M"), (3, "123")):
         last = json.loads(user.run("audit", f"{job}.0", "--format", "json").stdout)["jobs"][-1]
         assert words in json.dumps(last)
+
+
+def test_a_job_stays_editable_when_something_else_is_wrong_with_it(user):
+    user.write("in.dat")
+    cluster = user.submit("executable = /bin/true\ntransfer_input_files = in.dat\nhold = true\nqueue")
+    (user.folder / "in.dat").unlink()
+    assert "can't read" in user.run("qedit", cluster, "TransferInput", '"other.dat"', status=1).stderr
+    user.run("qedit", cluster, "RequestMemory", 10)
+    user.configure("not TOML")
+    user.run("qedit", cluster, "RequestMemory", 20)
+    assert (user.job(cluster)["RequestMemory"], user.job(cluster)["TransferInput"]) == (20, "in.dat")
+
+
+def test_retry_refuses_a_job_that_would_only_fail_again(user):
+    user.write("in.dat")
+    cluster = user.submit("executable = /bin/false\ntransfer_input_files = in.dat\nqueue")
+    user.wait(cluster)
+    (user.folder / "in.dat").unlink()
+    done = user.run("retry", cluster, status=1)
+    assert "can't read" in done.stdout + done.stderr
+    user.write("in.dat")
+    user.run("retry", cluster)
+    user.await_job(cluster, NumJobStarts=2)

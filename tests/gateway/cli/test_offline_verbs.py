@@ -8,7 +8,7 @@ import pytest
 from backends.staging import urls
 from gateway.cli import main
 from gateway.operations import translate
-from gateway.store.attempts import SentAttempt, SentDocument
+from gateway.store.sent import SentAttempt, SentDocument
 from translators.audit import html_report, json_report, text_report
 from translators.job import FateKind
 from translators.targets import TARGETS

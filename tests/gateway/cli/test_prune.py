@@ -6,6 +6,6 @@ def test_only_clusters_that_finished_long_enough_ago_are_forgotten_and_ids_are_n
     assert user.run("prune", "--older-than", 1).stdout.startswith("Forgot 0 job(s)")
     assert user.run("prune", "--older-than", 0).stdout.startswith("Forgot 2 job(s) in 1 cluster(s)")
     assert list(user.jobs()) == ["1.0", "1.1"]
-    assert [folder.name for folder in user.home.glob("spool/*")] == ["1"]
+    assert [folder.name for folder in user.home.glob("spool/[0-9]*")] == ["1"]
     assert (user.folder / "out").exists()
     assert user.submit("executable = /bin/true\nqueue", "--wait") == 3

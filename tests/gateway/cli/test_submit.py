@@ -54,7 +54,7 @@ def test_bad_input_is_refused_and_nothing_is_queued(user, text, message):
     user.write("job.sub", text)
     assert message in user.run("submit", "job.sub", status=1).stderr
     assert user.jobs() == {}
-    assert not list(user.home.glob("spool/*"))
+    assert not [*user.home.glob("spool/[0-9]*"), *user.home.glob("spool/*/*")]
     assert user.submit(ECHO + "hold = true\nqueue") == 1
 
 

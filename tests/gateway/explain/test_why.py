@@ -8,6 +8,7 @@ from gateway.explain import site_facts
 from gateway.explain.explanation import Explanation
 from gateway.explain.file import why_file
 from gateway.explain.job import why
+from gateway.operations.job_file import JobFile
 from gateway.store.home import Home
 from tests.support import fake_site
 from tests.support.waiting import eventually
@@ -89,10 +90,11 @@ def test_sites_that_hang_are_waited_for_together_and_not_for_long(user, monkeypa
     for site in sites[:2]:
         (site / "hang").touch()
     file = user.write("job.sub", f"{SLEEP}grid_resource = auto a b c\nqueue")
-    (answer,) = why_file(Home.find(user.home), str(file))
+    (answer,) = why_file(Home.find(user.home), JobFile(str(file), file.read_text()))
     for site in sites[:2]:
         (site / "hang").unlink()
-    assert dict(answer.sites) == {"a": "it did not answer in 2 s", "b": "it did not answer in 2 s", "c": "it has room"}
+    silent = "it is unreachable or unusable: it did not answer in 2 s"
+    assert dict(answer.sites) == {"a": silent, "b": silent, "c": "it has room"}
 
 
 def test_a_credential_that_has_gone_is_named(user):

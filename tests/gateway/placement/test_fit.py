@@ -1,11 +1,15 @@
 import json
+import re
+import subprocess
 
 import pytest
 
 from backends import registry
+from backends.local import tools
 from gateway.placement.choice import Size
 from gateway.placement.fit import fit
 from gateway.placement.match import advertised
+from tests.support import fake_site
 from translators import formats
 from translators.ad import Ad
 from translators.reading import ReadContext
@@ -89,3 +93,35 @@ def test_audit_and_translate_use_the_sites_that_the_broker_would(user):
     assert audited("grid_resource = auto") == ["local", "slurm", "xrsl"]
     assert audited('grid_resource = auto ce hpc unknown\nrequirements = SiteName != "x"') == ["slurm", "xrsl"]
     assert "--partition=wide" in user.run("translate", "job.sub", "--to", "slurm").stdout
+
+
+@pytest.mark.parametrize("resource", ["batch slurm", "batch SLURM", "Slurm", "slurmrest https://localhost"])
+def test_every_spelling_of_a_site_shares_files_alike(resource):
+    assert judged("should_transfer_files = NO", (registry.site(resource), SLURM[1])).obstacle == ""
+
+
+def test_a_list_of_queues_is_a_choice_among_them():
+    assert judged("batch_queue = main,long", SLURM)[:3] == ("", 0, "")
+    assert judged("batch_queue = main,long\nbatch_runtime = 7200", SLURM)[:3] == ("", 0, "long")
+
+
+def test_judging_a_container_job_starts_no_process(monkeypatch):
+    monkeypatch.setattr(subprocess.Popen, "__init__", lambda *arguments, **options: pytest.fail(str(arguments)))
+    monkeypatch.setattr(tools, "find", lambda job, tool: f"/usr/bin/{tool}")
+    assert judged("container_image = docker://alpine", (registry.site("local"), [NODE])).obstacle == ""
+
+
+def test_a_site_that_lacks_a_tool_at_submit_gets_no_such_job(user):
+    fake_site.install(user, "a")
+    user.run("agent", "stop")
+    user.script("bin/docker", "exit 1")
+    user.env["PATH"] = str(user.folder / "bin")
+    cluster = user.submit("grid_resource = auto\ndocker_image = alpine\nexecutable = /bin/true\nqueue")
+    assert re.search(r"local +.*this machine", user.run("why", cluster).stdout)
+
+
+def test_requirements_that_a_sites_attributes_meet_are_not_lost(user):
+    user.configure('[sites.hpc]\nresource = "batch slurm login"\nattributes = { OpSysMajorVer = 9 }')
+    for version, status in ((9, 0), (7, 1)):
+        user.write("job.sub", f"executable = /bin/true\nrequirements = OpSysMajorVer == {version}\nqueue")
+        user.run("audit", "--strict", "--site", "hpc", "job.sub", status=status)
