@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
+from itertools import chain, compress, repeat
+from operator import is_not
 from typing import TypeAlias
 
 
@@ -27,15 +29,17 @@ class Ad(MutableMapping[str, Value]):
 
     def __init__(self, attributes: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()) -> None:
         self._entries: dict[str, tuple[str, Value]] = {}
-        self.merge(attributes)
+        if attributes:
+            self.merge(attributes)
 
     def merge(self, attributes: Mapping[str, Value] | Iterable[tuple[str, Value]]) -> None:
         """`update`, several times faster."""
         if type(attributes) is Ad:
             self._entries.update(attributes._entries)
             return
-        for name, value in attributes.items() if isinstance(attributes, Mapping) else attributes:
-            self._entries[name.lower()] = (name, value)
+        entries = self._entries
+        for pair in attributes.items() if isinstance(attributes, (dict, Mapping)) else attributes:
+            entries[pair[0].lower()] = pair
 
     def __or__(self, other: Mapping[str, Value]) -> "Ad":
         merged = Ad(self)
@@ -74,8 +78,8 @@ class Ad(MutableMapping[str, Value]):
 
     def text(self, name: str) -> str:
         """A string attribute; empty when absent or of another type."""
-        value = self.value(name)
-        return value if isinstance(value, str) else ""
+        entry = self._entries.get(name.lower())
+        return entry[1] if entry and isinstance(entry[1], str) else ""
 
     def integer(self, name: str, default: int = 0) -> int:
         """A literal, finite number, without evaluating anything."""
@@ -84,17 +88,20 @@ class Ad(MutableMapping[str, Value]):
 
     def difference(self, base: "Ad") -> dict[str, Value]:
         """The attributes that `base` lacks or holds otherwise."""
-        theirs = base._entries
-        return {
-            entry[0]: entry[1]
-            for key, entry in self._entries.items()
-            if (other := theirs.get(key)) is not entry
-            and (other is None or other[1] != entry[1] or type(other[1]) is not type(entry[1]))
-        }
+        ours, theirs = self._entries, base._entries
+        # An ad is mostly a copy of its base, so most entries are the very same objects, in the same places.
+        moved = compress(ours, map(is_not, ours.values(), chain(theirs.values(), repeat(None))))
+        found = {}
+        for key in moved:
+            (name, value), other = ours[key], theirs.get(key)
+            if other is None or other[1] != value or type(other[1]) is not type(value):
+                found[name] = value
+        return found
 
     def changes_from(self, base: "Ad") -> dict[str, Value]:
         """What makes this ad of `base`: the `difference`, and None for each attribute that only `base` has."""
+        ours, theirs = self._entries, base._entries
         changes = self.difference(base)
-        if not base._entries.keys() <= self._entries.keys():
-            changes |= {name: None for key, (name, _) in base._entries.items() if key not in self._entries}
+        if len(ours) != len(theirs) or not all(map(theirs.__contains__, map(str.lower, changes))):
+            changes |= {name: None for key, (name, _) in theirs.items() if key not in ours}
         return changes

@@ -17,6 +17,7 @@ _CHOOSING = [
     Flag("-constraint", "the jobs for which this expression is true", "EXPR"),
 ]
 _REASON = Flag("-reason", "the reason to record", "TEXT")
+_MOST_WARNINGS = 10
 _JOBS = "[CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]"
 
 
@@ -72,7 +73,8 @@ def _retry(arguments: Arguments) -> int:
     if not changes.done and not changes.refused:
         raise InputError(f"there is no job {' or '.join(arguments.words)}; `gridgate history` lists them")
     print(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
-    return 0
+    printing.warn(*changes.warnings[:_MOST_WARNINGS])
+    return 1 if changes.warnings else 0
 
 
 def _hold(arguments: Arguments) -> Callable[..., Changes]:

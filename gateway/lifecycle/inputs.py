@@ -1,4 +1,7 @@
-"""All that can happen to a job: the input of the lifecycle."""
+"""All that can happen to a job: the input of the lifecycle.
+
+Every command imports this, and each method that `dataclass` makes takes time, so the classes have few.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +13,7 @@ from translators.ad import Value
 from translators.reasons import Cause
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hold:
     reason: str
     code: int
@@ -18,72 +21,72 @@ class Hold:
     cause: Cause = Cause.OTHER
 
 
-@dataclass(frozen=True)
+@dataclass
 class Release:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Remove:
     reason: str
     force: bool = False  # leave the queue without waiting for the site to confirm
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Vacate:
     """Stop running and wait for a new start."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Retry:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Edit:
     attributes: Mapping[str, Value]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Tick:
     """Time has passed: periodic policy is due."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Dispatched:
     token: str
     endpoint: Endpoint
     attributes: Mapping[str, Value] = field(default_factory=dict)  # the broker's choices
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Sending:
     """`create` is about to be called."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class NotSent:
     """`create` surely did nothing, or, with `doubtful`, `find` saw nothing."""
 
     doubtful: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Created:
     remote_id: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Started:
     """The site has all that it needs."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Cleaned:
     """Nothing of the attempt is left at the site."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Move:
     """Take a brokered job that has not started away from its site."""
 
@@ -91,19 +94,19 @@ class Move:
     slow: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Delayed:
     """A step failed for this attempt alone, and will be tried again."""
 
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class SiteDown:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class SiteUp:
     """The site answers again."""
 

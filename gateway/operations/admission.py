@@ -60,7 +60,8 @@ class Pipeline:
     def judge(self, job: Variant) -> Verdict:
         """Raises InputError for a job that makes no sense anywhere."""
         try:
-            split_words(job.ad.text("Arguments"))
+            if quoted := job.ad.text("Arguments"):
+                split_words(quoted)
             self._environment(job)
             if not self.sites:
                 job_from_ad(job.ad)
@@ -120,6 +121,8 @@ class Admission:
         self._pipelines: dict[Candidates, Pipeline] = {}
         self._routed = Memo(router.reads, self._route, whole=True)  # a plug-in's `login` may read anything
         self._told: Verdict | None = None
+        self._notes_for: object = None
+        self._notes: dict[str, Value] = {}
         self._as_read = self._first = Ad()  # the statement's first job, before and after admission
         self._firsts_notes: dict[str, Value] = {}
 
@@ -129,10 +132,12 @@ class Admission:
         verdict = pipeline.judge(job)
         if verdict is not self._told:
             self._tell(verdict, job.commands)
-        notes = {**address, **verdict.notes}
-        if self._keep and (copy := self._keep(pipeline.sites[verdict.site_index].executable(job))):
-            notes[own_attributes.EXECUTABLE_COPY] = copy
-        return Admitted(self._noted(job, notes), candidates)
+        executable = pipeline.sites[verdict.site_index].executable(job) if self._keep else ""
+        if (address, verdict, executable) != self._notes_for:
+            self._notes_for, self._notes = (address, verdict, executable), {**address, **verdict.notes}
+            if self._keep and (copy := self._keep(executable)):
+                self._notes[own_attributes.EXECUTABLE_COPY] = copy
+        return Admitted(self._noted(job, self._notes), candidates)
 
     def _route(self, job: Description) -> tuple[Candidates, Pipeline, Mapping[str, Value]]:
         try:

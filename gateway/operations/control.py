@@ -20,12 +20,13 @@ _JOBS_PER_TRANSACTION = 50_000  # the agent waits for the store meanwhile
 def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Action) -> Changes:
     selection = chosen(ids, constraint)
     done: list[JobId] = []
-    refused: dict[str, str] = {}
+    unfit: dict[str, str] = {}
     with open_store(home) as store:
         if isinstance(action, inputs.Retry):
-            remaining = iter(list(_fit_to_retry(store, matching(store.jobs.every(selection), constraint), refused)))
+            remaining = iter(list(_fit_to_retry(store, matching(store.jobs.every(selection), constraint), unfit)))
         else:
             remaining = iter([job.id for job in matching(store.jobs.queued(selection), constraint)])
+        refused = dict(unfit)
         while batch := list(itertools.islice(remaining, _JOBS_PER_TRANSACTION)):
             with store.transaction():
                 for job in filter(None, map(store.jobs.get, batch)):
@@ -39,7 +40,7 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
         elif isinstance(action, inputs.Remove):
             store.spool.tidy()
         announce(store)
-    return Changes(tuple(map(str, done)), refused)
+    return Changes(tuple(map(str, done)), refused, tuple(f"job {job} {why}" for job, why in unfit.items()))
 
 
 def _fit_to_retry(store: Store, jobs: Iterable[StoredJob], refused: dict[str, str]) -> Iterator[JobId]:

@@ -65,7 +65,7 @@ class JobInfo:
 class Changes:
     done: tuple[str, ...]  # job ids
     refused: Mapping[str, str]  # job id: why, such as "already held"
-    warnings: tuple[str, ...] = ()  # of an edit: what a site will drop of it
+    warnings: tuple[str, ...] = ()  # what a site will drop of an edit, or why a failed job can't be retried
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 
 from gateway.lifecycle import machine
-from gateway.lifecycle.states import Status
 from gateway.operations.admission import Admission, Admitted, Warnings
 from gateway.operations.control import announce
 from gateway.operations.job_file import JobFile
@@ -16,6 +15,7 @@ from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
 from gateway.store.intake import Intake
 from translators.ad import Ad
+from translators.classad.jobad import is_held
 from translators.classad.likeness import Memo, Variant, variants
 from translators.job import Description
 
@@ -65,7 +65,12 @@ def new_jobs(descriptions: Iterable[Description], now: int) -> Iterator[Variant]
     """The jobs with what the queue knows of a new one."""
     owner = user_name()
     states = {held: Ad({"Owner": owner, **machine.initial(held, now)}) for held in (False, True)}
-    return variants(Description(ad | states[ad.value("JobStatus") == Status.HELD], lines) for ad, lines in descriptions)
+
+    def with_state(job: Description) -> Description:
+        job.ad.merge(states[is_held(job.ad)])
+        return job
+
+    return variants(map(with_state, descriptions))
 
 
 def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, key: str) -> tuple[int, int]:

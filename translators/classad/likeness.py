@@ -2,7 +2,6 @@
 
 import functools
 import re
-import string
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,7 +17,7 @@ _DECISIVE = re.compile(
     r"request|requirements|batch|arc|remote_|gridresource|should|transferexec|stream|m..hosts|gridgate(cpu|tasks)"
     r"|job(universe|prio|notification|status)|(container|docker|singularity)image"
 )
-_WITHOUT_ORDINARY = str.maketrans("", "", string.ascii_letters + string.digits)
+_ORDINARY = bytes(filter(lambda code: chr(code).isalnum(), range(128)))
 _SCHEME = re.compile(r"(?<!\w)\w++(?=://)")
 
 
@@ -99,15 +98,14 @@ class TranslationMemo(Generic[T]):
     def __call__(self, job: Variant) -> T:
         if job.first is not self._first or len(self._results) > _RESULTS_KEPT:
             self._first, self._decisive, self._results = job.first, _decisive(job.first), {}
-        decisive = self._decisive
-        if not decisive.isdisjoint(job.changed) or _has_decisive(job.changed):
+        if self._decisive.isdisjoint(job.changed) and not _has_decisive(job.changed):
+            key: object = (*job.changes, *map(_shape, job.changes.values()))
+        else:
             decisive = _decisive(job.ad)  # a changed expression may read other attributes
-        key = tuple(
-            [
-                (name, type(value), value if name.lower() in decisive else _shape(value))
+            key = tuple(
+                (name, (type(value), value) if name.lower() in decisive else _shape(value))
                 for name, value in job.changes.items()
-            ]
-        )
+            )
         if key not in self._results:
             self._results[key] = self._compute(Description(job.ad, job.commands))
         return self._results[key]
@@ -131,13 +129,14 @@ def _shape(value: Value) -> object:
     """Whether it is empty or zero, and its unusual characters and URL schemes."""
     if type(value) is int:
         return (value > 0) - (value < 0)
-    text = str(value)
-    marks = _distinct(text.translate(_WITHOUT_ORDINARY))
-    return bool(value), marks, frozenset(_SCHEME.findall(text)) if "://" in text else None
+    if type(value) is not str:
+        return type(value), bool(value), _shape(str(value))
+    marks = value and _distinct(value.encode(errors="surrogatepass").translate(None, _ORDINARY))
+    return (marks, frozenset(_SCHEME.findall(value))) if "://" in value else marks
 
 
 @functools.lru_cache(maxsize=256)
-def _distinct(characters: str) -> frozenset[str]:
+def _distinct(characters: bytes) -> frozenset[int]:
     return frozenset(characters)
 
 
