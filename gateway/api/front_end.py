@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from gateway.api import validation
 from gateway.api.queue_view import QueueView
 from gateway.operations import query
 from gateway.sites.config import LOCAL
@@ -19,7 +18,7 @@ if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
     from gateway.operations.attach import AttachedJob as AttachedJob
     from gateway.operations.job_file import JobFile as JobFile
-    from gateway.operations.records import Submission
+    from gateway.operations.records import Changes, Submission
     from gateway.operations.translate import Translated as Translated
     from translators.audit.records import Audit
 
@@ -78,11 +77,11 @@ class FrontEnd:
         ads = submit.dry_run(self.home, job_file, warnings, site=site, strict=strict, checks=checks, cluster=cluster)
         return ads, warnings
 
-    def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad) -> int:
-        """Check an edit, and return how many jobs it would change."""
+    def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad, *, strict: bool) -> "Changes":
+        """Return what `Gateway.edit` would, and change nothing."""
         from gateway.operations import editing
 
-        return len(editing.edit(self.home, ids, constraint, attributes, dry_run=True).done)
+        return editing.edit(self.home, ids, constraint, attributes, strict=strict, dry_run=True)
 
     def translate(self, file: str, to: str, site: str, warn: Callable[[str], None]) -> Iterator["Translated"]:
         """Yield each job of a file as standalone text, without holding them all in memory."""
@@ -97,15 +96,17 @@ class FrontEnd:
 
     def translate_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
         """Translate text without reading any file, variable or setting of this machine."""
+        from gateway.api import job_files
         from gateway.operations import translate
 
-        return translate.translate_text(_pasted(name, text, max_jobs), to)
+        return translate.translate_text(job_files.pasted(name, text, max_jobs), to)
 
     def audit_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
         """Audit text without reading any file, variable or setting of this machine."""
+        from gateway.api import job_files
         from gateway.operations import translate
 
-        return translate.audit_text(_pasted(name, text, max_jobs), to)
+        return translate.audit_text(job_files.pasted(name, text, max_jobs), to)
 
     def attach(self, job: str) -> AbstractContextManager["AttachedJob"]:
         """Attach to a job, to follow its files or open a shell beside it."""
@@ -175,10 +176,3 @@ class FrontEnd:
     def become_agent(self, *, take_over: bool) -> int:
         """Replace this process with the agent, for a service manager."""
         return agent_lock.run_in_foreground(self.home, take_over=take_over)
-
-
-def _pasted(name: str, text: str, max_jobs: int) -> "JobFile":
-    from gateway.operations.job_file import JobFile
-
-    validation.check_text(name=name)
-    return JobFile.pasted(name, validation.job_file(None, text, None)[1], max_jobs)

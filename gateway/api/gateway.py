@@ -18,6 +18,7 @@ from gateway.operations.records import (
     AgentInfo,
     Changes,
     Diagnosis,
+    DryRun,
     Event,
     JobInfo,
     Progress,
@@ -52,24 +53,56 @@ class Gateway:
         text: str | None = None,
         commands: Mapping[str, object] | None = None,
         items: Iterable[Mapping[str, object]] | None = None,
+        macros: Mapping[str, object] | None = None,
+        append: Sequence[str] = (),
+        cwd: str | os.PathLike[str] | None = None,
+        environ: Mapping[str, str] | None = None,
         site: str = "",
         strict: bool = False,
+        key: str = "",
     ) -> Submission:
         """Queue the jobs of a `file`, of its `text`, or of a mapping of submit `commands`: all of them, or none.
 
-        Each of `items` makes a job, with its keys as macros. `site` overrides `grid_resource`. With `strict`, a
-        command that would be dropped is an InputError rather than a warning.
+        Each of `items` makes a job, with its keys as macros. `macros` are defined before the file is read, and the
+        lines of `append` are read before each queue statement. `cwd` and `environ` stand in for this process's own.
+        `site` overrides `grid_resource`. With `strict`, a command that would be dropped is an InputError rather than
+        a warning. A submit with the `key` of an earlier one queues nothing, and returns that one's cluster.
         """
-        from gateway.operations.job_file import JobFile
-        from gateway.operations.submit import submit
+        from gateway.api import job_files
+        from gateway.operations.submit import submit, submitted_before
 
-        validation.check_text(site=site)
-        source = JobFile(*validation.job_file(file, text, commands), items=validation.item_rows(items))
+        validation.check_text(site=site, key=key)
         with _os_errors():
-            submitted = submit(self._home, source, site=site, strict=strict)
+            if key and (earlier := submitted_before(self._home, key)):  # its files may be gone by now
+                return earlier
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ)
+            submitted = submit(self._home, source, site=site, strict=strict, key=key)
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
         return submitted
+
+    def dry_run(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        text: str | None = None,
+        commands: Mapping[str, object] | None = None,
+        items: Iterable[Mapping[str, object]] | None = None,
+        macros: Mapping[str, object] | None = None,
+        append: Sequence[str] = (),
+        cwd: str | os.PathLike[str] | None = None,
+        environ: Mapping[str, str] | None = None,
+        site: str = "",
+        strict: bool = False,
+    ) -> DryRun:
+        """Return the jobs that `submit` would queue, numbered as cluster 1, or raise its error. Nothing is queued."""
+        from gateway.api import job_files
+
+        validation.check_text(site=site)
+        with _os_errors():
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ)
+            ads, warnings = self._front.dry_run(source, site=site, strict=strict, checks=True, cluster=1)
+            return DryRun(jobs=tuple(map(JobInfo, ads)), warnings=tuple(warnings))
 
     def query(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
         """Yield the jobs in the queue, in order of their ids."""
@@ -170,13 +203,18 @@ class Gateway:
         """Run again the jobs that ended badly, or were held by anything but the user."""
         return self._act(ids, constraint, inputs.Retry(by_user("retry")))
 
-    def edit(self, *ids: str | int, attributes: Mapping[str, object], constraint: str = "") -> Changes:
-        """Set ClassAd attributes. A str is a string; give an expression as an Expr."""
+    def edit(
+        self, *ids: str | int, attributes: Mapping[str, object], constraint: str = "", strict: bool = False
+    ) -> Changes:
+        """Set ClassAd attributes. A str is a string; give an expression as an Expr.
+
+        A change that `submit` would refuse is an InputError, and so, with `strict`, is one that a site would drop.
+        """
         from gateway.operations.editing import edit
 
         validation.check_jobs(ids, constraint)
         with _os_errors():
-            return edit(self._home, ids, constraint, validation.ad_values(attributes))
+            return edit(self._home, ids, constraint, validation.ad_values(attributes), strict=strict)
 
     def set_priority(self, *ids: str | int, priority: int, relative: bool = False, constraint: str = "") -> Changes:
         """Set the jobs' priority or, if `relative`, add to it. Jobs with a higher one start first."""
@@ -198,12 +236,12 @@ class Gateway:
         site: str = "",
     ) -> Report:
         """Write each job as standalone text in the language `to`, or in that of the configured `site`."""
+        from gateway.api import job_files
         from gateway.operations import translate
-        from gateway.operations.job_file import JobFile
 
         validation.check_text(to=to, site=site)
         with _os_errors():
-            source = JobFile(*validation.job_file(file, text, commands))
+            source = job_files.given(file, text, commands)
             return translate.report(translate.translate_text(source, to, site=site, home=self._home))
 
     def audit(
@@ -216,12 +254,12 @@ class Gateway:
         site: str = "",
     ) -> Report:
         """Report what `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
+        from gateway.api import job_files
         from gateway.operations import translate
-        from gateway.operations.job_file import JobFile
 
         validation.check_text(to=to, site=site)
         with _os_errors():
-            source = JobFile(*validation.job_file(file, text, commands))
+            source = job_files.given(file, text, commands)
             return translate.report(translate.audit_text(source, to, site=site, home=self._home))
 
     def audit_sent(self, job: str | int) -> Report:

@@ -34,10 +34,13 @@ def _qedit(arguments: Arguments) -> int:
     with gate._front.queue() as queue:
         if first := next(queue.queued(JobFilter(ids, constraint)), None):
             _warn_of_no_effect(edits, first)
+    strict = "--strict" in arguments
     if "-dry-run" in arguments:
-        count = gate._front.try_edit(ids, constraint, edits)
+        changes = gate._front.try_edit(ids, constraint, edits, strict=strict)
     else:
-        count = len(gate.edit(*ids, attributes=edits, constraint=constraint).done)
+        changes = gate.edit(*ids, attributes=edits, constraint=constraint, strict=strict)
+    printing.warn(*changes.warnings)
+    count = len(changes.done)
     if not count:
         raise InputError("no such job is in the queue, so no attributes were set; `gridgate q` lists the jobs")
     for name in sorted(edits, key=str.lower):
@@ -128,6 +131,7 @@ QEDIT = Verb(
         Flag("-owner", "only the jobs of this owner", "OWNER"),
         Flag("-edits", "take the attributes from a file of `Name = value` lines, or of JSON", "FILE"),
         Flag("-dry-run", "say how many jobs would change, and change none", shortest=2),
+        Flag("--strict", "refuse a change that the job's site would drop, rather than warn"),
         Flag("-forward", "accepted: a job that waits at a site is always sent afresh"),
     ],
 )

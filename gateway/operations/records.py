@@ -62,6 +62,12 @@ class JobInfo:
 
 
 @dataclass(frozen=True)
+class DryRun:
+    jobs: tuple[JobInfo, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Changes:
     done: tuple[str, ...]  # job ids
     refused: Mapping[str, str]  # job id: why, such as "already held"

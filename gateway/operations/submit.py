@@ -28,8 +28,6 @@ def submit(
     A submit with the `key` of an earlier one queues nothing, and gives that one's cluster.
     """
     with open_store(home) as store:
-        if key and (earlier := store.jobs.submitted_with(key)):
-            return Submission(*earlier, tuple(announce(store)))
         loaded, now, warnings = config.load(home), int(time.time()), Warnings()
         router = Router(loaded, file.environ, site=site, checks=checks)
         intake = store.intake()
@@ -39,6 +37,13 @@ def submit(
         cluster, size = _enqueue(store, intake, map(admission.admit, jobs), now, key)
         problems = announce(store)
     return Submission(cluster, size, (*loaded.warnings, *warnings, *problems))
+
+
+def submitted_before(home: Home, key: str) -> Submission | None:
+    """That submit may have been killed before it woke the agent, so this does."""
+    with open_store(home) as store:
+        earlier = store.jobs.submitted_with(key)
+        return Submission(*earlier, tuple(announce(store))) if earlier else None
 
 
 def dry_run(
@@ -84,7 +89,7 @@ def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, k
             intake.add(job, demands[candidates](job))
         if intake.size:
             with store.transaction():
-                if not (key and (earlier := store.jobs.submitted_with(key))):  # else its twin was quicker
+                if not (key and (earlier := store.jobs.submitted_with(key))):
                     intake.publish(now, key)
     finally:
         if not store.jobs.cluster_size(intake.cluster):

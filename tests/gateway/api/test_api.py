@@ -13,15 +13,17 @@ from tests.support.waiting import eventually
 
 HELD = "executable = /bin/true\nhold = true\nqueue 2"
 SOURCES = "file=None, *, text=None, commands=None"
+SUBMIT = f"{SOURCES}, items=None, macros=None, append=(), cwd=None, environ=None, site='', strict=False"
 PUBLIC = {
     "AgentInfo": "pid stopped",
-    "Changes": "done refused",
+    "Changes": "done refused warnings",
     "Diagnosis": "can_start command text",
+    "DryRun": "jobs warnings",
     "Event": "cursor job kind text time",
     "Expr": "text",
     "Fate": "command fate file line reason result",
-    "Gateway": "agent audit audit_sent edit events history hold prune query release remove retry set_priority sites "
-    "start_agent stop_agent submit tail translate vacate wait why",
+    "Gateway": "agent audit audit_sent dry_run edit events history hold prune query release remove retry "
+    "set_priority sites start_agent stop_agent submit tail translate vacate wait why",
     "GridgateError": "",
     "InputError": "",
     "JobInfo": "ad exit_code hold_reason id status succeeded",
@@ -36,7 +38,8 @@ PUBLIC = {
 }
 SIGNATURES = {
     "__init__": "home=None",
-    "submit": f"{SOURCES}, items=None, site='', strict=False",
+    "submit": f"{SUBMIT}, key=''",
+    "dry_run": SUBMIT,
     "query": "*ids, constraint=''",
     "history": "*ids, constraint=''",
     "wait": "*ids, timeout=None, progress=None",
@@ -55,7 +58,7 @@ SIGNATURES = {
     "start_agent": "*, take_over=False",
     "stop_agent": "",
     "retry": "*ids, constraint=''",
-    "edit": "*ids, attributes, constraint=''",
+    "edit": "*ids, attributes, constraint='', strict=False",
     "translate": f"{SOURCES}, to='', site=''",
     "audit": f"{SOURCES}, to='', site=''",
 }
@@ -214,6 +217,13 @@ def test_translate_and_audit_use_this_gateways_sites(gate, user):
         (lambda gate: gate.submit(commands={"queue": 3}), "give items"),
         (lambda gate: gate.submit(commands={"include : x #": 3}), "not a command's name"),
         (lambda gate: gate.submit(commands={"executable": "/bin/true\nhold = true"}), "line break"),
+        (lambda gate: gate.submit(text=HELD, cwd="missing"), "cwd must be a folder that exists"),
+        (lambda gate: gate.submit(text=HELD, environ={"A": 1}), "`A` in environ must be a str"),
+        (lambda gate: gate.submit(text=HELD, environ={"A=B": "1"}), "not a variable's name"),
+        (lambda gate: gate.submit(text=HELD, macros={"a": "1\nhold = false"}), "line break"),
+        (lambda gate: gate.submit(text=HELD, append="hold = true"), "append must be a list of lines"),
+        (lambda gate: gate.submit(text=HELD, key=7), "key must be a str"),
+        (lambda gate: gate.dry_run(text="executable = missing\nqueue"), "missing"),
         (lambda gate: gate.query(1.10), "a job id must be"),
         (lambda gate: gate.query(constraint="a =="), "not a ClassAd expression"),
         (lambda gate: gate.history(constraint=True), "constraint must be a str"),
