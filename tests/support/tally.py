@@ -43,7 +43,8 @@ class Tally:
     def runs(self):
         return Counter(self.runs_file.read_text().split())
 
-    def assert_each_ran_once(self):
+    def assert_each_ran_once(self, held=()):
+        """The jobs in `held` may have been held and released before they ran."""
         user = self.user
         eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 900, pause=1)
         assert user.run("q", "-af:j", "HoldReason").stdout == ""
@@ -52,7 +53,9 @@ class Tally:
             assert (user.read(f"out.{job}"), (user.folder / f"copy.{job}").read_bytes()) == (f"{job}\n", self.data)
         self.assert_all_is_tidy()
         sent = [] if self.place == "local" else [27]
-        assert self.logged() == {job: [0, *sent, 1, 5] for job in self.jobs}
+        logged = self.logged()
+        logged |= {job: [code for code in logged[job] if code not in (12, 13)] for job in held}
+        assert logged == {job: [0, *sent, 1, 5] for job in self.jobs}
 
     def assert_all_is_tidy(self):
         self.user.await_idle(300)
