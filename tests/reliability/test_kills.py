@@ -47,22 +47,27 @@ def test_a_kill_or_a_lost_answer_at_every_step(tally):
 
 def test_kills_at_random_times(tally):
     chance = random.Random(8)
-    for _ in range(60 if LONG else 8):
+    kills, wanted = 0, 60 if LONG else 8
+    while kills < wanted and len(tally.jobs) < 4 * wanted:
         tally.submit(2, seconds=chance.choice([0, 0, 1]))
         time.sleep(chance.uniform(0.1, 1.5))
-        tally.user.kill_agent()
+        kills += tally.user.kill_agent()
+    assert kills == wanted
     tally.assert_each_ran_once()
 
 
 def test_removal_racing_with_completion(tally):
-    """Either may win, but the ad, the log and the site agree, and nothing runs again."""
-    chance = random.Random(8)
+    """Either may win, and each does at least once. The ad, the log and the site agree, and nothing runs again."""
     cluster = tally.submit(12)
-    for proc in chance.sample(range(12), 12):
+    certain_loser = tally.submit(1, seconds=600)
+    for proc in random.Random(8).sample(range(11), 11):
         if proc % 3:
             eventually(lambda: tally.runs, 240, pause=0.01)
         tally.user.run("rm", f"{cluster}.{proc}", status=None)
-    tally.user.wait(cluster)
+    tally.user.run("rm", certain_loser)
+    tally.user.wait(cluster, certain_loser)
+    tally.user.run("rm", f"{cluster}.11", status=1)  # it has completed
+    assert {ad["JobStatus"] for ad in tally.user.jobs().values()} == {3, 4}
     tally.assert_all_is_tidy()
     assert set(tally.runs.values()) == {1}
     for job, ad in tally.user.jobs().items():

@@ -1,10 +1,13 @@
 """Real sites that stop, hang, restart or forget, in the middle of a run."""
 
 import os
-import time
 
 import pytest
 
+from gateway.lifecycle.states import Phase
+from gateway.store.database import open_store
+from gateway.store.home import Home
+from gateway.store.selection import Selection
 from tests.support.forwarder import Forwarder
 from tests.support.tally import Tally
 from tests.support.waiting import eventually
@@ -12,6 +15,12 @@ from tests.support.waiting import eventually
 pytestmark = [pytest.mark.sites, pytest.mark.timeout(900)]
 
 USERS_OF = {"slurm": ("slurm", "rest"), "ssh": ("ssh",), "arc": ("arc",), "condor": ("condor",)}
+
+
+def phases(user, names):
+    with open_store(Home.find(user.home)) as store:
+        attempts = [attempt for job in store.jobs.queued(Selection()) for attempt in store.attempts.of_job(job.id)]
+    return {attempt.phase for attempt in attempts if attempt.endpoint.site in names}
 
 
 @pytest.mark.disruptive
@@ -32,10 +41,10 @@ def test_a_site_that_goes_away_mid_run_and_comes_back(request, sites, site, faul
             tally.submit(2)
         other = "ssh" if site in ("arc", "condor") else "condor"
         user.submit(f"grid_resource = site {other}\nexecutable = /bin/true\nqueue", "--wait")
-        if fault == "stopped":
+        if fault == "stopped" or site == "slurm":  # of the frozen ones, only Slurm's commands give up within seconds
             eventually(lambda: "Jobs wait for" in user.run("q").stdout, 120, pause=1)
-        else:
-            time.sleep(12)  # longer than Slurm's own time-out, which leaves a send in doubt
+        if fault == "frozen":  # a send has no answer, and may take effect once the site thaws
+            eventually(lambda: Phase.SENDING in phases(user, USERS_OF[site]), 30)
         assert set(user.run("q", "-af", "JobStatus").stdout.split()) <= {"1", "2"}
     tally.assert_each_ran_once()
 

@@ -103,10 +103,12 @@ class User:
         return agent_lock.running_pid(Home.find(self.home))
 
     def kill_agent(self):
+        """Whether there was one."""
         if pid := self.agent_pid:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
             eventually(lambda: self.agent_pid != pid, pause=0.005)
+        return bool(pid)
 
     def await_idle(self, timeout=120):
         """Until the agent has cleaned up and left."""

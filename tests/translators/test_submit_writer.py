@@ -1,5 +1,6 @@
 import dataclasses
 import itertools
+import re
 
 import pytest
 from hypothesis import given
@@ -151,19 +152,29 @@ def test_any_arguments_survive_or_are_reported(arguments):
         assert fate.kind is FateKind.EXACT
 
 
-@given(st.dictionaries(awkward_text.filter(lambda name: name and "=" not in name), awkward_text, max_size=2))
+@given(
+    st.dictionaries(
+        st.just("A_1") | awkward_text.filter(lambda name: name and "=" not in name), awkward_text, max_size=2
+    )
+)
 def test_any_variables_survive_or_are_reported(variables):
-    survives(stating("environment", environment=variables), lambda job: job.environment)
+    fate = survives(stating("environment", environment=variables), lambda job: job.environment)
+    if all(name.isidentifier() and value.isprintable() and "$" not in value for name, value in variables.items()):
+        assert fate.kind is FateKind.EXACT
 
 
-@given(awkward_text.filter(bool))
+@given(awkward_text.filter(bool) | st.from_regex(r"\w[\w.+ -]{0,8}\w", fullmatch=True))
 def test_any_name_survives_or_is_reported(name):
-    survives(stating("output", stdout=name), lambda job: job.stdout)
-    survives(stating("batch_name", name=name), lambda job: job.name)
-    survives(stating("transfer_input_files", inputs=(input_named(name),)), lambda job: job.inputs)
-    survives(stating("transfer_output_files", outputs=(name, "b")), lambda job: job.outputs)
-    survives(stating("transfer_output_remaps", remaps={name: name, "b": name}), lambda job: job.remaps)
-    survives(stating("+note", ad=Ad({"Note": name})), lambda job: job.ad.value("Note"))
+    fates = [
+        survives(stating("output", stdout=name), lambda job: job.stdout),
+        survives(stating("batch_name", name=name), lambda job: job.name),
+        survives(stating("transfer_input_files", inputs=(input_named(name),)), lambda job: job.inputs),
+        survives(stating("transfer_output_files", outputs=(name, "b")), lambda job: job.outputs),
+        survives(stating("transfer_output_remaps", remaps={name: name, "b": name}), lambda job: job.remaps),
+        survives(stating("+note", ad=Ad({"Note": name})), lambda job: job.ad.value("Note")),
+    ]
+    if re.fullmatch(r"\w[\w.+ -]*\w", name):
+        assert {fate.kind for fate in fates} == {FateKind.EXACT}
 
 
 @pytest.mark.parametrize(

@@ -148,3 +148,16 @@ def test_a_folder_whose_name_is_not_utf_8(user):
     user.submit(ECHO + "arguments = hi\nlog = log\nqueue", "--wait", cwd=folder)
     assert user.read(f"{folder}/out") == "hi\n"
     assert user.run("history", "-af", "Iwd").stdout.endswith(f"{folder}\n")
+
+
+@pytest.mark.parametrize(
+    ("lines", "advice"),
+    [
+        ("universe = pvm", "universe = parallel"),
+        ("universe = vm\nvm_type = kvm", "container"),
+        ("universe = globus\nglobusscheduler = host/jobmanager", "gt2 is retired"),
+    ],
+)
+def test_a_universe_that_cannot_run_says_what_to_use(user, lines, advice):
+    user.write("job.sub", f"{ECHO}{lines}\nqueue")
+    assert advice in user.run("submit", "job.sub", status=1).stderr

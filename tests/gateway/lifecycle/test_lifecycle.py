@@ -1,11 +1,7 @@
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
 from gateway.lifecycle import inputs, machine
-from gateway.lifecycle.events import EventCode
 from gateway.lifecycle.states import Endpoint, Phase, Status, Stop
 from translators.ad import Ad
 from translators.classad import classads
@@ -16,7 +12,7 @@ SEND = (inputs.Dispatched("t", SITE), inputs.Sending(), inputs.Created("7"), inp
 
 
 class Story:
-    """One job, with its steps applied as the store applies them."""
+    """One job and its latest attempt, with no store. tests/gateway/store/test_state_machine.py has one."""
 
     def __init__(self, **policy):
         self.ad = Ad(machine.initial(False, 0)) | {name: classads.parse(text) for name, text in policy.items()}
@@ -155,87 +151,3 @@ def test_retry_takes_only_failed_jobs():
     assert Story().exits(0).hears(inputs.Retry("again")).refusal == "has not failed"
     assert Story(JobSuccessExitCode="3").exits(3).hears(inputs.Retry("again")).refusal == "has not failed"
     assert Story().exits(3).hears(inputs.Retry("again")).status == Status.IDLE
-
-
-class Lifecycle(RuleBasedStateMachine):
-    """A user, an agent that may crash, and a site whose truth the model knows."""
-
-    def __init__(self):
-        super().__init__()
-        self.job = Story()
-        self.alive_at_site = set()
-        self.tokens = 0
-
-    def in_phase(self, *phases):
-        return self.job.current and self.job.attempt.phase in phases
-
-    @rule(order=st.sampled_from([inputs.Hold("h", 1), inputs.Release("r"), inputs.Edit({"A": 1}), inputs.Retry("r")]))
-    def user_orders(self, order):
-        self.job.hears(order)
-
-    @precondition(lambda self: self.tokens)
-    @rule()
-    def user_removes(self):
-        self.job.hears(inputs.Remove("rm"))
-
-    @rule()
-    def dispatch(self):
-        self.tokens += 1
-        if self.job.hears(inputs.Dispatched(f"t{self.tokens}", SITE)).current:
-            self.job.hears(inputs.Sending())
-
-    @precondition(lambda self: self.in_phase(Phase.SENDING))
-    @rule(answer=st.sampled_from(["id", "id", "lost and late", "refused", "down"]))
-    def create(self, answer):
-        token = self.job.attempt.token
-        if answer in ("id", "lost and late"):
-            self.alive_at_site.add(token)
-        replies = {"id": inputs.Created("7"), "refused": PermanentError("no"), "down": inputs.NotSent()}
-        self.job.hears(replies.get(answer, inputs.NotSent(doubtful=True)))
-
-    @precondition(lambda self: self.in_phase(Phase.CREATED, Phase.STARTED))
-    @rule(state=st.sampled_from(RemoteState))
-    def start_and_poll(self, state):
-        if state in (RemoteState.ENDED, RemoteState.ABSENT):
-            self.alive_at_site.discard(self.job.attempt.token)
-        self.job.hears(inputs.Started(), Report(state))
-
-    @precondition(lambda self: self.in_phase(Phase.ENDED))
-    @rule(
-        outcome=st.sampled_from([Outcome(exit_code=0), Outcome(signal=9), Outcome(evicted=True), PermanentError("x")])
-    )
-    def collect(self, outcome):
-        self.job.hears(outcome)
-
-    @precondition(lambda self: self.job.attempt and self.job.attempt.phase is Phase.SETTLED)
-    @rule()
-    def clean(self):
-        self.alive_at_site.discard(self.job.attempt.token)
-        self.job.hears(inputs.Cleaned())
-
-    @precondition(lambda self: self.job.attempt)
-    @rule(item=st.sampled_from([inputs.SiteDown("down"), inputs.SiteUp(), inputs.Delayed("slow")]))
-    def outage(self, item):
-        before = self.job.status
-        assert self.job.hears(item).status == before
-
-    @invariant()
-    def only_the_current_attempt_can_be_alive(self):
-        assert self.alive_at_site <= ({self.job.current.token} if self.job.current else set())
-
-    @invariant()
-    def a_running_job_has_a_wanted_attempt_and_a_stopped_job_has_none(self):
-        wanted = self.job.current and not self.job.attempt.stop
-        if self.job.status != Status.IDLE:
-            assert bool(wanted) == (self.job.status == Status.RUNNING)
-
-    @invariant()
-    def the_log_agrees_with_the_ad(self):
-        codes = self.job.codes
-        assert codes.count(EventCode.EXECUTING) == self.job.ad["NumJobStarts"]
-        endings = codes.count(EventCode.TERMINATED) + codes.count(EventCode.ABORTED) - codes.count(EventCode.SUBMITTED)
-        assert endings == (self.job.status in (Status.COMPLETED, Status.REMOVED))
-
-
-TestLifecycle = Lifecycle.TestCase
-TestLifecycle.settings = settings(max_examples=150, stateful_step_count=40)
