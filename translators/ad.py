@@ -42,7 +42,8 @@ class Ad(MutableMapping[str, Value]):
             entries[pair[0].lower()] = pair
 
     def __or__(self, other: Mapping[str, Value]) -> "Ad":
-        merged = Ad(self)
+        merged = Ad()
+        merged._entries = self._entries.copy()
         merged.merge(other)
         return merged
 

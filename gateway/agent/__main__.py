@@ -4,6 +4,7 @@ Earlier releases start the agent by this command line too, so it must not change
 """
 
 import fcntl
+import gc
 import logging
 import os
 import signal
@@ -23,6 +24,7 @@ _RESTART_PAUSE = 5
 
 def main(folder: str, config_file: str, mode: str = "") -> int:
     home, installation = Home(Path(folder), Path(config_file)), Installation()
+    gc.set_threshold(10_000)  # it makes many objects and few cycles
     report = _detach() if mode == "--detach" else None
     with open(agent_lock.lock_file(home), "a") as lock:
         held = agent_lock.acquire(lock)

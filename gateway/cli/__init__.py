@@ -1,5 +1,7 @@
 """The command line. It parses and prints, and reaches the queue through `Gateway`."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -10,6 +12,9 @@ from translators.errors import GridgateError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # A command makes many objects and few cycles. Looking for them while it imports, and at exit, took a sixth of it.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # An undecodable file name goes out as its own bytes, which only a UTF-8 stream can promise.

@@ -140,6 +140,8 @@ class Router:
 
 
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
+    if site.resource == LOCAL:
+        return {}  # which spares a command the loading of that backend
     backend = registry.backend_for(site.resource)
     try:
         return backend.login(site, ad, environ)

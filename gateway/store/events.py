@@ -21,7 +21,14 @@ class StoredEvent(NamedTuple):
 
 
 class OwedEvent(NamedTuple):
-    event: StoredEvent
+    """A row as it is stored, since a submit writes one to the log for each job."""
+
+    id: int
+    cluster: int
+    proc: int
+    time: int
+    code: int
+    stored_text: str
     log: bytes
     log_size: int | None  # set if an append was begun
 
@@ -56,7 +63,7 @@ class Events:
             " WHERE owed_to IS NOT NULL AND id > ? ORDER BY id LIMIT ?",
             (after, limit),
         )
-        return [OwedEvent(_event(*row[:6]), *row[6:]) for row in rows]
+        return list(map(OwedEvent._make, rows))
 
     def begin_append(self, log: bytes, batch: Sequence[OwedEvent], log_size: int) -> None:
         self._update("log_size = ?", (log_size,), log, batch)
@@ -67,9 +74,9 @@ class Events:
     def _update(self, change: str, values: tuple[object, ...], log: bytes, batch: Sequence[OwedEvent]) -> None:
         if len(batch) < 8:
             for owed in batch:
-                self._connection.execute(f"UPDATE events SET {change} WHERE id = ?", (*values, owed.event.id))
+                self._connection.execute(f"UPDATE events SET {change} WHERE id = ?", (*values, owed.id))
             return
-        span = batch[0].event.id, batch[-1].event.id
+        span = batch[0].id, batch[-1].id
         self._connection.execute(
             f"UPDATE events SET {change} WHERE id BETWEEN ? AND ? AND owed_to = ?", (*values, *span, log)
         )

@@ -12,17 +12,13 @@ from typing import BinaryIO
 
 from gateway.lifecycle.events import EventCode
 from gateway.lifecycle.states import JobId
+from gateway.store import codec
 from gateway.store.database import Store
-from gateway.store.events import OwedEvent, StoredEvent
+from gateway.store.events import OwedEvent
 
 _EVENTS_AT_ONCE = 5000
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE)
 _HEADER = re.compile(rb"(\d{3}) \((\d+)\.(\d+)\.\d+\) ")
-
-
-def render(event: StoredEvent) -> str:
-    cluster, proc = event.job
-    return f"{event.code:03} ({cluster:03}.{proc:03}.000) {_timestamp(event.time)} {event.text}\n...\n"
 
 
 def flush(store: Store) -> list[str]:
@@ -35,7 +31,7 @@ def flush(store: Store) -> list[str]:
         after = 0
         postponed: set[bytes] = set()
         while owed := store.events.owed(after, _EVENTS_AT_ONCE):
-            after = owed[-1].event.id
+            after = owed[-1].id
             batches: dict[tuple[bytes, int | None], list[OwedEvent]] = {}
             for item in owed:
                 batches.setdefault((item.log, item.log_size), []).append(item)
@@ -86,7 +82,10 @@ class Follower:
 
 
 def _append(log: bytes, batch: Sequence[OwedEvent], begun_at: int | None) -> None:
-    entries = [render(owed.event).encode(errors="replace") for owed in batch]
+    entries = [
+        b"%03d (%03d.%03d.000) %b" % (code, cluster, proc, _time_and_text(seconds, text))
+        for _, cluster, proc, seconds, code, text, _, _ in batch
+    ]
     # O_NONBLOCK: a named pipe that nobody reads must not hang us.
     with open(os.open(log, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666), "ab+", buffering=0) as file:
         if begun_at is not None and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -116,5 +115,6 @@ def _size(log: bytes) -> int:
 
 
 @functools.lru_cache(8)
-def _timestamp(seconds: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def _time_and_text(seconds: int, stored_text: str) -> bytes:
+    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+    return f"{moment} {codec.load(stored_text)}\n...\n".encode(errors="replace")

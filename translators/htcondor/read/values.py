@@ -1,16 +1,15 @@
 """The kinds of value that commands take."""
 
-import math
 import re
 import signal
-from fractions import Fraction
 
 from translators.ad import Value
 from translators.classad import classads
 from translators.classad.words import split_words
 from translators.errors import InputError
-from translators.job import KIB
+from translators.job import KIB, divide_up
 
+_WORD = re.compile(r"[^ \t\r\n]+")
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([KMGTP])(?:i?B)?|(B))?", re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _DOUBLE_QUOTED = re.compile(r'"((?:[^"]|"")*+)"', re.DOTALL)
@@ -50,7 +49,8 @@ def size(text: str, unit: int) -> int | None:
     if not match:
         return None
     scale = KIB ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else 1 if match[3] else unit
-    return math.ceil(Fraction(match[1]) * scale / unit)
+    whole, _, decimals = match[1].partition(".")
+    return divide_up(int(whole + decimals) * scale, unit * 10 ** len(decimals))
 
 
 def signal_name(text: str) -> str:
@@ -89,4 +89,4 @@ def plain_arguments(text: str) -> str:
             'a double quote inside plain arguments must be written \\"; '
             "to group words, quote the whole value: \"one 'two words'\""
         )
-    return " ".join(re.findall(r"[^ \t\r\n]+", text.replace('\\"', '"')))
+    return " ".join(_WORD.findall(text.replace('\\"', '"')))
