@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from backends.base import HoldCode
 from gateway.api import validation
@@ -32,6 +33,9 @@ from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
 from translators.errors import GridgateError, InputError
+
+if TYPE_CHECKING:
+    from translators.audit.records import Audit
 
 
 class Gateway:
@@ -236,13 +240,9 @@ class Gateway:
         site: str = "",
     ) -> Report:
         """Write each job as standalone text in the language `to`, or in that of the configured `site`."""
-        from gateway.api import job_files
-        from gateway.operations import translate
+        from gateway.operations.translate import translate_text
 
-        validation.check_text(to=to, site=site)
-        with _os_errors():
-            source = job_files.given(file, text, commands)
-            return translate.report(translate.translate_text(source, to, site=site, home=self._home))
+        return self._report(translate_text, (file, text, commands), to, site)
 
     def audit(
         self,
@@ -254,13 +254,9 @@ class Gateway:
         site: str = "",
     ) -> Report:
         """Report what `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
-        from gateway.api import job_files
-        from gateway.operations import translate
+        from gateway.operations.translate import audit_text
 
-        validation.check_text(to=to, site=site)
-        with _os_errors():
-            source = job_files.given(file, text, commands)
-            return translate.report(translate.audit_text(source, to, site=site, home=self._home))
+        return self._report(audit_text, (file, text, commands), to, site)
 
     def audit_sent(self, job: str | int) -> Report:
         """Report what was really sent for a job or a cluster, with one Translation for each attempt."""
@@ -297,6 +293,16 @@ class Gateway:
         """Stop the agent until `start_agent`. Running jobs go on, and no other job starts."""
         with _os_errors():
             agent_lock.stop(self._home)
+
+    def _report(
+        self, write: Callable[..., "Audit"], source: tuple[object, object, object], to: str, site: str
+    ) -> Report:
+        from gateway.api import job_files
+        from gateway.operations.translate import report
+
+        validation.check_text(to=to, site=site)
+        with _os_errors():
+            return report(write(job_files.given(*source), to, site=site, home=self._home))
 
     def _read(self, jobs: Callable[[Store], Iterable[StoredJob]], constraint: str) -> Iterator[JobInfo]:
         with _os_errors(), opened(self._home) as store:

@@ -3,7 +3,8 @@
 import math
 
 from backends.base import HoldCode
-from gateway.explain.wording import ending, job_id, qedit, stderr_hint
+from gateway.explain.wording import job_id, qedit, stderr_hint
+from gateway.formatting import ending
 from gateway.lifecycle import policy
 from translators.ad import Ad
 from translators.classad import classads, own_attributes

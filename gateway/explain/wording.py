@@ -23,13 +23,6 @@ def exit_status(ad: Ad) -> str:
     return f"signal {ad.value('ExitSignal')}" if ad.value("ExitBySignal") else f"exit code {ad.value('ExitCode')}"
 
 
-def ending(ad: Ad) -> str:
-    """The same, to follow "The job". Empty if it is not known."""
-    if ad.value("ExitBySignal"):
-        return f"was ended by {exit_status(ad)}"
-    return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
-
-
 def stderr_hint(ad: Ad) -> str:
     if not (stderr := stream_of(ad, "Err")):
         return "Its stderr was not kept; an `error` line in the submit file keeps it."

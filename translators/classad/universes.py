@@ -36,8 +36,7 @@ def runtimes(job: Job) -> tuple[str, ...]:
 
 def rewrites(job: Job) -> tuple[str, ...]:
     """Which of `java`, `container`, `display` and `session` were applied to this job."""
-    applied = job.ad.value(own_attributes.REWRITES)
-    return tuple(map(str, applied)) if isinstance(applied, tuple) else ()
+    return tuple(map(str, own_attributes.listed(job.ad, own_attributes.REWRITES)))
 
 
 def is_interactive(ad: Ad) -> bool:
