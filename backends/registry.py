@@ -79,6 +79,11 @@ def kind_for_target(target: str) -> SiteKind | None:
     return next((kind for kind in _BUILT_IN if kind.target == target), None)
 
 
+def kind_for_language(target: str) -> SiteKind:
+    """As `kind_for_target`, but a plain submit file counts as a pool's language."""
+    return kind_for_target(target) or REMOTE_POOL
+
+
 def built_in_kinds() -> tuple[SiteKind, ...]:
     return tuple(_BUILT_IN)
 

@@ -12,6 +12,7 @@ class Cause(StrEnum):
     OTHER = ""
 
     # Holds, where HTCondor's hold code stands for several causes.
+    NAME_CLASH = "name_clash"  # two inputs would have one name in the sandbox
     MISSING_OUTPUT = "missing_output"
     UNWRITABLE_OUTPUT = "unwritable_output"
     NODE_SETUP = "node_setup"  # the node lacks a container runtime, a JVM or Xvfb

@@ -16,6 +16,7 @@ from backends.staging.files import copy_file, failure, local_path
 from translators import runner
 from translators.classad.jobad import input_named
 from translators.job import Job, url_scheme
+from translators.reasons import Cause
 from translators.runner import parallel
 from translators.translation import Document, Manifest, StagedFile
 
@@ -167,7 +168,8 @@ class _Gathering:
             return True
         if self._job.shared_filesystem or _same(self._origins[name], origin):
             return False
-        raise PermanentError(clash(name, self._origins[name], origin), HoldCode.INPUT_TRANSFER, errno.EEXIST)
+        reason = clash(name, self._origins[name], origin)
+        raise PermanentError(reason, HoldCode.INPUT_TRANSFER, errno.EEXIST, cause=Cause.NAME_CLASH)
 
 
 def _same(first: str, second: str) -> bool:

@@ -86,4 +86,5 @@ def text(name: str, value: object) -> str:
 
 
 def wrong(name: str, wanted: str, value: object) -> InputError:
-    return InputError(f"{name} must be {wanted}, not this {type(value).__name__}")
+    is_short_number = isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**70)
+    return InputError(f"{name} must be {wanted}, not {value if is_short_number else f'this {type(value).__name__}'}")

@@ -85,13 +85,13 @@ def prospects(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> list[Pr
 def advice(ad: Ad, sites: Sequence[SiteFacts]) -> remedies.Advice:
     """Why the job fits none of the machines that are known, and the edit that mends it, if one does."""
     if ad.value(own_attributes.SITES) and len(sites) > 1:
-        # The broker may use any queue of any site.
+        # Unless the job names a queue, two sites' queues of one name must not count as one.
         machines = [
-            machine | {"Queue": f"{known.endpoint.site} {machine.text('Queue')}"}
+            machine if ad.value("BatchQueue") else machine | {"Queue": f"{known.endpoint.site} {machine.text('Queue')}"}
             for known in sites
             for machine in known.machines
         ]
-        return remedies.advice(ad | {"BatchQueue": None}, machines) if machines else remedies.Advice()
+        return remedies.advice(ad, machines) if machines else remedies.Advice()
     (known,) = sites
     site = known.state.site
     if not (known.state.pool or known.state.described_at):

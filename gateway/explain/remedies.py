@@ -72,7 +72,7 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         rule = classads.unparse_old(machine.value(START))
         return _Remedy(f"The machine's START expression, {rule}, refuses the job for now; see `start` under [pool].")
     if need.source == "BatchQueue":
-        queues = ", ".join(dict.fromkeys(other.text("Queue") for other in machines))
+        queues = ", ".join(dict.fromkeys(other.text("Queue") for other in machines if "Queue" in other))
         wanted = f"the queue {clause.value}" if clause.value else "the default queue"
         fault = f"The job does not fit {wanted}" if any(need.met) else f"There is no queue {clause.value}"
         return _Remedy(f"{fault}; the queues are: {queues}.", machine.text("Queue"))

@@ -82,8 +82,7 @@ class Chooser:
 
 
 def _any_site(target: str) -> Site:
-    kind = registry.kind_for_target(targets.site_target(target)) or registry.kind_for_target("condor")
-    assert kind is not None  # a plain submit file is for a pool
+    kind = registry.kind_for_language(targets.site_target(target))
     return Site(target, "", {}, replace(kind, target=target))
 
 

@@ -16,8 +16,10 @@ from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from translators.ad import Ad, Value
-from translators.classad import own_attributes
+from translators.classad import known, own_attributes
+from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
+from translators.htcondor.read import payload, values
 from translators.reasons import Cause, Reason
 
 _FIXED = {"clusterid", "procid", "owner", "qdate", "jobstatus", "jobuniverse", "gridjobid"}
@@ -122,6 +124,8 @@ class _Editor:
         changes = self._changes | {own_attributes.EDITED: tuple(kept) or None}
         changed, candidates = job._replace(ad=job.ad | changes), None
         try:
+            if "containerimage" in self._names:
+                _check_image_travels(changed.ad)
             if _ROUTING & self._names.keys():
                 candidates = after.route(changed)
                 changes |= dict.fromkeys(_BROKERS_NOTES) | dict(candidates.brokered)
@@ -137,10 +141,10 @@ class _Editor:
             if not before.refusal or before.refusal.cause != verdict.refusal.cause:
                 raise verdict.refusal
             self.warnings.add(Reason(Cause.OTHER, f"the change does not mend this: {verdict.refusal.cause}"))
-        known = [line for line, loss in before.losses.items() if verdict.losses.get(line) == loss]
-        if self._strict and (refusal := verdict.strict_refusal(known)):
+        earlier = [line for line, loss in before.losses.items() if verdict.losses.get(line) == loss]
+        if self._strict and (refusal := verdict.strict_refusal(earlier)):
             raise refusal
-        self.warnings.add_losses({line: loss for line, loss in verdict.losses.items() if line not in known})
+        self.warnings.add_losses({line: loss for line, loss in verdict.losses.items() if line not in earlier})
         for remark in verdict.remarks:
             self.warnings.add(remark)
 
@@ -159,5 +163,28 @@ def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:
             raise InputError(f"{name} can't be edited; it is the gateway's own, or fixed at submit")
         if name.lower() == "jobprio" and type(attributes[name]) is not int:
             raise InputError(f"{name} must be a whole number, as in `gridgate prio -p 5 12.0`")
+        if isinstance(value := attributes[name], str):
+            _check_word(name, value)
     cleared = Ad({_TWINS[name.lower()]: None for name in attributes if name.lower() in _TWINS})
     return dict(cleared | attributes)
+
+
+def _check_word(name: str, text: str) -> None:
+    """Some attributes take only certain words. At a submit, the reader of the file sees to that."""
+    command = known.COMMANDS.get(known.command_for(name.lower()))
+    try:
+        if command and command.kind == "signal":
+            values.signal_name(text)
+        elif words := payload.TRANSFER_WORDS.get(name.lower()):
+            values.choice(text, words)
+    except InputError as error:
+        raise InputError(f"no attributes were set; the value of {name}: {error.cause}") from None
+
+
+def _check_image_travels(ad: Ad) -> None:
+    """At a submit, an image that is a file joins the inputs by itself."""
+    job, image = job_from_ad(ad), ad.text("ContainerImage").removeprefix("./")
+    if not image or job.shared_filesystem or ":" in image or image.startswith(("/", "../")):
+        return
+    if not any(item.name in ("", image, image.partition("/")[0]) for item in job.inputs):
+        raise InputError(f"the image {image} would not reach the node; add it to TransferInput in the same edit")

@@ -1,5 +1,6 @@
 """Translating and auditing job files. It needs no store, agent or credentials, and runs and fetches nothing."""
 
+import functools
 import os
 import time
 from collections import Counter
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backends import staging
-from backends.base import SiteError
+from backends.base import PermanentError, SiteError
 from gateway.operations import admission, records, submit
 from gateway.operations.admission import Pipeline, Verdict
 from gateway.operations.audit_sites import Chooser, Chosen
@@ -26,6 +27,7 @@ from translators.classad.jobad import job_from_ad
 from translators.classad.likeness import Memo
 from translators.errors import InputError
 from translators.job import MIB, Description, FateKind, Job, url_scheme
+from translators.reasons import Cause
 from translators.text import read_text
 from translators.translation import Manifest, Order, StagedFile, Translation
 
@@ -151,7 +153,7 @@ def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
     def pipelines(job: Description) -> tuple[Chosen, list[Pipeline]]:
         chosen = chooser.choose(job.ad)
         sites = [Destination(site, {}) for site in chosen.sites]
-        manifest = None if file.sealed else _manifest
+        manifest = None if file.sealed else functools.partial(_manifest, refuse_clash=True)
         groups = [[site] for site in sites] if chosen.routing is Routing.BOUND else [sites]
         return chosen, [Pipeline(group, routing=chosen.routing, on_disk=False, manifest=manifest) for group in groups]
 
@@ -200,12 +202,15 @@ def _text_if_small(path: str) -> str:
         return ""
 
 
-def _manifest(job: Job, target: str) -> Manifest:
+def _manifest(job: Job, target: str, *, refuse_clash: bool = False) -> Manifest:
     """Empty unless all local inputs exist. Every URL is left to the site while gathering, so none is fetched."""
     schemes = frozenset(map(url_scheme, (job.executable, job.stdin, *(item.source for item in job.inputs))))
     try:
         manifest = staging.gather(job, schemes, Path(os.devnull))
-    except SiteError:
+    except SiteError as error:
+        # Names alone don't show a clash, since two folders of one name are merged.
+        if refuse_clash and isinstance(error, PermanentError) and error.cause is Cause.NAME_CLASH:
+            raise InputError(str(error)) from None
         return Manifest()
     if targets.site_target(target) == "xrsl":
         return manifest

@@ -77,7 +77,8 @@ def _fit(ad: Ad, commands: tuple[Command, ...], site: Site, machines: Sequence[A
         return next(filter(None, fits))
     best = max(usable, key=lambda each: each.rank)
     unasked = len(usable) == len(fits) and len({(each.rank, each.requirements) for each in usable}) == 1
-    return best._replace(queue="") if unasked else best
+    # Not every site takes a list of queues, and none takes one with a name that it does not know.
+    return best._replace(queue="") if unasked and "," not in matched.text("BatchQueue") else best
 
 
 def _queues(needs: Sequence[Condition], machines: Sequence[Ad], *, named: bool) -> list[list[int]]:

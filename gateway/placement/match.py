@@ -4,13 +4,14 @@ The built-in pool, the broker, `why` and `-better-analyze` all ask here.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from backends.base import Site
 from translators import targets
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
-from translators.classad.jobad import describe, job_from_ad, universe_of
+from translators.classad.jobad import describe, job_from_ad, split_list, universe_of
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
 
@@ -97,8 +98,11 @@ def obstacle(needs: Sequence[Condition], machines: Sequence[Ad], where: str = "t
     if need.source == START:
         return f"the `start` setting {where}, {classads.unparse_old(machine.value(START))}, does not accept the job"
     if need.source == "BatchQueue":
+        if not any(need.met):
+            return f"it has no queue `{clause.value}`"
+        others = [each._replace(met=tuple(compress(each.met, need.met))) for each in needs if each is not need]
         queue = f"the queue `{clause.value}`" if clause.value else "its default queue"
-        return f"the job does not fit {queue}" if any(need.met) else f"it has no queue `{clause.value}`"
+        return obstacle(others, list(compress(machines, need.met)), f"in {queue}")
     if any(need.met):
         return f"no machine {where} that suits the job otherwise meets {need.text}"
     if need.source == "Requirements":
@@ -152,7 +156,7 @@ def _of_queues(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     if not any("Queue" in machine for machine in machines):
         return
     if queue := job.text("BatchQueue"):
-        met = tuple(machine.text("Queue") in queue.split(",") for machine in machines)
+        met = tuple(machine.text("Queue") in split_list(queue) for machine in machines)
         yield Condition(Clause("TARGET.Queue == BatchQueue", "queue", "==", queue), "BatchQueue", met)
     elif not job.value(own_attributes.SITES):  # the broker may choose any queue
         met = tuple(machine.value("IsDefaultQueue") is True for machine in machines)

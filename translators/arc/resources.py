@@ -8,7 +8,7 @@ from translators.arc.grammar import Node, Relation
 from translators.arc.periods import write_period
 from translators.arc.request import Request
 from translators.classad import own_attributes
-from translators.classad.jobad import execute_limit
+from translators.classad.jobad import execute_limit, split_list
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import KIB, MIB, Job, divide_up
 from translators.runner import parallel
@@ -118,8 +118,9 @@ def _queue(request: Request) -> None:
         request.say("queue", facts.gpu_queue, by="request_gpus", but=but)
         request.ledger.exact("batch_queue", request.spell(request.nodes[-1]))
         return
-    if job.queue or facts.queue:
-        request.say("queue", job.queue or facts.queue, by="batch_queue")
+    if queues := split_list(job.queue or facts.queue):
+        but = "a CE takes one queue, so the job goes to the first" if len(queues) > 1 else ""
+        request.say("queue", queues[0], by="batch_queue", but=but)
     if job.gpus and facts.gpu_queue and not facts.gpu_rte:
         request.ledger.dropped("request_gpus", f"batch_queue wins over the site's GPU queue, {facts.gpu_queue}")
     elif job.gpus and not facts.gpu_rte:

@@ -134,3 +134,14 @@ def test_a_big_cluster_is_written_only_a_few_times(bench, monkeypatch):
 def comparable(ad, *unlike):
     skipped = ("ClusterId", "QDate", "EnteredCurrentStatus", own_attributes.EXECUTABLE_COPY, *unlike)
     return {name: value for name, value in ad.pairs() if value is not None and name not in skipped}
+
+
+@pytest.mark.parametrize(("inputs", "status"), [("a/x, b/x", 1), ("a/folder, b/folder", 0), ("a/x, ./a/x", 0)])
+def test_audit_and_submit_agree_on_inputs_of_one_name(user, inputs, status):
+    for name in ("a/x", "b/x", "a/folder/1", "b/folder/2"):
+        user.write(name)
+    job = f"grid_resource = batch slurm login\nexecutable = /bin/true\ntransfer_input_files = {inputs}"
+    user.write("job.sub", f"{job}\nhold = true\nqueue")
+    for verb in ("audit", "submit"):
+        done = user.run(verb, "job.sub", "--strict", status=status)
+        assert ("both" in done.stdout + done.stderr) == bool(status)

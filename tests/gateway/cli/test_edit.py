@@ -151,3 +151,28 @@ def test_retry_refuses_a_job_that_would_only_fail_again(user):
     user.write("in.dat")
     user.run("retry", cluster)
     user.await_job(cluster, NumJobStarts=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "attribute", "value"),
+    [
+        ("should_transfer_files", "ShouldTransferFiles", "maybe"),
+        ("when_to_transfer_output", "WhenToTransferOutput", "soon"),
+        ("kill_sig", "KillSig", "SIGFOO"),
+        ("remove_kill_sig", "RemoveKillSig", "SIGFOO"),
+        ("container_image", "ContainerImage", "missing.sif"),
+    ],
+)
+def test_a_value_that_the_submit_file_s_reader_refuses_is_refused(user, command, attribute, value):
+    job = "grid_resource = batch slurm login\nexecutable = /bin/true\nhold = true"
+    user.submit(f"{job}\nqueue")
+    user.write("bad.sub", f"{job}\n{command} = {value}\nqueue")
+    assert value in user.run("submit", "bad.sub", status=1).stderr
+    assert value in user.run("qedit", "1", attribute, f'"{value}"', status=1).stderr
+
+
+def test_an_edit_that_the_site_drops_draws_a_warning_or_a_strict_refusal(user):
+    user.submit("grid_resource = batch slurm login\nexecutable = /bin/true\nhold = true\nqueue")
+    assert "arc_rte" in user.run("qedit", "1", "ArcRte", '"APPS/A"', "--strict", status=1).stderr
+    assert "ArcRte" not in user.job(1)
+    assert "arc_rte" in user.run("qedit", "1", "ArcRte", '"APPS/A"').stderr

@@ -1,3 +1,5 @@
+import re
+import shlex
 import sqlite3
 import time
 from contextlib import closing
@@ -136,3 +138,16 @@ def test_an_unknown_job_is_an_input_error(user):
 
 def test_a_sites_words_stay_on_their_line():
     assert Explanation(summary="held: a\nNext: rm -r\x1b[2J").text == "held: a Next: rm -r [2J"
+
+
+@pytest.mark.sites
+@pytest.mark.parametrize("seconds", [600, 9_000_000])
+def test_the_edit_for_a_job_that_names_a_queue_at_several_sites_lets_it_run(grid_user, seconds):
+    user = grid_user
+    job = f"executable = /bin/true\nbatch_queue = short\nbatch_runtime = {seconds}"
+    user.submit(f"grid_resource = auto ssh rest\n{job}\nqueue")
+    edit = re.search(r"gridgate (qedit .*)", user.run("why", "1.0").stdout)[1]
+    assert edit in user.run("q", "-better-analyze", "1.0").stdout
+    user.run(*shlex.split(edit))
+    user.wait()
+    assert user.job(1)["ExitCode"] == 0

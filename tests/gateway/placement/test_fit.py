@@ -101,7 +101,7 @@ def test_every_spelling_of_a_site_shares_files_alike(resource):
 
 
 def test_a_list_of_queues_is_a_choice_among_them():
-    assert judged("batch_queue = main,long", SLURM)[:3] == ("", 0, "")
+    assert judged("batch_queue = main,long", SLURM)[:3] == ("", 0, "main")
     assert judged("batch_queue = main,long\nbatch_runtime = 7200", SLURM)[:3] == ("", 0, "long")
 
 
@@ -125,3 +125,14 @@ def test_requirements_that_a_sites_attributes_meet_are_not_lost(user):
     for version, status in ((9, 0), (7, 1)):
         user.write("job.sub", f"executable = /bin/true\nrequirements = OpSysMajorVer == {version}\nqueue")
         user.run("audit", "--strict", "--site", "hpc", "job.sub", status=status)
+
+
+@pytest.mark.parametrize("named", ["main,long", "long, main", "nosuch,main", "nosuch, main,"])
+def test_of_a_list_of_queues_the_site_is_sent_one_that_it_has(named):
+    assert judged(f"batch_queue = {named}", SLURM).queue == "main"
+    assert judged(f"batch_queue = {named.replace('main', 'grid')}", ARC).queue == "grid"
+
+
+def test_a_queue_that_is_too_small_is_named_with_its_limit():
+    obstacle = judged("batch_queue = main\nbatch_runtime = 4000", SLURM).obstacle
+    assert obstacle == "the job asks for 4000 s of run time (BatchRuntime), and the most in the queue `main` is 3600"

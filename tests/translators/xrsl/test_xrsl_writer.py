@@ -42,6 +42,7 @@ def test_standalone_text_is_what_a_person_would_write():
         ("batch_runtime", {"wall_time": 7200}, '(walltime="2 hours")', "exact"),
         ("batch_runtime", {"wall_time": 90}, '(walltime="90 seconds")', "exact"),
         ("batch_queue", {"queue": "short"}, '(queue="short")', "exact"),
+        ("batch_queue", {"queue": "short, long"}, '(queue="short")', "approximate"),
         ("priority", {"priority": 20}, '(priority="70")', "exact"),
         ("priority", {"priority": -500}, '(priority="1")', "approximate"),
         ("notification", {"notification": "complete", "notify_user": "a@b.org"}, '(notify="e a@b.org")', "exact"),

@@ -14,6 +14,10 @@ from translators.job import NODE, FateKind
 _NUMBERS = UNIVERSES | {"docker": 5, "container": 5, "standard": 5, "mpi": 11, "globus": 9, "pvm": PVM}
 _NAMES = {str(number): name for name, number in UNIVERSES.items()} | {"1": "standard", "8": "mpi"}
 _OLD_TRANSFER = {"ONEXIT": ("YES", "ON_EXIT"), "ALWAYS": ("YES", "ON_EXIT_OR_EVICT"), "NEVER": ("NO", "")}
+TRANSFER_WORDS = {
+    "shouldtransferfiles": ("YES", "NO", "IF_NEEDED"),
+    "whentotransferoutput": ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER"),
+}
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
 
@@ -143,9 +147,9 @@ def _transfer_mode(settings: Settings) -> Attributes:
     if old := settings["transfer_files"] or settings["transferfiles"]:
         should, when = _OLD_TRANSFER[values.choice(old.replace("_", ""), tuple(_OLD_TRANSFER))]
     if text := settings["should_transfer_files"]:
-        should, when = values.choice(_SHOULD.get(text.upper(), text), ("YES", "NO", "IF_NEEDED")), ""
+        should, when = values.choice(_SHOULD.get(text.upper(), text), TRANSFER_WORDS["shouldtransferfiles"]), ""
     if text := settings["when_to_transfer_output"]:
-        when = values.choice(text, ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER"))
+        when = values.choice(text, TRANSFER_WORDS["whentotransferoutput"])
     if should == "NO" and when in ("", "NEVER"):
         return {"ShouldTransferFiles": "NO"}
     if should == "NO" or when == "NEVER" or (should, when) == ("IF_NEEDED", "ON_EXIT_OR_EVICT"):
