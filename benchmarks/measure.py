@@ -15,7 +15,8 @@ JOB = "executable = job.sh\narguments = $(Process)\noutput = out.$(Process)\nerr
 JOB += "should_transfer_files = YES\n"
 POOL = f"condor {os.environ['CONDOR_SCHEDD']} {os.environ['CONDOR_POOL']}"
 CONFIG = f'[pool]\ncpus = 16\n[sites.pool]\nresource = "{POOL}"\ntoken_file = "{os.environ["POOL_TOKEN"]}"\n'
-HTCONDOR_LOGIN = {"arc localhost:8443": f"x509userproxy = {os.environ['X509_USER_PROXY']}\n"}
+# HTCondor holds a job for one failed connection, and its run would then never end.
+HTCONDOR_AT_ARC = f"x509userproxy = {os.environ['X509_USER_PROXY']}\nperiodic_release = NumSystemHolds < 5\n"
 
 # Counts the agent's status calls from outside the product.
 COUNTER = """
@@ -91,7 +92,7 @@ def ours(resource: str, count: int) -> tuple[float, int]:
 
 def htcondor(resource: str, count: int) -> float:
     bench = Bench()
-    bench.write("job.sub", job_file(resource, count, HTCONDOR_LOGIN.get(resource, "")))
+    bench.write("job.sub", job_file(resource, count, HTCONDOR_AT_ARC if resource.startswith("arc") else ""))
     seconds = bench.seconds("condor_submit job.sub; condor_wait -wait 900 log")
     bench.check_outputs(count)
     while bench.output("condor_q -af ProcId"):

@@ -35,9 +35,13 @@ class Lane(Enum):
     CLEAN = "clean"
     PROBE = "probe"
 
+    __hash__ = object.__hash__  # Enum's own is slow, and a turn looks these up for every attempt
+
 
 class Call(Enum):
     """In each lane, the first that has work goes first."""
+
+    __hash__ = object.__hash__
 
     START = ("start", Lane.SEND, 1000)
     CREATE = ("create", Lane.SEND, 1000)

@@ -40,13 +40,17 @@ class Attempts:
     def __init__(self, connection: sqlite3.Connection, endpoints: Endpoints) -> None:
         self._sql = connection.execute
         self._endpoints = endpoints
+        self._open: dict[int, dict[Any, tuple[JobId, AttemptState]]] = {}
 
     def get(self, token: str) -> tuple[JobId, AttemptState] | None:
         row = self._sql(f"{_SELECT} WHERE token = ?", (token,)).fetchone()
         return self._read(row) if row else None
 
     def open_at(self, endpoint: int) -> list[tuple[JobId, AttemptState]]:
-        return [self._read(row) for row in self._sql(f"{_SELECT} WHERE {OPEN} AND route = ?", (endpoint,)).fetchall()]
+        """The agent asks at every turn, and most rows are as they were the last time."""
+        rows, known = self._sql(f"{_SELECT} WHERE {OPEN} AND route = ?", (endpoint,)), self._open.get(endpoint, {})
+        self._open[endpoint] = {row: known.get(row) or self._read(row) for row in rows.fetchall()}
+        return list(self._open[endpoint].values())
 
     def of_job(self, job: JobId) -> list[AttemptState]:
         rows = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ? ORDER BY id", job).fetchall()

@@ -182,7 +182,9 @@ def _evaluated(ad: Ad, name: str) -> Value:
 
 
 def _text(ad: Ad, name: str) -> str:
-    value = _evaluated(ad, name)
+    value = ad.value(name)
+    if type(value) is Expr:
+        value = classads.evaluate(value, ad)
     return value if isinstance(value, str) else ""
 
 

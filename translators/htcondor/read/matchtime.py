@@ -13,7 +13,7 @@ _REFERENCE = re.compile(r"\$\$\((?:\[((?:(?!\$\$\().)*?)\]|([A-Za-z_][\w.]*+)(?:
 
 def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
     """The ad with its references filled in from `machine`; `ad` itself if it has none."""
-    waiting = [name for name in ad if "$$(" in _text(ad[name])]
+    waiting = [name for name, value in ad.pairs() if type(value) in (str, Expr) and "$$(" in str(value)]
     if not waiting:
         return ad
     target = Ad(machine)
@@ -47,7 +47,3 @@ def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
         else:
             expanded[name] = classads.parse(_REFERENCE.sub(filled, classads.unparse_old(value)))
     return expanded
-
-
-def _text(value: Value) -> str:
-    return value if isinstance(value, str) else value.text if isinstance(value, Expr) else ""
