@@ -42,8 +42,7 @@ class Ad(MutableMapping[str, Value]):
             entries[pair[0].lower()] = pair
 
     def __or__(self, other: Mapping[str, Value]) -> "Ad":
-        merged = Ad()
-        merged._entries = self._entries.copy()
+        merged = Ad(self)
         merged.merge(other)
         return merged
 

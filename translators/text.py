@@ -27,4 +27,8 @@ def decode(data: bytes, file: str) -> str:
     match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError("this is not a text file: it has NUL bytes; if it should be, save it as UTF-8", file)
+    return with_line_feeds(text)
+
+
+def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

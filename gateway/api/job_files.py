@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from gateway.api import validation
 from gateway.operations.job_file import JobFile
 from translators.errors import InputError
-from translators.text import read_text
+from translators.text import read_text, with_line_feeds
 
 
 def given(
@@ -27,7 +27,7 @@ def given(
         name = validation.path("file", file)
         content = read_text(os.path.join(folder, name))
     elif text is not None:
-        name, content = "<text>", _with_line_feeds(text)
+        name, content = "<text>", _as_read(text)
     else:
         name, content = "<commands>", "".join(f"{line}\n" for line in [*_definitions("commands", commands), "queue"])
     return JobFile(
@@ -42,11 +42,12 @@ def given(
 
 
 def pasted(name: str, text: str, max_jobs: int) -> JobFile:
-    return JobFile.pasted(validation.text("name", name), _with_line_feeds(text), max_jobs)
+    return JobFile.pasted(validation.text("name", name), _as_read(text), max_jobs)
 
 
-def _with_line_feeds(text: object) -> str:
-    return re.sub(r"\r\n?", "\n", validation.text("text", text).removeprefix("\ufeff"))
+def _as_read(text: object) -> str:
+    """The text as `read_text` would give it, had it been saved."""
+    return with_line_feeds(validation.text("text", text).removeprefix("\ufeff"))
 
 
 def _folder(cwd: object) -> str:

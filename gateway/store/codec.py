@@ -24,7 +24,7 @@ def load(text: str) -> Any:
 
 
 def load_attributes(text: str) -> dict[str, Value]:
-    attributes: dict[str, Any] = _decode(text)[0]
+    attributes: dict[str, Any] = load(text)
     if '":{' in text or '":[' in text:
         return {name: _value(value) for name, value in attributes.items()}
     return attributes

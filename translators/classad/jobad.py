@@ -182,9 +182,7 @@ def _evaluated(ad: Ad, name: str) -> Value:
 
 
 def _text(ad: Ad, name: str) -> str:
-    value = ad.value(name)
-    if type(value) is Expr:
-        value = classads.evaluate(value, ad)
+    value = _evaluated(ad, name)
     return value if isinstance(value, str) else ""
 
 
