@@ -45,6 +45,17 @@ class CredentialError(TransientError):
     """The credential is missing, expired or refused. Work resumes once its file is fresh."""
 
 
+class FullError(TransientError):
+    """From `create`: a limit on submissions is reached. The site is sound, and is offered fewer jobs from now on.
+
+    With `of_one_call` the limit is on the size of a request, and the backend itself will send smaller ones.
+    """
+
+    def __init__(self, reason: str, *, of_one_call: bool = False) -> None:
+        super().__init__(reason)
+        self.of_one_call = of_one_call
+
+
 class UnsureError(SiteError):
     """The site may have acted. The gateway looks for the token before it sends again."""
 
@@ -115,6 +126,10 @@ class CheckStep(NamedTuple):
     cure: str = ""
 
 
+class CheckWarning(CheckStep):
+    """A step that passed, but that some jobs will trip over."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SiteKind:
     """All that the gateway knows about a kind of site without loading its backend.
@@ -131,7 +146,7 @@ class SiteKind:
     paths: frozenset[str] = frozenset({"token_file", "proxy", "ca_dir", "ca_file", "ssh_config"})
     credentials: tuple[str, ...] = ("proxy", "token_file")  # the settings and login keys that name a credential
     max_jobs: int = 1000  # default for the setting of that name
-    min_poll: float = 1.0  # likewise; seconds
+    min_poll: float = 1.0  # the least seconds between polls; 0 also frees them from the budget
 
     site_schemes: frozenset[str] = frozenset()  # URL schemes that the site transfers itself
     shares_files: Callable[["Site"], bool] = lambda site: False  # whether its nodes are known to see our files
@@ -267,6 +282,22 @@ class Visitable(Protocol):
 
     def visit(self, attempt: Attempt) -> Visit:
         """Contacts nobody. Raises PermanentError, naming what does work, if the site shows nothing of a running job."""
+
+
+@runtime_checkable
+class RecordReader(Protocol):
+    """A backend may offer this too, if its jobs keep their records on a disk that it can read."""
+
+    def read_records(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        """As `poll`, but without asking the site's scheduler, and only for those attempts that have sure news."""
+
+
+@runtime_checkable
+class UrlJudge(Protocol):
+    """A backend may offer this too, if its site can't transfer every http(s) URL in its `site_schemes`."""
+
+    def leaves_to_gateway(self, url: str) -> bool:
+        """Whether the gateway should transfer this one. If so, it is in the job's `gateway_urls`."""
 
 
 @runtime_checkable

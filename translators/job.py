@@ -96,6 +96,7 @@ class Job:
     remaps: Mapping[str, str] = field(default_factory=dict)
     output_destination: str = ""
     preserve_relative_paths: bool = False
+    gateway_urls: frozenset[str] = frozenset()  # the gateway transfers these, though the site knows their scheme
     checkpoint_folder: str = ""  # where the gateway keeps this job's checkpoint; it may not exist yet
 
     cpus: int = 1  # cpus, memory, disk and gpus are for each node

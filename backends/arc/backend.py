@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from backends.arc import checks, descriptions, inputs, outputs, states
+from backends.arc.absences import Absences
 from backends.arc.bandwidth import CE_PATIENCE, UploadBudget
 from backends.arc.connection import Connection, in_parallel
 from backends.arc.delegation import Delegation
@@ -14,6 +15,7 @@ from backends.arc.rest import Rest
 from backends.arc.session import JobGone, Session
 from backends.arc.strays import Strays
 from backends.arc.visit import ArcVisit
+from backends.arc.web_urls import WebUrls
 from backends.base import (
     Attempt,
     CheckStep,
@@ -29,6 +31,7 @@ from backends.base import (
 )
 from translators.ad import Ad
 from translators.arc.facts import ArcFacts
+from translators.errors import InputError
 from translators.translation import Order, Translation
 
 
@@ -39,7 +42,13 @@ class ArcBackend:
         self._connection = Connection(rest_url(site.resource), login)
         self._rest = Rest(self._connection)
         self._information = Information(self._rest)
-        self._poller = states.Poller(self._rest, self._information)
+        self._absences = Absences(self._rest.host)
+        self._poller = states.Poller(self._rest, self._information, self._absences)
+        prefixes = site.settings.get("gateway_urls", ())
+        if not all(isinstance(prefix, str) and prefix.startswith(("http://", "https://")) for prefix in prefixes):
+            raise InputError('the site setting `gateway_urls` takes the starts of web URLs, as in ["https://"]')
+        self._web_urls = WebUrls(prefixes, login.get("ca_dir", ""), context.folder)
+        self._receiver = outputs.Receiver(self._rest, self._absences, self._web_urls, context.folder)
         self._strays = Strays(self._rest, context)
         self._delegation = Delegation(self._rest, login["proxy"], context.folder) if "proxy" in login else None
         self._budget = UploadBudget()
@@ -56,6 +65,9 @@ class ArcBackend:
             return self._connection.credential().identity
         except SiteError:
             return ""
+
+    def leaves_to_gateway(self, url: str) -> bool:
+        return self._web_urls.leaves_to_gateway(url)
 
     def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
         return descriptions.translate(orders, self._facts, self._information, self._delegation)
@@ -98,11 +110,10 @@ class ArcBackend:
         return {parcel.attempt.token: result for parcel, result in paired if isinstance(result, SiteError)}
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
-        live = self._rest.states(states.ALL)
-        reports = self._poller.reports(attempts, live)
-        self._finished.update(each.remote_id for each in attempts if live.get(each.remote_id) == "FINISHED")
-        with suppress(SiteError):  # the next poll looks again
-            self._strays.reap(attempts, live)
+        reports = self._poller.reports(attempts)
+        self._finished.update(each.remote_id for each in attempts if reports[each.token].detail == "FINISHED")
+        with suppress(SiteError):  # a later poll looks again
+            self._strays.reap(attempts)
         if self._delegation:
             self._delegation.follow_proxy()
         return reports
@@ -145,15 +156,16 @@ class ArcBackend:
     def _start(self, parcel: Parcel) -> bool:
         """Upload a job's inputs, unless that was done. Returns whether anything was sent."""
         session = Session(self._rest, parcel.attempt.remote_id)
-        if session.id in self._untouched:
-            self._untouched.discard(session.id)
-        elif inputs.was_started(session, parcel):
-            return False
         try:
+            if session.id in self._untouched:
+                self._untouched.discard(session.id)
+            elif inputs.was_started(session, parcel):
+                return False
             inputs.send(session, parcel, self._folder)
         except JobGone:
+            self._absences.require_lost(session.id)
             return False  # the next poll reports it
         return True
 
     def _collect(self, attempt: Attempt) -> Outcome:
-        return outputs.collect(self._rest, attempt, self._folder, finished=attempt.remote_id in self._finished)
+        return self._receiver.collect(attempt, finished=attempt.remote_id in self._finished)

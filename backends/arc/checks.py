@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from backends.arc import states
 from backends.arc.connection import Unreachable, Untrusted
 from backends.arc.glue import Information
 from backends.arc.rest import Rest
@@ -27,7 +26,7 @@ def check(rest: Rest, information: Information, facts: ArcFacts) -> Iterator[Che
         yield CheckStep("trust", True, "its certificate is from a CA that you trust")
 
         step = "login"
-        rest.states(states.EARLY)
+        rest.act("status", ["0"])  # listing our jobs would have the CE read everybody's
         credential = connection.credential()
         until = f", until {moment(credential.expires)}" if credential.expires else ""
         yield CheckStep(step, True, f"as {credential.identity or 'the bearer'} with {credential.path}{until}")

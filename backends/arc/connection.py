@@ -6,6 +6,7 @@ import ssl
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -166,10 +167,14 @@ class Connection:
 
     def _refused(self, words: str) -> LoginFailed:
         kind, issuer = ("token", "issuer") if self._token_file else ("proxy", "CA")
-        return LoginFailed(
-            f"{self.host} refused the {kind} {self._credential_file} ({words})",
-            f"Renew it, or ask the site whether it trusts your {issuer} and admits you or your VO.",
-        )
+        cure = f"Renew it, or ask the site whether it trusts your {issuer} and admits you or your VO."
+        with suppress(CredentialError):
+            if not self._token_file and not words.startswith("TLS") and not self.credential().attributes:
+                cure = (
+                    "It has no VO attributes, by which most sites admit: make one with `gridgate credentials init "
+                    "--voms VO`. Else ask the site whether it admits you."
+                )
+        return LoginFailed(f"{self.host} refused the {kind} {self._credential_file} ({words})", cure)
 
     def _untrusted(self, words: str) -> Untrusted:
         if "mismatch" in words:

@@ -12,6 +12,7 @@ from backends.halving import by_halves
 from translators import runner
 from translators.arc import adl, writer
 from translators.arc.facts import SITE_SCHEMES, ArcFacts
+from translators.classad import own_attributes
 from translators.job import Job, url_scheme
 from translators.translation import Order, Translation
 
@@ -32,6 +33,8 @@ def translate(
         job = order.job
         urls = [*(url for _, url in order.manifest.urls), *runner.sent_by_site(job, SITE_SCHEMES).values()]
         needs = {url_scheme(url) for url in urls} - _ANONYMOUS | ({"ENV/PROXY"} if gets_proxy(job) else set())
+        # A CE may give ENV/PROXY to all jobs, and that file has no key unless the proxy is delegated.
+        needs |= {"named"} if job.ad.text("x509userproxy") or job.ad.value(own_attributes.USE_PROXY) is True else set()
         if needs and delegation:
             delegation_id = delegation_id or delegation.current()
         write = adl.write if adl.needs_adl(job) else writer.write

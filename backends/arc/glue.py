@@ -8,6 +8,7 @@ from backends.arc.rest import Element, Rest, text
 from translators.ad import Ad, Value
 
 _KEPT_FOR = 60  # seconds; a CE renews its information no faster
+_UNKNOWN = 999_999_999  # how GLUE2 says so
 _ARCHITECTURES = {"amd64": "X86_64", "x86_64": "X86_64", "i386": "INTEL", "i686": "INTEL", "arm64": "aarch64"}
 
 
@@ -65,7 +66,7 @@ def read_info(root: Element, host: str) -> CeInfo:
             "Arch": _ARCHITECTURES.get(platform, platform) or None,
             "OpSys": (text(own[0], "OSFamily").upper() if own else "") or "LINUX",
             "Cpus": _most(own, "LogicalCPUs") or None,
-            "Memory": _most(own, "MainMemorySize") or None,
+            "Memory": memory if (memory := _most(own, "MainMemorySize")) and memory != _UNKNOWN else None,
             "Nodes": sum(_most([node], "TotalInstances") or 0 for node in own) or None,
             "TotalCpus": min(filter(None, (cores, slots)), default=None),
             "FreeCpus": _most([share], "FreeSlots"),

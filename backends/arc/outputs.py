@@ -1,72 +1,109 @@
 """Bringing an ended job home from the CE."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from backends import staging
+from backends.arc.absences import Absences
 from backends.arc.descriptions import gets_proxy
 from backends.arc.rest import Rest
 from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
+from backends.arc.web_urls import WebUrls
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
-from backends.staging.files import failure
+from backends.staging import urls
+from backends.staging.files import failure, read_file
+from backends.staging.landing import MAX_LIST_BYTES
 from backends.staging.results import record_in
 from translators import runner
 from translators.arc.facts import SITE_SCHEMES
 from translators.arc.managed import SITE_OUTPUT
-from translators.runner import checkpoints
+from translators.job import Job
+from translators.runner import checkpoints, top_level
+from translators.runner.record import Record
 
 
-def collect(rest: Rest, attempt: Attempt, fallback: Path, *, finished: bool) -> Outcome:
-    """Download and land a job's outputs. With `finished`, the CE is not asked why the job failed."""
-    session, job = Session(rest, attempt.remote_id), attempt.job
-    failed = "" if finished else (rest.diagnose(session.id, "failed") or "").strip()
-    with staging.landing_folder(attempt, fallback) as folder:
-        try:
-            packed = _fetch(session, folder)
-            if gets_proxy(job) and (folder / DELEGATED_PROXY).is_file():
-                (folder / DELEGATED_PROXY).unlink()
-            record = record_in(str(folder / runner.RECORD))
-        except OSError as error:
-            raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
-        verdict = judge(rest, session.id, failed, record) if failed else None
+class Receiver:
+    def __init__(self, rest: Rest, absences: Absences, web_urls: WebUrls, fallback: Path) -> None:
+        self._rest = rest
+        self._absences = absences
+        self._web_urls = web_urls
+        self._fallback = fallback
+
+    def collect(self, attempt: Attempt, *, finished: bool) -> Outcome:
+        """Download and land a job's outputs. With `finished`, the CE is not asked why the job failed."""
+        session, job = Session(self._rest, attempt.remote_id), attempt.job
+        with staging.landing_folder(attempt, self._fallback) as folder:
+            try:
+                packed = self._fetch(session, folder)
+                if gets_proxy(job) and (folder / DELEGATED_PROXY).is_file():
+                    (folder / DELEGATED_PROXY).unlink()
+                record = record_in(str(folder / runner.RECORD))
+                job = _with_gateway_urls(job, folder) if packed else job
+            except OSError as error:
+                raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
+            verdict = self._verdict(session.id, record, packed=packed, finished=finished)
+            outranking = verdict.error if verdict and not verdict.after_payload else None
+            outcome = staging.land(job, folder, verdict=outranking, site_schemes=SITE_SCHEMES)
+        if not record and (words := _script_output(session)):
+            outcome = replace(outcome, note=f"the job's script said: {words}")
+        if not verdict:
+            return outcome
+        return replace(
+            outcome,
+            failure=outcome.failure or verdict.error,
+            evicted=verdict.evicted,
+            ran=outcome.ran and not verdict.never_ran,
+        )
+
+    def _verdict(self, id: str, record: Record | None, *, packed: bool, finished: bool) -> Verdict | None:
+        rest = self._rest
+        failed = "" if finished else (rest.diagnose(id, "failed") or "").strip()
+        verdict = judge(rest, id, failed, record, self._web_urls.note_refusal) if failed else None
         if record and not packed and not record.problem and (not verdict or verdict.after_payload):
             cause = f"the job's outputs are missing at {rest.host}. Release the job to run it again."
-            verdict = Verdict(PermanentError(cause, HoldCode.OUTPUT_TRANSFER))
-        if not record and not verdict and (rest.diagnose(session.id, "status") or "DELETED").strip() == "DELETED":
-            cause = f"the job was lost: {rest.host} no longer has it. Release it to run it again."
-            verdict = Verdict(PermanentError(cause))
-        outranking = verdict.error if verdict and not verdict.after_payload else None
-        outcome = staging.land(job, folder, verdict=outranking, site_schemes=SITE_SCHEMES)
-    if not record and (words := _script_output(session)):
-        outcome = replace(outcome, note=f"the job's script said: {words}")
-    if not verdict:
-        return outcome
-    return replace(
-        outcome,
-        failure=outcome.failure or verdict.error,
-        evicted=verdict.evicted,
-        ran=outcome.ran and not verdict.never_ran,
-    )
+            return Verdict(PermanentError(cause, HoldCode.OUTPUT_TRANSFER))
+        if not record and not verdict and (rest.diagnose(id, "status") or "DELETED").strip() == "DELETED":
+            return Verdict(
+                PermanentError(f"the job was lost: {rest.host} no longer has it. Release it to run it again.")
+            )
+        return verdict
+
+    def _fetch(self, session: Session, folder: Path) -> bool:
+        """Download the output archive, or else the record, streams and checkpoint. Returns whether it was there."""
+        archive = session.open(top_level.name(runner.OUTPUT_ARCHIVE))
+        if not archive and self._rest.diagnose(session.id, "status") is None:
+            self._absences.require_lost(session.id)
+        if archive := archive or _open_ours(session, runner.OUTPUT_ARCHIVE):  # the job may have just come back
+            with archive:
+                staging.unpack(archive, folder)
+            return True
+        (folder / runner.FOLDER).mkdir()
+        for name in (runner.RECORD, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
+            if source := _open_ours(session, name) if name == runner.RECORD else session.open(name):
+                with source, open(folder / name, "wb") as file:
+                    shutil.copyfileobj(source, file, BLOCK)
+        return False
 
 
-def _fetch(session: Session, folder: Path) -> bool:
-    """Download the output archive, and return whether there was one. If not, fetch record, streams and checkpoint."""
-    if archive := session.open(runner.OUTPUT_ARCHIVE):
-        with archive:
-            staging.unpack(archive, folder)
-        return True
-    (folder / runner.FOLDER).mkdir()
-    for name in (runner.RECORD, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
-        if source := session.open(name):
-            with source, open(folder / name, "wb") as file:
-                shutil.copyfileobj(source, file, BLOCK)
-    return False
+def _open_ours(session: Session, path: str) -> IO[bytes] | None:
+    """A job that version 0.1.0 sent has its results in the runner's folder."""
+    return session.open(top_level.name(path)) or session.open(path)
+
+
+def _with_gateway_urls(job: Job, folder: Path) -> Job:
+    """The runner packs an output with a URL only if it was told that the CE won't send it."""
+    if not (sent := runner.sent_by_site(job, urls.SCHEMES)):
+        return job
+    packed = os.fsdecode(read_file(str(folder / runner.OUTPUT_LIST), MAX_LIST_BYTES)).split("\0")
+    return replace(job, gateway_urls=frozenset(sent[path] for path in sent.keys() & packed))
 
 
 def _script_output(session: Session) -> str:
-    if not (source := session.open(SITE_OUTPUT)):
+    if not (source := _open_ours(session, SITE_OUTPUT)):
         return ""
     with source:
         return brief(source.read(4096).decode(errors="replace"))

@@ -143,7 +143,7 @@ class Rest:
         if response.status_code < 400 or response.status_code in (404, 405):
             raise Unreachable(
                 f"there is no ARC REST interface at {self.connection.url} ({words})",
-                "Check the address; the CE must run ARC 6.9 or later.",
+                "Check the address; the CE must run ARC 6.14 or later.",
             )
         raise Broken(f"{self.host} answered {words}")
 

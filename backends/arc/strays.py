@@ -2,12 +2,12 @@
 
 ARC has no idempotency key, and goes on creating jobs after the client has hung up. Such a stray never runs, since its
 spec is never sent, but it may appear after we have looked for it. So a token whose answer was lost stays *in doubt*
-for a while, as a file, and each poll and clean-up looks again.
+for a while, as a file, and polls and clean-ups look again, about once a minute.
 """
 
 import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from backends.arc.rest import Rest
 from backends.base import Attempt, Context, SiteError, TransientError
 
 DOUBT_SECONDS = 900
+LOOK_PAUSE = 60.0  # a look lists our jobs, which is hard work for a large CE
 _STRAY_STATES = (*states.EARLY, "FAILED", "KILLED", "WIPED")
 
 
@@ -27,6 +28,7 @@ class Strays:
         self._doubts = context.folder / "doubts"  # an empty file for each token
         self._token = re.compile(rf"(?<![0-9a-f]){re.escape(context.gateway_id)}[0-9a-f]{{16}}(?![0-9a-f])")
         self._tokens: dict[str, str] = {}  # by id; empty for a job that is not ours
+        self._looked: tuple[float, set[str]] = 0, set()  # when, and at which doubts
 
     def created(self, token: str, id: str) -> None:
         self._tokens[id] = token
@@ -67,15 +69,17 @@ class Strays:
                 (self._ids / token).unlink()
         self.reap()
 
-    def reap(self, attempts: Sequence[Attempt] = (), live: Mapping[str, str] | None = None) -> None:
+    def reap(self, attempts: Sequence[Attempt] = ()) -> None:
         """Remove jobs of doubted tokens: all for an attempt that is over, all but the stored one for `attempts`."""
         kept = {each.token: each.remote_id for each in attempts}
         doubts = {file.stem: file for file in self._doubts.glob("*") if file.suffix or file.name in kept}
-        if not doubts:
+        looked_at, seen = self._looked
+        names = {file.name for file in doubts.values()}
+        if not doubts or (names <= seen and time.monotonic() < looked_at + LOOK_PAUSE):
             return
+        self._looked = time.monotonic(), seen | names
         began, ours = time.time(), set(kept.values())
-        live = self._rest.states(_STRAY_STATES) if live is None else live
-        suspects = [id for id, state in live.items() if state in _STRAY_STATES and id not in ours]
+        suspects = [id for id in self._rest.states(_STRAY_STATES) if id not in ours]
         self._remove([id for id, token in self._identify(suspects).items() if token in doubts])
         for file in doubts.values():
             with suppress(OSError):

@@ -1,6 +1,7 @@
 """What a CE's account of a failure means, and what the user can do about it."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from backends.arc.rest import Rest
@@ -11,6 +12,14 @@ from translators.runner.record import Record
 _MAX_WORDS = 600
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]*@|(?<=\S)\?\S+")  # a password, or the query of a signed URL
 _COMPLAINT = re.compile(r"^(?:\w+: error: |ERROR: |qsub: |bsub: ).*", re.MULTILINE)
+_STAGING_CURES = (
+    (
+        r"(davs|https)://(?!.*relativeuri).*Forbidden|Forbidden.*(davs|https)://(?!.*relativeuri)",
+        "Check that your credential may use the URL. ARC 6 and an XRootD server also need `;relativeuri=yes` after "
+        "the URL's port.",
+    ),
+    ("", "Check the URL, and that the CE may reach it with your credential."),
+)
 
 
 class Verdict(NamedTuple):
@@ -20,8 +29,11 @@ class Verdict(NamedTuple):
     after_payload: bool = False  # the payload's own ending stands, and its other outputs are whole
 
 
-def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | None:
-    """Turn the CE's failure text into a hold reason. None if the job's own record says the same better."""
+def judge(rest: Rest, id: str, failed: str, record: Record | None, reroute: Callable[[str], bool]) -> Verdict | None:
+    """Turn the CE's failure text into a hold reason. None if the job's own record says the same better.
+
+    `reroute` is given a complaint about a certificate, and says whether the gateway will move those URLs from now on.
+    """
     host, words = rest.host, brief(failed)
 
     def says(pattern: str) -> bool:
@@ -38,12 +50,15 @@ def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | 
         refused = error(f"{host} refused an input", "Release the job to send it again.", HoldCode.INPUT_TRANSFER)
         return Verdict(refused, never_ran=True)
     if says(r"\A\s*(Failed in (data staging|files)|Data (staging|download|upload) failed)"):
-        cure = "Check the URL, and that the CE may reach it with your credential."
+        rerouted = says("certificate verify failed|unable to get local issuer") and reroute(failed)
+        cure = "The CE does not trust that server; release the job, and the gateway moves the file."
+        cure = cure if rerouted else next(cure for pattern, cure in _STAGING_CURES if says(pattern))
         if record or rest.record(id).get("failedstate") == "FINISHING":
             return Verdict(
                 error(f"{host} could not send an output", cure, HoldCode.OUTPUT_TRANSFER), after_payload=True
             )
-        return Verdict(error(f"{host} could not fetch an input", cure, HoldCode.INPUT_TRANSFER), never_ran=True)
+        unfetched = error(f"{host} could not fetch an input", cure, HoldCode.INPUT_TRANSFER)
+        return Verdict(unfetched, never_ran=True, evicted=rerouted)
     if says("submission to LRMS failed"):
         complaints = _COMPLAINT.findall(rest.diagnose(id, "errors") or "")
         words = brief("\n".join(dict.fromkeys(complaints))) or words

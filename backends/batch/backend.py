@@ -14,6 +14,7 @@ from backends.base import (
     Attempt,
     CheckStep,
     Context,
+    FullError,
     Outcome,
     Parcel,
     PermanentError,
@@ -22,19 +23,22 @@ from backends.base import (
     Site,
     SiteError,
     TransientError,
+    UnsureError,
 )
 from backends.batch.capacity import machine_ads
 from backends.batch.checks import check_site
-from backends.batch.dialect import ArrayTooLargeError, BatchDialect
+from backends.batch.dialect import ArrayTooLargeError, BatchDialect, SubmitLimitError
 from backends.batch.endings import land
 from backends.batch.tasks import Task, TaskStatus
 from backends.batch.upload import Upload
 from backends.batch.visit import BatchVisit
 from backends.batch.workdir import Trace, Workdir, elements_of
+from backends.batch.workdirs import Workdirs
 from backends.halving import by_halves
 from translators.ad import Ad
 from translators.batch.script import JobArray
 from translators.errors import GridgateError
+from translators.runner import parallel
 from translators.translation import Order, Translation
 
 TOKENS_PER_CALL = 5000  # keeps command lines at the site far below the kernel's limit
@@ -57,12 +61,15 @@ class BatchBackend:
         self._context = context
         self._dialect = self.dialect(site, login, context.gateway_id)
         self._files = self._dialect.access.shell_for_files(self._dialect.user_id)
-        self._workdir = Workdir(self._files, self._dialect.access.folder)
+        self._workdir = Workdirs(self._files, self._dialect.access.folder, context.folder)
         self._array_size: int | None = site.settings.get("max_array_size")
-        # These three only save work.
+        # These only save work.
+        self._running: set[str] = set()  # already reported so
+        self._recorded: set[str] = set()  # seen once with a record that would do
+        self._cancelled: set[str] = set()
         self._created: set[str] = set()
         self._owners: dict[str, Task] = {}
-        self._endings: dict[str, tuple[Task, TaskStatus]] = {}
+        self._endings: dict[str, tuple[Task, TaskStatus | None]] = {}  # None: no longer listed
 
     @classmethod
     def login(cls, site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -104,23 +111,23 @@ class BatchBackend:
             if trace.is_marked and token not in results:
                 results[token] = PermanentError("this attempt was stopped earlier. Release the job to send it anew.")
 
-        for translation, array, tasks in list(self._submissions(scripts, results)):
-            indexes = [] if len(tasks) == len(array.tokens) else [_indexes(run) for run in _runs(tasks)]
-            try:
-                job_id, server = self._dialect.submit(translation, indexes)
-            except SiteError as error:
-                if isinstance(error, ArrayTooLargeError):
-                    self._array_size = len(array.tokens) // 2
-                results |= dict.fromkeys(tasks, error)
-                if isinstance(error, PermanentError):
-                    continue
-                break
-            for token, task in tasks.items():
-                task = task._replace(job_id=job_id, server=server)
-                results[token] = task.remote_id
-                if token not in before:
+        submissions = list(self._submissions(scripts, results))
+        for submission in submissions:
+            made = self._submit(submission)
+            for token, task in made.items():
+                results[token] = task.remote_id if isinstance(task, Task) else task
+                if isinstance(task, Task) and token not in before:
                     self._owners[token] = task
                     self._created.add(token)
+            if any(isinstance(error, TransientError | UnsureError) for error in made.values()):
+                break
+        if any(isinstance(result, FullError) for result in results.values()):
+            # They will come again under another tag. A note left behind would have us search the queue for it.
+            unsent = [
+                t for each in submissions for t in each.tasks if t not in results or isinstance(results[t], FullError)
+            ]
+            with suppress(SiteError):
+                self._workdir.current.retract(unsent)
         return results
 
     def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
@@ -130,6 +137,7 @@ class BatchBackend:
         return {}  # the marker makes it safe for a job to start before its id is stored
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        self._workdir.note_use()  # an earlier release kept no such note
         tasks = {attempt.token: self._owners.get(attempt.token) or _task(attempt) for attempt in attempts}
         doubtful = [token for token in tasks if token not in self._owners]
         job_ids = {task.job_id for task in tasks.values()}
@@ -141,11 +149,34 @@ class BatchBackend:
                 if trace.owner or len(trace.elements) == 1:
                     tasks[token] = self._owners[token] = _owner(trace, tasks[token], queue)
         for token, task in tasks.items():
-            if task in queue and queue[task].has_ended:
-                self._endings[token] = task, queue[task]
+            if task not in queue or queue[task].has_ended:
+                self._endings[token] = task, queue.get(task)
+            elif queue[task].state is RemoteState.RUNNING:
+                self._running.add(token)
         absent = TaskStatus(RemoteState.ABSENT, "", f"{self._dialect.system} no longer lists the job")
         statuses = {token: queue.get(task, absent) for token, task in tasks.items()}
         return {token: Report(status.state, status.detail) for token, status in statuses.items()}
+
+    def read_records(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
+        """Only a success counts as an end, or that of a job we cancelled. For any other, the system may know why."""
+        owned = [attempt for attempt in attempts if attempt.token in self._owners]
+        reports = {}
+        for part in _parts(owned):
+            records = self._workdir.records(attempt.token for attempt in part)
+            for token, job, _ in part:
+                record, is_cancelled = records.get(token), token in self._cancelled
+                is_over = record and (is_cancelled or (record.exit_code == 0 and not record.interrupted))
+                if is_over and token in self._recorded:
+                    self._endings[token] = self._owners[token], TaskStatus(RemoteState.ENDED, "", "")
+                    reports[token] = Report(RemoteState.ENDED, "COMPLETED")
+                elif is_over and parallel.node_count(job) == 1:
+                    # One more look gives the system time to log what the job can't know, such as a killed child.
+                    self._recorded.add(token)
+                    self._context.wake()
+                if token in records and token not in self._running and token not in reports:
+                    self._running.add(token)
+                    reports[token] = Report(RemoteState.RUNNING, "RUNNING")
+        return reports
 
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         results: dict[str, Outcome | SiteError] = {}
@@ -171,6 +202,7 @@ class BatchBackend:
                 self._cancel(part, [])  # a full or broken file system must not keep jobs running
                 raise
             self._cancel(part, traces)
+            self._cancelled.update(attempt.token for attempt in part)
 
     def clean(self, attempts: Sequence[Attempt]) -> None:
         for part in _parts(attempts):
@@ -178,39 +210,70 @@ class BatchBackend:
             traces = self._workdir.close(tokens)
             unsettled = [a for a in part if a.token not in self._endings or len(traces[a.token].elements) > 1]
             self._cancel(unsettled, [traces[attempt.token] for attempt in unsettled])
-            self._workdir.remove(tokens, elements_of(list(traces.values())))
+            self._workdir.remove(tokens, {token: elements_of([traces[token]]) for token in tokens})
             for token in tokens:
                 self._owners.pop(token, None)
                 self._endings.pop(token, None)
-                self._created.discard(token)
+                for known in (self._created, self._running, self._recorded, self._cancelled):
+                    known.discard(token)
 
     def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
-        tokens, logs, old_marks = self._workdir.leftovers()
-        logs -= elements_of(list(self._workdir.inspect(tokens).values()))
-        unwanted = sorted(token for token in tokens if not keep(token))
-        for part in _parts(unwanted):
-            traces = list(self._workdir.close(part).values())
-            self._cancel([], traces)
-            self._workdir.remove(part, elements_of(traces))
-        self._workdir.remove([], logs)
-        if expired := [token for token in old_marks - tokens if not keep(token)]:
-            self._workdir.unmark(expired)
-        return [f"jobs/{token}" for token in unwanted] + [f"logs/{element}" for element in sorted(logs)]
+        return [name for workdir in self._workdir.all for name in self._sweep(workdir, keep)]
 
     def describe(self) -> Sequence[Ad]:
         return machine_ads(self._dialect.node_kinds(), self._dialect.access.machine)
 
     def check(self) -> Iterator[CheckStep]:
-        for step in check_site(self._dialect, self._workdir, self._context.gateway_id):
+        for step in check_site(self._dialect, self._workdir.current, self._context.gateway_id):
             yield step
             if not step.passed:
                 return
 
     def visit(self, attempt: Attempt) -> BatchVisit:
-        return BatchVisit(self._dialect, self._files, attempt)
+        return BatchVisit(self._dialect, self._files, lambda: self._workdir.of(attempt.token).folder, attempt)
 
     def close(self) -> None:
         self._dialect.close()
+
+    def _sweep(self, workdir: Workdir, keep: Callable[[str], bool]) -> list[str]:
+        tokens, logs, old_marks = workdir.leftovers()
+        logs -= elements_of(list(workdir.inspect(tokens).values()))
+        unwanted = sorted(token for token in tokens if not keep(token))
+        for part in _parts(unwanted):
+            traces = list(workdir.close(part).values())
+            self._cancel([], traces)
+            workdir.remove(part, elements_of(traces))
+        workdir.remove([], logs)
+        if expired := [token for token in old_marks - tokens if not keep(token)]:
+            workdir.unmark(expired)
+        return [f"jobs/{token}" for token in unwanted] + [f"logs/{element}" for element in sorted(logs)]
+
+    def _submit(self, submission: _Submission, *, is_last_try: bool = False) -> Mapping[str, Task | SiteError]:
+        translation, array, tasks = submission
+        indexes = [] if len(tasks) == len(array.tokens) else [_indexes(run) for run in _runs(tasks)]
+        try:
+            job_id, server = self._dialect.submit(translation, indexes)
+        except SubmitLimitError as error:
+            return dict.fromkeys(tasks, error.hopeless) if is_last_try else self._after_limit(submission, error)
+        except SiteError as error:
+            if isinstance(error, ArrayTooLargeError):
+                self._array_size = len(array.tokens) // 2
+            return dict.fromkeys(tasks, error)
+        return {token: task._replace(job_id=job_id, server=server) for token, task in tasks.items()}
+
+    def _after_limit(self, submission: _Submission, error: SubmitLimitError) -> Mapping[str, Task | SiteError]:
+        """Where the user has no job at all, one task alone tells a limit from an account that may submit nothing."""
+        tasks = submission.tasks
+        if error.is_shared or self._owners.copy().keys() - self._endings.copy().keys() or self._has_jobs():
+            return dict.fromkeys(tasks, error)
+        first = next(iter(tasks))
+        result = self._submit(submission._replace(tasks={first: tasks[first]}), is_last_try=True)[first]
+        return {**dict.fromkeys(tasks, result if isinstance(result, PermanentError) else error), first: result}
+
+    def _has_jobs(self) -> bool:
+        with suppress(SiteError):
+            return self._dialect.has_jobs()
+        return True
 
     def _submissions(self, scripts: Iterable[_Submission], settled: Container[str]) -> Iterator[_Submission]:
         """The submits that the scripts need for their tokens that are not `settled`."""
@@ -239,19 +302,21 @@ class BatchBackend:
 
     def _last_statuses(self, attempts: Sequence[Attempt], traces: Mapping[str, Trace]) -> dict[str, TaskStatus | None]:
         statuses: dict[str, TaskStatus | None] = {}
-        unseen = {}
+        unseen, unlisted = {}, {}
         for attempt in attempts:
             known = self._owners.get(attempt.token) or _task(attempt)
             task = _owner(traces[attempt.token], known, {})
-            ending = self._endings.get(attempt.token)
-            if ending and ending[0] == task:
-                statuses[attempt.token] = ending[1]
-            else:
+            seen, status = self._endings.get(attempt.token, (None, None))
+            if seen != task:
                 unseen[attempt.token] = task
-        queue = self._queue(task.server for task in unseen.values())
-        history = self._dialect.history([task for task in unseen.values() if task not in queue and task.job_id])
+            elif status:
+                statuses[attempt.token] = status
+            else:
+                unlisted[attempt.token] = task
+        queue, tasks = self._queue(task.server for task in unseen.values()), unseen | unlisted
+        history = self._dialect.history([task for task in tasks.values() if task not in queue and task.job_id])
         ended = {task: status for task, status in history.items() if status.has_ended}
-        return statuses | {token: queue.get(task) or ended.get(task) for token, task in unseen.items()}
+        return statuses | {token: queue.get(task) or ended.get(task) for token, task in tasks.items()}
 
     def _land(
         self, attempts: Sequence[Attempt], traces: Mapping[str, Trace], statuses: Mapping[str, TaskStatus | None]

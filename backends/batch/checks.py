@@ -6,7 +6,7 @@ from backends.base import CheckStep, SiteError
 from backends.batch.dialect import BatchDialect
 from backends.batch.workdir import Workdir
 from translators.job import Job
-from translators.translation import Order
+from translators.translation import Order, Translation
 
 
 def check_site(dialect: BatchDialect, workdir: Workdir, gateway_id: str) -> Iterator[CheckStep]:
@@ -29,9 +29,11 @@ def check_site(dialect: BatchDialect, workdir: Workdir, gateway_id: str) -> Iter
 
     yield _check_queues(dialect, {kind.queue: kind.is_up for kind in kinds})
 
-    (plain_job,) = dialect.write([Order(Job(executable="/bin/true", iwd="/"), token=gateway_id + "0" * 16)], 1)
+    def write(job: Job) -> Translation:
+        return dialect.write([Order(job, token=gateway_id + "0" * 16)], 1)[0]
+
     try:
-        yield from dialect.check_settings(plain_job)
+        yield from dialect.check_settings(write)
     except SiteError as error:
         yield CheckStep("options", False, str(error), later)
 

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
@@ -10,26 +11,31 @@ from typing import ClassVar
 from backends.base import CheckStep, Site, SiteError, SiteKind, TransientError, UnsureError
 from backends.batch.access import Access, LoginNode, local_file, workdir_of
 from backends.batch.dialect import BatchDialect
+from backends.batch.profile import NOT_FOUND, LoginProfile
 from backends.transport.shell import CutShortError, Reply
 from translators.batch.script import shell_path
 from translators.errors import InputError
 from translators.translation import Translation
-
-NOT_FOUND = 127  # a shell's exit status for a missing program
-
-_LOGIN_PATH = r"""$(bash -lc 'printf "\n%s\n" "$PATH"' </dev/null 2>/dev/null | tail -n 1)"""
 
 
 class CommandDialect(BatchDialect):
     kind: ClassVar[SiteKind]
     submit_program: ClassVar[str]
     bin_setting: ClassVar[str]  # the site setting that names the folder of the system's programs
-    config_variables: ClassVar[tuple[str, ...]] = ()  # the submitter's variables by which they find their server
+    config_variables: ClassVar[tuple[str, ...]] = ()  # by which they find their server; in lower case, site settings
+    unconfigured: ClassVar[str] = ""  # a pattern for what they say when they lack those
     prelude: ClassVar[str] = ""  # shell lines to run before each command
 
     def __init__(self, site: Site, login: Mapping[str, str], gateway_id: str) -> None:
-        variables = {name: login[name.lower()] for name in self.config_variables if name.lower() in login}
+        known = {**login, **site.settings}
+        variables = {name: known[name.lower()] for name in self.config_variables if known.get(name.lower())}
         self.access = Access(site, self._login_node(site), gateway_id, login.get("ssh_auth_sock", ""), variables)
+        self._exports = "".join(
+            f"export {name}={shell_path(value) if value.startswith('~/') else shlex.quote(value)}\n"
+            for name, value in variables.items()
+        )
+        unknown = [name for name in self.config_variables if name not in variables]
+        self._profile = LoginProfile(self.access.shell, unknown, self.unconfigured, at_once=bool(self.access.node.host))
         self._programs: str = site.settings.get(self.bin_setting) or login.get(self.bin_setting, "")
         self._cure = f"Set the site's `{self.bin_setting}` to the folder that holds {self.submit_program}."
 
@@ -64,7 +70,12 @@ class CommandDialect(BatchDialect):
 
     def run(self, command: str) -> Reply:
         """Run shell text on the login node, with the system's programs on the PATH."""
-        return self.access.shell.run(self.prelude + self.path_to(self.submit_program) + command)
+        for _ in range(3):  # it may need the profile, and then its libraries too
+            setup = self.setup_for(self.submit_program)
+            reply = self.access.shell.run(self.prelude + setup + command)
+            if not self._profile.was_missed(reply) or self.setup_for(self.submit_program) == setup:
+                break
+        return reply
 
     def output_of(self, command: str) -> str:
         """What a command prints. Raises TransientError if it fails."""
@@ -87,14 +98,17 @@ class CommandDialect(BatchDialect):
             raise UnsureError(f"a submission to {self.system} ended without an answer: {error}") from None
 
     def failure(self, program: str, reply: Reply) -> SiteError:
-        if reply.status == NOT_FOUND:
+        if reply.status == NOT_FOUND and "shared libraries" not in reply.err:
             return TransientError(f"{program} is not on the PATH. {self._cure}")
+        if self.unconfigured and re.search(self.unconfigured, reply.err):
+            cure = f"Name its config file in the site's `{self.config_variables[0].lower()}`"
+            return TransientError(f"{program} does not find {self.system}: {reply.complaint}. {cure}.")
         return TransientError(f"{program} failed: {reply.complaint}")
 
-    def path_to(self, program: str) -> str:
-        """Shell lines that put one of the system's programs on the PATH. A bare SSH command lacks a login's PATH."""
+    def setup_for(self, program: str) -> str:
+        """Shell lines after which one of the system's programs works as it does in a login."""
         first = f"PATH={shell_path(self._programs)}:$PATH\n" if self._programs else ""
-        return f"{first}command -v {program} >/dev/null || PATH=$PATH:{_LOGIN_PATH}\n"
+        return first + self._profile.lines(program) + self._exports
 
     @classmethod
     def _login_node(cls, site: Site) -> LoginNode:

@@ -5,18 +5,31 @@ A system that is driven by commands subclasses `commands.CommandDialect`, writes
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from backends.base import CheckStep, PermanentError, Site, TransientError
+from backends.base import CheckStep, FullError, PermanentError, Site
 from backends.batch.access import Access
 from backends.batch.capacity import NodeKind
 from backends.batch.tasks import Ending, Task, TaskStatus
+from translators.job import Job
 from translators.translation import Order, Translation
 
 
-class ArrayTooLargeError(TransientError):
+class ArrayTooLargeError(FullError):
     """From `submit`. The core then writes arrays of half the size."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, of_one_call=True)
+
+
+class SubmitLimitError(FullError):
+    """From `submit`. If the user has no job there and even one is refused, no wait would help: `hopeless` is raised."""
+
+    def __init__(self, reason: str, hopeless: PermanentError, *, is_shared: bool) -> None:
+        super().__init__(reason)
+        self.hopeless = hopeless
+        self.is_shared = is_shared  # other people's jobs count towards it, so it may always pass
 
 
 class BatchDialect(ABC):
@@ -77,9 +90,13 @@ class BatchDialect(ABC):
     def check_access(self) -> Iterator[CheckStep]:
         """The first steps of `gridgate sites check`: all that must work before the system can be asked anything."""
 
-    def check_settings(self, plain_job: Translation) -> Iterator[CheckStep]:
-        """Its last steps, which may try the site's settings on a job that asks for nothing. They queue nothing."""
+    def check_settings(self, write: Callable[[Job], Translation]) -> Iterator[CheckStep]:
+        """Its last steps, which may try the site's settings on jobs that they `write`. They queue nothing."""
         yield from ()
+
+    def has_jobs(self) -> bool:
+        """Whether the user has any unfinished job there, ours or not."""
+        return True
 
     def history(self, tasks: Sequence[Task]) -> dict[Task, TaskStatus]:
         """What accounting knows of these tasks, which have left the queue."""
@@ -93,7 +110,7 @@ class BatchDialect(ABC):
         """The user that jobs run as, if the system tells. Only root asks."""
         return None
 
-    def enter(self, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
+    def enter(self, folder: str, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
         """Run a command in a running job's sandbox on its node, with our own streams. Returns its exit status."""
         raise PermanentError(f"{self.system} gives no shell in a job. `gridgate tail` shows its files as it runs")
 

@@ -42,6 +42,7 @@ class TaskStatus(NamedTuple):
     state: RemoteState
     name: str  # the system's own word for it
     detail: str  # for the user; for STUCK, the reason and what to do
+    reason: str = ""  # the system's own word for why it is STUCK
 
     @property
     def has_ended(self) -> bool:

@@ -1,7 +1,7 @@
 """A running job's files, read from the shared folder, and a command beside it on its node."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from backends.base import Attempt, Excerpt, TransientError
 from backends.batch.dialect import BatchDialect
@@ -44,17 +44,18 @@ exec "$@"
 
 
 class BatchVisit:
-    def __init__(self, dialect: BatchDialect, files: Shell, attempt: Attempt) -> None:
+    def __init__(self, dialect: BatchDialect, files: Shell, folder: Callable[[], str], attempt: Attempt) -> None:
+        """`folder` gives the gateway's folder that holds the attempt."""
         self._dialect = dialect
         self._files = files
-        self._folder = dialect.access.folder
+        self._folder = folder
         self._attempt = attempt
 
     def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         token, job, _ = self._attempt
         in_place = job.shared_filesystem and not name.startswith(f"{runner.FOLDER}/")
         reply = self._files.run(f"""
-            file={shell_path(job.path(name) if in_place else f"{self._folder}/jobs/{token}/{name}")}
+            file={shell_path(job.path(name) if in_place else f"{self._folder()}/jobs/{token}/{name}")}
             [ -f "$file" ] || exit {_NO_FILE}
             size=$(wc -c <"$file") || exit
             start=$(({f"size - {most}" if start is None else start}))
@@ -72,4 +73,4 @@ class BatchVisit:
     def enter(self, command: Sequence[str], terminal: bool) -> int:
         token, _, remote_id = self._attempt
         as_payload = ("/bin/sh", "-c", _AT_NODE, "gridgate", _AS_PAYLOAD, *command)
-        return self._dialect.enter(token, Task.parse(remote_id, token), as_payload, terminal)
+        return self._dialect.enter(self._folder(), token, Task.parse(remote_id, token), as_payload, terminal)

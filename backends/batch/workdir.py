@@ -7,6 +7,7 @@ inputs/KEY      an input, hard-linked from the sandboxes that use it
 incoming/       uploads under way
 """
 
+import os
 import re
 import secrets
 import tarfile
@@ -23,12 +24,14 @@ from backends.batch.upload import COMPLETE, Upload
 from backends.transport.shell import Reply, Shell, Stream
 from translators import runner
 from translators.batch.script import shell_path
+from translators.runner.record import Record, read_record
 
 MARKER_DAYS = 30
 
 _ELEMENT = r"[0-9a-f]{24}(?:_\d+)?"
 _SENT = f"{runner.FOLDER}/sent"
 _UNWRITABLE = 73
+_RECORD_LINES = 50  # a longer record waits for a poll
 _FUNCTIONS = rf"""
 export LC_ALL=C
 unset TAR_OPTIONS
@@ -85,7 +88,7 @@ class Trace:
 class Workdir:
     def __init__(self, shell: Shell, folder: str) -> None:
         self._shell = shell
-        self._folder = folder
+        self.folder = folder
         self._word = shell_path(folder)
 
     def make(self) -> None:
@@ -118,6 +121,24 @@ class Workdir:
         """
         return _traces(self._run(script, send, make=True).out)
 
+    def retract(self, tokens: Iterable[str]) -> None:
+        """Take back `stage`'s notes, for tokens whose script was surely not submitted."""
+        paths = " ".join(f"jobs/{token}/{_SENT}" for token in tokens)
+        self._run(f"sed -si '$d' {paths} 2>/dev/null || :")
+
+    def records(self, tokens: Iterable[str]) -> dict[str, Record | None]:
+        """The records of those whose runner has started; None for one that is not whole yet."""
+        paths = " ".join(f"{token}/{runner.RECORD}" for token in tokens)
+        listing = self._run(f"cd jobs && grep -asH -m {_RECORD_LINES} '' {paths} || :").out
+        texts: dict[str, str] = defaultdict(str)
+        for token, line in re.findall(r"^([0-9a-f]{24})/[^:]*:(.*\n)", listing, re.MULTILINE):
+            texts[token] += line
+        return {token: read_record(os.fsencode(text)) for token, text in texts.items()}
+
+    def sandboxes(self) -> list[str]:
+        """The tokens that have one."""
+        return re.findall(r"^[0-9a-f]{24}$", self._run("[ ! -d jobs ] || ls jobs").out, re.MULTILINE)
+
     def inspect(self, tokens: Iterable[str]) -> dict[str, Trace]:
         """Read what the folder holds for these tokens."""
         return _traces(self._run(f"show {' '.join(tokens)}").out)
@@ -133,7 +154,7 @@ class Workdir:
         reply = self._shell.run(script, receive=lambda stream: staging.unpack(stream, folder))
         if reply.status == 0 or (reply.status == 1 and "File removed before we read it" in reply.err):
             return None  # the latter is a link that leads nowhere
-        cause = f"can't read the outputs in {self._folder}: {reply.complaint}"
+        cause = f"can't read the outputs in {self.folder}: {reply.complaint}"
         if re.search("Permission denied|No such file|Too many levels|File name too long", reply.err):
             return PermanentError(f"{cause}. Have the job leave its outputs readable.", HoldCode.OUTPUT_TRANSFER)
         raise TransientError(cause)
@@ -180,10 +201,10 @@ class Workdir:
             enter = f"[ -e {self._word} ] || exit 0; cd {self._word} || exit"
         reply = self._shell.run(f"{_FUNCTIONS}{enter}\n{script}", send)
         if reply.status == _UNWRITABLE and not re.search("No space|quota|Stale|Input/output", reply.err):
-            cause = f"can't write in {self._folder}: {reply.complaint}"
+            cause = f"can't write in {self.folder}: {reply.complaint}"
             raise PermanentError(f"{cause}. Set the site's `workdir` to a folder of yours that the nodes share.")
         if reply.status:
-            raise TransientError(f"can't use {self._folder} at the site: {reply.complaint}")
+            raise TransientError(f"can't use {self.folder} at the site: {reply.complaint}")
         return reply
 
 

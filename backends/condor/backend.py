@@ -10,7 +10,6 @@ from backends.base import (
     Outcome,
     Parcel,
     PermanentError,
-    RemoteState,
     Report,
     Site,
     SiteError,
@@ -68,10 +67,7 @@ class CondorBackend:
         return self._sender.start(parcels)
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
-        jobs = self._queue.query()
-        return {
-            token: jobs[token].report() if token in jobs else Report(RemoteState.ABSENT) for token in _tokens(attempts)
-        }
+        return self._queue.poll(_tokens(attempts))
 
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         return self._receiver.collect(attempts)

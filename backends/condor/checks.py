@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from backends.base import CheckStep, CredentialError, SiteError
 from backends.condor import login, slots
-from backends.condor.client import PoolClient
+from backends.condor.client import PoolClient, RefusedError
 from translators.ad import Ad
 
 _LISTED = 10
@@ -17,19 +17,22 @@ def run(client: PoolClient) -> Iterator[CheckStep]:
         ("token", _token, login.CURE),
         ("reach", _collector, port),
         ("schedd", _schedd, f"Name a running schedd; `condor_status -pool {address.collector} -schedd` lists them."),
-        ("login", _login, f"{login.CURE} For a CE, set X509_CERT_DIR to a folder with its CA."),
+        ("login", _login, login.CURE),
         ("queues", _slots, port),
     )
     for name, step, cure in steps:
         try:
             yield CheckStep(name, True, step(client))
+        except RefusedError as error:
+            yield CheckStep(error.refusal.step, False, error.refusal.cause, error.refusal.cure)
+            return
         except SiteError as error:
             yield CheckStep(name, False, str(error).partition(login.CURE)[0].rstrip(), cure)
             return
 
 
 def _token(client: PoolClient) -> str:
-    login.read(client.token_file)
+    client.tokens()
     return f"{client.token_file} is fresh"
 
 

@@ -15,16 +15,19 @@ from typing import Any, NamedTuple
 
 from backends.base import CredentialError, TransientError
 from backends.condor import login
+from backends.condor.refusals import Refusal, diagnose
 from translators.errors import InputError
 
 SLOWEST_TRANSFER = 20_000  # bytes a second
 
 _TOKEN_DESCRIPTOR = 100  # in a worker
+_REQUEUE = """Queued jobs take up another file or folder after `gridgate qedit ID GridResource '"site NAME"'`."""
 _NAME = r"[\w.@+-]+"
 _HOST = r"[\w.:\[\]?=&-]+"
 _ADDRESS = r"<[\w.:\[\]?=&%+#,-]+>"
 _RESOURCE = re.compile(rf"condor\s+({_NAME}|{_ADDRESS})\s+({_HOST}(?:,{_HOST})*|{_ADDRESS})", re.IGNORECASE | re.ASCII)
 _REFUSED = re.compile(r"AUTHENTICATE:100[34]|SECMAN:2010|Failed to authenticate|\bDENIED\b")
+_VAGUE = re.compile(r"Failed to start command|Error when performing action")  # a refusal, among other causes
 _UNREACHED = re.compile(
     r"to connect|SECMAN:20(07|11)|communication with collector|collector host|locate collector|knows no schedd"
 )
@@ -32,6 +35,12 @@ _UNREACHED = re.compile(
 
 class UnreachableError(TransientError):
     """The pool did not answer, so asking about another job would not help."""
+
+
+class RefusedError(CredentialError):
+    def __init__(self, refusal: Refusal, sequel: str = "") -> None:
+        super().__init__(f"{refusal.cause}. {refusal.cure}{sequel}")
+        self.refusal = refusal
 
 
 class Address(NamedTuple):
@@ -51,7 +60,7 @@ class Address(NamedTuple):
 class WorkerProcess:
     """A process that runs the htcondor wheel, for one call at a time."""
 
-    def __init__(self, client: "PoolClient", tokens: tuple[str, ...]) -> None:
+    def __init__(self, client: "PoolClient", tokens: login.Tokens) -> None:
         self.tokens = tokens
         self._client = client
         environment = {
@@ -73,10 +82,9 @@ class WorkerProcess:
             raise
         finally:
             os.close(lifeline)
-        parameters = login.parameters(tokens[0], client.token_link, client.ca_folder)
-        self._send(
-            {**client.address._asdict(), "parameters": parameters, "tokens": tokens, "descriptor": _TOKEN_DESCRIPTOR}
-        )
+        parameters = login.parameters(tokens, client.token_link, client.ca_folder)
+        offered = {"tokens": tokens.pools, "descriptor": _TOKEN_DESCRIPTOR, "bearer": tokens.bearer}
+        self._send({**client.address._asdict(), "parameters": parameters, **offered})
 
     @property
     def alive(self) -> bool:
@@ -138,12 +146,26 @@ class WorkerProcess:
         except OSError:
             return None
 
+    def _diagnose(self) -> Refusal | None:
+        """It costs a login, so a finding is kept for as long as the token is the same."""
+        client, token = self._client, self.tokens.bearer
+        if token and token not in client.refusals:
+            self._send({"call": "login_log"})
+            try:
+                log = json.loads(self._receive(0, None)).get("result", "")
+            finally:
+                self.kill()  # it would go on logging
+            if refusal := diagnose(log, token, client.address.collector, client.ca_folder):
+                client.refusals = {token: refusal}
+        return client.refusals.get(token)
+
     def _error(self, text: str) -> TransientError:
+        client, sequel = self._client, f" {_REQUEUE}"
+        if (_REFUSED.search(text) or _VAGUE.search(text)) and (refusal := self._diagnose()):
+            return RefusedError(refusal._replace(cause=f"no login to {client.name}: {refusal.cause}"), sequel)
         if _REFUSED.search(text):
-            return CredentialError(
-                f"{self._client.name} refused the token in {self._client.token_file} ({text}). {login.CURE} "
-                """Jobs that are queued already take it up after `gridgate qedit ID GridResource '"site NAME"'`."""
-            )
+            cause = f"{client.name} refused the token in {client.token_file} ({text})"
+            return RefusedError(Refusal(cause, login.CURE), sequel)
         if _UNREACHED.search(text):
             return UnreachableError(f"can't reach {self._client.name}: {text}")
         return TransientError(f"{self._client.name} says: {text}")
@@ -156,7 +178,9 @@ class PoolClient:
         self.address = address
         self.name = f"the schedd {address.schedd} of {address.collector}"
         self.token_file = credentials.get("token_file", "")
-        self.ca_folder = credentials.get("ca_folder", "")
+        self.ca_folder = credentials.get("ca_folder", "/etc/grid-security/certificates")
+        self.refusals: dict[str, Refusal] = {}  # by bearer token
+        self._bearer_file = credentials.get("bearer_file", "")
         self.timeout = timeout
         self.jobs = folder.absolute() / "jobs"
         self.token_link = folder.absolute() / "tokens" / "in-memory"
@@ -171,9 +195,12 @@ class PoolClient:
         finally:
             self.give_back(worker)
 
+    def tokens(self) -> login.Tokens:
+        return login.read(self.token_file, self._bearer_file)
+
     def take(self) -> WorkerProcess:
         """A worker with the token as it is now; a session outlives its token, so a new token needs a new process."""
-        tokens = login.read(self.token_file)
+        tokens = self.tokens()
         with self._lock:
             while self._idle:
                 worker = self._idle.pop()
@@ -200,7 +227,7 @@ class PoolClient:
             while self._idle:
                 self._idle.pop().close()
 
-    def _start(self, tokens: tuple[str, ...]) -> WorkerProcess:
+    def _start(self, tokens: login.Tokens) -> WorkerProcess:
         try:
             for folder in (self.jobs, self.token_link.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,7 +6,8 @@ from translators.htcondor.facts import SITE_SCHEMES
 REMOTE_POOL = SiteKind(
     spellings=("condor",),
     target="condor",
-    settings={"token_file": str, "timeout": (int, float)},
+    settings={"token_file": str, "ca_dir": str, "timeout": (int, float)},
+    credentials=("token_file", "bearer_file"),
     max_jobs=2000,
     min_poll=1.0,
     site_schemes=SITE_SCHEMES,

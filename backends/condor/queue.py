@@ -1,16 +1,15 @@
 """This gateway's jobs in a remote queue. They are always looked up by token, since a job's id can change."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from backends.base import CredentialError, HoldCode, RemoteState, Report
 from backends.condor.client import PoolClient
 from translators.ad import Ad
 from translators.classad import classads
-from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, TOKEN_ATTRIBUTE
+from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, OUTPUT_ARCHIVE, TOKEN_ATTRIBUTE
 from translators.job import Status
 from translators.reasons import Cause
-from translators.runner import OUTPUT_ARCHIVE
 
 _REPLACED = "Replaced by gridgate"
 _SPOOLING = 16
@@ -20,6 +19,7 @@ _ATTRIBUTES = [
     TOKEN_ATTRIBUTE,
     *("ClusterId", "ProcId", "JobStatus", "StageInFinish", "CompletionDate", "BytesSent", "DiskUsage"),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "SpooledOutputFiles", "LastRejMatchReason"),
+    "RoutedToJobId",
 ]
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
@@ -60,6 +60,11 @@ class RemoteJob(NamedTuple):
         return self.status == Status.COMPLETED or self.ad.integer("CompletionDate") > 0
 
     @property
+    def is_unrouted(self) -> bool:
+        """A CE holds a job that no route has taken for 30 minutes."""
+        return self.status == Status.HELD and "no matching routes" in self.ad.text("HoldReason")
+
+    @property
     def output_size(self) -> int:
         """At least the size of what waits in the spool."""
         return max(self.ad.integer("BytesSent"), self.ad.integer("DiskUsage") * 1024)
@@ -73,6 +78,8 @@ class RemoteJob(NamedTuple):
             detail = f"the pool held job {self.id} (code {code}, subcode {subcode}): {reason}"
             if OUTPUT_ARCHIVE in reason:
                 detail += ". The runner was killed, or the node has no tar or no free space"
+            if self.is_unrouted:
+                detail += ". None of our jobs is routed there; ask the site which jobs its routes take"
             if (code, subcode) == (HoldCode.JOB_POLICY, OUT_OF_TIME):
                 code = HoldCode.EXECUTE_DURATION
             cause = _exceeded_resource(subcode, reason) if code == HoldCode.OUT_OF_RESOURCES else Cause.OTHER
@@ -96,6 +103,23 @@ class Queue:
         # An HTCondor-CE routes a job by copying it, token and all; the copy is the CE's to manage.
         prefix = f"substr({TOKEN_ATTRIBUTE}, 0, {len(gateway_id)}) =?= {classads.quote(gateway_id)}"
         self._ours = f"{prefix} && RoutedFromJobId is undefined"
+        self._polled: dict[str, RemoteJob] = {}
+
+    def poll(self, tokens: Iterable[str]) -> dict[str, Report]:
+        """While a CE runs some of our jobs, one that it has not routed only waits for room, and is released."""
+        jobs = self._polled = self.query()
+        reports = {token: jobs[token].report() if token in jobs else Report(RemoteState.ABSENT) for token in tokens}
+        waiting = [token for token in reports if token in jobs and jobs[token].is_unrouted]
+        if waiting and any(job.ad.text("RoutedToJobId") and not job.completed for job in jobs.values()):
+            self._act("Release", waiting, f"JobStatus == {Status.HELD}", "Released by gridgate")
+            reports |= dict.fromkeys(waiting, Report(RemoteState.QUEUED, "idle: the CE's route is full"))
+        return reports
+
+    def ended(self, tokens: Sequence[str]) -> dict[str, RemoteJob]:
+        """As `query`, which is spared once if the last poll saw them all complete."""
+        seen = {token: self._polled.pop(token) for token in tokens if token in self._polled}
+        is_enough = len(seen) == len(tokens) and all(job.status == Status.COMPLETED for job in seen.values())
+        return seen if is_enough else self.query(tokens)
 
     def query(self, tokens: Iterable[str] | None = None) -> dict[str, RemoteJob]:
         """Each token's job, in one query. A spooled job is chosen over unspooled duplicates."""

@@ -21,7 +21,7 @@ BATCH_JOBS = 100
 BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
 SECONDS_PER_JOB = 0.5
 
-_ARCHIVE = posixpath.basename(runner.OUTPUT_ARCHIVE)
+_ARCHIVES = (pool.OUTPUT_ARCHIVE, posixpath.basename(runner.OUTPUT_ARCHIVE))  # version 0.1.0 used the second
 _NODES = posixpath.basename(pool.NODE_ARCHIVES)
 
 
@@ -32,7 +32,7 @@ class Receiver:
         self._site_schemes = site_schemes
 
     def collect(self, attempts: Sequence[Attempt]) -> dict[str, Outcome | SiteError]:
-        jobs = self._queue.query(attempt.token for attempt in attempts)
+        jobs = self._queue.ended([attempt.token for attempt in attempts])
         results: dict[str, Outcome | SiteError] = {}
         batches: list[list[Attempt]] = []
         size = 0
@@ -87,7 +87,8 @@ class Receiver:
                     for node in range(1, job.nodes):
                         _unpack(folder / _NODES / f"{node}.tar", sandbox / parallel.SANDBOXES / str(node))
                 else:
-                    _unpack(folder / _ARCHIVE, sandbox)
+                    for name in _ARCHIVES:
+                        _unpack(folder / name, sandbox)
                 return staging.land(job, sandbox, site_schemes=self._site_schemes)
         except PermanentError as error:
             return Outcome(failure=error)
@@ -119,7 +120,7 @@ def _unpack(archive: Path, sandbox: Path) -> None:
 
 def _checked(result: Outcome | SiteError, job: RemoteJob) -> Outcome | SiteError:
     """Fail an outcome whose URL outputs are still in the spool: a pool that can't upload them does not say so."""
-    unsent = [name for name in split_list(job.ad.text("SpooledOutputFiles")) if name not in (_ARCHIVE, _NODES)]
+    unsent = [name for name in split_list(job.ad.text("SpooledOutputFiles")) if name not in (*_ARCHIVES, _NODES)]
     if not unsent or not isinstance(result, Outcome) or result.failure:
         return result
     cause = f"the pool did not upload {', '.join(unsent)}; send it to a path or an http(s) URL instead"
@@ -135,5 +136,11 @@ def _without_outputs(job: RemoteJob | None) -> Outcome | SiteError:
         return TransientError(f"job {job.id} has not ended at the pool")
     if not job.spooled:
         return Outcome(failure=PermanentError("the job's input never reached the pool"), evicted=True, ran=False)
-    reason = f"job {job.id} was removed at the pool: {job.ad.text('RemoveReason') or 'no reason was given'}"
-    return Outcome(failure=PermanentError(reason))
+    said = job.ad.text("RemoveReason") or "no reason was given"
+    # A CE tells of these two only by removing the job.
+    if "disabled job retries" in said:
+        return Outcome(failure=PermanentError(f"job {job.id} was evicted behind the CE: {said}"), evicted=True)
+    if "exceeded allowed walltime" in said:
+        reason = f"job {job.id} ran out of time at the CE: {said.rstrip('.')}. Ask for more with `batch_runtime`."
+        return Outcome(failure=PermanentError(reason, HoldCode.EXECUTE_DURATION))
+    return Outcome(failure=PermanentError(f"job {job.id} was removed at the pool: {said}"))

@@ -16,11 +16,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backends import staging
-from backends.base import CredentialError, HoldCode, Parcel, PermanentError, SiteError, TransientError, UnsureError
-from backends.condor import login
+from backends.base import (
+    CredentialError,
+    FullError,
+    HoldCode,
+    Parcel,
+    PermanentError,
+    SiteError,
+    TransientError,
+    UnsureError,
+)
 from backends.condor.client import PoolClient, UnreachableError, WorkerProcess
 from backends.condor.queue import Queue, RemoteJob
-from translators import runner
 from translators.htcondor import pool
 from translators.translation import Manifest, StagedFile
 
@@ -30,7 +37,10 @@ SECONDS_PER_JOB = 0.5  # a few round trips, over a long way
 
 # Anything else may be a broken connection, after which the job is looked for.
 _REFUSAL = re.compile(r"Failed to create (job|a cluster) ad|Unable to commit transaction\W+\w|parse_up_to_q_line")
-_BUSY = re.compile(r"MAX_JOBS|too many|timed? ?out", re.IGNORECASE)
+# Inside a cluster, the wheel gives the schedd's code for a limit as an unexpected job number.
+_LIMITS = {"-2": "MAX_JOBS_SUBMITTED", "-3": "MAX_JOBS_PER_OWNER", "-4": "MAX_JOBS_PER_SUBMISSION"}
+_LIMIT = re.compile(r"ProcId to be (\d+), but Schedd says (-[234])\b|(MAX_JOBS_\w+)")
+_BUSY = re.compile(r"too many|timed? ?out", re.IGNORECASE)
 
 
 class _Cluster(NamedTuple):
@@ -47,6 +57,7 @@ class Sender:
         self._queue = queue
         self._lock = threading.Lock()
         self._worker: WorkerProcess | None = None
+        self._cluster_jobs = MAX_CLUSTER_JOBS
         self._unspooled: dict[str, _Cluster] = {}
 
     def create(self, parcels: Sequence[Parcel]) -> dict[str, str | SiteError]:
@@ -83,7 +94,8 @@ class Sender:
         sendable = [parcel for parcel in sendable if parcel.attempt.token in jobs]
         for token, result in self._submit(sendable, duplicates=jobs.keys()).items():
             if isinstance(result, SiteError):
-                failures[token] = TransientError(str(result)) if isinstance(result, UnsureError) else result
+                is_for_create = isinstance(result, UnsureError | FullError)
+                failures[token] = TransientError(str(result)) if is_for_create else result
         for parcel in self._spool([parcel for parcel in sendable if parcel.attempt.token not in failures], failures):
             failures[parcel.attempt.token] = TransientError(f"the connection to {self._client.name} broke")
 
@@ -102,7 +114,7 @@ class Sender:
     def _submit(self, parcels: Sequence[Parcel], duplicates: Iterable[str]) -> dict[str, str | SiteError]:
         """Stage and submit the parcels, and return each token's job id or error. One left out was not tried."""
         results: dict[str, str | SiteError] = {}
-        for text, group in _clusters(self._stage(parcels, results)):
+        for text, group in _clusters(self._stage(parcels, results), self._cluster_jobs):
             tokens = tuple(parcel.attempt.token for parcel in group)
             try:
                 worker = self._take_worker()
@@ -118,8 +130,8 @@ class Sender:
                     extra_seconds=len(tokens) * SECONDS_PER_JOB,
                 )
             except TransientError as error:
-                results |= dict.fromkeys(tokens, _submit_failure(error))
-                if isinstance(error, UnreachableError | CredentialError):
+                results |= dict.fromkeys(tokens, failure := self._limit_in(error) or _submit_failure(error))
+                if isinstance(error, UnreachableError | CredentialError) or isinstance(failure, FullError):
                     break
                 continue
             size = sum(_size(parcel.manifest) for parcel in group)
@@ -128,6 +140,17 @@ class Sender:
         with suppress(TransientError):  # `clean` purges too
             self._queue.purge(token for token in duplicates if isinstance(results.get(token), str))
         return results
+
+    def _limit_in(self, error: TransientError) -> FullError | None:
+        if not (met := _LIMIT.search(str(error))):
+            return None
+        taken, code, name = met.groups("")
+        name = name or _LIMITS[code]
+        is_size = name == "MAX_JOBS_PER_SUBMISSION" and bool(int(taken or 0))
+        if is_size:
+            self._cluster_jobs = int(taken)
+        reason = f"{self._client.name} takes no more jobs for now, by its {name}. They go as earlier ones end."
+        return FullError(reason, of_one_call=is_size)
 
     def _spool(self, parcels: Sequence[Parcel], failures: dict[str, SiteError]) -> list[Parcel]:
         """Spool the clusters that lie wholly within `parcels`, and return the parcels that are left."""
@@ -167,9 +190,8 @@ class Sender:
                     raise PermanentError(parcel.translation.refusal)
                 shutil.rmtree(folder, ignore_errors=True)
                 staging.place(Manifest(image), parcel.translation.documents[1:], folder)
-                if files:
-                    _archive(files, folder / runner.INPUT_ARCHIVE, archives.get(files))
-                    archives[files] = folder / runner.INPUT_ARCHIVE
+                _archive(files, folder / pool.INPUT_ARCHIVE, archives.get(files))
+                archives[files] = folder / pool.INPUT_ARCHIVE
             except SiteError as error:
                 failures[token] = error
             except OSError as error:
@@ -177,7 +199,7 @@ class Sender:
         return [parcel for parcel in parcels if parcel.attempt.token not in failures]
 
     def _take_worker(self) -> WorkerProcess:
-        if self._worker and self._worker.tokens != login.read(self._client.token_file):
+        if self._worker and self._worker.tokens != self._client.tokens():
             self._unspooled.clear()
         self._release_worker()
         self._worker = self._worker or self._client.take()
@@ -200,14 +222,14 @@ def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None
         staging.add_to_archive(tar, files)
 
 
-def _clusters(parcels: Sequence[Parcel]) -> Iterator[tuple[str, list[Parcel]]]:
+def _clusters(parcels: Sequence[Parcel], most: int) -> Iterator[tuple[str, list[Parcel]]]:
     """Group like jobs into clusters for the pool, each with its submit commands."""
     alike: dict[pool.SharedCommands, list[Parcel]] = {}
     for parcel in parcels:
         assert isinstance(parcel.translation.group, pool.SharedCommands)
         alike.setdefault(parcel.translation.group, []).append(parcel)
     for (text, is_parallel), members in alike.items():
-        limit = 1 if is_parallel else MAX_CLUSTER_JOBS
+        limit = 1 if is_parallel else most
         group: list[Parcel] = []
         size = 0
         for parcel in members:

@@ -4,6 +4,7 @@ The wheel holds the GIL while it waits, has no time limit on some calls, and kee
 This file is run as a script and imports nothing of gridgate.
 """
 
+import contextlib
 import fcntl
 import json
 import os
@@ -51,6 +52,18 @@ class Session:
     def whoami(self) -> str:
         self.locate()
         return str(self._htcondor.ping(self.location, "WRITE")["MyRemoteUserName"])
+
+    def login_log(self) -> str:
+        """What the library logs of a login. Its errors don't say why one failed."""
+        with open(os.memfd_create("log"), "w+", errors="replace") as log, open(os.dup(2)) as usual:
+            os.dup2(log.fileno(), 2)
+            self._htcondor.param["TOOL_DEBUG"] = "D_SECURITY"
+            self._htcondor.enable_debug()
+            with contextlib.suppress(Exception):
+                self.whoami()
+            os.dup2(usual.fileno(), 2)
+            log.seek(0)
+            return log.read()
 
     def query(self, constraint: str, attributes: list[str]) -> list[Json]:
         return [_literals(ad) for ad in self._schedd().query(constraint, attributes)]
@@ -111,6 +124,8 @@ def main() -> None:
     os.dup2(2, 1)  # the library prints warnings
     login = json.loads(sys.stdin.readline())
     _hold_tokens(login.pop("tokens"), login.pop("descriptor"))
+    if bearer := login.pop("bearer"):
+        os.environ["BEARER_TOKEN"] = bearer  # HTCondor opens no SCITOKENS_FILE through a link
     session = Session(**login)
     for line in sys.stdin:
         request = json.loads(line)

@@ -1,4 +1,4 @@
-"""Just enough DER for the two things that `cryptography` won't read: VOMS attributes, and ARC 6.17's CSR."""
+"""Just enough DER for what `cryptography` won't handle: VOMS attributes, a proxy's policy, and ARC 6.17's CSR."""
 
 from typing import NamedTuple
 
@@ -28,3 +28,8 @@ def elements(data: bytes) -> list[Element]:
         found.append(Element(tag, data[body:end], data[start:end]))
         start = end
     return found
+
+
+def encode(tag: int, content: bytes) -> bytes:
+    size = len(content).to_bytes(max(1, (len(content).bit_length() + 7) // 8))
+    return bytes([tag] if len(content) < 0x80 else [tag, 0x80 | len(size)]) + size + content

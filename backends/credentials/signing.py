@@ -31,6 +31,7 @@ from translators.errors import InputError
 DEFAULT_LIFETIME = 12 * 3600
 
 _CLOCK_SKEW = 300
+_INTEGER, _SEQUENCE = 0x02, 0x30
 _INHERIT_ALL = bytes.fromhex("300c300a06082b06010505071501")  # ProxyCertInfo with the policy id-ppl-inheritAll
 _REQUEST = re.compile(rb"-----BEGIN (?:NEW )?CERTIFICATE REQUEST-----([^-]+)-----END")
 _KEY_USAGE = x509.KeyUsage(
@@ -135,10 +136,18 @@ def _issue(signer: Signer, public: rsa.RSAPublicKey | ec.EllipticCurvePublicKey,
 
 
 def _policy(parent: x509.Certificate) -> bytes:
-    """A limited proxy may only sign limited ones, so a proxy's policy is handed on."""
+    """A limited proxy may only sign limited ones, so its policy is handed on. A limit on depth goes down by one."""
     if not is_proxy(parent):
         return _INHERIT_ALL
-    return parent.extensions.get_extension_for_oid(PROXY_CERT_INFO).value.public_bytes()
+    info = parent.extensions.get_extension_for_oid(PROXY_CERT_INFO).value.public_bytes()
+    depth = der.elements(info)[0].children[0]
+    if depth.tag != _INTEGER:
+        return info
+    if not (left := int.from_bytes(depth.content)):
+        raise ValueError("the proxy may not be delegated, as its path length is 0; make one without that limit")
+    lower = (left - 1).to_bytes((left - 1).bit_length() // 8 + 1)
+    policy = der.elements(info)[0].content[len(depth.encoded) :]
+    return der.encode(_SEQUENCE, der.encode(_INTEGER, lower) + policy)
 
 
 def _load_user(

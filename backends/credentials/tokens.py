@@ -58,13 +58,24 @@ def read_token(path: str) -> str:
     return token
 
 
+def read_tokens(path: str) -> list[str]:
+    """As `read_token`, but all in the file that are fresh."""
+    return [token for token in _all_tokens(path) if not _describe(token, path).expired] or [read_token(path)]
+
+
 def token_info(path: str) -> CredentialInfo:
     """The token's subject (`identity`) and expiry (`expires`), also once it has expired."""
     return _describe(_best_token(path), path)
 
 
 def _best_token(path: str) -> str:
-    """HTCondor's files may hold comments and several tokens: take the first that has not expired."""
+    """The first that has not expired."""
+    found = _all_tokens(path)
+    return next((token for token in found if not _describe(token, path).expired), found[0])
+
+
+def _all_tokens(path: str) -> list[str]:
+    """HTCondor's files may hold comments and several tokens."""
     try:
         text = decode(read_credential(path, "token", TOKEN_CURE), path)
     except InputError:
@@ -73,27 +84,26 @@ def _best_token(path: str) -> str:
     matches = [_TOKEN.fullmatch(line) for line in lines if line and not line.startswith("#")]
     if not matches or not all(matches):
         raise CredentialError(f"{path} {'does not hold a bearer token' if matches else 'holds no token'}. {TOKEN_CURE}")
-    found = [match[1] for match in matches if match]
-    return next((token for token in found if not _describe(token, path).expired), found[0])
+    return [match[1] for match in matches if match]
 
 
-def _claims(token: str) -> dict[str, Any]:
+def claims(token: str) -> dict[str, Any]:
     try:
         _, payload, _ = token.split(".")
-        claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
+        said = json.loads(base64.urlsafe_b64decode(payload + "=="))
     except (ValueError, RecursionError):
         return {}
-    return claims if isinstance(claims, dict) else {}
+    return said if isinstance(said, dict) else {}
 
 
 def _describe(token: str, path: str) -> CredentialInfo:
-    claims = _claims(token)
-    groups, expires = claims.get("wlcg.groups"), claims.get("exp")
+    said = claims(token)
+    groups, expires = said.get("wlcg.groups"), said.get("exp")
     return CredentialInfo(
         "token",
         path,
-        str(claims.get("sub") or claims.get("sun") or ""),  # Slurm names the user in `sun`
-        (*map(str, groups if isinstance(groups, list) else ()), *str(claims.get("scope", "")).split()),
+        str(said.get("sub") or said.get("sun") or ""),  # Slurm names the user in `sun`
+        (*map(str, groups if isinstance(groups, list) else ()), *str(said.get("scope", "")).split()),
         expires if isinstance(expires, int | float) and 0 <= expires <= _LAST_DATE else None,
     )
 
@@ -105,8 +115,8 @@ def _park(token: str, environ: Mapping[str, str]) -> str:
     """
     if not _TOKEN.fullmatch(token):
         raise InputError("BEARER_TOKEN does not hold a bearer token. Set it to one, or unset it.")
-    claims = _claims(token)
-    purpose = repr([claims.get(name) for name in ("iss", "sub", "sun", "aud", "scope")]) if claims else token
+    said = claims(token)
+    purpose = repr([said.get(name) for name in ("iss", "sub", "sun", "aud", "scope")]) if said else token
     runtime = environ.get("XDG_RUNTIME_DIR", "")
     folder = os.path.join(runtime if os.path.isdir(runtime) else "/tmp", f"gridgate-tokens-{os.getuid()}")
     path = os.path.abspath(os.path.join(folder, hashlib.sha256(purpose.encode()).hexdigest()[:16]))

@@ -18,6 +18,7 @@ from translators.runner import checkpoints, parallel
 
 _SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
 _FOLDERS_KEPT = 100
+_PRESIGN = "use a presigned https URL"
 _TRANSFERRED_BY = {"an ARC CE": arc.SITE_SCHEMES, "a remote HTCondor pool": htcondor.SITE_SCHEMES}
 
 
@@ -55,6 +56,15 @@ def name_fault(name: str) -> str:
     if posixpath.normpath(name).split("/")[0] == runner.FOLDER:
         return f"the name {runner.FOLDER} is reserved in the job's sandbox; rename the input"
     return ""
+
+
+def cure_for_scheme(scheme: str, site_schemes: frozenset[str]) -> str:
+    """What to do about a URL that neither the site nor the gateway can transfer."""
+    if scheme in ("s3", "gs"):
+        return _PRESIGN
+    usable = ", ".join(sorted({"file", *urls.SCHEMES, *site_schemes}))
+    able = " or ".join(name for name, schemes in _TRANSFERRED_BY.items() if scheme in schemes)
+    return f"use one of {usable}" + (able and f", or send the job to {able}")
 
 
 def clash(name: str, first: str, second: str) -> str:
@@ -207,10 +217,10 @@ def _check_url(job: Job, command: str, url: str, site_schemes: frozenset[str]) -
     if scheme == "file":
         raise _refusal(job, command, f"{urls.shown(url)} is no file of this machine; write file:///absolute/path")
     if scheme not in urls.SCHEMES | site_schemes:
-        usable = ", ".join(sorted({"file", *urls.SCHEMES, *site_schemes}))
         cause = f"{scheme} URLs such as {urls.shown(url)} can't be transferred for this target"
-        able = " or ".join(name for name, schemes in _TRANSFERRED_BY.items() if scheme in schemes)
-        raise _refusal(job, command, f"{cause}; use one of {usable}" + (able and f", or send the job to {able}"))
+        raise _refusal(job, command, f"{cause}; {cure_for_scheme(scheme, site_schemes)}")
+    if scheme.startswith("s3") and job.ad.text("EC2AccessKeyId"):
+        raise _refusal(job, command, f"the site would not get the keys for {urls.shown(url)}; {_PRESIGN}")
     try:
         usable_host = scheme not in urls.SCHEMES or ((parts := urlsplit(url)).hostname and parts.port != 0)
     except ValueError:

@@ -11,7 +11,7 @@ from pathlib import Path
 from backends.base import HoldCode, PermanentError
 from backends.staging import urls
 from backends.staging.checkpoints import to_resume
-from backends.staging.checks import clash, name_fault
+from backends.staging.checks import clash, cure_for_scheme, name_fault
 from backends.staging.files import copy_file, failure, local_path
 from translators import runner
 from translators.classad.jobad import input_named
@@ -45,7 +45,17 @@ def gather_with(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest
 
 def names_url(job: Job) -> bool:
     """Whether gathering its inputs may need the cache."""
-    return any(map(url_scheme, (job.executable, job.stdin, *(item.source for item in job.inputs))))
+    return any(map(url_scheme, _sources(job)))
+
+
+def web_urls(job: Job) -> list[str]:
+    """The http(s) URLs among its inputs, and among those outputs whose names are known."""
+    inputs = (source for source in _sources(job) if url_scheme(source) in urls.SCHEMES)
+    return [*inputs, *runner.sent_by_site(job, urls.SCHEMES).values()]
+
+
+def _sources(job: Job) -> tuple[str, ...]:
+    return job.executable, job.stdin, *(item.source for item in job.inputs)
 
 
 def _gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
@@ -116,13 +126,15 @@ class _Gathering:
             self._add_path(name, path, executable, ())
         elif not self._take(name, source):
             return
-        elif url_scheme(source) in self._site_schemes:
+        elif url_scheme(source) in self._site_schemes and source not in self._job.gateway_urls:
             self.urls[name] = source
         elif url_scheme(source) in urls.SCHEMES:
             path = urls.fetch(source, self._cache)
             self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
         else:
-            cause = f"this site can't fetch {urls.shown(source)}; use an http(s) URL, or send the job to an ARC CE"
+            cause = (
+                f"this site can't fetch {urls.shown(source)}; {cure_for_scheme(url_scheme(source), self._site_schemes)}"
+            )
             raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
 
     def _add_implied_folder(self, name: str, source: str) -> None:

@@ -21,6 +21,8 @@ TRIES = 3
 FIRST_PAUSE = 0.5
 
 _TIMEOUT = (20, 60)  # seconds to connect, and of silence
+_PROBE_TIMEOUT = 10
+_UNVERIFIED = "CERTIFICATE_VERIFY_FAILED"
 _MAX_REDIRECTS = 5
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 
@@ -53,10 +55,30 @@ def upload(path: str, url: str) -> None:
     _repeat(lambda: _put(path, url), f"can't send an output to {shown(url)}", HoldCode.OUTPUT_TRANSFER)
 
 
-def _get(url: str, path: Path) -> None:
+def is_trusted_but_not_by(server: str, ca_folder: str) -> bool:
+    """Whether the gateway can verify a server's certificate, and the CAs of this folder alone can't."""
     import requests
 
-    with requests.get(url, stream=True, timeout=_TIMEOUT, headers={"Accept-Encoding": "identity"}) as response:
+    def is_refused(session: requests.Session, verify: str | None) -> bool:
+        try:
+            with session:
+                session.head(server, timeout=_PROBE_TIMEOUT, verify=verify)
+        except (OSError, ValueError) as error:
+            return _UNVERIFIED in str(error)
+        return False
+
+    return is_refused(requests.Session(), ca_folder) and not is_refused(_session(), None)
+
+
+def _session() -> "requests.Session":
+    from backends.staging.trust import trusting_session
+
+    return trusting_session()
+
+
+def _get(url: str, path: Path) -> None:
+    headers = {"Accept-Encoding": "identity"}
+    with _session() as session, session.get(url, stream=True, timeout=_TIMEOUT, headers=headers) as response:
         _require(response, response.status_code in (200, 203, 204))
         with open(path, "wb") as file:
             # Undecoded, since servers label `.gz` files as gzip-encoded.
@@ -68,13 +90,11 @@ def _get(url: str, path: Path) -> None:
 
 
 def _put(path: str, url: str) -> None:
-    import requests
-
     # Left to itself, requests follows most redirects without the body, and that would pass for success.
     for _ in range(_MAX_REDIRECTS):
-        with open(path, "rb") as file:
+        with open(path, "rb") as file, _session() as session:
             body = file if os.fstat(file.fileno()).st_size else b""
-            with requests.put(url, data=body, timeout=_TIMEOUT, allow_redirects=False, stream=True) as response:
+            with session.put(url, data=body, timeout=_TIMEOUT, allow_redirects=False, stream=True) as response:
                 if not response.is_redirect or response.status_code == 303:
                     _require(response, 200 <= response.status_code < 300)
                     return
@@ -122,8 +142,10 @@ def _classified(transfer: Callable[[], None]) -> None:
     except (requests.TooManyRedirects, ValueError):
         raise PermanentError("the address, or one that it redirects to, can't be used") from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise PermanentError("the server's certificate is not trusted (see REQUESTS_CA_BUNDLE)") from None
+        if _UNVERIFIED in str(error):
+            raise PermanentError(
+                "the server's certificate is not trusted (see X509_CERT_DIR and REQUESTS_CA_BUNDLE)"
+            ) from None
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper

@@ -16,7 +16,7 @@ from typing import IO, NoReturn
 
 from gateway.agent.installation import Installation
 from gateway.errors import StoreError
-from gateway.store import agent_lock
+from gateway.store import agent_failures, agent_lock
 from gateway.store.home import Home
 
 _RESTART_PAUSE = 5
@@ -37,6 +37,8 @@ def main(folder: str, config_file: str, mode: str = "") -> int:
         except Exception as error:
             if installation.is_replaced():  # any error may come of that
                 return _hand_over(installation)
+            if not home.other_host():  # else it is no failure, and the agent there must not be blamed
+                agent_failures.note(home, error)
             if not isinstance(error, StoreError | OSError):
                 raise
             logging.error("%s", error)
@@ -54,7 +56,7 @@ def _serve(home: Home, lock: IO[str], installation: Installation, *, stay: bool)
 
     with open_store(home, as_agent=True) as store:
         home.busy_marker.touch()
-        if not Agent(store, installation).run(stay=stay):
+        if not Agent(store, installation, lock).run(stay=stay):
             return False
         # A command may have seen the lock held just now and left its work to us, so let go and then look again.
         home.busy_marker.unlink(missing_ok=True)

@@ -3,23 +3,26 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from backends.base import (
     Attempt,
     Backend,
+    FullError,
     HoldCode,
     Parcel,
     PermanentError,
+    RecordReader,
     SiteError,
     TransientError,
     UnsureError,
+    UrlJudge,
 )
 from backends.halving import by_halves
-from backends.staging.inputs import gather_with
+from backends.staging.inputs import gather_with, web_urls
 from gateway.lifecycle import inputs
 from translators.ad import Ad
 from translators.errors import InputError
@@ -49,6 +52,7 @@ class Call(Enum):
     PREPARE = ("prepare", Lane.SEND, 1000)
     CANCEL = ("cancel", Lane.POLL, 1000)
     POLL = ("poll", Lane.POLL, 1_000_000)
+    READ_RECORDS = ("read records", Lane.POLL, 1_000_000)
     COLLECT = ("collect", Lane.FETCH, 200)
     CLEAN = ("clean", Lane.CLEAN, 1000)
     DESCRIBE = ("describe", Lane.PROBE, 0)
@@ -100,7 +104,7 @@ def perform(
         if not isinstance(error, OSError):
             logging.exception("%s failed", call.name.lower())
         reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {places.agent_log}"
-        if call in (Call.POLL, Call.DESCRIBE):
+        if call in (Call.POLL, Call.READ_RECORDS, Call.DESCRIBE):
             answer.trouble = UnsureError(reason)
         else:
             answer.results = dict.fromkeys(answer.tokens, UnsureError(reason))
@@ -122,7 +126,7 @@ def _perform(
             results |= {
                 token: inputs.Created(made) if isinstance(made, str) else made for token, made in created.items()
             }
-            if not any(isinstance(made, str | PermanentError) for made in created.values()):
+            if not any(isinstance(made, str | PermanentError | FullError) for made in created.values()):
                 answer.trouble = next(made for made in created.values() if isinstance(made, SiteError))
         case Call.FIND:
             found = backend.find(attempts)
@@ -138,6 +142,8 @@ def _perform(
             backend.cancel(attempts)
         case Call.POLL:
             results |= backend.poll(attempts)
+        case Call.READ_RECORDS:
+            results |= cast(RecordReader, backend).read_records(attempts)
         case Call.COLLECT:
             results |= backend.collect(attempts)
         case Call.CLEAN:
@@ -148,8 +154,10 @@ def _perform(
 
 
 def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:
-    orders = []
+    orders, judge = [], backend if isinstance(backend, UrlJudge) else None
     for token, job, _ in attempts:
+        if judge and (declined := frozenset(filter(judge.leaves_to_gateway, web_urls(job)))):
+            job = replace(job, gateway_urls=declined)
         try:
             manifest = gather_with(job, places.site_schemes, places.url_caches.get(job.cluster, Path(os.devnull)))
         except SiteError as error:

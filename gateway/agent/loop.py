@@ -1,33 +1,38 @@
 """The agent's main thread. It alone uses the store; calls to sites run in threads and report back here."""
 
-import contextlib
 import logging
+import math
 import os
 import queue
-import select
 import signal
 import time
 from collections.abc import Callable
+from typing import IO
 
 from gateway.agent.calls import Answer
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.periodic import PolicyWatch
+from gateway.agent.polling import Budgets
 from gateway.agent.site_worker import SiteWorker
-from gateway.store import agent_lock, userlog
+from gateway.agent.wake_calls import WakeCalls
+from gateway.store import agent_failures, agent_lock, userlog
 from gateway.store.database import Store
 
 _LINGER = 5  # seconds of idleness before leaving, so that a run of commands shares one agent
-_HEARTBEAT = 2  # how often the config, the lease and the idleness are looked at
+_SOUND_AFTER = 10  # seconds of work after which earlier failures no longer count
 _TIDY_EVERY = 60
 
 
 class Agent:
-    def __init__(self, store: Store, installation: Installation) -> None:
+    def __init__(self, store: Store, installation: Installation, lock: IO[str]) -> None:
+        self._lock = lock
+        self._sound_at = time.monotonic() + _SOUND_AFTER
         self._store = store
         self._installation = installation
         self._config = LiveConfig(store.home)
+        self._budgets = Budgets(store)
         self._workers: dict[int, SiteWorker] = {}
         self._dispatcher = Dispatcher(store, self._config, self._worker)
         self._policies = PolicyWatch(store)
@@ -39,27 +44,27 @@ class Agent:
 
     def run(self, *, stay: bool) -> bool:
         """True if it ended for want of work, False if it was told to."""
-        pipe = agent_lock.wake_pipe(self._store.home)
-        with contextlib.suppress(FileExistsError):
-            os.mkfifo(pipe, 0o600)
-        calls = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+        calls = WakeCalls(self._store.home)
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, self._stop)
         try:
             self._serve(calls, stay)
         finally:
-            os.close(calls)
+            calls.close()
             for worker in self._workers.values():
                 worker.close()
+        agent_failures.clear(self._store.home)
         return not self._stopping
 
-    def _serve(self, calls: int, stay: bool) -> None:
+    def _serve(self, calls: WakeCalls, stay: bool) -> None:
         store_changed, beat_at, busy_at = True, 0.0, time.monotonic()
         while not self._stopping:
             now = time.monotonic()
             if now >= beat_at:
-                beat_at = now + _HEARTBEAT
+                beat_at = now + agent_lock.HEARTBEAT
                 self._housekeeping(now)
+                if self._stopping:
+                    return
                 if stay or self._store.has_work() or any(worker.busy for worker in self._workers.values()):
                     busy_at = now
                 elif now - busy_at > _LINGER and not store_changed:
@@ -73,11 +78,7 @@ class Agent:
             due = min(
                 beat_at, self._policies.due, self._dispatcher.due, *(worker.due for worker in self._workers.values())
             )
-            timeout = max(0, due - time.monotonic())
-            ready, _, _ = select.select([calls, self._answered], [], [], timeout)
-            for descriptor in ready:
-                os.read(descriptor, 4096)
-            store_changed = calls in ready
+            store_changed = calls.wait(self._answered, max(0, due - time.monotonic()))
 
     def _turn(self, store_changed: bool) -> None:
         """Store all that was heard and decide what comes next, in one transaction; then make the calls."""
@@ -107,7 +108,7 @@ class Agent:
     def _worker(self, endpoint: int) -> SiteWorker:
         if endpoint not in self._workers:
             self._workers[endpoint] = SiteWorker(
-                self._store, self._store.endpoints.get(endpoint), self._config, self._post(endpoint)
+                self._store, self._store.endpoints.get(endpoint), self._config, self._budgets, self._post(endpoint)
             )
         return self._workers[endpoint]
 
@@ -123,8 +124,15 @@ class Agent:
             logging.error("the store is gone")
             self._stopping = True
             return
+        if not agent_lock.is_still_locked(self._store.home, self._lock):
+            logging.error("the gateway was taken over")
+            self._stopping = True
+            return
         self._installation.check()
         self._store.home.lease()
+        if now >= self._sound_at:
+            self._sound_at = math.inf
+            agent_failures.clear(self._store.home)
         self._flush_logs()
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY

@@ -6,13 +6,13 @@ LONGEST_PAUSE = 60.0
 _QUIET_SHARE = 0.15  # a poll waits this share of the time since the last change
 _SHORTEST_UNPROMPTED = 0.1
 _SHORTENED_PAUSE = 5.0
-_BURST = 100  # quick polls for a short run; after them, however busy the site, one every _SUSTAINED_PAUSE
-_SUSTAINED_PAUSE = 5.0
+_SLOW_FACTOR = 5  # a site rests this many times as long as it took to answer
+_LONGEST_REST = 300.0
 
 
 class Backoff:
-    def __init__(self) -> None:
-        self.failures = 0
+    def __init__(self, failures: int = 0) -> None:
+        self.failures = failures
         self.until = 0.0
         self._failed_at = 0.0
 
@@ -26,22 +26,62 @@ class Backoff:
         self._failed_at = now
 
 
-class PollClock:
-    """With a `min_poll` of 0, as in the built-in pool, looking costs nobody anything and is not rationed."""
+class Budget:
+    """Allows about `burst` quick calls, and one each `pause` on average after that.
 
-    def __init__(self, now: float) -> None:
-        self.min_poll = 0.0
+    Each call runs up a debt that time pays off. The wait grows with the debt, so a burst is not spent all at once.
+    """
+
+    def __init__(self, burst: int, pause: float, paid_until: float = -math.inf) -> None:
+        self._pause = pause
+        self._full_debt = burst * pause
+        self.paid_until = paid_until
+
+    def charge(self, now: float) -> None:
+        self.paid_until = max(self.paid_until, now) + self._pause
+
+    def charge_unavoidable(self, now: float) -> None:
+        """For a call that can't wait, such as a cancel. However many there are, polls go on."""
+        if self.paid_until - now < self._full_debt:
+            self.charge(now)
+
+    def wait_after(self, called_at: float) -> float:
+        return self._pause * (max(0, self.paid_until - called_at) / self._full_debt) ** 3
+
+
+def status_budget(paid_until: float = -math.inf) -> Budget:
+    """What a site's scheduler may be asked. A burst stays below 20, with room for the odd call that is no poll."""
+    return Budget(15, 30.0, paid_until)
+
+
+def records_budget() -> Budget:
+    """How often jobs' own records may be read."""
+    return Budget(60, 5.0)
+
+
+class PollClock:
+    """Without a `budget`, only `min_poll` and the time since the last change set the pace."""
+
+    def __init__(self, now: float, min_poll: float = 0.0, budget: Budget | None = None) -> None:
+        self.min_poll = min_poll
+        self.budget = budget
         self._polled_at = -math.inf
+        self._rested_at = -math.inf
         self._changed_at = now
         self._prompted = True
-        self._paid_until = now  # each poll adds its share; running ahead of the clock uses up the burst
 
     @property
     def due(self) -> float:
         quiet = self._polled_at - self._changed_at
         pause = 0 if self._prompted else max(_SHORTEST_UNPROMPTED, min(LONGEST_PAUSE, quiet * _QUIET_SHARE))
-        rationed = self._paid_until - _BURST * _SUSTAINED_PAUSE if self.min_poll else -math.inf
-        return max(self._polled_at + max(self.min_poll, pause), rationed)
+        due = self._polled_at + max(self.min_poll, pause)
+        if not self.budget or self._polled_at == -math.inf:
+            return due
+        return max(due, self._polled_at + self.budget.wait_after(self._polled_at), self._rested_at)
+
+    def resume(self, polled_at: float) -> None:
+        """Count a poll that an earlier agent made."""
+        self._polled_at = max(self._polled_at, polled_at)
 
     def prompt(self, now: float) -> None:
         """We did something at the site, or it has news: look as soon as is polite."""
@@ -52,6 +92,14 @@ class PollClock:
         self._changed_at = now
 
     def polled(self, now: float) -> None:
+        self.skipped(now)
+        if self.budget:
+            self.budget.charge(now)
+
+    def skipped(self, now: float) -> None:
+        """Another call has brought the same news."""
         self._polled_at = now
         self._prompted = False
-        self._paid_until = max(self._paid_until, now) + _SUSTAINED_PAUSE
+
+    def answered(self, now: float) -> None:
+        self._rested_at = now + min(_LONGEST_REST, (now - self._polled_at) * _SLOW_FACTOR)

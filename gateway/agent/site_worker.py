@@ -5,11 +5,12 @@ import logging
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from backends.base import (
     Attempt,
     Backend,
+    FullError,
     HoldCode,
     Parcel,
     PermanentError,
@@ -24,8 +25,10 @@ from gateway.agent.connection import Connection
 from gateway.agent.faults import held_on_fault
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.machine_ads import MachineAds
-from gateway.agent.pacing import Backoff, PollClock
+from gateway.agent.pacing import Backoff
+from gateway.agent.polling import Budgets, Polling
 from gateway.agent.site_health import SiteHealth
+from gateway.agent.submit_limit import SubmitLimits
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import AttemptState, Endpoint, JobId, Phase
 from gateway.placement.load import Load, SiteLoads
@@ -61,7 +64,12 @@ class _AttemptCache:
 
 class SiteWorker:
     def __init__(
-        self, store: Store, endpoint: Endpoint, config: LiveConfig, post: Callable[[Answer | None], None]
+        self,
+        store: Store,
+        endpoint: Endpoint,
+        config: LiveConfig,
+        budgets: Budgets,
+        post: Callable[[Answer | None], None],
     ) -> None:
         self._store = store
         self.endpoint = endpoint
@@ -71,7 +79,8 @@ class SiteWorker:
         self.machine_ads = MachineAds(store, endpoint.id)
         self.pool: LocalPool | None = None
         self.due = 0.0
-        self._clock = PollClock(time.monotonic())
+        self._polling = Polling(endpoint.resource, budgets)
+        self._limits = SubmitLimits(store, endpoint.id, lambda token: self._caches[token].job)
         self._caches: dict[str, _AttemptCache] = {}
         self._running: Counter[Lane] = Counter()
 
@@ -83,8 +92,10 @@ class SiteWorker:
         """The backend, after following any change of the config."""
         if self.connection.update(in_use=self.busy):
             self.health.try_again()
+            self._limits.forget()
+            self._discard_unsent(self._caches)  # they were written for the old settings
             if backend := self.connection.backend:
-                self._clock.min_poll = self.connection.site.settings.get("min_poll", self.connection.site.kind.min_poll)
+                self._polling.configure(self.connection.site, backend)
                 self.machine_ads.configure(self.connection.site)
                 if self.connection.site.kind.gateway_allots_slots:
                     described = backend.describe()
@@ -126,12 +137,16 @@ class SiteWorker:
         ready = self._sort_by_next_call(attempts, now)
         if self.connection.outdated:
             return []  # let the calls in flight end, so that the backend can be replaced
+        ready[Call.PREPARE], probe_at = self._limits.admit(ready[Call.PREPARE], attempts, now)
+        self.due = min(self.due, probe_at)
+        look, look_at = self._polling.next_look(now)
+        ready[look] = ready.pop(Call.POLL, [])
         planned = []
         for call in Call:
             has_work = self._probe_is_due() if call is Call.DESCRIBE else ready[call]
             if not has_work or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
                 continue
-            earliest = max(self.health.resumes_at(call.lane), self._clock.due if call is Call.POLL else 0)
+            earliest = max(self.health.resumes_at(call.lane), look_at if call is look else 0)
             if earliest > now:
                 self.due = min(self.due, earliest)
             else:
@@ -143,26 +158,34 @@ class SiteWorker:
         now = time.monotonic()
         self.due = 0
         if answer is None:
-            self._clock.prompt(now)
+            self._polling.prompt(now)
             return
         call = answer.call
         self._running[call.lane] -= 1
+        self._polling.answered(call, now)
         if answer.trouble:
             self.health.failed(call.lane, self.connection.explained(answer.trouble), now)
             self.machine_ads.doubt()
-        elif call is not Call.PREPARE:
+        elif call not in (Call.PREPARE, Call.READ_RECORDS):
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):
-                self._clock.prompt(now)
+                self._polling.prompt(now)
             elif call is Call.DESCRIBE:
                 self.machine_ads.renew(answer.machines)
         for token in answer.tokens:
             cache = self._caches[token]
             with held_on_fault(self._store, cache.job_id):  # a hold never frees the job for another attempt
                 self._store_result(token, cache, answer, now)
+        if call is Call.CREATE and self._limits.learn(answer.results, now):
+            self._discard_unsent(answer.tokens)  # fewer are written anew
 
     def close(self) -> None:
         self.connection.close()
+
+    def _discard_unsent(self, tokens: Iterable[str]) -> None:
+        for cache in map(self._caches.__getitem__, tokens):
+            if cache.unsent and not cache.busy:
+                cache.parcel = None
 
     def _probe_is_due(self) -> bool:
         return not self.pool and self.machine_ads.is_due(self.health.stored.rested_until)
@@ -175,6 +198,8 @@ class SiteWorker:
             cache.unsent = False
             if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
                 self._store.report(token, inputs.NotSent())
+        if isinstance(result, FullError):
+            return  # no fault of this attempt's
         if isinstance(result, SiteError) and not isinstance(result, PermanentError):
             cache.backoff = cache.backoff or Backoff()
             cache.backoff.fail(now)
@@ -188,7 +213,7 @@ class SiteWorker:
         elif result is not None and result != cache.report:
             if isinstance(result, Report):
                 cache.report = result
-                self._clock.changed(now)
+                self._polling.changed(now)
             elif isinstance(result, inputs.Started):
                 cache.parcel = cache.backoff = None
             if cache.job.ad.value(own_attributes.SITES):
@@ -208,7 +233,8 @@ class SiteWorker:
             cache = self._caches.get(attempt.token) or self._remember(job, attempt)
             if cache is None or cache.busy:
                 continue
-            if cache.unsent and attempt.stop and attempt.phase is Phase.SENDING:
+            if cache.unsent and (attempt.stop or not cache.parcel) and attempt.phase is Phase.SENDING:
+                cache.unsent = False
                 self._store.report(attempt.token, inputs.NotSent())
                 self.due = 0
                 continue
@@ -241,9 +267,8 @@ class SiteWorker:
         return self._caches.setdefault(attempt.token, _AttemptCache(job_id, job))
 
     def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
-        if call is Call.POLL:
-            self._clock.polled(now)
-        else:
+        self._polling.began(call, now)
+        if call not in (Call.POLL, Call.READ_RECORDS):
             # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
             sound = [item for item in ready if not _keeps_failing(self._caches[item.token])]
             ready = sound[: call.batch_size] or ready[:1]

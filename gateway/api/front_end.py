@@ -17,6 +17,7 @@ from translators.ad import Ad
 if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
     from gateway.operations.attach import AttachedJob as AttachedJob
+    from gateway.operations.forwarding import Forwarded
     from gateway.operations.job_file import JobFile as JobFile
     from gateway.operations.records import Changes, Submission
     from gateway.operations.translate import Translated as Translated
@@ -173,6 +174,26 @@ class FrontEnd:
 
         return settings.getters(self.home)
 
+    def forward(self, host: str, argv: list[str], entry: str, *, stdin: bool) -> int:
+        """Run a command on the host that has the gateway, through the module `entry`, and return its exit status."""
+        from gateway.operations import forwarding
+
+        return forwarding.forward(self.home, host, argv, entry, stdin=stdin)
+
+    def agent_trouble(self) -> str:
+        """Say why no agent works, if that is not the user's wish."""
+        from gateway.explain import notices
+
+        trouble = None if agent_lock.is_stopped(self.home) else notices.agent_trouble(self.home)
+        return trouble.text if trouble else ""
+
     def become_agent(self, *, take_over: bool) -> int:
         """Replace this process with the agent, for a service manager."""
         return agent_lock.run_in_foreground(self.home, take_over=take_over)
+
+
+def receive_forwarded(file: str) -> "Forwarded":
+    """The other end of `FrontEnd.forward`."""
+    from gateway.operations import forwarding
+
+    return forwarding.receive(file)

@@ -7,11 +7,19 @@ import os
 import sys
 from collections.abc import Sequence
 
+from gateway.cli.flags import Arguments
 from gateway.cli.verbs import VERBS, load_verb
 from translators.errors import GridgateError
 
+_OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "serve")  # never forwarded
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return run(list(sys.argv[1:] if argv is None else argv), forwards=True)
+
+
+def run(argv: list[str], *, forwards: bool, on_error: str = "") -> int:
+    """With `forwards`, the command runs on whichever host has the gateway. `on_error` follows an error's message."""
     # A command makes many objects and few cycles. Looking for them while it imports, and at exit, took a sixth of it.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -21,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             exact = stream is sys.stdout and stream.encoding.lower() == "utf-8"
             stream.reconfigure(errors="surrogateescape" if exact else "backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(argv, forwards)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -29,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except GridgateError as error:
-        print(f"ERROR: {error}", file=sys.stderr)
+        print(f"ERROR: {error}\n{on_error}".rstrip(), file=sys.stderr)
         return 1
     except OSError as error:
         print(f"ERROR: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
@@ -37,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _dispatch(argv: list[str]) -> int:
+def _dispatch(argv: list[str], forwards: bool) -> int:
     if argv[:1] == ["help"]:
         argv = [*argv[1:2], "--help"]
     if not argv or argv[0] in ("-h", "-help", "--help"):
@@ -54,4 +62,24 @@ def _dispatch(argv: list[str]) -> int:
     if "-help" in arguments:
         print(verb.help(VERBS[argv[0]][2]))
         return 0
-    return verb.command(arguments)()
+    command = verb.command(arguments)
+    if forwards and not _stays_here(argv[0], arguments):
+        from gateway import Gateway
+
+        front = Gateway()._front
+        if host := front.home.other_host():
+            return front.forward(host, argv, f"{__name__}.forwarded", stdin=_reads_stdin(argv, arguments))
+    return command()
+
+
+def _stays_here(verb: str, arguments: Arguments) -> bool:
+    if verb == "agent":
+        return "--take-over" in arguments or arguments.words[:1] == ["run"]
+    return verb in _OF_THIS_HOST or (verb == "audit" and all(map(os.path.exists, arguments.words)))
+
+
+def _reads_stdin(argv: list[str], arguments: Arguments) -> bool:
+    """ssh reads all the input that it is given, which would end a script's `while read` loop."""
+    if argv[0] == "submit" and ("-interactive" in arguments or not any(map(os.path.isfile, arguments.words))):
+        return True
+    return argv[0] == "ssh-to-job" or not {"-", "/dev/stdin"}.isdisjoint(argv) or os.isatty(0)

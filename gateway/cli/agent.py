@@ -26,6 +26,8 @@ def _status(arguments: Arguments) -> int:
     agent = gate.agent()
     if "--json" in arguments:
         print(json.dumps({"running": agent.pid is not None, "pid": agent.pid, "stopped": agent.stopped}))
+    elif trouble := gate._front.agent_trouble():
+        print(trouble)
     elif agent.pid:
         print(f"The agent is running (pid {agent.pid}). Its log is {gate._front.home.agent_log}.")
     elif agent.stopped:

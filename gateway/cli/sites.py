@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 
+from backends.base import CheckWarning
 from gateway import Gateway
 from gateway.api.front_end import FrontEnd
 from gateway.cli.flags import Arguments, Flag, Subcommand, Verb
@@ -79,8 +80,9 @@ def _check(front: FrontEnd, name: str) -> int:
     print(name)
     failed = False
     for step in front.check_site(name):
-        print(one_line(f"  {'ok' if step.passed else 'FAILED':<6}  {step.name:<10}  {step.detail}"), flush=True)
-        if not step.passed and step.cure:
+        verdict = "FAILED" if not step.passed else "warn" if isinstance(step, CheckWarning) else "ok"
+        print(one_line(f"  {verdict:<6}  {step.name:<10}  {step.detail}"), flush=True)
+        if verdict != "ok" and step.cure:
             print(one_line(f"  {'':<6}  {'cure':<10}  {step.cure}"))
         failed |= not step.passed
     warn(*front.config_warnings([name]))

@@ -37,6 +37,8 @@ _BY_CAUSE = {
     "is writable and has room.",
     Cause.NODE_SETUP: "The node lacks a program that this kind of job needs. Ask the site for it, or send the job "
     "elsewhere: `gridgate qedit {id} GridResource` takes another site.",
+    Cause.ACCOUNT: "The site takes no job under this account. Set the site's `project` in the config file, or for this "
+    "job alone: `gridgate qedit {id} BatchProject NAME`. `gridgate sites check` lists your accounts.",
     Cause.BAD_IMAGE: "The node could not start the job's container image. Check its name and its registry.",
 }
 

@@ -40,6 +40,8 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
         if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
             stopped = "The agent is stopped, so nothing moves, and no status is fetched, until it is started."
             answer = replace(answer, details=(stopped, *answer.details), command="gridgate agent start")
+        elif (current or status == Status.IDLE) and (trouble := notices.agent_trouble(home)):
+            answer = replace(answer, details=(trouble.text, *answer.details), command=trouble.cure)
         moves = [f"It left {attempt.endpoint.site}: {attempt.moved}" for attempt in attempts if attempt.moved]
         sites = answer.sites or prospects.site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
         return replace(answer, sites=sites, details=(*moves[-3:], *answer.details))
@@ -89,7 +91,7 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     cause, limit = answer.summary or "its turn", job.ad.integer(THROTTLE)
     if answer.can_start is not False and 0 < limit <= store.attempts.under_way(job.id.cluster):
         cause = f"its cluster: max_materialize lets only {limit} of its jobs be under way at once"
-    elif not answer.summary and agent_lock.is_stopped(store.home):
+    elif not answer.summary and (agent_lock.is_stopped(store.home) or notices.agent_trouble(store.home)):
         cause = "the agent"
     return replace(
         answer,
@@ -111,7 +113,7 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
         if brokered and waits:
             details.append("It goes nowhere else while that site may have it, since it could then run twice.")
     elif reason := job.ad.text(WAIT_REASON):
-        details.append(f"The last try failed, and will be repeated: {reason}")
+        details.append(f"It has to wait, and will be tried again: {reason}")
     for outstanding in store.attempts.outstanding():
         if outstanding.endpoint == attempt.endpoint.id:
             details += notices.stale_status(store, outstanding)

@@ -1,5 +1,6 @@
 """What a user should know about jobs that do not move. `q` prints it, so it reads only what the agent has stored."""
 
+import shlex
 import time
 from collections.abc import Iterator
 
@@ -7,13 +8,14 @@ from backends import registry
 from gateway.formatting import moment
 from gateway.placement.demand import Demand
 from gateway.sites import config
-from gateway.store import agent_lock
+from gateway.store import agent_failures, agent_lock
 from gateway.store.attempts import Outstanding
 from gateway.store.database import Store
+from gateway.store.home import Home
 from gateway.store.selection import Selection
 from translators.classad import own_attributes
 from translators.errors import InputError
-from translators.reasons import Cause
+from translators.reasons import Cause, Reason
 
 _MOST_DEMANDS = 200  # looking at more would make `q` slow
 _MOST_SHOWN = 5
@@ -38,6 +40,8 @@ def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
     found = []
     if agent_lock.is_stopped(store.home) and store.has_work():
         found.append("The agent is stopped, so no job moves on. Start it with `gridgate agent start`.")
+    elif (trouble := agent_trouble(store.home)) and store.has_work():
+        found.append(trouble.text)
     for outstanding in store.attempts.outstanding():
         if endpoints is not None and outstanding.endpoint not in endpoints:
             continue
@@ -47,6 +51,16 @@ def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
             found.append(f"Jobs wait for {site}, which is unreachable or unusable since {since}: {health.trouble}")
         found += stale_status(store, outstanding)
     return list(dict.fromkeys(found))
+
+
+def agent_trouble(home: Home) -> Reason | None:
+    """Why no agent works, although the user has not stopped it."""
+    if foreign := agent_lock.foreign_lock(home):
+        return Reason(Cause.OTHER, f"No agent can start here: {foreign}.", "gridgate agent start --take-over")
+    if error := agent_failures.repeated(home):
+        text = f"The agent keeps failing, so jobs may not move on: {error}. Its log is {home.agent_log}."
+        return Reason(Cause.OTHER, text, shlex.join(["tail", str(home.agent_log)]))
+    return None
 
 
 def stale_status(store: Store, outstanding: Outstanding) -> Iterator[str]:
@@ -84,7 +98,7 @@ def _misfits(store: Store, demands: list[Demand]) -> list[str]:
 
     try:
         # A running agent has sized the pool already, which spares `q` from looking for GPUs.
-        described = store.endpoints.machine_ads(local[0].endpoints[0])[1] if agent_lock.running_pid(store.home) else []
+        described = store.endpoints.machine_ads(local[0].endpoints[0])[1] if agent_lock.is_running(store.home) else []
         loaded = config.load(store.home)
         pool = LocalPool(loaded.site(config.LOCAL), described) if described else connect.local_pool(store.home, loaded)
     except InputError as error:

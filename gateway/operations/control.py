@@ -63,7 +63,7 @@ def by_user(verb: str) -> str:
 def announce(store: Store) -> list[str]:
     """Tell the agent and the user logs of a change. It is stored already, so what goes wrong is only a warning."""
     try:
-        if agent_lock.running_pid(store.home) or store.has_work():
+        if agent_lock.is_running(store.home) or store.has_work():
             agent_lock.wake(store.home)
         return userlog.flush(store)
     except (GridgateError, OSError, sqlite3.OperationalError) as error:

@@ -192,7 +192,7 @@ def log_in(home: Home, name: str) -> int:
         if not isinstance(backend, InteractiveLogin):
             raise InputError(f"{name} is not reached over SSH, so there is nothing to log in to; try `sites check`")
         status = int(backend.interactive_login())
-    if agent_lock.running_pid(home):
+    if agent_lock.is_running(home):
         agent_lock.wake(home)
     return status
 

@@ -45,7 +45,7 @@ def polling(store: Store, timeout: float | None) -> Iterator[float]:
 
 def ensure_agent(store: Store) -> None:
     """Start the agent if there are unfinished jobs and it is not running, as after a crash or a reboot."""
-    if agent_lock.running_pid(store.home) is None and store.has_work():
+    if not agent_lock.is_running(store.home) and store.has_work():
         agent_lock.wake(store.home)
 
 

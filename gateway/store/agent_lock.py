@@ -15,6 +15,8 @@ from gateway.store import schema
 from gateway.store.home import Home
 from translators.errors import GridgateError
 
+HEARTBEAT = 2  # how often an agent looks at the config, the lease, its lock and its idleness
+
 _FLOCK = "hhqqi"  # struct flock: type, whence, start, length, pid
 _PATIENCE = 10  # seconds that an agent gets to obey each signal
 _LOG_LIMIT = 5_000_000
@@ -32,8 +34,39 @@ def is_stopped(home: Home) -> bool:
     return _stop_marker(home).exists()
 
 
+def is_running(home: Home) -> bool:
+    return _holder(home) is not None
+
+
 def running_pid(home: Home) -> int | None:
-    """Asks who holds the lock without taking it, so it can't get in a starting agent's way."""
+    """The pid of an agent that can be signalled from here."""
+    pid = _holder(home)
+    return pid if pid and pid > 0 else None
+
+
+def foreign_lock(home: Home) -> str:
+    """What to say if the lock's holder is no process of this host. NFS keeps the lock of a host that is down."""
+    if (pid := _holder(home)) is None or pid > 0:
+        return ""
+    return (
+        f"another host or container holds {lock_file(home)}. Use the agent there, or, if that host is down, run "
+        "`gridgate agent start --take-over` here"
+    )
+
+
+def is_still_locked(home: Home, lock: IO[str]) -> bool:
+    """False once a take-over has replaced the file that the agent has locked."""
+    try:
+        return os.path.samestat(os.stat(lock_file(home)), os.fstat(lock.fileno()))
+    except FileNotFoundError:
+        return False
+
+
+def _holder(home: Home) -> int | None:
+    """Asks without taking the lock, so it can't get in a starting agent's way.
+
+    The number is 0 or less for a holder on another host or in another PID namespace. `kill` would take it for a group.
+    """
     try:
         with open(lock_file(home), "rb") as lock:
             answer = fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
@@ -56,11 +89,11 @@ def wake(home: Home) -> None:
     """Tell the agent that the store has changed, starting it unless the user stopped it."""
     if is_stopped(home):
         return
-    if running_pid(home) is None:
+    if not is_running(home):
         _spawn(home)
     # A full pipe already holds a call, and an agent that has not opened it yet reads the store first.
     with contextlib.suppress(OSError):
-        pipe = os.open(wake_pipe(home), os.O_WRONLY | os.O_NONBLOCK)
+        pipe = os.open(wake_pipe(home), os.O_WRONLY | os.O_NONBLOCK | os.O_APPEND)
         try:
             os.write(pipe, b".")
         finally:
@@ -83,6 +116,7 @@ def run_in_foreground(home: Home, *, take_over: bool = False) -> int:
 def stop(home: Home) -> None:
     home.create()
     home.lease()
+    _refuse_foreign(home)
     _stop_marker(home).touch()
     with one_starter(home):
         _end_agent(home)
@@ -102,13 +136,14 @@ def no_agent(home: Home) -> Iterator[None]:
         _end_agent(home)
         if not acquire(lock):
             raise GridgateError(
-                f"an agent (pid {running_pid(home)}) does not end, or is started again at once; "
+                f"an agent (pid {_holder(home)}) does not end, or is started again at once; "
                 "stop it, or the service that runs it, and try again"
             )
         yield
 
 
 def _end_agent(home: Home) -> None:
+    _refuse_foreign(home)
     for ending in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _PATIENCE
         if pid := running_pid(home):
@@ -118,9 +153,18 @@ def _end_agent(home: Home) -> None:
             time.sleep(0.01)
 
 
+def _refuse_foreign(home: Home) -> None:
+    if cause := foreign_lock(home):
+        raise GridgateError(cause)
+
+
 def _allow(home: Home, take_over: bool) -> None:
     home.create()
     home.lease(take_over=take_over)
+    if take_over and foreign_lock(home):
+        lock_file(home).unlink(missing_ok=True)
+        time.sleep(HEARTBEAT + 1)  # a holder that is alive after all sees it, and leaves
+    _refuse_foreign(home)
     # A damaged or newer store is refused here, where the user sees why.
     with schema.connect(home.database) as connection, one_starter(home):
         if schema.is_outdated(connection, home.database):

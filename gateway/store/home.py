@@ -59,25 +59,39 @@ class Home:
                 f"can't use {self.folder}: {error.strerror}; set GRIDGATE_HOME to a folder of your own"
             ) from None
 
+    def other_host(self) -> str:
+        """The host that has the lease, unless that is this one or the lease has lapsed."""
+        holder, age = self._lease_holder()
+        is_held = age < LEASE_SECONDS or self.busy_marker.exists()
+        return holder if holder != os.uname().nodename and is_held else ""
+
+    def in_use_on(self, host: str) -> str:
+        return (
+            f"{self.folder} is in use on the host {host}. Run gridgate there, or, if that host is down "
+            "or its agent is stopped, run `gridgate agent start --take-over` here"
+        )
+
     def lease(self, *, take_over: bool = False) -> None:
         """Take or renew the lease. SQLite's WAL is safe on one host only, and homes are often on NFS."""
         file, host = self.folder / "host", os.uname().nodename
-        try:
-            holder, age = file.read_text().strip(), time.time() - file.stat().st_mtime
-        except FileNotFoundError:
-            holder, age = "", 0
+        holder, age = self._lease_holder()
         if holder == host:
             if age > LEASE_SECONDS / 6:
                 file.touch()
             return
-        if holder and not take_over and (age < LEASE_SECONDS or self.busy_marker.exists()):
-            raise StoreError(
-                f"{self.folder} is in use on the host {holder}. Run gridgate there, or, if that host is down "
-                "or its agent is stopped, run `gridgate agent start --take-over` here"
-            )
+        if not take_over and (other := self.other_host()):
+            raise StoreError(self.in_use_on(other))
         draft = file.with_name(f"host.{host}.{os.getpid()}.{time.monotonic_ns()}")
         draft.write_text(host + "\n")
         draft.replace(file)
+
+    def _lease_holder(self) -> tuple[str, float]:
+        """The host, and the seconds since it last renewed the lease."""
+        file = self.folder / "host"
+        try:
+            return file.read_text().strip(), time.time() - file.stat().st_mtime
+        except (FileNotFoundError, NotADirectoryError):
+            return "", 0
 
 
 def user_name() -> str:

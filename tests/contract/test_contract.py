@@ -75,7 +75,7 @@ CASES = {
     "too-long": ("sleep 200", "allowed_execute_duration = 2", {}),
     "resources": (
         'echo "$OMP_NUM_THREADS"\n'
-        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "$_CONDOR_JOB_AD"; fi',
+        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "${_CONDOR_JOB_AD:-/dev/null}"; fi',
         "request_cpus = 2\nrequest_memory = 600MB",
         {},
     ),
@@ -99,6 +99,7 @@ class Run:
         for file, text in files.items():
             self.user.write(folder / file, text, 0o755 if file.endswith(".sh") else 0o644)
         where = "" if self.place == "local" else f"universe = grid\ngrid_resource = site {self.place}\n"
+        where += '+Route = "Slurm"\n' * (self.place == "ce-slurm")
         commands = commands.replace("{folder}", str(folder)).replace("{web}", web)
         text = f"{where}executable = run.sh\noutput = out\nerror = err\nlog = log\n{commands}\nqueue\n"
         return self.user.submit(text, cwd=name)
@@ -123,11 +124,13 @@ class Run:
 
 def _target(place, who="root"):
     marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
+    marks += [pytest.mark.production] * (place in places.PRODUCTION)
     name = place if who == "root" else f"{place}-as-{who}"
     return pytest.param((place, who), id=name, marks=[*marks, pytest.mark.xdist_group(name)])
 
 
 TARGETS = [_target(place, who) for place in ("local", *places.REMOTE) for who in ("root", "griduser")]
+TARGETS += map(_target, places.PRODUCTION)
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +165,10 @@ def run(request, tmp_path_factory, web):
                 program = request.getfixturevalue("login_node_program")
                 user = places.LoginNodeUser(base, program, sites.run("id", "-u").stdout.strip())
             places.connect(user, sites, pool)
+        if place in places.PRODUCTION:
+            places.add(user, sites, place)
+        if place == "mfa":
+            places.log_in(user, sites, place)
         if place == "arc-token":
             del user.env["X509_USER_PROXY"]
         stack.callback(user.close)
@@ -265,7 +272,9 @@ def test_policy_holds(run):
 def test_cpus_and_memory_as_the_site_sees_them(run):
     threads, *record = run.stdout("resources").split("\n")
     assert threads == "2"
-    if run.place in ("local", "condor"):
+    if run.place == "arc6":
+        assert record == [""]  # it has no batch system
+    elif run.place in ("local", "condor", "ce", "arc-condor"):
         assert {"RequestCpus = 2", "RequestMemory = 600"} <= set(record)
     else:
         assert "AllocTRES=cpu=2,mem=600M,node=1" in "".join(record)

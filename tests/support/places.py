@@ -1,6 +1,8 @@
 """Every kind of site, configured as its user would, for root outside the sites and for `griduser` on the login node."""
 
+import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -12,6 +14,7 @@ from tests.support.sites import SCRIPT
 from tests.support.user import User
 
 REMOTE = ("arc", "arc-token", "slurm", "ssh", "rest", "condor")
+PRODUCTION = ("strict", "mfa", "ce", "ce-slurm", "arc6", "arc-condor", "arc-scratch")
 REPOSITORY = Path(__file__).parent.parent.parent
 
 
@@ -46,55 +49,81 @@ def install_on_login_node(sites, folder):
     return program
 
 
-def connect(user, sites, extra=""):
-    """Give the user private copies of all credentials, and a site of each name in REMOTE. `extra` leads the config."""
-    env, base = sites.env, user.home.parent
-    keys = base / "keys"
-    keys.mkdir()
-    ssh = Path(env["SSH_CONFIG"])
-    originals = {
-        "proxy": env["X509_USER_PROXY"],
-        "arc.token": env["BEARER_TOKEN_FILE"],
-        "slurm.jwt": env["SLURM_JWT_FILE"],
-        "condor.token": env["CONDOR_TOKEN_FILE"],
-        "id_ed25519": ssh.with_name("id_ed25519"),
-    }
-    for name, original in originals.items():
-        os.chmod(shutil.copy(original, keys / name), 0o600)
-    (keys / "ssh_config").write_text(ssh.read_text().replace(str(originals["id_ed25519"]), str(keys / "id_ed25519")))
-    for folder in (base, user.folder, workdir(user)):
+def connect(user, sites, extra="", min_poll=0.25):
+    """Give the user private copies of all credentials, and a site of each name in REMOTE. `extra` leads the config.
+
+    With `min_poll=None` the sites are polled as a user's would be.
+    """
+    env = sites.env
+    (user.home.parent / "keys").mkdir()
+    for folder in (user.home.parent, user.folder, workdir(user)):
         folder.mkdir(exist_ok=True)
         folder.chmod(0o777)
-    user.env |= {"X509_CERT_DIR": env["X509_CERT_DIR"], "X509_USER_PROXY": str(keys / "proxy")}
+    user.env |= {"X509_CERT_DIR": env["X509_CERT_DIR"], "X509_USER_PROXY": own(user, "proxy", env["X509_USER_PROXY"])}
     if not isinstance(user, LoginNodeUser):
         user.env["PATH"] = f"{env['SLURM_SHIMS']}:{user.env['PATH']}"
-    user.configure(f"""{extra}
-[sites.arc]
-resource = "arc localhost:8443"
-
-[sites.arc-token]
-resource = "arc {env["ARC_URL"]}"
-token_file = "{keys}/arc.token"
-
-[sites.slurm]
-resource = "batch slurm"
-workdir = "{workdir(user)}"
-
-[sites.ssh]
-resource = "batch slurm login"
-ssh_config = "{keys}/ssh_config"
-workdir = "{workdir(user)}"
-
-[sites.rest]
-resource = "slurmrest {env["SLURM_REST_URL"]}"
-token_file = "{keys}/slurm.jwt"
-workdir = "{workdir(user)}"
-
-[sites.condor]
-resource = "condor {env["CONDOR_SCHEDD"]} {env["CONDOR_POOL"]}"
-token_file = "{keys}/condor.token"
-""")
+    folder, pool = {"workdir": str(workdir(user))}, f"condor {env['CONDOR_SCHEDD']} {env['CONDOR_POOL']}"
+    tables = {
+        "arc": ("arc localhost:8443", {}),
+        "arc-token": (f"arc {env['ARC_URL']}", {"token_file": own(user, "arc.token", env["BEARER_TOKEN_FILE"])}),
+        "slurm": ("batch slurm", folder),
+        "ssh": ("batch slurm login", {"ssh_config": ssh_config(user, env["SSH_CONFIG"], "ssh_config"), **folder}),
+        "rest": (
+            f"slurmrest {env['SLURM_REST_URL']}",
+            {"token_file": own(user, "slurm.jwt", env["SLURM_JWT_FILE"]), **folder},
+        ),
+        "condor": (pool, {"token_file": own(user, "condor.token", env["CONDOR_TOKEN_FILE"])}),
+    }
+    user.configure(extra + "".join(table(name, *rest, min_poll=min_poll) for name, rest in tables.items()))
     return user
+
+
+def add(user, sites, name, **changes):
+    """Add one of PRODUCTION to a connected user's config, or write it anew. A setting of None is left out."""
+    env, folder = sites.env, {"workdir": str(workdir(user))}
+    if name in ("strict", "mfa"):
+        config = ssh_config(user, env[f"{name.upper()}_SSH_CONFIG"], f"{name}_config")
+        resource, settings = f"batch slurm {name}", {"ssh_config": config, **folder}
+        if name == "strict":
+            settings |= {"project": env["STRICT_ACCOUNT"], "extra_args": "--time=10"}
+    elif name.startswith("ce"):
+        resource = f"condor {env['CE_SCHEDD']} {env['CE_POOL']}"
+        settings = {"token_file": own(user, "ce.token", env["CE_TOKEN_FILE"])}
+    else:
+        resource, settings = f"arc {env[name.upper().replace('-', '_') + '_URL']}", {}
+    others = re.sub(rf"\n\[sites\.{name}\]\n(.+\n)*", "", (user.home / "config.toml").read_text())
+    user.configure(others + table(name, resource, settings, **{"min_poll": 0.5} | changes))
+
+
+def log_in(user, sites, name):
+    """`sites login`, with the next one-time code typed in."""
+    askpass = {"SSH_ASKPASS": sites.env["MFA_NEXT_CODE"], "SSH_ASKPASS_REQUIRE": "force"}
+    user.env |= askpass
+    try:
+        return user.run("sites", "login", name)
+    finally:
+        for variable in askpass:
+            del user.env[variable]
+
+
+def table(name, resource, settings, **changes):
+    lines = ({"resource": resource} | settings | changes).items()
+    return f"\n[sites.{name}]\n" + "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in lines if value is not None
+    )
+
+
+def own(user, name, original):
+    """The path of the user's private copy of a credential."""
+    copy = shutil.copy(original, user.home.parent / "keys" / name)
+    os.chmod(copy, 0o600)
+    return str(copy)
+
+
+def ssh_config(user, original, name):
+    key, config = str(Path(original).with_name("id_ed25519")), user.home.parent / "keys" / name
+    config.write_text(Path(original).read_text().replace(key, own(user, "id_ed25519", key)))
+    return str(config)
 
 
 def workdir(user):
@@ -108,11 +137,15 @@ def leftovers(user, sites, place):
     if place == "local":
         return [path for path in (user.home / "sites").rglob("*") if any(token in path.name for token in tokens)]
     if place.startswith("arc"):
-        listing = sites.run("grep", "-rhs", "^jobname=", "/var/spool/arc/jobstatus", user="root", check=False).stdout
+        spool = {"arc-token": "/var/spool/arc", "arc6": "/srv/bookworm/var/spool/arc"}.get(place, f"/var/spool/{place}")
+        listing = sites.run("grep", "-rhs", "^jobname=", f"{spool}/jobstatus", user="root", check=False).stdout
+    elif place.startswith("ce"):
+        listing = sites.run("env", "CONDOR_CONFIG=/etc/condor-ce/condor_config", "condor_q", "-long").stdout
     elif place == "condor":
         listing = sites.run("condor_q", "-long").stdout
     else:
-        listing = sites.run("squeue", "-h", "-o", "%j %k").stdout
+        cluster = ["env", f"SLURM_CONF={sites.env['STRICT_SLURM_CONF']}"] if place == "strict" else []
+        listing = sites.run(*cluster, "squeue", "-h", "-o", "%j %k").stdout
         if files := [path for path in workdir(user).rglob("*") if path.is_file() and path.stat().st_size > 100]:
             return files
     return [token for token in tokens if token in listing]

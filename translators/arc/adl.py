@@ -229,11 +229,14 @@ def _notification(flags: str, address: str) -> str:
 
 
 def _place(tag: str, url: str, options: Sequence[str]) -> str:
+    pairs = [option.partition("=")[::2] for option in options]
+    delegation = [_text("DelegationID", value) for name, value in pairs if name == "delegationid"]
     parts = [
-        _text("UseIfFailure", "true") if option == "preserve=yes" else _pair("Option", *option.partition("=")[::2])
-        for option in options
+        _text("UseIfFailure", "true") if pair == ("preserve", "yes") else _pair("Option", *pair)
+        for pair in pairs
+        if pair[0] != "delegationid"
     ]
-    return _element(tag, _text("URI", url), *parts)
+    return _element(tag, _text("URI", url), *delegation, *parts)
 
 
 def _input(row: tuple[str, ...], is_program: bool) -> str:

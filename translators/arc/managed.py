@@ -1,6 +1,8 @@
 """Starts the runner and names the files that the gateway and the CE exchange."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 from translators import runner
 from translators.arc import uploads
@@ -8,11 +10,13 @@ from translators.arc.facts import SITE_SCHEMES
 from translators.arc.request import Request
 from translators.arc.values import Transfer
 from translators.job import url_scheme
+from translators.runner import top_level
 
 NAME_PREFIX = "gridgate-"
-SITE_OUTPUT = f"{runner.FOLDER}/site.out"
+SITE_OUTPUT = f"{runner.FOLDER}/site.out"  # under its top-level name
 
 _EVEN_AFTER_FAILURE = "preserve=yes"
+_OWN_COPY = "readonly=no"  # a CE with a cache would give the job a link to a file that it can't change
 
 
 def launch(request: Request, entries: Sequence[Transfer]) -> None:
@@ -20,14 +24,16 @@ def launch(request: Request, entries: Sequence[Transfer]) -> None:
     order = request.order
     options = {item.location: item.entry[1:] for item in entries if item.has_options}
     runner.claim(request.ledger, order)
-    request.documents = runner.documents(order, pack=True, site_schemes=SITE_SCHEMES)
+    stand_ins = top_level.stand_ins(runner.sent_by_site(order.job, SITE_SCHEMES))
+    documents = runner.documents(order, pack=True, site_schemes=SITE_SCHEMES, stand_ins=stand_ins)
+    request.documents = top_level.renamed(documents)
     request.say("executable", "/bin/sh")
-    request.say("arguments", runner.SCRIPT)
+    request.say("arguments", top_level.name(runner.SCRIPT))
     request.say("jobname", NAME_PREFIX + order.token)
-    request.say("stdout", SITE_OUTPUT)
-    request.say("stderr", SITE_OUTPUT)
+    request.say("stdout", top_level.name(SITE_OUTPUT))
+    request.say("stderr", top_level.name(SITE_OUTPUT))
     _inputs(request, options)
-    _outputs(request, options)
+    _outputs(request, options, stand_ins)
     for item in entries:
         if item.entry[0].startswith("@"):
             request.say("outputfiles", item.entry)
@@ -39,28 +45,33 @@ def _inputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
     sizes = [(document.name, len(document.content)) for document in request.documents]
     sizes += [(file.name, file.size) for file in direct]
     if archived:
-        sizes.append((runner.INPUT_ARCHIVE, uploads.archive_size(archived)))
+        sizes.append((top_level.name(runner.INPUT_ARCHIVE), uploads.archive_size(archived)))
     request.say("inputfiles", *((name, str(size)) for name, size in sizes))
     urls = {item.name: item.source for item in order.job.inputs if url_scheme(item.source) in SITE_SCHEMES}
     if urls:
-        request.ledger.exact("transfer_input_files", "", "the CE itself fetches the URLs")
+        request.ledger.exact("transfer_input_files", "", "the CE itself fetches the URLs that it can")
     for name, url in (urls | dict(order.manifest.urls)).items():
-        request.say("inputfiles", (name, *options.get(url, (url,))), by="transfer_input_files" * (name in urls))
+        if url not in order.job.gateway_urls:
+            entry = options.get(url, (url, _OWN_COPY))
+            request.say("inputfiles", (name, *entry), by="transfer_input_files" * (name in urls))
 
 
-def _outputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
+def _outputs(request: Request, options: dict[str, tuple[str, ...]], stand_ins: Mapping[str, str]) -> None:
     job = request.job
-    by_site = runner.sent_by_site(job, SITE_SCHEMES)
-    kept = [runner.FOLDER]
-    if any(path.startswith(runner.FOLDER + "/") for path in by_site):
-        # Once a file in a folder is named, a CE deletes the folder's other files.
-        kept = [runner.RECORD, runner.OUTPUT_ARCHIVE, SITE_OUTPUT, *runner.streams_of(job)]
-    request.say("outputfiles", *((path, "") for path in kept if path not in by_site))
+    # Where the CE keeps it, the folder has the streams and the checkpoint of a job that was killed.
+    kept = [*map(top_level.name, (runner.OUTPUT_ARCHIVE, runner.RECORD, SITE_OUTPUT)), runner.FOLDER]
+    request.say("outputfiles", *((path, "") for path in kept))
     folders = {path for output, path in runner.output_paths(job).items() if output.endswith("/")}
-    for path, url in by_site.items():
-        name = "./" * path.startswith("@") + path + "/" * (path in folders)
+    # ARC 7 does not use the job's own delegation for an upload.
+    credential = [f"delegationid={request.facts.delegation_id}"] * bool(request.facts.delegation_id)
+    for path, url in runner.sent_by_site(job, SITE_SCHEMES).items():
+        name = stand_ins.get(path, "./" * path.startswith("@") + path) + "/" * (path in folders)
         by = "transfer_output_remaps" if url in job.remaps.values() else "output_destination"
-        request.say("outputfiles", (name, *options.get(url, (url, _EVEN_AFTER_FAILURE))), by=by)
+        target, *rest = options.get(url, (url, _EVEN_AFTER_FAILURE))
+        if path in stand_ins and path not in folders and target.endswith("/"):
+            target += quote(posixpath.basename(path), errors="surrogateescape")
+        own = any(option.startswith("delegationid=") for option in rest)
+        request.say("outputfiles", (name, target, *rest, *(() if own else credential)), by=by)
     if job.outputs is None and url_scheme(job.output_destination) in SITE_SCHEMES:
         reason = "a CE sends only files that transfer_output_files names, so the others go through the gateway"
         request.ledger.emulated("output_destination", reason)

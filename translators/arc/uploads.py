@@ -12,6 +12,7 @@ MAX_SMALL_UPLOADS = 8  # each upload costs a round trip
 
 # Names pass through ARC's control files and its batch script, which change much else.
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_.][A-Za-z0-9_.+/-]{0,199}")
+_TAKEN = "log"  # a CE in front of HTCondor appends that job's events to it
 
 
 def plan(order: Order) -> tuple[tuple[StagedFile, ...], tuple[StagedFile, ...]]:
@@ -20,7 +21,8 @@ def plan(order: Order) -> tuple[tuple[StagedFile, ...], tuple[StagedFile, ...]]:
     many = sum(file.size < SMALL for file in files) > MAX_SMALL_UPLOADS
 
     def is_direct(file: StagedFile) -> bool:
-        return bool(_SAFE_NAME.fullmatch(file.name)) and not (many and file.size < SMALL)
+        is_safe = _SAFE_NAME.fullmatch(file.name) and file.name != _TAKEN
+        return bool(is_safe) and not (many and file.size < SMALL)
 
     return tuple(filter(is_direct, files)), tuple(file for file in files if not is_direct(file))
 

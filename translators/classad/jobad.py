@@ -75,6 +75,7 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         runtime_environments=split_list(_text(ad, "ArcRte")),
         ad=ad,
         commands=commands,
+        gateway_urls=frozenset(),
         **texts,
     )
 

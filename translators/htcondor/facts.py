@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-SITE_SCHEMES = frozenset(("osdf", "pelican", "stash", "s3", "gs", "ftp", "dav", "davs", "box", "gdrive", "onedrive"))
+# Not s3 or gs: a pool signs those with key files, which would have to be on its access point.
+SITE_SCHEMES = frozenset(("osdf", "pelican", "stash", "ftp", "dav", "davs", "box", "gdrive", "onedrive"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from translators import runner
@@ -13,8 +13,8 @@ from translators.errors import InputError
 from translators.htcondor import writer
 from translators.htcondor.facts import PoolFacts
 from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
-from translators.job import Job, Status, url_scheme
-from translators.runner import parallel
+from translators.job import MIB, Job, Status, divide_up, url_scheme
+from translators.runner import checkpoints, parallel, top_level
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
 TARGET = "condor"
@@ -22,9 +22,11 @@ TOKEN_MACRO = "token"
 TOKEN_ATTRIBUTE = "GridgateToken"
 DONE_WITH = "Removed by gridgate"  # how the RemoveReason starts when the gateway has no more use for a job
 NODE_ARCHIVES = f"{runner.FOLDER}/nodes"  # a parallel job's outputs: 0.tar, 1.tar, ...
+INPUT_ARCHIVE, OUTPUT_ARCHIVE = top_level.name(runner.INPUT_ARCHIVE), top_level.name(runner.OUTPUT_ARCHIVE)
 KEPT_DAYS = 30
 OUT_OF_TIME = 47  # the subcode of our periodic_hold, and HTCondor's code for allowed_execute_duration
 
+_SCRIPT = top_level.name(runner.SCRIPT)
 # A job that ended, or that someone else removed, stays as evidence until the gateway has seen it.
 _LEAVE_IN_QUEUE = (
     f"(JobStatus == {Status.COMPLETED} || JobStatus == {Status.REMOVED}"
@@ -33,7 +35,8 @@ _LEAVE_IN_QUEUE = (
 )
 # The nodes share one spool folder, so each sends its archive under its own number.
 _START_NODE = (
-    f"mkdir {NODE_ARCHIVES} && ln -s ../out.tar {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar && exec /bin/sh {runner.SCRIPT}"
+    f"mkdir -p {NODE_ARCHIVES} && ln -s ../../{OUTPUT_ARCHIVE} {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar"
+    f" && exec /bin/sh {_SCRIPT}"
 )
 _CHECKPOINT_LOSS = "the job restarts in place, but the pool gives back no files of one that is evicted or vacated"
 # Attributes that start the runner, move its files or keep its state.
@@ -100,7 +103,7 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
     lines.universe()
     lines.raw("executable", "/bin/sh")
     lines.raw("transfer_executable", "false")
-    lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else runner.SCRIPT)
+    lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else _SCRIPT)
     lines.raw("initialdir", f"$({TOKEN_MACRO})")
     lines.raw(f"+{TOKEN_ATTRIBUTE}", f'"$({TOKEN_MACRO})"')
     lines.raw("leave_in_queue", _LEAVE_IN_QUEUE)
@@ -123,7 +126,7 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
     travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
     shared = SharedCommands(lines.text(), job.universe == "parallel")
     description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{shared.text}queue\n")
-    return Translation(TARGET, (description, *travelling), lines.ledger.fates(), refusal, shared)
+    return Translation(TARGET, (description, *top_level.renamed(travelling)), lines.ledger.fates(), refusal, shared)
 
 
 def _remote_attributes(job: Job) -> Ad:
@@ -223,18 +226,29 @@ def _batch(lines: Lines) -> None:
         own = jobad.execute_limit(job.ad) or job.wall_time
         lines.expression("allowed_execute_duration", min(own, job.wall_time), ["batch_runtime"])
         lines.attribute("BatchRuntime", job.wall_time, ["batch_runtime"])
+    stated = {name.lower().removeprefix(_PREFIX) for name in job.ad}
+    for name, command, amount in _for_a_ce(job):
+        if amount and name.lower() not in stated:
+            lines.attribute(name, amount, [command])
     for command, (name, field) in _BATCH_ATTRIBUTES.items():
         if value := getattr(job, field):
             lines.attribute(name, value, [command])
             lines.ledger.approximate(command, "", "an HTCondor-CE may pass it on; a plain pool ignores it")
 
 
+def _for_a_ce(job: Job) -> Iterator[tuple[str, str, int]]:
+    """A CE's routes read these in place of the requests. A plain pool ignores them."""
+    yield "maxMemory", "request_memory", divide_up(job.memory or 0, MIB)
+    yield "xcount", "request_cpus", job.cpus if job.cpus > 1 else 0
+    yield "maxWallTime", "batch_runtime", divide_up(job.wall_time or 0, 60)  # BatchRuntime would be rounded down
+
+
 def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
-    """Our own folder, and the URLs that only the pool can reach. Returns why the job can't be sent, if so."""
+    """Our own files, and the URLs that only the pool can reach. Returns why the job can't be sent, if so."""
     job = order.job
     sent = runner.sent_by_site(job, facts.site_schemes)
     urls = dict(order.manifest.urls)
-    archive = NODE_ARCHIVES if lines.job.universe == "parallel" else runner.OUTPUT_ARCHIVE
+    archive = NODE_ARCHIVES if lines.job.universe == "parallel" else OUTPUT_ARCHIVE
     image = [file.name for file in image_files(job, order.manifest)[:1]]
     for name, url in urls.items():
         if name != jobad.input_named(url).name:
@@ -247,7 +261,10 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
     if job.outputs is None and url_scheme(job.output_destination) in facts.site_schemes:
         return "the pool can upload to output_destination only the outputs that transfer_output_files names; list them"
     lines.raw("should_transfer_files", "YES")
-    lines.say("transfer_input_files", ", ".join((runner.FOLDER, *image, *urls.values())))
+    ours = map(
+        top_level.name, (runner.SCRIPT, *[runner.CHECKPOINT_SCRIPT] * bool(checkpoints.rules_of(job)), runner.SPEC)
+    )
+    lines.say("transfer_input_files", ", ".join((*ours, INPUT_ARCHIVE, *image, *urls.values())))
     lines.say("transfer_output_files", ", ".join((archive, *sent)))
     lines.remaps(sent)
     return ""

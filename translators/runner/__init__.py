@@ -68,9 +68,17 @@ _CLAIMS = {
 
 
 def documents(
-    order: Order, *, pack: bool, directory: str = "", site_schemes: frozenset[str] = frozenset()
+    order: Order,
+    *,
+    pack: bool,
+    directory: str = "",
+    site_schemes: frozenset[str] = frozenset(),
+    stand_ins: Mapping[str, str] = {},
 ) -> tuple[Document, ...]:
-    """The scripts, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox."""
+    """The scripts, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox.
+
+    `stand_ins` gives outputs a second path in the sandbox.
+    """
     job = order.job
     by_site = sent_by_site(job, site_schemes)
     streams = streams_of(job)
@@ -96,6 +104,8 @@ def documents(
         _function("prepare", " &&\n    ".join(prepare)),
         _function("finish", "\n    ".join(finish)),
     ]
+    if stand_ins:
+        lines.append(_function("lift_outputs", "\n    ".join(join(["lift", *pair]) for pair in stand_ins.items())))
     if rules:
         lines += _checkpointing(job, rules, directory)
 
@@ -192,7 +202,8 @@ def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
     named = {name: name for name in job.remaps} if job.outputs is None else output_paths(job)
     urls = {path: job.destination(output) for output, path in named.items()}
     urls |= {path: job.stream_destination(name) for path, name in streams_of(job).items()}
-    return {path: escaped(job, url) for path, url in urls.items() if url_scheme(url) in site_schemes - {"file"}}
+    sent = {path: escaped(job, url) for path, url in urls.items() if url_scheme(url) in site_schemes - {"file"}}
+    return {path: url for path, url in sent.items() if url not in job.gateway_urls}
 
 
 @functools.cache

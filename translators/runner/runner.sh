@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs one gridgate job, as `/bin/sh .gridgate/runner.sh` in its sandbox. What to run is in .gridgate/job.sh.
+# Started as .gridgate-runner.sh, it finds its other files beside itself, and leaves its results there.
 # Our variables start with gg_, since assigning to one that the site has exported would change it for the job.
 set +efu
 gg_sandbox=$PWD
@@ -149,6 +150,11 @@ remember_files() {
     gg_before=$gg_stock
 }
 
+# An ARC CE in front of HTCondor keeps that job's log in the sandbox.
+is_site_log() {
+    [ "$1" = log ] && [ -f condorjob.jdl ] && read -r gg_line <log && [ "${gg_line#000 \(}" != "$gg_line" ]
+}
+
 list_new_files() {
     take_stock
     set -f
@@ -159,7 +165,8 @@ list_new_files() {
     for gg_entry; do
         gg_file=${gg_entry#* }
         [ "$gg_file" != "$gg_entry" ] && [ -f "$gg_file" ] && [ -r "$gg_file" ] || continue
-        if stays "$gg_file"; then continue; fi
+        case $gg_file in .gridgate-*) continue ;; esac
+        if stays "$gg_file" || is_site_log "$gg_file"; then continue; fi
         for gg_theirs in "${X509_USER_PROXY-}" "${BEARER_TOKEN_FILE-}" /proc/$$/fd/1 /proc/$$/fd/2; do
             [ ! "$gg_file" -ef "$gg_theirs" ] || continue 2
         done
@@ -175,6 +182,13 @@ expect() { { [ -f "$1" ] || [ -d "$1" ]; } && [ -r "$1" ] || refuse "missing=${2
 bring() { expect "$@" && list "$1"; }
 stand_in() { [ -e "$2" ] || cp -- "$1" "$2"; }
 
+# Gives an output a second name at the top level, by hard links where it can.
+lift() {
+    rm -rf -- "$2"
+    cp -RLl -- "$1" "$2" || { rm -rf -- "$2" && cp -RL -- "$1" "$2"; } || :
+} 2>/dev/null
+lift_outputs() { :; }
+
 pack() {
     tar -ch --null -T .gridgate/outputs -f .gridgate/out.part
     # 1 only means that a file changed or a link led nowhere.
@@ -189,6 +203,14 @@ read_clock() {
 for gg_signal in TERM INT HUP QUIT XCPU USR1 USR2; do
     trap "pass_on $gg_signal" $gg_signal
 done
+gg_top_level=''
+if [ "${0##*/}" = .gridgate-runner.sh ]; then
+    gg_top_level=yes
+    mkdir -p .gridgate && rm -f .gridgate-out.tar || exit 126
+    for gg_file in job.sh checkpoint.sh in.tar; do
+        [ ! -e .gridgate-$gg_file ] || mv -f .gridgate-$gg_file .gridgate/$gg_file || exit 126
+    done
+fi
 gg_host=''
 [ ! -r /proc/sys/kernel/hostname ] || read -r gg_host </proc/sys/kernel/hostname
 printf 'host=%s\n' "$gg_host" >"$gg_record" || exit 126
@@ -201,6 +223,7 @@ fi
 : >"$gg_stdout"
 : >"$gg_stderr"
 : >"$gg_list"
+lift_outputs # the streams, so that the site has them even if we are killed
 
 if [ -z "$gg_unpacked" ] || ! prepare; then
     note problem=inputs
@@ -228,5 +251,7 @@ if [ -n "$gg_pack" ] && ! pack; then
     with_streams list .gridgate/record
     pack
 fi
+lift_outputs
+[ -z "$gg_top_level" ] || mv -f .gridgate/out.tar .gridgate-out.tar || cp .gridgate/record .gridgate-record
 [ -z "$gg_interrupted" ] || [ $gg_status -ne 0 ] || gg_status=143
 exit $gg_status

@@ -2,19 +2,23 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from backends.base import CheckStep, PermanentError, Site
+from backends.base import CheckStep, Site
 from backends.batch.backend import BatchBackend
 from backends.batch.capacity import NodeKind
-from backends.batch.commands import NOT_FOUND, CommandDialect
+from backends.batch.commands import CommandDialect
+from backends.batch.profile import NOT_FOUND
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM
+from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
+from backends.batch.slurm.rehearsal import rehearse
 from backends.batch.tasks import Task, TaskStatus
 from translators.batch.script import shell_path, tag_in
 from translators.batch.slurm import managed
 from translators.batch.slurm.facts import SlurmFacts
+from translators.job import Job
 from translators.translation import Order, Translation
 
 # Variables would outrank directives and filter lists in silence.
@@ -56,6 +60,7 @@ class SlurmCommands(CommandDialect):
     submit_program = "sbatch"
     bin_setting = "slurm_bin"
     config_variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
+    unconfigured = r"Could not establish a configuration source|Unable to process configuration file"
     prelude = _UNSET
     ending = staticmethod(states.ending)
 
@@ -64,6 +69,8 @@ class SlurmCommands(CommandDialect):
         self._facts = SlurmFacts.from_settings(site.settings)
         self.default_queues = self._facts.partitions
         self._has_accounting = True
+        self._is_federated = False
+        self._second_opinion = SecondOpinion(self._requests, self._partition_limits)
 
     def write(self, orders: Sequence[Order], max_array_size: int) -> Sequence[Translation]:
         return managed.write(orders, self._facts, workdir=self.access.workdir, max_array_size=max_array_size)
@@ -73,13 +80,22 @@ class SlurmCommands(CommandDialect):
         if submitted := _SUBMITTED.findall(reply.out):
             number, slurm_cluster = submitted[-1]
             return number, slurm_cluster
-        if reply.status == NOT_FOUND:
+        if reply.status == NOT_FOUND or re.search(self.unconfigured, reply.err):
             raise self.failure("sbatch", reply)
         raise submit_error(reply.complaint, refused=reply.status in (1, 255) and bool(_REFUSAL.search(reply.err)))
 
     def queue(self, server: str, job_id: str = "") -> dict[Task, TaskStatus]:
-        listing = self.output_of(f"squeue{_on(server)} --me -a -h -r -t all -o '%i|%T|%r|%j'")
-        return {task: states.status(state, reason) for task, state, reason in _rows(listing, server)}
+        scope = _on(server) or " --federation" * self._is_federated
+        rows = list(_rows(self.output_of(f"squeue{scope} --me -a -h -r -t all -o '%i|%T|%r|%j'"), server))
+        # A federation leaves such a row at the origin while a sibling cluster has the job.
+        if not scope and any(state == "REVOKED" for _, state, _ in rows):
+            self._is_federated = True
+            return self.queue(server)
+        rows.sort(key=lambda row: row[1] != "REVOKED")
+        return self._second_opinion.revise({task: states.status(state, reason) for task, state, reason in rows})
+
+    def has_jobs(self) -> bool:
+        return bool(self.output_of("squeue --me -a -h -o %i").strip())
 
     def history(self, tasks: Sequence[Task]) -> dict[Task, TaskStatus]:
         found: dict[Task, TaskStatus] = {}
@@ -124,27 +140,42 @@ class SlurmCommands(CommandDialect):
             for partition, default, state, limit, nodes, cpus, memory, features, gres, idle, hosts in rows
         ]
 
-    def check_settings(self, plain_job: Translation) -> Iterator[CheckStep]:
-        if not self._facts.extra_args:
-            return
-        reply = self.pipe_script(plain_job, f"{_SBATCH} --test-only")
-        if not reply.status:
-            yield CheckStep("options", True, "sbatch takes `extra_args`")
-            return
-        if not isinstance(error := submit_error(reply.complaint, refused=True), PermanentError):
-            raise error
-        cure = "Correct the site's `extra_args`, unless your jobs themselves ask for what Slurm misses."
-        yield CheckStep("options", False, f"sbatch refuses a plain job: {reply.complaint}", cure)
+    def check_settings(self, write: Callable[[Job], Translation]) -> Iterator[CheckStep]:
+        return rehearse(
+            lambda job: self.pipe_script(write(job), f"{_SBATCH} --test-only"), self.has_jobs, self._accounts
+        )
 
-    def enter(self, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
-        script = self.path_to("srun") + _SRUN.format(
-            folder=shell_path(self.access.folder),
+    def enter(self, folder: str, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
+        script = self.setup_for("srun") + _SRUN.format(
+            folder=shell_path(folder),
             token=token,
             on_cluster=_on(task.server) if task else "",
             pty="--pty" if terminal else "--unbuffered",
             command=shlex.join(command),
         )
         return self.access.attend(script, terminal, hidden=("SLURM_", "SRUN_", "SQUEUE_"))  # they would steer srun
+
+    def _accounts(self) -> str:
+        """Those of the user's accounts that may submit, if the site tells."""
+        listing = self.run('sacctmgr -nP show assoc user="$(id -un)" format=account,maxsubmit,grpsubmit').out
+        rows = [line.split("|") for line in listing.splitlines() if "|" in line]
+        return ", ".join(dict.fromkeys(account for account, *limits in rows if "0" not in limits))
+
+    def _requests(self, tasks: list[Task]) -> dict[str, Request]:
+        numbers = shlex.quote(",".join(task.job_id for task in tasks))
+        listing = self.output_of(f"squeue{_on(tasks[0].server)} -a -h -j {numbers} -t PD -o '%F|%P|%l|%D'")
+        rows = re.findall(r"^(\d+)\|(.*)\|(.*)\|(\d+)$", listing, re.MULTILINE)
+        return {n: Request(tuple(names.split(",")), _seconds(limit), int(nodes)) for n, names, limit, nodes in rows}
+
+    def _partition_limits(self) -> dict[str, Limits]:
+        listing = self.output_of("sinfo -a -h -o '%R|%l|%s|%D'")
+        rows = re.findall(r"^(.+)\|(.*)\|(\d+)-?(\w*)\|(\d+)$", listing, re.MULTILINE)
+        return {
+            name: Limits(
+                _seconds(limit), range(int(least), min(int(n) for n in (most or least, nodes) if n.isdigit()) + 1)
+            )
+            for name, limit, least, most, nodes in rows
+        }
 
     def _architectures(self, host_lists: Iterable[str]) -> dict[str, str]:
         """The architecture of each list's first and last node, which sinfo can't tell. Empty if they disagree."""

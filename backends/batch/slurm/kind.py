@@ -20,7 +20,7 @@ SLURM = replace(
     spellings=("batch slurm", "slurm"),
     needs_address=False,
     target="slurm",
-    settings={**SETTINGS, **BATCH.settings, "slurm_bin": str, "token_file": str, "ca_file": str},
+    settings={**SETTINGS, **BATCH.settings, "slurm_bin": str, "slurm_conf": str, "token_file": str, "ca_file": str},
     gives_shell=True,
     declared_attributes=_named_features,
 )

@@ -19,6 +19,7 @@ from backends.batch.dialect import BatchDialect
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM_REST
+from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
 from backends.batch.tasks import Task, TaskStatus
 from backends.credentials.files import absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
@@ -57,6 +58,9 @@ class SlurmRest(BatchDialect):
         self.access = Access(site, LoginNode(), gateway_id)
         self.access.machine = str(urlsplit(self._url).hostname)
         self._token_file = login.get("token_file") or os.path.expanduser(_token_file(site))
+        self._array_size = max(site.settings.get("max_array_size", 0), self.default_array_size)
+        self._cancelled: set[Task] = set()
+        self._second_opinion = SecondOpinion(self._requests, self._partition_limits)
         self._version = ""
         self._session = requests.Session()
         self._session.trust_env = False  # the token goes to the site, not to the agent's proxy
@@ -92,19 +96,25 @@ class SlurmRest(BatchDialect):
         raise submit_error(_complaint(response), refused=bool(reply.get("errors")) and response.status_code < 502)
 
     def queue(self, server: str, job_id: str = "") -> dict[Task, TaskStatus]:
-        found = {}
+        found: dict[Task, TaskStatus] = {}
+        unshown: dict[Task, TaskStatus] = {}
         # The full list has every user's jobs, at some 6 kB each.
         with self._reading(f"job/{job_id}" if job_id else "jobs/") as reply:
             for job in reply["jobs"]:
                 if tag := tag_in(job.get("name") or ""):
-                    flags = job["job_state"]
-                    state = next((flag for flag in flags if flag in _TELLING_FLAGS), flags[0])
+                    status = states.status(_state(job), job.get("state_reason") or "")
                     array = _number(job.get("array_job_id"))
-                    indexes = job.get("array_task_string") or str(_number(job.get("array_task_id")))
-                    for index in expand_indexes(indexes) if array else [""]:
-                        task = Task(str(array or job["job_id"]), index, tag)
-                        found[task] = states.status(state, job.get("state_reason") or "")
-        return found
+                    shown, rest = self._indexes(job) if array else ([""], [])
+                    found |= {Task(str(array or job["job_id"]), index, tag): status for index in shown}
+                    unshown |= {Task(str(array), index, tag): status for index in rest}
+        queue = {task: status for task, status in unshown.items() if task not in self._cancelled} | found
+        return self._second_opinion.revise(queue)
+
+    def has_jobs(self) -> bool:
+        user = self.identity()
+        with self._reading("jobs/") as reply:
+            own = (job for job in reply["jobs"] if job["user_name"] in (user, ""))  # empty if it can't resolve the id
+            return any(not states.status(_state(job)).has_ended for job in own)
 
     def cancel(self, tasks: Sequence[Task]) -> None:
         body = {"jobs": [slurm_id(task) for task in tasks], "signal": "KILL"}
@@ -114,6 +124,7 @@ class SlurmRest(BatchDialect):
         for response in responses:
             if response.status_code != 200:
                 raise TransientError(f"slurmrestd did not cancel the jobs: {_complaint(response)}")
+        self._cancelled.update(task for task in tasks if task.array_index)
 
     def user_id(self) -> int | None:
         name = self.identity()
@@ -171,7 +182,7 @@ class SlurmRest(BatchDialect):
             return
         yield CheckStep("login", True, f"the token is accepted; API {self._version}")
 
-    def enter(self, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
+    def enter(self, folder: str, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
         raise PermanentError(
             "slurmrestd gives no shell in a job. `gridgate tail` shows its files as it runs, and a site "
             "reached as `batch slurm HOST` gives a shell"
@@ -179,6 +190,32 @@ class SlurmRest(BatchDialect):
 
     def close(self) -> None:
         self._session.close()
+
+    def _indexes(self, job: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+        """The array indexes that a record shows, and those that it may hide: slurmrestd cuts a long list short."""
+        listed: str = job.get("array_task_string") or str(_number(job.get("array_task_id")))
+        if "..." not in listed:
+            return list(expand_indexes(listed)), []
+        shown = list(expand_indexes(listed.partition("...")[0].rpartition(",")[0]))
+        return shown, list(map(str, range(int(shown[-1]) + 1 if shown else 0, self._array_size)))
+
+    def _requests(self, tasks: list[Task]) -> dict[str, Request]:
+        found = {}
+        with self._reading(f"job/{tasks[0].job_id}" if len(tasks) == 1 else "jobs/") as reply:
+            for job in (job for job in reply["jobs"] if "PENDING" in job["job_state"]):
+                seconds, nodes = (_number(job["time_limit"]) or 0) * 60, _number(job["node_count"]) or 1
+                request = Request(tuple(job["partition"].split(",")), seconds, nodes)
+                found[str(_number(job.get("array_job_id")) or job["job_id"])] = request
+        return found
+
+    def _partition_limits(self) -> dict[str, Limits]:
+        found = {}
+        with self._reading("partitions/") as reply:
+            for each in reply["partitions"]:
+                minutes, total = _number(each["maximums"]["time"]), each["nodes"]["total"]
+                nodes = range(each["minimums"]["nodes"], min(total, _number(each["maximums"]["nodes"]) or total) + 1)
+                found[each["name"]] = Limits(minutes and minutes * 60, nodes)
+        return found
 
     @contextmanager
     def _reading(self, endpoint: str) -> Iterator[Mapping[str, Any]]:
@@ -252,6 +289,11 @@ def _url(site: Site) -> str:
         ):
             return url.rstrip("/")
     raise InputError(f"`{site.resource}` lacks the URL of a slurmrestd; write `slurmrest https://HOST:PORT`")
+
+
+def _state(job: Mapping[str, Any]) -> str:
+    flags: list[str] = job["job_state"]
+    return next((flag for flag in flags if flag in _TELLING_FLAGS), flags[0])
 
 
 def _token_file(site: Site) -> str:

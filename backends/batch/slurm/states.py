@@ -47,7 +47,7 @@ def status(state: str, reason: str = "") -> TaskStatus:
     if name == "PENDING":
         for reasons, cure in _NEVER_STARTS.items():
             if re.fullmatch(reasons, reason):
-                return TaskStatus(RemoteState.STUCK, name, f"Slurm will not start the job: {reason}. {cure}.")
+                return TaskStatus(RemoteState.STUCK, name, f"Slurm will not start the job: {reason}. {cure}.", reason)
     return TaskStatus(neutral, name, detail)
 
 
@@ -68,7 +68,8 @@ def _verdict(state: str) -> PermanentError | None:
 
 def _state_in_log(log: str, job_id: str) -> str:
     """The state that Slurm's own stderr tells of. A duplicate may write there too, so the id must match."""
-    if re.search(rf"(?i)oom.kill events? in StepId={job_id}\.batch|job {job_id} exceeded .*memory limit", log):
+    step = rf"(StepId=|step ){job_id}\.\w+"
+    if re.search(rf"(?i)oom.kill event\S* in {step}|(job {job_id}|{step}) exceeded .*memory limit", log):
         return "OUT_OF_MEMORY"
     if killed := re.search(rf"\*\*\* JOB {job_id} ON \S+ CANCELLED AT (.*)", log):
         return next((state for cause, state in _CAUSES.items() if cause in killed[1]), "CANCELLED")

@@ -1,0 +1,53 @@
+"""Which http(s) URLs the gateway transfers in a CE's place."""
+
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from backends.staging import urls
+
+# A CE first asks about a file with another method than the one that was signed.
+_SIGNED = re.compile(r"[?&](X-Amz-|X-Goog-)?Signature=", re.IGNORECASE)
+
+
+class WebUrls:
+    def __init__(self, prefixes: Sequence[str], ca_folder: str, folder: Path) -> None:
+        self._prefixes = tuple(prefixes)
+        self._ca_folder = ca_folder
+        self._file = folder / "untrusted"  # the servers that this CE has refused, one on each line
+        self._lock = threading.Lock()
+        self._untrusted: dict[str, bool] = {}
+        with suppress(OSError, ValueError):
+            self._untrusted = dict.fromkeys(self._file.read_text().split(), True)
+
+    def leaves_to_gateway(self, url: str) -> bool:
+        """Most CEs trust only the grid's CAs, so the user's folder of those foretells what the CE will say."""
+        if url.startswith(self._prefixes) or _SIGNED.search(url):
+            return True
+        if not (server := _server(url)):
+            return False
+        with self._lock:
+            if server not in self._untrusted:
+                self._untrusted[server] = bool(self._ca_folder) and urls.is_trusted_but_not_by(server, self._ca_folder)
+            return self._untrusted[server]
+
+    def note_refusal(self, failure: str) -> bool:
+        """Remember the servers in a CE's complaint about a certificate. Returns whether it names any."""
+        servers = set(filter(None, map(_server, re.findall(r"https://[^\s;]+", failure))))
+        with self._lock:
+            self._untrusted |= dict.fromkeys(servers, True)
+            with suppress(OSError), self._file.open("a") as file:
+                file.writelines(f"{server}\n" for server in servers)
+        return bool(servers)
+
+
+def _server(url: str) -> str:
+    """`https://HOST:PORT`; empty for any other kind of URL."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme == "https" and (host := parts.hostname):
+            return f"https://{f'[{host}]' if ':' in host else host}:{parts.port or 443}"
+    return ""

@@ -1,0 +1,73 @@
+"""Runs a command on the host that has the gateway, as when several login nodes share one home folder.
+
+The command, its folder and its variables travel in a private file there, so none of them is on a command line.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from backends.base import SiteError
+from backends.transport.ssh import LoginError, SshShell
+from gateway.errors import StoreError
+from gateway.store.home import Home
+
+_REFUSAL_KEPT = 600  # seconds; no `sites login` stands for this connection
+# These describe a login on one host, so the other host's own are kept.
+_OF_THE_LOGIN = ("SSH_", "KRB5CCNAME", "DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_", "DBUS_", "HOSTNAME")
+
+
+class Forwarded(NamedTuple):
+    argv: list[str]
+    host: str  # where it was typed
+    lost_folder: str  # its working folder, if this host does not have it
+
+
+def forward(home: Home, host: str, argv: list[str], entry: str, *, stdin: bool) -> int:
+    """Have the module `entry` run the command on `host`, and return its status. StoreError if it did not start."""
+    file = home.folder / f"forwarded.{os.urandom(8).hex()}"
+    os.umask(umask := os.umask(0o077))
+    here = os.stat(".")
+    request = [argv, os.uname().nodename, os.getcwd(), here.st_ino, umask, dict(os.environ)]
+    with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as writer:
+        json.dump(request, writer)
+    script = "exec " + shlex.join([sys.executable, "-P", "-m", entry, str(file)])
+    shell = SshShell(host, host, refusal_seconds=_REFUSAL_KEPT)
+    try:
+        status = shell.attend(script, terminal=all(map(os.isatty, (0, 1, 2))), stdin=stdin)
+        cause = f"{host} could not start {sys.executable}"
+    except SiteError as error:
+        status, cause = 1, error.step.detail if isinstance(error, LoginError) else str(error)
+    finally:
+        is_taken = not _remove(file)
+    if is_taken:
+        return status
+    raise StoreError(f"{home.in_use_on(host)}. The command could not be passed on: {cause}")
+
+
+def receive(file: str) -> Forwarded:
+    """Take on the folder, variables and umask of a forwarded command."""
+    argv, host, folder, inode, umask, variables = json.loads(Path(file).read_bytes())
+    os.unlink(file)
+    os.umask(umask)
+    own = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_LOGIN)}
+    os.environ.clear()
+    os.environ.update({name: value for name, value in variables.items() if not name.startswith(_OF_THE_LOGIN)} | own)
+    with contextlib.suppress(OSError):
+        if os.stat(folder).st_ino == inode:  # each host has a /tmp of its own
+            os.chdir(folder)
+            return Forwarded(argv, host, "")
+    os.chdir("/")
+    return Forwarded(argv, host, folder)
+
+
+def _remove(file: Path) -> bool:
+    try:
+        file.unlink()
+    except FileNotFoundError:
+        return False
+    return True
