@@ -45,8 +45,9 @@ class Budget:
         if self.paid_until - now < self._full_debt:
             self.charge(now)
 
-    def wait_after(self, called_at: float) -> float:
-        return self._pause * (max(0, self.paid_until - called_at) / self._full_debt) ** 3
+    def wait(self, now: float) -> float:
+        """The seconds that should follow a call made now."""
+        return self._pause * (max(0, self.paid_until - now) / self._full_debt) ** 3
 
 
 def status_budget(paid_until: float = -math.inf) -> Budget:
@@ -66,7 +67,7 @@ class PollClock:
         self.min_poll = min_poll
         self.budget = budget
         self._polled_at = -math.inf
-        self._rested_at = -math.inf
+        self._allowed_at = -math.inf
         self._changed_at = now
         self._prompted = True
 
@@ -74,14 +75,11 @@ class PollClock:
     def due(self) -> float:
         quiet = self._polled_at - self._changed_at
         pause = 0 if self._prompted else max(_SHORTEST_UNPROMPTED, min(LONGEST_PAUSE, quiet * _QUIET_SHARE))
-        due = self._polled_at + max(self.min_poll, pause)
-        if not self.budget or self._polled_at == -math.inf:
-            return due
-        return max(due, self._polled_at + self.budget.wait_after(self._polled_at), self._rested_at)
+        return max(self._polled_at + max(self.min_poll, pause), self._allowed_at if self.budget else -math.inf)
 
-    def resume(self, polled_at: float) -> None:
-        """Count a poll that an earlier agent made."""
-        self._polled_at = max(self._polled_at, polled_at)
+    def resume(self, allowed_at: float) -> None:
+        """Go on from the polls of an earlier agent."""
+        self._allowed_at = max(self._allowed_at, allowed_at)
 
     def prompt(self, now: float) -> None:
         """We did something at the site, or it has news: look as soon as is polite."""
@@ -95,6 +93,7 @@ class PollClock:
         self.skipped(now)
         if self.budget:
             self.budget.charge(now)
+            self._allowed_at = now + self.budget.wait(now)
 
     def skipped(self, now: float) -> None:
         """Another call has brought the same news."""
@@ -102,4 +101,4 @@ class PollClock:
         self._prompted = False
 
     def answered(self, now: float) -> None:
-        self._rested_at = now + min(_LONGEST_REST, (now - self._polled_at) * _SLOW_FACTOR)
+        self._allowed_at = max(self._allowed_at, now + min(_LONGEST_REST, (now - self._polled_at) * _SLOW_FACTOR))

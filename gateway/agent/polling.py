@@ -19,16 +19,17 @@ class Budgets:
         self._known: dict[str, tuple[Budget, float]] = {}
 
     def of(self, resource: str) -> tuple[Budget, float]:
-        """The site's budget, and when an earlier agent last polled it."""
+        """The site's budget, and when an earlier agent would have polled it next."""
         if resource not in self._known:
-            polled_at, paid_until = self._store.endpoints.polling(resource)
-            now = time.monotonic()
-            polled_at, debt = min(now, polled_at + now - time.time()), paid_until - polled_at
-            self._known[resource] = status_budget(polled_at + debt), polled_at
+            polled_at, debt = self._store.endpoints.polling(resource)
+            polled_at = time.monotonic() - max(0, time.time() - polled_at)
+            budget = status_budget(polled_at + debt)
+            self._known[resource] = budget, polled_at + budget.wait(polled_at)
         return self._known[resource]
 
     def save(self, resource: str, now: float) -> None:
-        self._store.endpoints.set_polling(resource, time.time(), time.time() + self.of(resource)[0].paid_until - now)
+        """Call as a poll begins."""
+        self._store.endpoints.set_polling(resource, time.time(), self.of(resource)[0].paid_until - now)
 
 
 class Polling:
@@ -43,8 +44,8 @@ class Polling:
         """A `min_poll` of the user's replaces the budget. A kind whose own is 0 costs nobody anything."""
         self._status.min_poll, self._status.budget = site.settings.get("min_poll", site.kind.min_poll), None
         if site.kind.min_poll and "min_poll" not in site.settings:
-            self._status.budget, polled_at = self._budgets.of(self._resource)
-            self._status.resume(polled_at)
+            self._status.budget, allowed_at = self._budgets.of(self._resource)
+            self._status.resume(allowed_at)
         self._reads_records = isinstance(backend, RecordReader)
 
     def next_look(self, now: float) -> tuple[Call, float]:

@@ -48,13 +48,13 @@ class Endpoints:
         self._sql("UPDATE routes SET advert = ? WHERE id = ?", (advert, endpoint))
 
     def polling(self, resource: str) -> tuple[float, float]:
-        """When the site was last polled, and when its budget of polls is whole again."""
+        """When the site was last polled, and how many seconds its budget then needed to recover."""
         stored = self._sql("SELECT value FROM meta WHERE key = ?", (f"polled {resource}",)).fetchone()
-        polled_at, paid_until = codec.load(stored[0]) if stored else (0, 0)
-        return polled_at, paid_until
+        polled_at, debt = codec.load(stored[0]) if stored else (0, 0)
+        return polled_at, debt
 
-    def set_polling(self, resource: str, polled_at: float, paid_until: float) -> None:
-        row = f"polled {resource}", codec.dump([polled_at, paid_until])
+    def set_polling(self, resource: str, polled_at: float, debt: float) -> None:
+        row = f"polled {resource}", codec.dump([polled_at, debt])
         self._sql("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", row)
 
     def add_demand(self, endpoints: Sequence[int], shape: Mapping[str, Value]) -> int:

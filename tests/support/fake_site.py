@@ -16,7 +16,16 @@ from pathlib import Path
 from typing import ClassVar
 
 from backends import staging
-from backends.base import CheckStep, Outcome, PermanentError, RemoteState, Report, TransientError, UnsureError
+from backends.base import (
+    CheckStep,
+    FullError,
+    Outcome,
+    PermanentError,
+    RemoteState,
+    Report,
+    TransientError,
+    UnsureError,
+)
 from translators import runner
 from translators.ad import Ad
 from translators.ledger import Ledger
@@ -38,7 +47,7 @@ def install(user, *names, settings=""):
     config = (user.home / "config.toml").read_text()
     for name, folder in zip(names, folders, strict=True):
         (folder / "jobs").mkdir(parents=True)
-        config += f'\n[sites.{name}]\nresource = "folder {folder}"\n{settings}\n'
+        config += f'\n[sites.{name}]\nresource = "folder {folder}"\nmin_poll = 0.1\n{settings}\n'
     user.configure(config)
     return folders
 
@@ -77,6 +86,12 @@ class FolderBackend:
             return {parcels[0].attempt.token: error}  # as a backend does that sends several requests
         if self._has("refuse"):
             return {parcel.attempt.token: PermanentError("no room at the inn") for parcel in parcels}
+        if self._has("limit"):
+            with open(self.root / "offers", "a") as offers:
+                print(len(parcels), file=offers)
+            live = sum(not (folder / "ended").exists() for folder in (self.root / "jobs").iterdir())
+            if live + len(parcels) > int((self.root / "limit").read_text()):
+                return {parcel.attempt.token: FullError("the inn is full") for parcel in parcels}
         for parcel in parcels:
             self._folder(parcel.attempt).mkdir(exist_ok=True)
         return self._leave("create", {parcel.attempt.token: parcel.attempt.token for parcel in parcels})

@@ -27,6 +27,18 @@ def files_in(folder):
     return [path for path in paths if path.parent.name != "marks"]
 
 
+def counting_commands(folder, real):
+    """A folder for `slurm_bin`, whose commands note each call in `folder/calls` and run those in `real`."""
+    (folder / "bin").mkdir(parents=True)
+    (folder / "calls").touch()
+    for path in (folder / "calls", folder):
+        path.chmod(0o777)
+    for name in ("sbatch", "squeue", "scancel", "scontrol", "sinfo", "sacct"):
+        (folder / "bin" / name).write_text(f'#!/bin/sh\necho {name} >>{folder}/calls\nexec {real}/{name} "$@"\n')
+        (folder / "bin" / name).chmod(0o755)
+    return str(folder / "bin"), lambda name: (folder / "calls").read_text().split().count(name)
+
+
 class FakeSlurm:
     """sbatch queues scripts from number 42 on, and a job runs only when the test says so."""
 

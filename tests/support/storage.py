@@ -1,5 +1,7 @@
 """Web servers on loopback, for jobs' inputs and outputs."""
 
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,8 +9,10 @@ from urllib.parse import urlsplit
 
 
 @contextmanager
-def serving(handler):
+def serving(handler, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -22,6 +26,21 @@ def web_storage():
     with serving(_Files) as server:
         server.files = {}
         yield f"http://127.0.0.1:{server.server_port}", server.files
+
+
+@contextmanager
+def https_storage(folder):
+    """As `web_storage`, with a certificate that nobody trusts, whose file comes third."""
+    (folder / "ca").mkdir(parents=True)
+    certificate, key = folder / "ca" / "web.pem", folder / "web.key"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-days", "1", "-subj", "/CN=Web"]
+    names = ["-addext", "subjectAltName=DNS:localhost", "-out", certificate, "-keyout", key]
+    subprocess.run([*request, *names], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with serving(_Files, tls) as server:
+        server.files = {}
+        yield f"https://localhost:{server.server_port}", server.files, certificate
 
 
 class _Files(BaseHTTPRequestHandler):

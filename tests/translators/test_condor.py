@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 
 from tests.support.submit_files import awkward_text, fate_of, read_job
-from translators import runner
 from translators.ad import Ad
 from translators.htcondor import pool
 from translators.job import MIB, Command, FateKind, Job
@@ -75,7 +74,7 @@ def test_like_jobs_differ_only_in_their_token():
     assert one.group == other.group
     assert one.documents[0].text == f"token = {TOKEN}\n{one.group.text}queue\n"
     assert one.group != write("request_cpus = 2", TOKEN)[0].group
-    assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (runner.SCRIPT,))
+    assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (".gridgate-runner.sh",))
 
 
 @pytest.mark.parametrize("name", ["GridgateToken", "remote_Iwd", "remote_LeaveJobInQueue", "remote_TransferOutput"])
@@ -92,7 +91,7 @@ def test_no_text_injects_a_command_or_macro(text):
     job = Job(executable="/bin/true", iwd="/work", ad=Ad({"Note": text}), commands=commands, **fields)
     (translation,) = pool.write([Order(job, token=TOKEN)], pool.PoolFacts())
     back = read_job(translation.documents[0].text)
-    assert (back.executable, back.arguments, back.ad["GridgateToken"]) == ("/bin/sh", (runner.SCRIPT,), TOKEN)
+    assert (back.executable, back.arguments, back.ad["GridgateToken"]) == ("/bin/sh", (".gridgate-runner.sh",), TOKEN)
     assert back.name in (text, "") and back.queue in (text, "")
     assert back.ad.value("Note") == (None if translation.fates[0].kind is FateKind.DROPPED else text)
 
@@ -106,7 +105,8 @@ def test_several_nodes_need_the_parallel_universe():
 def test_an_image_file_travels_outside_the_archive():
     manifest = Manifest((StagedFile("data", "/work/data"), StagedFile("my.sif", "/work/images/my.sif")))
     _, job = write("container_image = images/my.sif\ntransfer_input_files = data", TOKEN, manifest)
-    assert (job.ad["ContainerImage"], [item.source for item in job.inputs]) == ("my.sif", [runner.FOLDER, "my.sif"])
+    ours = [".gridgate-runner.sh", ".gridgate-job.sh", ".gridgate-in.tar"]
+    assert (job.ad["ContainerImage"], [item.source for item in job.inputs]) == ("my.sif", [*ours, "my.sif"])
 
 
 @pytest.mark.parametrize(
@@ -122,3 +122,16 @@ def test_an_image_file_travels_outside_the_archive():
 def test_a_job_that_cannot_be_sent_is_refused(lines, urls, words):
     order = Order(read_job(GRID + lines + "\nqueue"), Manifest(urls=urls), TOKEN)
     assert words in pool.write([order], pool.PoolFacts())[0].refusal
+
+
+def test_a_ce_is_told_the_requests_in_its_own_words():
+    def asked(commands):
+        (translation,) = pool.write(
+            [Order(read_job(f"executable = x\n{commands}\nqueue"), token=TOKEN)], pool.PoolFacts()
+        )
+        ad = read_job(translation.documents[0].text).ad
+        return [ad.get(name) for name in ("maxMemory", "xcount", "maxWallTime")]
+
+    assert asked("") == [None] * 3
+    assert asked("request_memory = 6GB\nrequest_cpus = 8\nbatch_runtime = 61") == [6144, 8, 2]
+    assert asked("request_memory = 6GB\n+maxMemory = 9000\nrequest_cpus = 8\n+remote_xcount = 4") == [9000, 4, None]

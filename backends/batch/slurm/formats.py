@@ -69,7 +69,7 @@ def submit_error(said: str, *, refused: bool) -> SiteError:
             f"Slurm takes no more of your jobs for now: {said}. They go as earlier ones end. "
             "If none of yours is queued under this account, set the site's `project` to another."
         )
-        return SubmitLimitError(waiting, hopeless, is_shared="GrpSubmit" in said)
+        return SubmitLimitError(waiting, hopeless, is_shared=bool(re.search("GrpSubmit|PerAccount", said)))
     if _BUSY.search(said):
         return TransientError(f"Slurm takes no jobs for now: {said}")
     if refused and is_about_account(said):

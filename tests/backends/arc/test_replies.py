@@ -1,10 +1,11 @@
-"""Replies that the real CE can't be made to give: ARC 6's, and those of a CE in trouble."""
+"""Replies that the real CEs can't be made to give."""
 
 import io
 import re
 import tarfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -35,12 +36,14 @@ from tests.support.credentials import jwt, key, private, user_credentials
 from translators import runner
 from translators.ad import Ad
 from translators.job import MIB, Input, Job
-from translators.runner import checkpoints
+from translators.runner import checkpoints, top_level
 from translators.translation import Manifest, StagedFile, Translation
 
 URL = "https://ce.invalid/arex/rest/1.0"
 ID = "Xy7" * 18  # as long as ARC 6's
 LIST = re.compile(rf"{URL}/jobs\?state=.*")
+POLL = re.compile(rf"{URL}/jobs\?action=(info|status)")
+SPEC = top_level.name(runner.SPEC)
 NEW = f"{URL}/jobs?action=new"
 
 
@@ -86,20 +89,20 @@ def attempt(job):
     return Attempt("0" * 24, job, ID)
 
 
-def test_the_token_is_read_again_when_its_file_changes(ce, backend, tmp_path):
-    ce.get(LIST, body="")  # ARC 6's empty list
-    backend.poll([])
+def test_the_token_is_read_again_when_its_file_changes(ce, backend, attempt, tmp_path):
+    ce.post(POLL, body=listing(item(404)))
+    backend.poll([attempt])
     private(tmp_path / "token", jwt(exp=1))
     with pytest.raises(CredentialError, match="expired"):
-        backend.poll([])
+        backend.poll([attempt])
     private(tmp_path / "token", "second")
-    backend.poll([])
+    backend.poll([attempt])
     assert [call.request.headers["Authorization"] for call in ce.calls] == ["Bearer first", "Bearer second"]
 
 
 @pytest.mark.parametrize("status", [403, 500], ids=["ARC 6", "ARC 7"])
 def test_a_refused_credential(ce, backend, attempt, status):
-    say(ce, "GET", LIST, status, "User can't be assigned configuration")
+    say(ce, "POST", POLL, status, "User can't be assigned configuration")
     with pytest.raises(CredentialError, match="refused the token"):
         backend.poll([attempt])
 
@@ -117,8 +120,7 @@ def test_a_refused_credential(ce, backend, attempt, status):
     ],
 )
 def test_an_outage_is_never_a_report(ce, backend, attempt, reply):
-    ce.get(LIST, **reply)
-    ce.post(f"{URL}/jobs?action=status", **reply)
+    ce.post(POLL, **reply)
     with pytest.raises(TransientError):
         backend.poll([attempt])
     assert all(call.request.url.startswith(URL) for call in ce.calls)
@@ -127,15 +129,14 @@ def test_an_outage_is_never_a_report(ce, backend, attempt, reply):
 @pytest.mark.parametrize(
     ("answer", "state"),
     [
-        (item(404), RemoteState.ABSENT),
+        (item(404), RemoteState.UNKNOWN),
         (item(200, state="FINISHED"), RemoteState.ENDED),
         (item(200, state="DREAMING"), RemoteState.UNKNOWN),
         (item(500, reason="Internal error"), RemoteState.UNKNOWN),
     ],
 )
-def test_a_job_missing_from_the_list_is_asked_for(ce, backend, attempt, answer, state):
-    ce.get(LIST, body="<jobs/>")
-    ce.post(f"{URL}/jobs?action=status", body=listing(answer), status=201)
+def test_a_job_s_own_answer(ce, backend, attempt, answer, state):
+    ce.post(POLL, body=listing(answer), status=201)
     assert backend.poll([attempt])[attempt.token].state is state
 
 
@@ -147,13 +148,54 @@ def test_a_job_missing_from_the_list_is_asked_for(ce, backend, attempt, answer, 
         ("nordugrid:INLRMS:R", RemoteState.RUNNING),
     ],
 )
-def test_only_the_batch_systems_word_makes_a_job_running(ce, backend, attempt, snapshot, state, monkeypatch):
-    monkeypatch.setattr("backends.arc.states.SNAPSHOT_PAUSE", 3600)
-    ce.get(LIST, body=listing({"id": ID, "state": "RUNNING"}))
-    document = f'<ComputingActivity xmlns="urn:glue"><State>{snapshot}</State></ComputingActivity>'
-    info = ce.post(f"{URL}/jobs?action=info", body=listing(item(200, info_document=document)))
+def test_only_the_batch_systems_word_makes_a_job_running(ce, backend, attempt, snapshot, state):
+    ce.post(f"{URL}/jobs?action=info", body=in_snapshot("arcrest:RUNNING", snapshot))
+    status = ce.post(f"{URL}/jobs?action=status", body=listing(item(200, state="RUNNING")))
     assert [backend.poll([attempt])[attempt.token].state for _ in range(3)] == [state] * 3
-    assert (info.call_count, len(ce.calls)) == (1, 4)
+    assert (status.call_count, len(ce.calls)) == (2 * (state is RemoteState.RUNNING), 3)
+
+
+def in_snapshot(*states):
+    listed = "".join(f"<State>{state}</State>" for state in states)
+    return listing(item(200, info_document=f'<ComputingActivity xmlns="urn:glue">{listed}</ComputingActivity>'))
+
+
+@pytest.mark.parametrize(
+    ("reply", "state"),
+    [
+        ({"body": listing({"id": ID, "state": "FINISHED"})}, RemoteState.ENDED),
+        ({"body": requests.ReadTimeout()}, RemoteState.QUEUED),
+    ],
+)
+def test_the_rare_list_outranks_a_stalled_snapshot_and_may_fail(ce, backend, attempt, monkeypatch, reply, state):
+    monkeypatch.setattr("backends.arc.states.LIST_PAUSE", 0)
+    ce.post(POLL, body=in_snapshot("arcrest:QUEUING"))
+    ce.get(LIST, **reply)
+    assert backend.poll([attempt])[attempt.token].state is state
+
+
+@pytest.mark.parametrize("information", ["", "<InfoRoot"])
+def test_unreadable_information_stops_no_poll(ce, backend, attempt, information):
+    ce.post(POLL, body=in_snapshot("arcrest:QUEUING", "nordugrid:INLRMS:Q"))
+    ce.get(f"{URL}/info?schema=glue2", body=information)
+    timed = attempt._replace(job=replace(attempt.job, wall_time=60))
+    assert backend.poll([timed])[attempt.token].state is RemoteState.QUEUED
+
+
+def test_an_absence_must_last_without_a_break(ce, backend, attempt, monkeypatch):
+    clock = iter((0, 299, 400, 699, 700))
+    monkeypatch.setattr("backends.arc.absences.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    for answer in (item(404), item(404), item(200, state="ACCEPTED"), item(404)):
+        ce.post(POLL, body=listing(answer))
+    seen = [backend.poll([attempt])[attempt.token].state.value for _ in range(6)]
+    assert seen == ["unknown", "unknown", "queued", "unknown", "unknown", "absent"]
+
+
+def test_a_job_that_is_away_is_neither_started_nor_collected(ce, backend, created):
+    for method in ("GET", "HEAD", "PUT"):
+        ce.add(method, re.compile(f"{URL}/jobs/{ID}/.*"), status=404)
+    results = [backend.start(created), backend.start(created), backend.collect([created[0].attempt])]
+    assert [type(error) for result in results for error in result.values()] == [TransientError] * 3
 
 
 def test_entities_in_a_reply_are_not_resolved(ce, backend, context, job, tmp_path):
@@ -211,7 +253,7 @@ def test_the_gate_goes_last(ce, backend, created):
         ("data", b"12345"),
         *((each.name, each.content) for each in created[0].translation.documents[1:]),
     ]
-    assert received[-1][0] == runner.SPEC
+    assert received[-1][0] == SPEC
 
 
 @pytest.mark.parametrize("content", ["123", "1234567", None])
@@ -220,7 +262,7 @@ def test_an_input_that_changed_keeps_the_gate_shut(ce, backend, created, job, co
     data.write_text(content) if content else data.unlink()
     (error,) = backend.start(created).values()
     assert error.code == HoldCode.INPUT_TRANSFER
-    assert runner.SPEC not in dict(received)
+    assert SPEC not in dict(received)
 
 
 def test_a_refused_upload_is_tried_again_later(ce, backend, created):
@@ -262,7 +304,7 @@ def ended(ce, failed=None, record=None, packed=True, others=()):
                 member = tarfile.TarInfo(name)
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
-        files = {runner.OUTPUT_ARCHIVE: archive.getvalue()}
+        files = {top_level.name(runner.OUTPUT_ARCHIVE): archive.getvalue()}
     files.update(others)
     texts = {"diagnose/failed": failed, "diagnose/status": "FINISHED"}
     texts |= {f"session/{name}": content for name, content in files.items()}
@@ -317,6 +359,7 @@ def test_a_job_killed_before_it_could_pack_keeps_its_checkpoint(ce, backend, att
 
 def test_a_download_that_stays_short_lands_nothing(ce, backend, attempt):
     ce.get(f"{URL}/jobs/{ID}/session/{runner.STDOUT}", body="half", headers={"Content-Length": "8"})
+    ce.get(f"{URL}/jobs/{ID}/diagnose/status", body="FINISHED")
     ce.get(re.compile(r".*(failed|out\.tar|record)$"), status=404)
     assert isinstance(backend.collect([attempt])[attempt.token], TransientError)
     assert not list(Path(attempt.job.iwd).iterdir())

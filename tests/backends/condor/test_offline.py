@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -58,17 +59,36 @@ def test_the_token_is_looked_for_in_order(tmp_path):
     assert found({"token_file": "~/site"}, ScitokensFile=f"{tmp_path}/job") == f"{tmp_path}/site"
 
 
-def test_a_folder_offers_all_its_fresh_pool_tokens(tmp_path):
-    paths = [write_token(tmp_path / name) for name in ("a", "b")]
-    write_token(tmp_path / "old", exp=1)
-    write_token(tmp_path / "oauth", "ES256")
-    assert login.read(str(tmp_path)) == tuple(login.read(path)[0] for path in paths)
+def test_a_folder_offers_every_fresh_line_of_every_file(tmp_path):
+    a, b, c, old = (
+        Path(write_token(tmp_path / name, exp=1 if name == "old" else 2**33)) for name in ("a", "b", "c", "old")
+    )
+    fresh = tuple(file.read_text() for file in (a, b, c))
+    b.write_text("\n".join((old.read_text(), fresh[1], "# another pool", fresh[2])))
+    c.unlink()
+    assert login.read(str(tmp_path)) == (fresh, "")
 
 
-@pytest.mark.parametrize(("algorithm", "method"), [("HS256", "IDTOKENS"), ("ES256", "SCITOKENS")])
-def test_the_token_decides_the_method(algorithm, method, tmp_path):
-    (token,) = login.read(write_token(tmp_path / "token", algorithm))
-    assert login.parameters(token, tmp_path, "")["SEC_CLIENT_AUTHENTICATION_METHODS"] == method
+@pytest.mark.parametrize(
+    ("algorithms", "methods"),
+    [(["HS256"], "IDTOKENS"), (["ES256"], "SCITOKENS"), (["ES256", "HS256"], "IDTOKENS, SCITOKENS")],
+)
+def test_the_tokens_decide_the_methods(algorithms, methods, tmp_path):
+    for algorithm in algorithms:
+        write_token(tmp_path / algorithm, algorithm)
+    assert login.parameters(login.read(str(tmp_path)), tmp_path, "")["SEC_CLIENT_AUTHENTICATION_METHODS"] == methods
+
+
+@pytest.mark.parametrize("flaw", ["missing", "expired", "open", "garbage"])
+def test_a_bad_bearer_token_does_not_stop_a_pool_s_own(flaw, tmp_path):
+    write_token(tmp_path / ".condor/tokens.d/campus")
+    bearer = Path(write_token(tmp_path / "bearer", "ES256", exp=1 if flaw == "expired" else 2**33))
+    {"missing": bearer.unlink, "open": lambda: bearer.chmod(0o644), "garbage": lambda: bearer.write_text("a b")}.get(
+        flaw, str
+    )()
+    found = login.find({}, Ad(), {"HOME": str(tmp_path), "BEARER_TOKEN_FILE": str(bearer)})
+    offered = login.read(found["token_file"], found.get("bearer_file", ""))
+    assert (len(offered.pools), offered.bearer) == (1, "")
 
 
 def test_an_unusable_token_is_refused_at_submit(tmp_path):

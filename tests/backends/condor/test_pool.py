@@ -273,7 +273,8 @@ def test_the_pool_accepts_what_only_it_does(gateway, sites):
 
     ads = gateway.queue("ContainerImage", "GPUsMinMemory", "AccountingGroup", "DockerImage")
     assert ads == ["my.sif 2048 physics.me undefined", "undefined undefined undefined debian"]
-    assert gateway.queue("TransferInput") == [".gridgate,my.sif", ".gridgate"]
+    ours = ".gridgate-runner.sh,.gridgate-job.sh,.gridgate-in.tar"
+    assert gateway.queue("TransferInput") == [f"{ours},my.sif", ours]
 
 
 def test_a_token_of_a_kind_that_the_pool_does_not_take_is_refused(gateway, sites):

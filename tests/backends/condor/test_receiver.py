@@ -98,7 +98,7 @@ def test_one_bad_job_does_not_keep_the_others_back(spool):
 
 def test_no_evidence_is_never_success(spool, tmp_path):
     emptied, forgotten, unsent = (spool.run("true") for _ in range(3))
-    (tmp_path / "spool" / emptied.token / "out.tar").unlink()
+    (tmp_path / "spool" / emptied.token / pool.OUTPUT_ARCHIVE).unlink()
     del spool.ads[forgotten.token]
     spool.ads[unsent.token]["SpooledOutputFiles"] = "out.tar,result"
     reasons = [str(outcome.failure) for outcome in spool.collect(emptied, forgotten, unsent)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from backends.base import HoldCode, PermanentError, RemoteState, TransientError, UnsureError
+from backends.base import FullError, HoldCode, PermanentError, RemoteState, TransientError, UnsureError
 from backends.batch import access
 from backends.staging import landing_folder
 from backends.transport import shell
@@ -53,8 +53,7 @@ def test_a_reply_may_name_a_cluster(slurm, iwd, reply):
     [
         ("Invalid partition name specified", PermanentError),
         ("Requested node configuration is not available", PermanentError),
-        ("Job violates accounting/QOS policy", PermanentError),
-        ("QOSMaxSubmitJobPerUserLimit\nsbatch: error: Job violates accounting/QOS policy", TransientError),
+        ("QOSMaxWallDurationPerJobLimit\nsbatch: error: Job violates accounting/QOS policy", PermanentError),
         ("Required partition not available (inactive or drain)", TransientError),
         ("Unable to contact slurm controller (connect failure)", TransientError),
         ("Slurm temporarily unable to accept job, sleeping and retrying", TransientError),
@@ -362,4 +361,98 @@ def test_check_tries_the_extra_args_on_sbatch(slurm, said, status, cure):
     assert all(step.passed for step in before) and (last.name, last.passed) == ("options", status == 0)
     assert cure in last.cure and (last.passed or said in last.detail)
     assert "#SBATCH --constraint=ssd\n#SBATCH --bogus\n" in slurm.script("42").read_text()
-    assert [call.split()[-1] for call in slurm.calls("sbatch")] == ["--test-only"]
+    assert {call.split()[-1] for call in slurm.calls("sbatch")} == {"--test-only"}
+
+
+POLICY = (
+    "Batch job submission failed: Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+)
+
+
+@pytest.mark.parametrize(
+    ("limit", "others", "waits"),
+    [
+        *((name, "7", True) for name in ("QOSMaxSubmitJobPerUserLimit", "AssocMaxSubmitJobLimit", "")),
+        *((name, "", False) for name in ("QOSMaxSubmitJobPerUserLimit", "AssocMaxSubmitJobLimit", "")),
+        *((name, "", True) for name in ("QOSGrpSubmitJobsLimit", "AssocGrpSubmitJobsLimit", "MaxSubmitJobsPerAccount")),
+    ],
+)
+def test_a_submit_limit_holds_jobs_only_if_no_wait_could_help(slurm, iwd, limit, others, waits):
+    (slurm.folder / "said").write_text(f"sbatch: error: {limit}\nsbatch: error: {POLICY}\n")
+    slurm.answer_submits("cat said >&2; exit 1")
+    slurm.list_jobs(others)
+    backend = slurm.backend()
+    errors = backend.create(pack(backend, slurm.context, jobs(iwd, 8))).values()
+    assert [isinstance(error, FullError if waits else PermanentError) for error in errors] == [True] * 8
+    assert all("`project`" in str(error) for error in errors) and len(slurm.calls("sbatch")) <= 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=42.batch. Some of your processes were killed",
+        "slurmstepd: error: Detected 2 oom-kill event(s) in step 42.batch cgroup.",
+        "slurmstepd: error: Detected 1 oom_kill event in StepId=42.batch.",
+        "slurmstepd: error: StepId=42.batch exceeded memory limit (173301760 > 104857600), being killed",
+        "slurmstepd: error: Job 42 exceeded memory limit (173301760 > 104857600), being killed",
+    ],
+)
+def test_each_wording_of_a_memory_kill_outranks_a_record_of_success(slurm, iwd, words):
+    backend = slurm.backend()
+    (attempt,) = attempts = send(backend, slurm.context, jobs(iwd, 1))
+    slurm.run("42", f"{words}\n")
+    seen = [backend.read_records(attempts)[attempt.token].state for _ in range(2)]
+    assert seen == [RemoteState.RUNNING, RemoteState.ENDED]
+    assert backend.collect(attempts)[attempt.token].failure.code == HoldCode.OUT_OF_RESOURCES
+    backend.clean(attempts)
+    assert slurm.calls("squeue") == []
+
+
+@pytest.mark.parametrize("script", ["exit 3", "kill -9 $$"])
+def test_only_slurm_can_say_how_a_failed_job_ended(slurm, iwd, script):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, [script_job(iwd, script)])
+    assert backend.read_records(attempts) == {}
+    slurm.run("42")
+    assert [report.state for _ in range(3) for report in backend.read_records(attempts).values()] == [
+        RemoteState.RUNNING
+    ]
+
+
+def test_a_job_that_a_sibling_cluster_runs_is_followed_there(slurm, iwd):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 1))
+    row = f"42|%s|None|{slurm.name('42')}\\n"
+    slurm.command("squeue", f"case $1 in --federation) printf '{row}' RUNNING ;; esac; printf '{row}' REVOKED")
+    assert states(backend, attempts) == [RemoteState.RUNNING]
+
+
+@pytest.mark.parametrize(("nodes", "state"), [(2, RemoteState.QUEUED), (5, RemoteState.STUCK)])
+def test_a_node_limit_is_final_only_if_the_partition_is_too_small(slurm, iwd, nodes, state):
+    backend = slurm.backend()
+    attempts = send(backend, slurm.context, jobs(iwd, 1))
+    slurm.set("42", "PENDING", "PartitionNodeLimit")
+    slurm.command("squeue", f"case $* in *%F*) echo '42|main|1:00|{nodes}' ;; *) cat '{slurm.folder}/queue' ;; esac")
+    slurm.command("sinfo", "echo 'main|infinite|1-infinite|4'")
+    assert [states(backend, attempts) for _ in range(3)] == [[state]] * 3
+    assert len(slurm.calls("sinfo")) == 1
+
+
+@pytest.mark.parametrize("had_started", [False, True])
+def test_a_send_in_doubt_runs_once_although_the_workdir_changes(slurm, iwd, had_started):
+    slurm.answer_submits("exit 1")
+    backend = slurm.backend()
+    (parcel,) = pack(backend, slurm.context, [script_job(iwd, f"echo ran >>{iwd}/runs")])
+    assert isinstance(backend.create([parcel])[parcel.attempt.token], UnsureError)
+    if had_started:
+        slurm.run("42")
+    slurm.answer_submits('echo "$n"')
+    old, moved = slurm.workdir, slurm.backend(workdir=str(slurm.folder / "new"))
+    (translation,) = moved.translate([Order(parcel.attempt.job, parcel.manifest, parcel.attempt.token)])
+    (attempt,) = (each.attempt for each in create(moved, [parcel._replace(translation=translation)]))
+    if not had_started:
+        slurm.run("42")
+        slurm.workdir = slurm.folder / "new"
+        slurm.run("43")
+    assert finish(moved, [attempt])[0].exit_code == 0 and (iwd / "runs").read_text() == "ran\n"
+    assert files_in(old) == files_in(slurm.folder / "new") == []

@@ -30,6 +30,10 @@ def slurm(sockets, tmp_path, monkeypatch):
     return slurm
 
 
+def connections(slurm):
+    return [call for call in slurm.calls("ssh") if " -G " not in call]
+
+
 def connect(slurm, line='sh -c "$command"'):
     noise = "printf Welcome123; echo 'Socket timed out' >&2"
     slurm.command("ssh", f"for command; do :; done; {noise}; {line}; printf 'Bye 7'")
@@ -52,7 +56,7 @@ def test_a_job_gets_through_login_noise_and_any_shell(slurm, tmp_path, login_she
     assert backend.poll(attempts)[attempts[0].token].detail == "COMPLETED"
     assert finish(backend, attempts)[0].exit_code == 0 and (tmp_path / "out.0").read_bytes() == data
     assert not (tmp_path / "ran").exists()
-    assert all("-oBatchMode=yes" in call and "-oStrictHostKeyChecking=yes" in call for call in slurm.calls("ssh"))
+    assert all("-oBatchMode=yes" in call and "-oStrictHostKeyChecking=yes" in call for call in connections(slurm))
 
 
 @pytest.mark.parametrize(("resource", "terminal"), [("slurm", False), ("slurm login", False), ("slurm login", True)])
@@ -65,7 +69,7 @@ def test_a_visitors_words_reach_srun_as_they_are(slurm, tmp_path, resource, term
     word = f"é! '$(touch {tmp_path}/ran)' `x` \\n\n{{}}"
     assert backend.visit(attempt).enter(["echo", word], terminal) == 0
     assert (tmp_path / "last").read_text() == word and not (tmp_path / "ran").exists()
-    assert any("-oRequestTTY=force" in call for call in slurm.calls("ssh")) == terminal
+    assert any("-oRequestTTY=force" in call for call in connections(slurm)) == terminal
 
 
 @pytest.mark.parametrize("blocks", [0, 1, 2, 3, 40])

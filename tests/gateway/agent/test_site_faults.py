@@ -1,9 +1,11 @@
 """Faults of a site, shown by a backend that comes in through the entry point."""
 
 import shutil
+import time
 
 import pytest
 
+from gateway.agent.polling import Budgets
 from gateway.explain.notices import notes
 from gateway.store.database import open_store
 from gateway.store.home import Home
@@ -160,3 +162,37 @@ def test_sites_clean_takes_only_our_own_leftovers(user, site):
     foreign.mkdir()
     assert stray.name in user.run("sites", "clean", "far").stdout
     assert set((site / "jobs").iterdir()) == {live, foreign}
+
+
+def test_a_full_site_is_not_down_and_gets_more_once_its_limit_is_lifted(user, site):
+    (site / "limit").write_text("5")
+    submit(user, 12, f"until [ -e {user.folder}/go ]; do sleep 0.1; done")
+    eventually(lambda: user.run("q", "-af", "JobStatus").stdout.count("2") == 5)
+    assert "the inn is full" in user.run("why", "1.11").stdout
+    assert "unreachable" not in user.run("q").stdout and "down" not in user.run("sites").stdout.split()
+    assert len((site / "offers").read_text().split()) <= 6
+    (site / "limit").write_text("100")
+    eventually(lambda: user.run("q", "-af", "JobStatus").stdout.count("2") == 12)
+    user.write("go")
+    assert_ran_once(user, *(f"1.{proc}" for proc in range(12)))
+    assert user.events("log.1.11") == [0, 27, 1, 5]
+
+
+def test_a_new_agent_gets_no_new_burst_of_polls(user):
+    home = Home.find(user.home)
+    with open_store(home) as store, store.transaction():
+        first, now = Budgets(store), time.monotonic()
+        for _ in range(15):
+            first.of("arc ce")[0].charge(now)
+        first.save("arc ce", now)
+    with open_store(home) as store:
+        waits = [Budgets(store).of(resource)[1] - now for resource in ("arc ce", "arc other")]
+    assert waits[0] >= 29 and waits[1] < 0
+
+
+def test_calls_that_are_no_polls_do_not_put_the_first_poll_off(user, site):
+    config = (user.home / "config.toml").read_text()
+    user.configure(config.replace("min_poll = 0.1", ""))
+    (site / "mute-create").touch()
+    submit(user, 1)
+    assert_ran_once(user, "1.0")

@@ -81,9 +81,10 @@ def test_arc_reads_managed_text(sites, language):
     translation = written(RICH, TOKEN, language, [StagedFile("run.sh", "/jobs/run.sh", 12, 0o755)])
     (found,) = parsed_by_arc(sites, [(text_of(translation), "GRIDMANAGER")])
     assert {name: found[name] for name in NEEDS} == NEEDS
-    assert (found["executable"], found["arguments"]) == ("/bin/sh", [runner.SCRIPT])
+    assert (found["executable"], found["arguments"]) == ("/bin/sh", [".gridgate-runner.sh"])
     assert TOKEN in found["name"]
-    assert found["outputs"] == {runner.FOLDER: [], "sent": ["gsiftp://example.org:2811/s"]}
+    kept = (runner.FOLDER, ".gridgate-out.tar", ".gridgate-record", ".gridgate-site.out")
+    assert found["outputs"] == {**{name: [] for name in kept}, "sent": ["gsiftp://example.org:2811/s"]}
     sizes = {document.name: len(document.content) for document in translation.documents[1:]} | {"run.sh": 12}
     assert found["inputs"].keys() == {*sizes, "sub/d.dat"}
     if language is writer:

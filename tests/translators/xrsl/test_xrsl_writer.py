@@ -104,35 +104,38 @@ def test_a_runtime_environment_that_the_ce_lacks_refuses_the_job():
     assert '(runtimeenvironment>="APPS/X-3")' in text_of(written(job))
 
 
+KEPT = tuple((name, "") for name in (".gridgate-out.tar", ".gridgate-record", ".gridgate-site.out", runner.FOLDER))
+
+
 def test_a_managed_job_starts_the_runner_and_declares_every_size():
     files = [StagedFile("run.sh", "/jobs/run.sh", 7, 0o755), StagedFile("a $b", "/jobs/a $b", 5)]
     job = job_with(name="é", arguments=("$(date)",), inputs=(Input("srm://example.org/f", "f"),), stdout="/tmp/a b")
     translation = written(job, TOKEN, files=files, delegation_id="d1")
     assert relations(translation) == {
         "executable": ("/bin/sh",),
-        "arguments": (runner.SCRIPT,),
+        "arguments": (".gridgate-runner.sh",),
         "jobname": (f"gridgate-{TOKEN}",),
-        "stdout": (".gridgate/site.out",),
-        "stderr": (".gridgate/site.out",),
+        "stdout": (".gridgate-site.out",),
+        "stderr": (".gridgate-site.out",),
         "inputfiles": (
             *((document.name, str(len(document.content))) for document in translation.documents[1:]),
             ("run.sh", "7"),
-            (runner.INPUT_ARCHIVE, "10240"),
-            ("f", "srm://example.org/f"),
+            (".gridgate-in.tar", "10240"),
+            ("f", "srm://example.org/f", "readonly=no"),
         ),
-        "outputfiles": ((runner.FOLDER, ""),),
+        "outputfiles": KEPT,
         "delegationid": ("d1",),
     }
-    assert [document.name for document in translation.documents[1:]] == [runner.SCRIPT, runner.SPEC]
+    assert [document.name for document in translation.documents[1:]] == [".gridgate-runner.sh", ".gridgate-job.sh"]
 
 
 def test_the_ce_sends_outputs_to_their_urls():
     job = job_with(outputs=("a", "dir/"), stdout="logs/out", output_destination="srm://example.org/d")
     assert {entry[:2] for entry in relations(written(job, TOKEN))["outputfiles"]} == {
-        *((path, "") for path in (runner.RECORD, runner.OUTPUT_ARCHIVE, ".gridgate/site.out")),
+        *KEPT,
         ("a", "srm://example.org/d/a"),
         ("dir/", "srm://example.org/d/"),
-        (runner.STDOUT, "srm://example.org/d/out"),
+        (".gridgate-output-2", "srm://example.org/d/out"),
     }
 
 

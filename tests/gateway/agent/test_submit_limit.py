@@ -1,0 +1,24 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.agent.submit_limit import SubmitLimit
+
+
+@given(st.integers(0, 300), st.integers(1, 700))
+def test_any_limit_is_found_and_filled_in_few_calls(most, excess):
+    limit, there, calls = SubmitLimit(), 0, 0
+    limit.refused(0, most + excess, "full", now=0)
+    while room := limit.room(there, queued=0, now=0):
+        calls += 1
+        if there + room > most:
+            limit.refused(there, room, "full", now=0)
+        else:
+            limit.accepted(there := there + room)
+    assert there == most and calls <= (most + excess).bit_length() + 1
+
+
+def test_room_is_saved_up_while_jobs_wait_at_the_site():
+    limit = SubmitLimit()
+    limit.refused(20, 1, "full", now=0)
+    assert [limit.room(there, queued=5, now=1) for there in (20, 17, 15)] == [0, 0, 5]
+    assert (limit.room(19, queued=0, now=1), limit.room(20, queued=5, now=60)) == (1, 1)
