@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-browser test-packaging test-sites test-crashes lint bench
+.PHONY: demo test test-browser test-packaging test-sites test-production test-crashes lint bench
 
 demo: $(VENV)/.installed
 	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
@@ -25,12 +25,21 @@ test-browser: $(VENV)/.installed-dev
 test-packaging: $(VENV)/.installed-dev
 	$(PYTEST) -m packaging
 
-# Needs root. Tests that stop a site run last, and alone.
+# Needs root. Tests that stop a site run alone. The production-like sites start last, since each idle CE takes CPU.
 test-sites: $(VENV)/.installed-dev
 	tests/sites/prepare-host
 	tests/sites/sites up
-	$(PYTEST) -m 'sites and not disruptive' -n 4 --dist loadgroup
+	$(PYTEST) -m 'sites and not (disruptive or production or long)' -n 4 --dist loadgroup
 	$(PYTEST) -m 'sites and disruptive'
+	tests/sites/sites up production
+	$(PYTEST) -m 'production and not long' -n 4 --dist loadgroup
+
+# Needs root. All that concerns the production-like sites, with the whole contract suite at each.
+test-production: $(VENV)/.installed-dev
+	tests/sites/sites up
+	tests/sites/sites up production
+	tests/sites/sites up arc-shared-scratch
+	$(PYTEST) -m 'production or long' -n 4 --dist loadgroup
 
 # Needs root. Every kill point at every site, and many more random kills.
 test-crashes: $(VENV)/.installed-dev

@@ -14,7 +14,14 @@ GRIDGATE = str(Path(sys.executable).with_name("gridgate"))
 JOB = "executable = job.sh\narguments = $(Process)\noutput = out.$(Process)\nerror = err.$(Process)\nlog = log\n"
 JOB += "should_transfer_files = YES\n"
 POOL = f"condor {os.environ['CONDOR_SCHEDD']} {os.environ['CONDOR_POOL']}"
-CONFIG = f'[pool]\ncpus = 16\n[sites.pool]\nresource = "{POOL}"\ntoken_file = "{os.environ["POOL_TOKEN"]}"\n'
+# We poll each second, as the tuned gridmanager does.
+CONFIG = f"""[pool]
+cpus = 16
+[sites]
+pool = {{ resource = "{POOL}", min_poll = 1, token_file = "{os.environ["POOL_TOKEN"]}" }}
+slurm = {{ resource = "batch slurm", min_poll = 1 }}
+arc = {{ resource = "arc localhost:8443", min_poll = 1 }}
+"""
 # HTCondor holds a job for one failed connection, and its run would then never end.
 HTCONDOR_AT_ARC = f"x509userproxy = {os.environ['X509_USER_PROXY']}\nperiodic_release = NumSystemHolds < 5\n"
 
@@ -203,11 +210,10 @@ def scale() -> None:
 
 def polite() -> None:
     """The poll clock is pure, so a day of it needs no waiting."""
-    from gateway.agent.pacing import PollClock
+    from gateway.agent.pacing import PollClock, status_budget
 
     for busy in (False, True):
-        clock, times = PollClock(0), [0.0]
-        clock.min_poll = 0.25
+        clock, times = PollClock(0, 0.25, status_budget()), [0.0]
         while times[-1] < 86400:
             clock.polled(times[-1])
             if busy:

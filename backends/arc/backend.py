@@ -13,6 +13,7 @@ from backends.arc.glue import Information
 from backends.arc.login import find_login, rest_url
 from backends.arc.rest import Rest
 from backends.arc.session import JobGone, Session
+from backends.arc.staging_watch import StagingWatch
 from backends.arc.strays import Strays
 from backends.arc.visit import ArcVisit
 from backends.arc.web_urls import WebUrls
@@ -47,7 +48,9 @@ class ArcBackend:
         prefixes = site.settings.get("gateway_urls", ())
         if not all(isinstance(prefix, str) and prefix.startswith(("http://", "https://")) for prefix in prefixes):
             raise InputError('the site setting `gateway_urls` takes the starts of web URLs, as in ["https://"]')
+        prefixes = [*prefixes, *["https://"] * ("proxy" not in login)]  # without a proxy, a CE opens no TLS connection
         self._web_urls = WebUrls(prefixes, login.get("ca_dir", ""), context.folder)
+        self._staging_watch = StagingWatch(self._rest, self._web_urls)
         self._receiver = outputs.Receiver(self._rest, self._absences, self._web_urls, context.folder)
         self._strays = Strays(self._rest, context)
         self._delegation = Delegation(self._rest, login["proxy"], context.folder) if "proxy" in login else None
@@ -114,6 +117,7 @@ class ArcBackend:
         self._finished.update(each.remote_id for each in attempts if reports[each.token].detail == "FINISHED")
         with suppress(SiteError):  # a later poll looks again
             self._strays.reap(attempts)
+            self._staging_watch.look(attempts, reports)
         if self._delegation:
             self._delegation.follow_proxy()
         return reports

@@ -18,7 +18,7 @@ from translators.translation import Order, Translation
 
 _REQUEST_BYTES = 2 << 20
 _ANONYMOUS = {"http", "dav", "ftp", "s3", "s3+http", "s3+https"}
-_ONLY_WITH_PROXY = {"gsiftp", "httpg", "srm"}
+_ONLY_WITH_PROXY = {"davs", "gsiftp", "httpg", "srm"}
 _NO_PROXY = "needs an X.509 proxy, but the login is a token alone; name a proxy with x509userproxy as well"
 
 

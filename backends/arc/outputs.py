@@ -1,6 +1,7 @@
 """Bringing an ended job home from the CE."""
 
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from backends.arc.web_urls import WebUrls
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import urls
 from backends.staging.files import failure, read_file
+from backends.staging.inputs import web_urls
 from backends.staging.landing import MAX_LIST_BYTES
 from backends.staging.results import record_in
 from translators import runner
@@ -27,10 +29,10 @@ from translators.runner.record import Record
 
 
 class Receiver:
-    def __init__(self, rest: Rest, absences: Absences, web_urls: WebUrls, fallback: Path) -> None:
+    def __init__(self, rest: Rest, absences: Absences, judge_of_urls: WebUrls, fallback: Path) -> None:
         self._rest = rest
         self._absences = absences
-        self._web_urls = web_urls
+        self._web_urls = judge_of_urls
         self._fallback = fallback
 
     def collect(self, attempt: Attempt, *, finished: bool) -> Outcome:
@@ -43,9 +45,12 @@ class Receiver:
                     (folder / DELEGATED_PROXY).unlink()
                 record = record_in(str(folder / runner.RECORD))
                 job = _with_gateway_urls(job, folder) if packed else job
+                failed = "" if finished else (self._rest.diagnose(session.id, "failed") or "").strip()
+                verdict = self._verdict(session.id, failed, record, packed=packed)
+                if verdict and web_urls(job) and self._web_urls.note_refusals(self._log(session.id)):
+                    job, verdict = self._after_distrust(session, job, folder, verdict, failed, ran=bool(record))
             except OSError as error:
                 raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
-            verdict = self._verdict(session.id, record, packed=packed, finished=finished)
             outranking = verdict.error if verdict and not verdict.after_payload else None
             outcome = staging.land(job, folder, verdict=outranking, site_schemes=SITE_SCHEMES)
         if not record and (words := _script_output(session)):
@@ -59,10 +64,36 @@ class Receiver:
             ran=outcome.ran and not verdict.never_ran,
         )
 
-    def _verdict(self, id: str, record: Record | None, *, packed: bool, finished: bool) -> Verdict | None:
+    def _log(self, id: str) -> str:
+        return self._rest.diagnose(id, "errors") or ""
+
+    def _after_distrust(
+        self, session: Session, job: Job, folder: Path, verdict: Verdict, failed: str, *, ran: bool
+    ) -> tuple[Job, Verdict | None]:
+        """The CE refused a server's certificate. The job is sent again, or the gateway sends what is left."""
+        if not ran and self._rest.record(session.id).get("failedstate") == "PREPARING":
+            cause = f"{self._rest.host} does not trust the server of an input, so the gateway fetches it"
+            return job, Verdict(PermanentError(cause, HoldCode.INPUT_TRANSFER), never_ran=True, evicted=True)
+        named = re.findall(r"\b(?!file:)\w+://[^\s;,/]+", failed)
+        if not verdict.after_payload or not all(map(self._web_urls.is_untrusted, named)):
+            return job, verdict
+        sent = runner.sent_by_site(job, SITE_SCHEMES)
+        stand_ins, unsent = (
+            top_level.stand_ins(sent),
+            {path for path in sent if self._web_urls.is_untrusted(sent[path])},
+        )
+        if any(output.endswith("/") for output, path in runner.output_paths(job).items() if path in unsent):
+            return job, verdict
+        for path in unsent:
+            if not _download(session.open(stand_ins.get(path, path)), folder / path):
+                return job, verdict
+        with open(folder / runner.OUTPUT_LIST, "ab") as listing:
+            listing.writelines(os.fsencode(path) + b"\0" for path in unsent)
+        return replace(job, gateway_urls=job.gateway_urls | {sent[path] for path in unsent}), None
+
+    def _verdict(self, id: str, failed: str, record: Record | None, *, packed: bool) -> Verdict | None:
         rest = self._rest
-        failed = "" if finished else (rest.diagnose(id, "failed") or "").strip()
-        verdict = judge(rest, id, failed, record, self._web_urls.note_refusal) if failed else None
+        verdict = judge(rest, id, failed, record) if failed else None
         if record and not packed and not record.problem and (not verdict or verdict.after_payload):
             cause = f"the job's outputs are missing at {rest.host}. Release the job to run it again."
             return Verdict(PermanentError(cause, HoldCode.OUTPUT_TRANSFER))
@@ -81,12 +112,17 @@ class Receiver:
             with archive:
                 staging.unpack(archive, folder)
             return True
-        (folder / runner.FOLDER).mkdir()
         for name in (runner.RECORD, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
-            if source := _open_ours(session, name) if name == runner.RECORD else session.open(name):
-                with source, open(folder / name, "wb") as file:
-                    shutil.copyfileobj(source, file, BLOCK)
+            _download(_open_ours(session, name) if name == runner.RECORD else session.open(name), folder / name)
         return False
+
+
+def _download(source: IO[bytes] | None, path: Path) -> bool:
+    if source:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with source, open(path, "wb") as file:
+            shutil.copyfileobj(source, file, BLOCK)
+    return bool(source)
 
 
 def _open_ours(session: Session, path: str) -> IO[bytes] | None:

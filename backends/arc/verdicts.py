@@ -1,7 +1,6 @@
 """What a CE's account of a failure means, and what the user can do about it."""
 
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 from backends.arc.rest import Rest
@@ -29,11 +28,8 @@ class Verdict(NamedTuple):
     after_payload: bool = False  # the payload's own ending stands, and its other outputs are whole
 
 
-def judge(rest: Rest, id: str, failed: str, record: Record | None, reroute: Callable[[str], bool]) -> Verdict | None:
-    """Turn the CE's failure text into a hold reason. None if the job's own record says the same better.
-
-    `reroute` is given a complaint about a certificate, and says whether the gateway will move those URLs from now on.
-    """
+def judge(rest: Rest, id: str, failed: str, record: Record | None) -> Verdict | None:
+    """Turn the CE's failure text into a hold reason. None if the job's own record says the same better."""
     host, words = rest.host, brief(failed)
 
     def says(pattern: str) -> bool:
@@ -50,15 +46,12 @@ def judge(rest: Rest, id: str, failed: str, record: Record | None, reroute: Call
         refused = error(f"{host} refused an input", "Release the job to send it again.", HoldCode.INPUT_TRANSFER)
         return Verdict(refused, never_ran=True)
     if says(r"\A\s*(Failed in (data staging|files)|Data (staging|download|upload) failed)"):
-        rerouted = says("certificate verify failed|unable to get local issuer") and reroute(failed)
-        cure = "The CE does not trust that server; release the job, and the gateway moves the file."
-        cure = cure if rerouted else next(cure for pattern, cure in _STAGING_CURES if says(pattern))
+        cure = next(cure for pattern, cure in _STAGING_CURES if says(pattern))
         if record or rest.record(id).get("failedstate") == "FINISHING":
             return Verdict(
                 error(f"{host} could not send an output", cure, HoldCode.OUTPUT_TRANSFER), after_payload=True
             )
-        unfetched = error(f"{host} could not fetch an input", cure, HoldCode.INPUT_TRANSFER)
-        return Verdict(unfetched, never_ran=True, evicted=rerouted)
+        return Verdict(error(f"{host} could not fetch an input", cure, HoldCode.INPUT_TRANSFER), never_ran=True)
     if says("submission to LRMS failed"):
         complaints = _COMPLAINT.findall(rest.diagnose(id, "errors") or "")
         words = brief("\n".join(dict.fromkeys(complaints))) or words

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,9 @@ from backends.staging import urls
 
 # A CE first asks about a file with another method than the one that was signed.
 _SIGNED = re.compile(r"[?&](X-Amz-|X-Goog-)?Signature=", re.IGNORECASE)
+_UNTRUSTED = re.compile(
+    r"self.signed certificate|unable to (get local issuer|verify the first)|certificate verify failed"
+)
 
 
 class WebUrls:
@@ -34,14 +38,23 @@ class WebUrls:
                 self._untrusted[server] = bool(self._ca_folder) and urls.is_trusted_but_not_by(server, self._ca_folder)
             return self._untrusted[server]
 
-    def note_refusal(self, failure: str) -> bool:
-        """Remember the servers in a CE's complaint about a certificate. Returns whether it names any."""
-        servers = set(filter(None, map(_server, re.findall(r"https://[^\s;]+", failure))))
-        with self._lock:
-            self._untrusted |= dict.fromkeys(servers, True)
-            with suppress(OSError), self._file.open("a") as file:
-                file.writelines(f"{server}\n" for server in servers)
+    def note_refusals(self, log: str) -> bool:
+        """Remember the servers whose certificates a job's log at the CE complains of. Returns if there are any."""
+        lines = defaultdict(list)
+        for transfer, line in re.findall(r"DTR (\S+): (.*)", log):
+            lines[transfer].append(line)
+        refused = " ".join(text for text in map(" ".join, lines.values()) if _UNTRUSTED.search(text))
+        servers = set(filter(None, map(_server, re.findall(r"https://[^\s;,/]+", refused))))
+        with self._lock, suppress(OSError):
+            new = [server for server in servers if not self._untrusted.get(server)]
+            self._untrusted |= dict.fromkeys(new, True)
+            if new:
+                with self._file.open("a") as file:
+                    file.writelines(f"{server}\n" for server in new)
         return bool(servers)
+
+    def is_untrusted(self, url: str) -> bool:
+        return self._untrusted.get(_server(url), False)
 
 
 def _server(url: str) -> str:

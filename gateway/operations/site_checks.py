@@ -25,7 +25,7 @@ from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translat
 _FILES = (
     *("Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "PreserveRelativePaths", "ShouldTransferFiles"),
     *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "TransferCheckpoint", "SuccessCheckpointExitCode"),
-    *("JobUniverse", "WantParallelScheduling", "MaxHosts", "ArcRSL"),
+    *("JobUniverse", "WantParallelScheduling", "MaxHosts", "ArcRSL", "EC2AccessKeyId"),
     own_attributes.EXECUTABLE_COPY,
     own_attributes.INPUTS,
     own_attributes.OUTPUTS,

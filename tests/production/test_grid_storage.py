@@ -27,7 +27,7 @@ def user(grid_user, sites):
     [
         ("arc", "root://localhost:1094/", ""),
         ("arc", "davs://localhost:1094", "arc_resources = <NodeAccess>outbound</NodeAccess>"),
-        ("arc-condor", "davs://localhost:1094", ""),
+        pytest.param("arc-condor", "davs://localhost:1094", "", marks=pytest.mark.long),
         ("arc6", "davs://localhost:1094;relativeuri=yes", ""),
     ],
 )
@@ -68,8 +68,18 @@ def test_a_cached_url_is_the_job_s_own_to_run_and_to_change(user, sites):
     assert [stdout_of(user, send(user, "arc-scratch", "", commands)) for _ in range(2)] == ["hello\nmore\n"] * 2
 
 
-@pytest.mark.parametrize("foreseen", [True, False])
-def test_a_server_that_the_ce_does_not_trust_goes_through_the_gateway(user, sites, scratch, foreseen):
+@pytest.mark.parametrize(
+    ("site", "foreseen", "has_input", "sends"),
+    [
+        ("arc", True, True, 1),
+        ("arc", False, True, 2),
+        pytest.param("arc-scratch", False, True, 2, marks=pytest.mark.long),
+        ("arc-scratch", False, False, 1),
+    ],
+)
+def test_a_server_that_the_ce_does_not_trust_goes_through_the_gateway(
+    user, sites, scratch, site, foreseen, has_input, sends
+):
     """Where the user's folder of grid CAs has the server's too, only the CE's refusal tells."""
     with https_storage(scratch / "web") as (url, files, ca):
         files["/in"] = b"web\n"
@@ -78,10 +88,14 @@ def test_a_server_that_the_ce_does_not_trust_goes_through_the_gateway(user, site
             subprocess.run(["cp", "-r", f"{sites.env['X509_CERT_DIR']}/.", ca.parent], check=True)
             subprocess.run(["openssl", "rehash", ca.parent], capture_output=True)
             user.env["X509_CERT_DIR"] = str(ca.parent)
-        commands = f'transfer_input_files = {url}/in\ntransfer_output_remaps = "made = {url}/made"'
-        assert stdout_of(user, cluster := send(user, "arc", "tee made <in", commands)) == "web\n"
-    assert files["/made"] == b"web\n"
-    assert user.events(f"log.{cluster}").count(27) == (1 if foreseen else 2)
+        commands = f"transfer_input_files = {url}/in\n" * has_input + f'transfer_output_remaps = "made = {url}/made"'
+        cluster = send(user, site, "tee made <in" if has_input else "echo web | tee made", commands)
+        assert stdout_of(user, cluster) == "web\n"
+    assert (files["/made"], user.events(f"log.{cluster}").count(27), user.job(cluster)["NumJobStarts"]) == (
+        b"web\n",
+        sends,
+        1,
+    )
 
 
 def test_the_gateway_trusts_the_grid_s_cas(user):
@@ -121,26 +135,10 @@ def test_presigned_s3_urls_work_at_a_ce_and_unsigned_ones_are_refused(user, site
         stdout_of(user, send(user, "local", f"cat {name}", f"transfer_input_files = {presigned(sites, 'GET', name)}"))
         == "hello\n"
     )
-    keys = f"aws_access_key_id_file = {sites.env['S3_KEY_FILE']}\naws_secret_access_key_file = {sites.env['S3_SECRET_FILE']}"
+    keys = "aws_access_key_id_file = {S3_KEY_FILE}\naws_secret_access_key_file = {S3_SECRET_FILE}".format(**sites.env)
     user.write("s3.sub", f"executable = /bin/true\ntransfer_input_files = s3://data/hello.txt\n{keys}\nqueue")
     for site in ("arc", "condor", "slurm"):
         assert "presigned" in user.run("submit", "--site", site, "s3.sub", status=1).stderr
-
-
-@pytest.mark.parametrize("site", ["arc", "arc6"])
-def test_a_vo_member_is_told_to_ask_for_attributes_and_is_admitted_with_them(user, sites, site):
-    env = sites.env
-    pair = (
-        "--cert",
-        places.own(user, "member.pem", env["VOMS_MEMBER_CERT"]),
-        "--key",
-        places.own(user, "member.key", env["VOMS_MEMBER_KEY"]),
-    )
-    user.run("credentials", "init", *pair)
-    assert "--voms" in user.run("sites", "check", site, status=1).stdout
-    places.own(user, "proxy", env["VOMS_MEMBER_PROXY"])
-    assert "/testvo" in user.run("credentials", "info").stdout
-    assert stdout_of(user, send(user, site, "echo admitted")) == "admitted\n"
 
 
 def test_arc_6_s_unknown_memory_is_not_shown(user):

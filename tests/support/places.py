@@ -14,7 +14,7 @@ from tests.support.sites import SCRIPT
 from tests.support.user import User
 
 REMOTE = ("arc", "arc-token", "slurm", "ssh", "rest", "condor")
-PRODUCTION = ("strict", "mfa", "ce", "ce-slurm", "arc6", "arc-condor", "arc-scratch")
+PRODUCTION = ("strict", "mfa", "ce", "ce-slurm", "arc6", "arc-condor", "arc-scratch", "arc-shared-scratch")
 REPOSITORY = Path(__file__).parent.parent.parent
 
 

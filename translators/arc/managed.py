@@ -16,7 +16,7 @@ NAME_PREFIX = "gridgate-"
 SITE_OUTPUT = f"{runner.FOLDER}/site.out"  # under its top-level name
 
 _EVEN_AFTER_FAILURE = "preserve=yes"
-_OWN_COPY = "readonly=no"  # a CE with a cache would give the job a link to a file that it can't change
+_OWN_COPY = "cache=copy"  # a CE with a cache would give the job a link to a file that it can't change
 
 
 def launch(request: Request, entries: Sequence[Transfer]) -> None:

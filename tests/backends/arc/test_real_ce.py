@@ -180,7 +180,8 @@ def test_the_sites_verdicts(ce, storage):
     assert [ce.read(f"{name}/out") for name in ("output", "scancel", "timeout")] == ["said\n"] * 3
 
 
-def test_states_and_cancel(ce):
+def test_states_and_cancel(ce, monkeypatch):
+    monkeypatch.setattr("backends.arc.absences.PATIENCE", 0)
     backend = ce.backend()
     jobs = [ce.job("runs", "echo said; sleep 200"), ce.job("stuck", queue="short", wall_time=3600), ce.job("gated")]
     parcels = drive.create(backend, drive.pack(backend, ce.context, jobs))

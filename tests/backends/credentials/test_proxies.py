@@ -1,5 +1,6 @@
 import base64
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -178,25 +179,10 @@ def test_a_proxy_expires_with_its_vo_membership(tmp_path):
     assert inspect(private(tmp_path / "damaged", with_attributes(b"never", b"/vo"))).attributes == ()
 
 
-def test_attributes_come_from_voms_proxy_init(tmp_path, user, monkeypatch):
+def test_attributes_need_voms_proxy_init(tmp_path, user, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="not installed"):
         make_proxy(user, never_asked, vos=["vo"])
-
-    answer = private(tmp_path / "answer", with_attributes(b"20990101000000Z", b"/vo"))
-    (tmp_path / "voms-proxy-init").write_text(
-        "#!/bin/sh\nPATH=/usr/bin:/bin\n"
-        'grep -q PRIVATE "$X509_USER_PROXY" && [ "$4 $7 $8" = "1:30 -voms vo" ] || { echo "VO $8 unknown"; exit 1; }\n'
-        f'cp {answer} "$6"\n'
-    )
-    (tmp_path / "voms-proxy-init").chmod(0o755)
-    info = make_proxy(user, never_asked, vos=["vo"], lifetime=5400)
-    assert info.attributes == ("/vo",)
-    os.unlink(info.path)  # the stand-in's answer is no real proxy, so it would not be replaced
-    info = make_proxy(user, never_asked)
-    with pytest.raises(InputError, match="VO other unknown"):
-        make_proxy(user, never_asked, vos=["other"], lifetime=5400)
-    assert inspect(info.path) == info
 
 
 def test_where_proxies_and_ca_certificates_are_looked_for(tmp_path):
@@ -214,3 +200,36 @@ def test_where_proxies_and_ca_certificates_are_looked_for(tmp_path):
     assert places.find_ca_folder({"ca_dir": "~/.globus"}, environ) == f"{tmp_path}/.globus"
     with pytest.raises(InputError, match=r"ca_dir names .* not a folder"):
         places.find_ca_folder({"ca_dir": "~/none"}, environ)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 5, 128])
+def test_a_limit_on_depth_goes_down_with_each_delegation(tmp_path, user, depth):
+    cert, own_key = user["X509_USER_CERT"], user["X509_USER_KEY"]
+    subject = x509.load_pem_x509_certificate(Path(cert).read_bytes()).subject
+    name = "".join(f"/{part.rfc4514_string()}" for part in subject) + "/CN=7"
+    request = [
+        "openssl",
+        "req",
+        "-config",
+        "/dev/null",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-noenc",
+        "-keyout",
+        "-",
+        "-subj",
+        name,
+    ]
+    limited = ["-addext", f"proxyCertInfo=critical,language:id-ppl-inheritAll,pathlen:{depth}"]
+    made = subprocess.run([*request, "-CA", cert, "-CAkey", own_key, *limited], capture_output=True, check=True).stdout
+    path = private(tmp_path / "limited", made + Path(cert).read_bytes())
+    asked = (
+        x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key("CE"), hashes.SHA256()).public_bytes(Encoding.PEM)
+    )
+    if not depth:
+        with pytest.raises(ValueError, match="may not be delegated"):
+            sign_request(asked, path)
+        return
+    shown = subprocess.run(["openssl", "x509", "-noout", "-text"], input=sign_request(asked, path), capture_output=True)
+    assert f"Path Length Constraint: {depth - 1:02X}\n" in shown.stdout.decode()

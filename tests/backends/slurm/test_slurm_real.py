@@ -297,3 +297,42 @@ def test_twenty_one_job_clusters_take_one_submit(grid_user, site):
     grid_user.wait(*clusters)
     seen = [grid_user.read(f"out.{cluster}").split() for cluster in clusters]
     assert seen == [[str(cluster), seen[0][1]] for cluster in clusters]
+
+
+@every_way
+def test_a_job_with_several_partitions_is_stuck_only_if_none_can_take_it(way, connect, context, tmp_path, sites):
+    """Slurm gives the reason of whichever partition it tried last. The jobs wait for a GPU, as the first has both."""
+    backend, days = connect(way), 86400
+    (blocker,) = send(backend, context, [script_job(tmp_path, "sleep 200", gpus=2)])
+    asked = (("main,short", 600), ("short,main", 600), ("main,short", 3 * days))
+    jobs = [
+        script_job(tmp_path, "true", n, queue=queue, wall_time=time, gpus=1) for n, (queue, time) in enumerate(asked, 1)
+    ]
+    try:
+        await_state(backend, [blocker], RemoteState.RUNNING)
+        *fitting, hopeless = attempts = send(backend, context, jobs)
+
+        def judged():
+            reports = backend.poll(attempts)
+            assert {reports[attempt.token].state for attempt in fitting} == {RemoteState.QUEUED}
+            return reports[hopeless.token].state is RemoteState.STUCK
+
+        eventually(judged, pause=0.2)
+        backend.cancel([blocker, hopeless])
+        assert [outcome.exit_code for outcome in finish(backend, fitting)] == [0, 0]
+    finally:
+        backend.sweep(lambda token: False)
+
+
+def test_tasks_that_slurmrestd_cuts_from_its_list_still_wait(connect, context, tmp_path, sites):
+    backend = connect("rest")
+    attempts = send(backend, context, [script_job(tmp_path, "true", n, extra_sbatch="--hold") for n in range(200)])
+    try:
+        removed, kept = attempts[::5], [attempt for n, attempt in enumerate(attempts) if n % 5]
+        backend.cancel(removed)
+        assert RemoteState.ABSENT not in {report.state for report in connect("rest").poll(kept).values()}
+        assert {report.state for report in backend.poll(removed).values()} <= {RemoteState.ABSENT, RemoteState.ENDED}
+        backend.cancel(kept)
+        assert attempts[0].remote_id.partition("_")[0] not in sites.run("squeue", "-h", "-o", "%F").stdout.split()
+    finally:
+        backend.sweep(lambda token: False)

@@ -6,6 +6,7 @@ from pathlib import Path
 import htcondor2
 import pytest
 
+from tests.support.jobs import send, stdout_of
 from tests.support.waiting import eventually
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -70,3 +71,30 @@ def test_htcondor_s_reader_takes_every_kind_of_event_that_a_local_job_logs(user)
     assert by_kind[1, 5]["TerminatedBySignal"] == 9
     assert by_kind[2, 4]["TerminatedAndRequeued"]
     assert by_kind[2, 5]["ReturnValue"] == 3
+
+
+@pytest.mark.disruptive
+def test_jobs_outlast_a_short_absence_of_the_session_folders(grid_user, sites):
+    user, folder = grid_user, "/var/spool/arc/sessiondir"
+    cluster = send(
+        user, "arc", f"echo >>{user.folder}/ran; until [ -e {user.folder}/go ]; do sleep 0.5; done; echo whole"
+    )
+    user.await_job(cluster, JobStatus=2)
+    sites.run("mv", folder, f"{folder}.away", user="root")
+    try:
+        eventually(lambda: "does not find the job just now" in user.job(cluster).get("GridJobStatus", ""), pause=0.3)
+    finally:
+        sites.run("mv", "-T", f"{folder}.away", folder, user="root")
+    user.write("go")
+    assert (stdout_of(user, cluster), user.read("ran")) == ("whole\n", "\n")
+
+
+@pytest.mark.disruptive
+def test_a_named_proxy_is_whole_where_the_ce_gives_every_job_one(grid_user, sites):
+    sites.run("arcctl", "rte", "default", "ENV/PROXY", user="root")
+    try:
+        named = f"x509userproxy = {grid_user.env['X509_USER_PROXY']}"
+        cluster = send(grid_user, "arc", 'grep -c "BEGIN.*PRIVATE KEY" "$X509_USER_PROXY"', named)
+        assert stdout_of(grid_user, cluster) == "1\n" and not (grid_user.folder / "user.proxy").exists()
+    finally:
+        sites.run("arcctl", "rte", "undefault", "ENV/PROXY", user="root")

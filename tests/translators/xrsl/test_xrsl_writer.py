@@ -121,7 +121,7 @@ def test_a_managed_job_starts_the_runner_and_declares_every_size():
             *((document.name, str(len(document.content))) for document in translation.documents[1:]),
             ("run.sh", "7"),
             (".gridgate-in.tar", "10240"),
-            ("f", "srm://example.org/f", "readonly=no"),
+            ("f", "srm://example.org/f", "cache=copy"),
         ),
         "outputfiles": KEPT,
         "delegationid": ("d1",),
