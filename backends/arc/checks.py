@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from backends.arc.connection import Unreachable, Untrusted
 from backends.arc.glue import Information
 from backends.arc.rest import Rest
-from backends.base import CheckStep, SiteError
+from backends.base import CheckStep, CheckWarning, SiteError
 from backends.credentials.files import moment
 from translators.arc.facts import ArcFacts
 
+_DELEGATES_FROM = (6, 14)
 _ASK_THE_SITE = "Try again later, and tell the site if it lasts."
 
 
@@ -32,7 +33,10 @@ def check(rest: Rest, information: Information, facts: ArcFacts) -> Iterator[Che
         yield CheckStep(step, True, f"as {credential.identity or 'the bearer'} with {credential.path}{until}")
 
         step = "queues"
-        yield _check_queues(rest.host, information, facts)
+        yield (queues := _check_queues(rest.host, information, facts))
+        if queues.passed and () < (version := information.recent().version) < _DELEGATES_FROM:
+            detail = f"ARC {'.'.join(map(str, version))} passes no proxy on to jobs or to their URLs"
+            yield CheckWarning("version", True, detail, "Ask the site to upgrade to 6.14 or later.")
     except Unreachable as error:
         yield CheckStep(error.step, False, error.cause, error.cure)
     except SiteError as error:

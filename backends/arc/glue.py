@@ -1,5 +1,6 @@
 """What a CE says of itself in GLUE2."""
 
+import re
 import threading
 import time
 from typing import NamedTuple
@@ -16,6 +17,7 @@ class CeInfo(NamedTuple):
     queues: dict[str, Ad]  # a machine ad for each
     runtime_environments: tuple[str, ...]
     closed: frozenset[str]  # queues that take no new jobs
+    version: tuple[int, ...] = ()  # of ARC
 
     def wall_limit(self, queue: str) -> int | None:
         return self.queues.get(queue, Ad()).integer("MaxWallTime") or None
@@ -80,7 +82,8 @@ def read_info(root: Element, host: str) -> CeInfo:
     closed = frozenset(
         queue for queue, share in shares.items() if text(share, "ServingState") in ("draining", "closed")
     )
-    return CeInfo(queues, rtes, closed)
+    version = re.findall(r"\d{1,4}", root.findtext(".//{*}ComputingEndpoint/{*}ImplementationVersion") or "")
+    return CeInfo(queues, rtes, closed, tuple(map(int, version[:2])))
 
 
 def _most(elements: list[Element], name: str) -> int | None:

@@ -29,7 +29,10 @@ class StagingWatch:
             if now < max(since + wait, self._paused_until):
                 break
             self._staging[id] = since, 4 * (now - since)
-            if self._urls.note_refusals(self._rest.diagnose(id, "errors") or ""):
+            # The report may be a minute old, and the refusal one of an output.
+            if self._urls.note_refusals(self._rest.diagnose(id, "errors") or "") and "PREPARING" in (
+                self._rest.diagnose(id, "status") or ""
+            ):
                 refused.append(id)
             else:
                 self._paused_until = now + _PAUSE

@@ -61,7 +61,7 @@ class BatchBackend:
         self._context = context
         self._dialect = self.dialect(site, login, context.gateway_id)
         self._files = self._dialect.access.shell_for_files(self._dialect.user_id)
-        self._workdir = Workdirs(self._files, self._dialect.access.folder, context.folder)
+        self._workdirs = Workdirs(self._files, self._dialect.access.folder, context.folder)
         self._array_size: int | None = site.settings.get("max_array_size")
         # These only save work.
         self._running: set[str] = set()  # already reported so
@@ -99,7 +99,7 @@ class BatchBackend:
         if not elements:
             return results
         try:
-            before = self._workdir.stage(upload, elements)
+            before = self._workdirs.stage(upload, elements)
         except SiteError:
             if len(upload.failures) > len(results):
                 return upload.failures
@@ -127,17 +127,18 @@ class BatchBackend:
                 t for each in submissions for t in each.tasks if t not in results or isinstance(results[t], FullError)
             ]
             with suppress(SiteError):
-                self._workdir.current.retract(unsent)
+                self._workdirs.current.retract(unsent)
         return results
 
     def find(self, attempts: Sequence[Attempt]) -> Mapping[str, str]:
-        return self._find(self._workdir.inspect(attempt.token for attempt in attempts))
+        return self._find(self._workdirs.inspect(attempt.token for attempt in attempts))
 
     def start(self, parcels: Sequence[Parcel]) -> Mapping[str, SiteError]:
         return {}  # the marker makes it safe for a job to start before its id is stored
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
-        self._workdir.note_use()  # an earlier release kept no such note
+        with suppress(TransientError):
+            self._workdirs.note(attempt.token for attempt in attempts)  # version 0.1.0 kept no such notes
         tasks = {attempt.token: self._owners.get(attempt.token) or _task(attempt) for attempt in attempts}
         doubtful = [token for token in tasks if token not in self._owners]
         job_ids = {task.job_id for task in tasks.values()}
@@ -145,7 +146,7 @@ class BatchBackend:
         queue = self._queue((task.server for task in tasks.values()), only)
         # A duplicate ends only after the owner has made the marker, so reading the markers second misses none.
         if doubtful:
-            for token, trace in self._workdir.inspect(doubtful).items():
+            for token, trace in self._workdirs.inspect(doubtful).items():
                 if trace.owner or len(trace.elements) == 1:
                     tasks[token] = self._owners[token] = _owner(trace, tasks[token], queue)
         for token, task in tasks.items():
@@ -162,7 +163,7 @@ class BatchBackend:
         owned = [attempt for attempt in attempts if attempt.token in self._owners]
         reports = {}
         for part in _parts(owned):
-            records = self._workdir.records(attempt.token for attempt in part)
+            records = self._workdirs.records(attempt.token for attempt in part)
             for token, job, _ in part:
                 record, is_cancelled = records.get(token), token in self._cancelled
                 is_over = record and (is_cancelled or (record.exit_code == 0 and not record.interrupted))
@@ -181,7 +182,7 @@ class BatchBackend:
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         results: dict[str, Outcome | SiteError] = {}
         for part in _parts(attempts):
-            traces = self._workdir.close(attempt.token for attempt in part)
+            traces = self._workdirs.close(attempt.token for attempt in part)
             statuses = self._last_statuses(part, traces)
             for token, status in statuses.items():
                 if status and not status.has_ended and not traces[token].is_closed:
@@ -197,7 +198,7 @@ class BatchBackend:
     def cancel(self, attempts: Sequence[Attempt]) -> None:
         for part in _parts(attempts):
             try:
-                traces = list(self._workdir.close(attempt.token for attempt in part).values())
+                traces = list(self._workdirs.close(attempt.token for attempt in part).values())
             except TransientError:
                 self._cancel(part, [])  # a full or broken file system must not keep jobs running
                 raise
@@ -207,10 +208,10 @@ class BatchBackend:
     def clean(self, attempts: Sequence[Attempt]) -> None:
         for part in _parts(attempts):
             tokens = [attempt.token for attempt in part]
-            traces = self._workdir.close(tokens)
+            traces = self._workdirs.close(tokens)
             unsettled = [a for a in part if a.token not in self._endings or len(traces[a.token].elements) > 1]
             self._cancel(unsettled, [traces[attempt.token] for attempt in unsettled])
-            self._workdir.remove(tokens, {token: elements_of([traces[token]]) for token in tokens})
+            self._workdirs.remove(tokens, {token: elements_of([traces[token]]) for token in tokens})
             for token in tokens:
                 self._owners.pop(token, None)
                 self._endings.pop(token, None)
@@ -218,19 +219,19 @@ class BatchBackend:
                     known.discard(token)
 
     def sweep(self, keep: Callable[[str], bool]) -> Sequence[str]:
-        return [name for workdir in self._workdir.all for name in self._sweep(workdir, keep)]
+        return [name for workdir in self._workdirs.all for name in self._sweep(workdir, keep)]
 
     def describe(self) -> Sequence[Ad]:
         return machine_ads(self._dialect.node_kinds(), self._dialect.access.machine)
 
     def check(self) -> Iterator[CheckStep]:
-        for step in check_site(self._dialect, self._workdir.current, self._context.gateway_id):
+        for step in check_site(self._dialect, self._workdirs.current, self._context.gateway_id):
             yield step
             if not step.passed:
                 return
 
     def visit(self, attempt: Attempt) -> BatchVisit:
-        return BatchVisit(self._dialect, self._files, lambda: self._workdir.of(attempt.token).folder, attempt)
+        return BatchVisit(self._dialect, self._files, lambda: self._workdirs.folder_of(attempt.token), attempt)
 
     def close(self) -> None:
         self._dialect.close()
@@ -326,7 +327,7 @@ class BatchBackend:
         def fetch(part: Sequence[Attempt]) -> dict[str, Outcome | SiteError] | None:
             with staging.landing_folder(part[0], self._context.folder) as folder:
                 try:
-                    unread = self._workdir.fetch((attempt.token for attempt in part), folder)
+                    unread = self._workdirs.fetch((attempt.token for attempt in part), folder)
                 except PermanentError as error:
                     unread = error
                 if unread and len(part) > 1:

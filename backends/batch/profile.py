@@ -10,7 +10,12 @@ from backends.transport.shell import Reply, Shell
 NOT_FOUND = 127  # a shell's exit status for a missing program
 
 _LIBRARIES = "LD_LIBRARY_PATH"
-_READ = r"""bash -lc 'printf "\0"; exec env -0' </dev/null 2>/dev/null"""
+# Through a file, since whatever the profile leaves running would keep a pipe open.
+_READ = """
+export GRIDGATE_FILE="$(mktemp)"
+timeout -k 1 30 bash -lc 'env -0 >|"$GRIDGATE_FILE"' </dev/null >/dev/null 2>&1
+cat "$GRIDGATE_FILE"; rm -f "$GRIDGATE_FILE"
+"""
 
 
 class LoginProfile:
@@ -46,6 +51,5 @@ class LoginProfile:
         return True
 
     def _read(self) -> dict[str, str]:
-        _, *entries = self._shell.run(_READ).out.split("\0")  # the profile's own words come first
-        pairs = (entry.partition("=")[::2] for entry in entries)
+        pairs = (entry.partition("=")[::2] for entry in self._shell.run(_READ).out.split("\0"))
         return {name: value for name, value in pairs if name in ("PATH", _LIBRARIES, *self._names)}

@@ -135,10 +135,6 @@ class Workdir:
             texts[token] += line
         return {token: read_record(os.fsencode(text)) for token, text in texts.items()}
 
-    def sandboxes(self) -> list[str]:
-        """The tokens that have one."""
-        return re.findall(r"^[0-9a-f]{24}$", self._run("[ ! -d jobs ] || ls jobs").out, re.MULTILINE)
-
     def inspect(self, tokens: Iterable[str]) -> dict[str, Trace]:
         """Read what the folder holds for these tokens."""
         return _traces(self._run(f"show {' '.join(tokens)}").out)
@@ -149,7 +145,14 @@ class Workdir:
 
     def fetch(self, tokens: Iterable[str], folder: Path) -> PermanentError | None:
         """Unpack each token's record, streams and outputs into `folder/TOKEN`. Gives why some can't be read."""
-        script = f"{_FUNCTIONS}[ -e {self._word}/jobs ] || exec tar -cf - -T /dev/null\n"
+        # A folder that can't be looked at just now is not a folder that is gone.
+        script = f"""{_FUNCTIONS}
+            case $(ls -d {self._word}/jobs/ 2>&1 >/dev/null) in
+            '') ;;
+            *'No such file'*) exec tar -cf - -T /dev/null ;;
+            *) ls -d {self._word}/jobs/ >&2; exit 2 ;;
+            esac
+        """
         script += f"cd {self._word} || exit\nset -- {' '.join(tokens)}{_FETCH}"
         reply = self._shell.run(script, receive=lambda stream: staging.unpack(stream, folder))
         if reply.status == 0 or (reply.status == 1 and "File removed before we read it" in reply.err):

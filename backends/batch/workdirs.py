@@ -1,7 +1,6 @@
 """The gateway's folders at a site. New jobs go to the site's `workdir`; others stay where they were sent."""
 
-import json
-import threading
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -10,7 +9,6 @@ from pathlib import Path
 from backends.base import PermanentError, TransientError
 from backends.batch.upload import Upload
 from backends.batch.workdir import Trace, Workdir
-from backends.credentials.files import write_private
 from backends.transport.shell import Shell
 from translators.runner.record import Record
 
@@ -20,38 +18,39 @@ class Workdirs:
 
     def __init__(self, shell: Shell, folder: str, notes: Path) -> None:
         self.current = Workdir(shell, folder)
-        self._file = notes / "workdirs.json"  # every folder that jobs were sent to
-        self._noted: list[str] = []
-        with suppress(OSError, ValueError):
-            self._noted = json.loads(self._file.read_bytes())
-        self._former = [Workdir(shell, path) for path in self._noted if path != folder]
-        self._elsewhere: dict[str, Workdir] | None = None
-        self._looking = threading.Lock()
+        self._shell = shell
+        self._notes = notes / "sent-to"  # for each token, a link whose target is its folder at the site
+        self._known: dict[str, str] = {}
 
     @property
     def all(self) -> list[Workdir]:
-        return [self.current, *self._former]
+        """The current folder, and those that still have a job."""
+        former = {self._noted(link.name) for link in self._notes.glob("*")} - {"", self.current.folder}
+        return [self.current, *(Workdir(self._shell, folder) for folder in sorted(former))]
 
-    def of(self, token: str) -> Workdir:
-        return self._tokens_elsewhere().get(token, self.current)
+    def folder_of(self, token: str) -> str:
+        return self._noted(token) or self.current.folder
 
-    def note_use(self) -> None:
-        """Call before a job can be in the current folder."""
-        if self.current.folder not in self._noted:
-            try:
-                write_private(str(self._file), json.dumps([*self._noted, self.current.folder]).encode())
-            except OSError as error:
-                raise TransientError(f"can't write {self._file}: {error.strerror}") from None
-            self._noted.append(self.current.folder)
+    def note(self, tokens: Iterable[str]) -> None:
+        """Those that are not known to be anywhere are in the current folder."""
+        try:
+            for token in [token for token in tokens if not self._noted(token)]:
+                if not self._known:
+                    self._notes.mkdir(parents=True, exist_ok=True)
+                (self._notes / token).symlink_to(self.current.folder)
+                self._known[token] = self.current.folder
+        except OSError as error:
+            raise TransientError(f"can't write in {self._notes}: {error.strerror}") from None
 
     def stage(self, upload: Upload, elements: Mapping[str, str]) -> dict[str, Trace]:
         """A token that an earlier send left in a former folder moves, unless it has started there."""
-        moving = self.close(token for token in elements if self.of(token) is not self.current)
-        started = {token: trace for token, trace in moving.items() if not trace.is_closed}
-        self.remove(moving.keys() - started.keys(), {token: trace.elements for token, trace in moving.items()})
+        moving = [token for token in elements if self.folder_of(token) != self.current.folder]
+        traces = self.close(moving)
+        started = {token: trace for token, trace in traces.items() if trace.is_marked and not trace.is_closed}
+        self.remove([token for token in moving if token not in started], {t: traces[t].elements for t in moving})
         fresh = {token: element for token, element in elements.items() if token not in started}
         before = self.current.stage(upload, fresh) if fresh else {}
-        self.note_use()
+        self.note(fresh)
         return {**before, **started}
 
     def inspect(self, tokens: Iterable[str]) -> dict[str, Trace]:
@@ -71,17 +70,18 @@ class Workdirs:
         for at, part in self._split(tokens):
             at.remove(part, [element for token in part for element in elements.get(token, ())])
         for token in tokens:
-            self._tokens_elsewhere().pop(token, None)
+            self._known.pop(token, None)
+            with suppress(OSError):
+                (self._notes / token).unlink()
 
-    def _split(self, tokens: Iterable[str]) -> Iterable[tuple[Workdir, list[str]]]:
+    def _split(self, tokens: Iterable[str]) -> list[tuple[Workdir, list[str]]]:
         parts = defaultdict(list)
         for token in tokens:
-            parts[self.of(token)].append(token)
-        return parts.items()
+            parts[self.folder_of(token)].append(token)
+        return [(Workdir(self._shell, folder), part) for folder, part in parts.items()]
 
-    def _tokens_elsewhere(self) -> dict[str, Workdir]:
-        """No token is ever added to a former folder, so one look is enough."""
-        with self._looking:
-            if self._elsewhere is None:
-                self._elsewhere = {token: former for former in self._former for token in former.sandboxes()}
-            return self._elsewhere
+    def _noted(self, token: str) -> str:
+        if token not in self._known:
+            with suppress(OSError):
+                self._known[token] = os.readlink(self._notes / token)
+        return self._known.get(token, "")

@@ -46,7 +46,10 @@ def diagnose(log: str, token: str, collector: str, ca_folder: str) -> Refusal | 
             f"the token's audience is {', '.join(audiences)}, which is not this CE",
             f"Get one with the audience {_with_port(collector)}.",
         )
-    return Refusal(f"the CE does not know {who}", "Ask the site to trust that issuer and to map you to an account.")
+    return Refusal(
+        f"the CE does not know {who}, or the token is damaged",
+        "If a fresh token fares alike, ask the site to trust that issuer and to map you to an account.",
+    )
 
 
 def _with_port(collector: str) -> str:

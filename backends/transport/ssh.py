@@ -114,14 +114,16 @@ class SshShell:
 
     def interactive_login(self) -> int:
         self._make_folder()
-        self._refusal.unlink(missing_ok=True)
         if _is_listening(self._options().get("controlpath", [""])[0]):
             return 0
         command = self._command(self._persons, "ControlMaster=auto", "ControlPersist=yes", "StrictHostKeyChecking=ask")
         try:
-            return subprocess.run([*command, "true"], stdout=subprocess.DEVNULL).returncode
+            status = subprocess.run([*command, "true"], stdout=subprocess.DEVNULL).returncode
         except OSError as error:
             raise self._no_client(error) from None
+        if not status:  # not before, or the agent would try while the user types
+            self._refusal.unlink(missing_ok=True)
+        return status
 
     def check(self) -> Iterator[CheckStep]:
         failed = None

@@ -80,7 +80,7 @@ class SiteWorker:
         self.pool: LocalPool | None = None
         self.due = 0.0
         self._polling = Polling(endpoint.resource, budgets)
-        self._limits = SubmitLimits(store, endpoint.id, lambda token: self._caches[token].job)
+        self._limits = SubmitLimits(store, endpoint.id, self._job_of)
         self._caches: dict[str, _AttemptCache] = {}
         self._running: Counter[Lane] = Counter()
 
@@ -181,6 +181,9 @@ class SiteWorker:
 
     def close(self) -> None:
         self.connection.close()
+
+    def _job_of(self, token: str) -> Job | None:
+        return cache.job if (cache := self._caches.get(token)) else None
 
     def _discard_unsent(self, tokens: Iterable[str]) -> None:
         for cache in map(self._caches.__getitem__, tokens):

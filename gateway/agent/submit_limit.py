@@ -14,7 +14,7 @@ from translators.job import Job
 _Group = tuple[str, str]  # a queue and a project, each of which may have a limit of its own
 _Attempts = Iterable[tuple[JobId, AttemptState]]
 
-_REFILL_SHARE = 4  # while jobs of ours wait at the site, more go only once this part of the limit is free
+_REFILL_SHARE = 4  # between probes, more jobs go only once this part of the limit is free
 _FIRST_PROBE = 3  # as a count of failures, so 8 s
 
 
@@ -25,11 +25,8 @@ class SubmitLimit:
         self.reason = ""
         self._accepted = 0
         self._refused = math.inf
+        self._growth = 0  # once the limit has proved to be higher: by how much the next offer goes past it
         self._probe = Backoff(_FIRST_PROBE)
-
-    @property
-    def is_lifted(self) -> bool:
-        return self._accepted >= self._refused
 
     @property
     def probe_at(self) -> float:
@@ -37,28 +34,32 @@ class SubmitLimit:
         return self._probe.until
 
     def accepted(self, total: int) -> None:
+        if total >= self._refused or (self._growth and total >= self._accepted + self._growth):
+            self._refused, self._growth = math.inf, max(1, 2 * self._growth)
         self._accepted = max(self._accepted, total)
 
     def refused(self, there: int, offered: int, reason: str, now: float) -> None:
-        self.reason, self._refused = reason, there + offered
+        self.reason, self._refused, self._growth = reason, there + offered, 0
         self._accepted = max(there, self._accepted if self._accepted < self._refused else 0)
         if self._refused - self._accepted == 1:
             self._probe.fail(now)
 
-    def room(self, there: int, queued: int, now: float) -> int:
-        """How many jobs to offer now. `queued` of those that are `there` have not started."""
+    def room(self, there: int, now: float) -> int:
+        """How many jobs to offer now."""
+        if self._growth:
+            return max(1, self._accepted + self._growth - there)
         if self._refused - self._accepted > 1:
             return max(1, int(self._accepted + self._refused) // 2 - there)
         free = max(0, self._accepted - there)
         if now >= self.probe_at:
-            return free + 1
-        return free if not queued or free >= self._accepted // _REFILL_SHARE else 0
+            return free or 1
+        return free if free >= self._accepted // _REFILL_SHARE else 0
 
 
 class SubmitLimits:
     """Those of one endpoint."""
 
-    def __init__(self, store: Store, endpoint: int, job_of: Callable[[str], Job]) -> None:
+    def __init__(self, store: Store, endpoint: int, job_of: Callable[[str], Job | None]) -> None:
         self._store = store
         self._endpoint = endpoint
         self._job_of = job_of
@@ -73,15 +74,13 @@ class SubmitLimits:
         full = {t: error for t, error in results.items() if isinstance(error, FullError)}
         if not full and not self._limits:
             return False
-        there, _ = self._count(self._store.attempts.open_at(self._endpoint))
+        there = self._count(self._store.attempts.open_at(self._endpoint))
         for group in {self._group(t) for t, result in results.items() if isinstance(result, inputs.Created)}:
             if limit := self._limits.get(group):
                 limit.accepted(there[group])
-                if limit.is_lifted:
-                    del self._limits[group]
         refusals = defaultdict(list)
         for token, error in full.items():
-            if not error.of_one_call:
+            if not error.of_one_call or len(full) == 1:  # no call can be smaller
                 refusals[self._group(token)].append(str(error))
         for group, reasons in refusals.items():
             self._limits.setdefault(group, SubmitLimit()).refused(there[group], len(reasons), reasons[0], now)
@@ -91,8 +90,8 @@ class SubmitLimits:
         """The new attempts that may go now, and when to ask again. The others are told why they wait."""
         if not self._limits or not new:
             return new, math.inf
-        there, queued = self._count(attempts)
-        room = {group: limit.room(there[group], queued[group], now) for group, limit in self._limits.items()}
+        there = self._count(attempts)
+        room = {group: limit.room(there[group], now) for group, limit in self._limits.items()}
         admitted, waiting, due = [], set(), math.inf
         for attempt in new:
             group = self._group(attempt.token)
@@ -110,10 +109,8 @@ class SubmitLimits:
 
     def _group(self, token: str) -> _Group:
         job = self._job_of(token)
-        return job.queue, job.project
+        return (job.queue, job.project) if job else ("", "")
 
-    def _count(self, attempts: _Attempts) -> tuple[Counter[_Group], Counter[_Group]]:
-        """Our jobs at the site, and those of them that have not started."""
-        there = [attempt for _, attempt in attempts if attempt.phase in (Phase.CREATED, Phase.STARTED)]
-        queued = (attempt for attempt in there if not attempt.running)
-        return Counter(self._group(each.token) for each in there), Counter(self._group(each.token) for each in queued)
+    def _count(self, attempts: _Attempts) -> Counter[_Group]:
+        """Our jobs at the site."""
+        return Counter(self._group(each.token) for _, each in attempts if each.phase in (Phase.CREATED, Phase.STARTED))

@@ -74,12 +74,15 @@ def _dispatch(argv: list[str], forwards: bool) -> int:
 
 def _stays_here(verb: str, arguments: Arguments) -> bool:
     if verb == "agent":
-        return "--take-over" in arguments or arguments.words[:1] == ["run"]
+        # A shared home starts its systemd unit on each node, and that must not stop another node's agent.
+        is_service = "INVOCATION_ID" in os.environ and arguments.words[:1] == ["stop"] and not os.isatty(0)
+        return is_service or "--take-over" in arguments or arguments.words[:1] == ["run"]
     return verb in _OF_THIS_HOST or (verb == "audit" and all(map(os.path.exists, arguments.words)))
 
 
 def _reads_stdin(argv: list[str], arguments: Arguments) -> bool:
     """ssh reads all the input that it is given, which would end a script's `while read` loop."""
-    if argv[0] == "submit" and ("-interactive" in arguments or not any(map(os.path.isfile, arguments.words))):
+    files = [*arguments.words, *(use.values[0] for use in arguments.all("-file"))]
+    if argv[0] == "submit" and ("-interactive" in arguments or not any(map(os.path.isfile, files))):
         return True
     return argv[0] == "ssh-to-job" or not {"-", "/dev/stdin"}.isdisjoint(argv) or os.isatty(0)

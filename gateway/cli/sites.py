@@ -59,7 +59,7 @@ def _add(arguments: Arguments) -> int:
 def _login(arguments: Arguments) -> int:
     (name,) = arguments.words
     if not (status := Gateway()._front.log_in(name)):
-        print(one_line(f"Logged in to {name}. The connection stays up for the agent."))
+        print(one_line(f"Logged in to {name}. The agent uses the connection for as long as it stays up."))
     return status
 
 

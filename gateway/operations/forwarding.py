@@ -6,8 +6,11 @@ The command, its folder and its variables travel in a private file there, so non
 import contextlib
 import json
 import os
+import select
 import shlex
+import signal
 import sys
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,8 +34,10 @@ def forward(home: Home, host: str, argv: list[str], entry: str, *, stdin: bool) 
     """Have the module `entry` run the command on `host`, and return its status. StoreError if it did not start."""
     file = home.folder / f"forwarded.{os.urandom(8).hex()}"
     os.umask(umask := os.umask(0o077))
-    here = os.stat(".")
-    request = [argv, os.uname().nodename, os.getcwd(), here.st_ino, umask, dict(os.environ)]
+    folder, inode = "a deleted folder", 0
+    with contextlib.suppress(OSError):
+        folder, inode = os.getcwd(), os.stat(".").st_ino
+    request = [argv, os.uname().nodename, folder, inode, umask, dict(os.environ)]
     with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as writer:
         json.dump(request, writer)
     script = "exec " + shlex.join([sys.executable, "-P", "-m", entry, str(file)])
@@ -54,6 +59,7 @@ def receive(file: str) -> Forwarded:
     argv, host, folder, inode, umask, variables = json.loads(Path(file).read_bytes())
     os.unlink(file)
     os.umask(umask)
+    threading.Thread(target=_end_with_the_session, daemon=True).start()
     own = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_LOGIN)}
     os.environ.clear()
     os.environ.update({name: value for name, value in variables.items() if not name.startswith(_OF_THE_LOGIN)} | own)
@@ -63,6 +69,14 @@ def receive(file: str) -> Forwarded:
             return Forwarded(argv, host, "")
     os.chdir("/")
     return Forwarded(argv, host, folder)
+
+
+def _end_with_the_session() -> None:
+    """Without a terminal, no signal tells of an interrupted ssh; its pipes just close."""
+    poller = select.poll()
+    poller.register(2, 0)
+    poller.poll()
+    os.kill(os.getpid(), signal.SIGINT)
 
 
 def _remove(file: Path) -> bool:

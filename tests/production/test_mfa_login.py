@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import places
 from tests.support.jobs import send, settled, stdout_of
+from tests.support.user import GRIDGATE
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("mfa")
@@ -53,7 +54,9 @@ def test_after_a_refusal_nobody_tries_again_until_the_user_logs_in(user, sites, 
         user.run("status", "-pool", "mfa", status=1)
         user.kill_agent()
     assert logins() == 1
-    places.log_in(user, sites, "mfa")
+    slowly = user.script("type-slowly", f"{GRIDGATE} q >&2; sleep 5; {sites.env['MFA_NEXT_CODE']}")
+    user.env |= {"SSH_ASKPASS": str(slowly), "SSH_ASKPASS_REQUIRE": "force"}
+    user.run("sites", "login", "mfa")
     assert (stdout_of(user, cluster), logins()) == ("in\n", 2)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import places
-from tests.support.jobs import send, stdout_of
+from tests.support.jobs import hold_of, send, stdout_of
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,10 @@ def test_files_go_there_and_come_home(grid_user, sites, place):
     assert (stdout_of(user, cluster), user.read("made")) == ("sent\nmine\n", "2 2 2200\n")
     made = {path.name for path in user.folder.iterdir()} - {"data", "log", "job.sub", "run0.sh", "log.1", "out.1.0"}
     assert made == {"made"}
+
+
+@pytest.mark.long
+@pytest.mark.xdist_group("arc-condor")
+def test_htcondor_behind_arc_tells_of_a_time_out(grid_user, sites):
+    places.add(grid_user, sites, "arc-condor")
+    assert hold_of(grid_user, send(grid_user, "arc-condor", "sleep 200", "batch_runtime = 5"))[0] == 47

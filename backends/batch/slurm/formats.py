@@ -65,10 +65,9 @@ def submit_error(said: str, *, refused: bool) -> SiteError:
             f"nothing. {_ACCOUNT_CURE} If the account is right, ask for less.",
             cause=Cause.ACCOUNT,
         )
-        waiting = (
-            f"Slurm takes no more of your jobs for now: {said}. They go as earlier ones end. "
-            "If none of yours is queued under this account, set the site's `project` to another."
-        )
+        waiting = f"Slurm takes no more of your jobs for now: {said}. They go as earlier ones end."
+        if "PerUser" not in said:
+            waiting += " If none of yours is queued under this account, set the site's `project` to another."
         return SubmitLimitError(waiting, hopeless, is_shared=bool(re.search("GrpSubmit|PerAccount", said)))
     if _BUSY.search(said):
         return TransientError(f"Slurm takes no jobs for now: {said}")

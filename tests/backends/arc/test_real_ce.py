@@ -313,7 +313,7 @@ def test_our_own_proxy_logs_in_is_delegated_and_is_renewed(ce, sites, scratch):
     backend = ce.backend(proxy=proxy.path)
     eventually(lambda: proxy.expired)
     with pytest.raises(CredentialError, match="expired"):
-        backend.poll([])
+        backend.describe()
 
     renew(3600)
     shutil.copy(proxy.path, scratch / "proxy")

@@ -400,3 +400,15 @@ def test_a_queue_with_shares_for_vos_is_described_once_and_gaps_stay_gaps():
     (ad,) = offer.queues.values()
     assert (ad["Machine"], ad["RunningJobs"], ad["IsDefaultQueue"], offer.closed) == ("ce", 5, True, {"grid"})
     assert not {"Cpus", "Memory", "MaxWallTime"} & set(ad)
+
+
+@pytest.mark.parametrize(("version", "warns"), [("6.13.0", True), ("6.14.0", False), ("7.0.0", False), ("", False)])
+def test_check_warns_of_an_arc_that_takes_no_delegation(ce, backend, version, warns):
+    endpoint = f"<ComputingEndpoint><ImplementationVersion>{version}</ImplementationVersion></ComputingEndpoint>"
+    ce.get(f"{URL}/info?schema=glue2", body=f"<R>{endpoint}<ComputingShare><Name>grid</Name></ComputingShare></R>")
+    ce.head(URL)
+    ce.post(POLL, body=listing(item(404, "0")))
+    assert [(step.name, step.passed) for step in backend.check()][3:] == [
+        ("queues", True),
+        *[("version", True)] * warns,
+    ]

@@ -384,7 +384,8 @@ def test_a_submit_limit_holds_jobs_only_if_no_wait_could_help(slurm, iwd, limit,
     backend = slurm.backend()
     errors = backend.create(pack(backend, slurm.context, jobs(iwd, 8))).values()
     assert [isinstance(error, FullError if waits else PermanentError) for error in errors] == [True] * 8
-    assert all("`project`" in str(error) for error in errors) and len(slurm.calls("sbatch")) <= 2
+    assert {"`project`" in str(error) for error in errors} == {not waits or "PerUser" not in limit}
+    assert len(slurm.calls("sbatch")) <= 2
 
 
 @pytest.mark.parametrize(
@@ -456,3 +457,17 @@ def test_a_send_in_doubt_runs_once_although_the_workdir_changes(slurm, iwd, had_
         slurm.run("43")
     assert finish(moved, [attempt])[0].exit_code == 0 and (iwd / "runs").read_text() == "ran\n"
     assert files_in(old) == files_in(slurm.folder / "new") == []
+
+
+def test_a_workdir_that_is_out_of_reach_for_a_while_loses_no_job(slurm, iwd):
+    attempts = send(slurm.backend(), slurm.context, jobs(iwd, 1))
+    slurm.run("42")
+    away = slurm.workdir.rename(slurm.folder / "away")
+    slurm.workdir.symlink_to(slurm.workdir)  # root could look past any mode
+    moved = slurm.backend(workdir=str(slurm.folder / "new"))
+    assert states(moved, attempts) == [RemoteState.ENDED]
+    with pytest.raises(TransientError, match="Too many levels"):
+        moved.collect(attempts)
+    slurm.workdir.unlink()
+    away.rename(slurm.workdir)
+    assert finish(moved, attempts)[0].exit_code == 0

@@ -203,7 +203,7 @@ def test_describe_and_check(way, connect):
     }
     assert {ad["Arch"].lower() for ad in ads} == {os.uname().machine}
     steps = list(backend.check())
-    assert all(step.passed for step in steps) and steps[-1].detail == "main, short"
+    assert all(step.passed for step in steps) and steps[-1 if way == "rest" else -2].detail == "main, short"
     assert_fails(connect(way, queue="nowhere"), "queues", "main, short")
     assert_fails(connect(way, workdir="/proc/nowhere"), "workdir", "`workdir`")
 

@@ -113,3 +113,18 @@ def test_a_socket_folder_that_others_can_enter_is_refused(slurm, sockets):
     folder.chmod(0o755)
     with pytest.raises(TransientError, match="not a private folder"):
         slurm.backend("batch slurm login").describe()
+
+
+def test_a_noisy_profile_that_leaves_a_child_gives_the_path_the_config_and_the_libraries(slurm, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("backends.transport.shell.SILENCE", 5)
+    (module := tmp_path / "module").mkdir()
+    exports = f"PATH={module}:$PATH SLURM_CONF='/a b/slurm.conf' LD_LIBRARY_PATH=/slurm/lib"
+    (tmp_path / ".bash_profile").write_text(f"echo Welcome; sleep 8 & set -C; export {exports}\n")
+    linker = "[ $LD_LIBRARY_PATH ] || { echo error while loading shared libraries >&2; exit 127; }"
+    slurm.answer_submits('echo "$SLURM_CONF" >conf; echo "$n"')
+    first, rest = (slurm.bin / "sbatch").read_text().split("\n", 1)
+    (slurm.bin / "sbatch").rename(module / "sbatch").write_text(f"{first}\n{linker}\n{rest}")
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    (attempt,) = send(slurm.backend("batch slurm login", slurm_bin=""), slurm.context, [script_job(tmp_path, "true")])
+    assert attempt.remote_id.startswith("42/") and (slurm.folder / "conf").read_text() == "/a b/slurm.conf\n"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.live_config import LiveConfig
+from gateway.agent.polling import Budgets
 from gateway.agent.site_worker import SiteWorker
 from gateway.explain import analyze
 from gateway.explain.job import why
@@ -62,7 +63,7 @@ def dispatch(home):
     with open_store(home) as store, contextlib.ExitStack() as stack:
         live, workers = LiveConfig(home), {}
         for endpoint in store.endpoints.all():
-            workers[endpoint.id] = SiteWorker(store, endpoint, live, lambda answer: None)
+            workers[endpoint.id] = SiteWorker(store, endpoint, live, Budgets(store), lambda answer: None)
             stack.callback(workers[endpoint.id].close)
         with store.transaction():
             Dispatcher(store, live, workers.__getitem__).dispatch()

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import struct
 import subprocess
 from contextlib import contextmanager
@@ -134,6 +135,15 @@ def test_commands_on_another_node_run_on_the_agent_s(roaming):
     assert "1 job(s) submitted" in user.run("submit", input="executable = /bin/true\nhold = true\nqueue").stdout
     assert user.run("q", "-af", "ClusterId", "-constraint", 'Cmd == "/bin/true"').stdout == "3\n"
     assert "99" in user.run("why", "99", status=1).stderr
-    loop = ["sh", "-c", '"$@" >/dev/null; cat', "-", *user.command("q")]
-    assert subprocess.run(loop, input="unread", env=user.env, capture_output=True, text=True).stdout == "unread"
+    for words in (["q"], ["submit", "job.sub"], ["submit", "-file", "job.sub"]):
+        loop = ["sh", "-c", '"$@" >/dev/null; cat', "-", *user.command(*words)]
+        done = subprocess.run(loop, input="unread", cwd=user.folder, env=user.env, capture_output=True, text=True)
+        assert (done.stdout, done.stderr) == ("unread", "")
+    waiting = ["pgrep", "-f", f"cli.forwarded {user.home}"]
+    with user.start("wait", 1, stdin=subprocess.DEVNULL, start_new_session=True) as interrupted:
+        eventually(lambda: subprocess.run(waiting, capture_output=True).stdout)
+        os.killpg(interrupted.pid, signal.SIGTERM)
+    eventually(lambda: not subprocess.run(waiting, capture_output=True).stdout, timeout=20)
+    user.env["INVOCATION_ID"] = "of a systemd unit"
+    assert "in use on the host" in user.run("agent", "stop", status=1).stderr
     assert (user.home / "host").read_text().strip() == here and not list(user.home.glob("forwarded*"))
