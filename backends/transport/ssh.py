@@ -1,5 +1,6 @@
 """A shell on a login node, through the system's OpenSSH and one shared connection."""
 
+import fcntl
 import hashlib
 import math
 import os
@@ -11,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from backends.base import CheckStep, CredentialError, TransientError
@@ -160,8 +161,15 @@ class SshShell:
         with self._opening:
             self._make_folder()
             live = next(filter(_is_listening, (self._persons, self._live, self._own)), "")
-            self._live = live or self._find_or_open(again)
+            self._live = live or self._in_turn(again)
             return self._live
+
+    def _in_turn(self, again: bool) -> str:
+        """A command and the agent may both want to log in, and the second must learn of the first's refusal."""
+        with ExitStack() as stack:
+            with suppress(OSError):  # a full /tmp must not keep us out
+                fcntl.flock(stack.enter_context(open(f"{self._persons}.lock", "a")), fcntl.LOCK_EX)
+            return self._own if _is_listening(self._own) else self._find_or_open(again)
 
     def _find_or_open(self, again: bool) -> str:
         options = self._options()
