@@ -28,6 +28,9 @@ class HoldCode(IntEnum):
     INPUT_TRANSFER = 13
     BAD_IWD = 14
     SUBMITTED_ON_HOLD = 15
+    MISSED_START = 20  # of `deferral_time`
+    INPUT_TOO_LARGE = 32
+    OUTPUT_TOO_LARGE = 33
     OUT_OF_RESOURCES = 34
     JOB_DURATION = 46
     EXECUTE_DURATION = 47  # also a site's own time limit
@@ -79,11 +82,23 @@ class RemoteState(Enum):
     ABSENT = "absent"  # the site answered and does not know the job; `collect` looks for the job's own record
 
 
+class Usage(NamedTuple):
+    """A run so far, by the job's own account. None is not known."""
+
+    started: float | None = None  # seconds since 1970
+    host: str = ""
+    user_seconds: float = 0
+    system_seconds: float = 0
+    peak_memory: int | None = None  # bytes
+    peak_disk: int | None = None
+
+
 class Report(NamedTuple):
     state: RemoteState
     detail: str = ""  # the site's own state or reason
     code: int = HoldCode.SITE  # for STUCK
     cause: Cause = Cause.OTHER  # likewise
+    usage: Usage | None = None  # for RUNNING and STUCK
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,6 +116,11 @@ class Outcome:
     peak_memory: int | None = None  # bytes
     host: str = ""
     note: str = ""  # a limit of the evidence, such as a node that can't tell signal 9 from exit 137
+    started: float | None = None  # seconds since 1970, by the node's clock
+    peak_disk: int | None = None  # bytes
+    input_bytes: int = 0
+    output_bytes: int = 0
+    attributes: Mapping[str, Value] = field(default_factory=dict)  # what else the run has settled in the job's ad
 
 
 class Attempt(NamedTuple):
@@ -150,6 +170,7 @@ class SiteKind:
 
     site_schemes: frozenset[str] = frozenset()  # URL schemes that the site transfers itself
     shares_files: Callable[["Site"], bool] = lambda site: False  # whether its nodes are known to see our files
+    shared_paths: Callable[["Site"], tuple[str, ...]] = lambda site: ()  # the folders in which jobs may run in place
     gives_shell: bool = False  # for `ssh-to-job` and `submit -interactive`
     matches_requirements: bool = False  # a job's requirements are matched against each of its machines
     gateway_allots_slots: bool = False  # it has no queue, so a job that it is given starts; `describe` must not wait
@@ -290,6 +311,22 @@ class RecordReader(Protocol):
 
     def read_records(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
         """As `poll`, but without asking the site's scheduler, and only for those attempts that have sure news."""
+
+
+@runtime_checkable
+class UsageReader(Protocol):
+    """A backend may offer this too, for MemoryUsage and its like while a job runs."""
+
+    def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
+        """Of those running attempts that have told of it. It must not ask the site's scheduler."""
+
+
+@runtime_checkable
+class Renewer(Protocol):
+    """A backend may offer this too, to keep the proxy and token in a job's sandbox fresh."""
+
+    def renew(self, attempt: Attempt, name: str, content: bytes) -> None:
+        """Replace a private file in the sandbox of a started attempt."""
 
 
 @runtime_checkable

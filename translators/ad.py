@@ -67,6 +67,10 @@ class Ad(MutableMapping[str, Value]):
     def __repr__(self) -> str:
         return f"Ad({dict(self._entries.values())!r})"
 
+    def has_any(self, names: Iterable[str]) -> bool:
+        """The names must be in lower case."""
+        return not self._entries.keys().isdisjoint(names)
+
     def pairs(self) -> Iterable[tuple[str, Value]]:
         """`items`, several times faster."""
         return self._entries.values()

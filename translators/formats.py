@@ -20,17 +20,26 @@ EXTENSIONS: dict[str, Format] = {
 _READERS = {"submit": "htcondor.read", "xrsl": "arc", "sbatch": "batch.slurm"}
 _XRSL = re.compile(r"\s*(?:\(\*|[&+|]\s*\(|\(\s*\S[^\n]*=)")
 _DIRECTIVE = re.compile(r"^#SBATCH\b", re.MULTILINE)
+_SHEBANG = re.compile(r"#!(?!.*condor_submit)")
+_OTHER_BATCH = re.compile(r"^#(?:PBS|BSUB|\$) +-", re.MULTILINE)
+_EXECUTABLE = re.compile(r"^[ \t]*executable[ \t]*=", re.MULTILINE | re.IGNORECASE)
 _QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.MULTILINE | re.IGNORECASE)
 
 
 def format_of(name: str, text: str) -> Format:
-    """By extension, else by content. Slurm's users also call their scripts `.sub`, so there the content decides."""
+    """By content. The name decides only where that does not."""
     by_name = EXTENSIONS.get(posixpath.splitext(name)[1].lower())
-    if by_name in ("xrsl", "sbatch"):
-        return by_name
-    if not by_name and _XRSL.match(text):
+    if _XRSL.match(text):
         return "xrsl"
-    return "sbatch" if _DIRECTIVE.search(text) and not _QUEUE.search(text) else "submit"
+    has_directive, has_queue = _DIRECTIVE.search(text), _QUEUE.search(text)
+    if _SHEBANG.match(text) and (has_directive or by_name == "sbatch" or not _OTHER_BATCH.search(text)):
+        has_commands = has_queue or _EXECUTABLE.search(text)
+        # A script may hold a submit file in a here-document, or have a variable called `executable`.
+        is_script = not has_commands or by_name == "sbatch" or "<<" in text or (has_directive and not has_queue)
+        return "sbatch" if is_script else "submit"
+    if has_queue or has_directive:
+        return "submit" if has_queue else "sbatch"
+    return "submit" if _EXECUTABLE.search(text) else by_name or "submit"
 
 
 def is_job_file(name: str, text: str) -> bool:
@@ -40,7 +49,7 @@ def is_job_file(name: str, text: str) -> bool:
     if text.startswith("#!") and _DIRECTIVE.search(text):
         return True
     first_word = re.match(r"(?:[ \t]*(?:#[^\n]*)?\n)*+[ \t]*[+\w.]+[ \t]*=", text)
-    return bool(first_word and _QUEUE.search(text) and re.search(r"(?im)^[ \t]*executable[ \t]*=", text))
+    return bool(first_word and _QUEUE.search(text) and _EXECUTABLE.search(text))
 
 
 def read(text: str, context: ReadContext) -> Iterator[Description]:

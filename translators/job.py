@@ -13,8 +13,11 @@ KIB = 1024
 MIB = 1024 * KIB
 MASK = "***"  # shown in place of a secret or an inherited value
 NODE = "#pArAlLeLnOdE#"  # stands for `$(Node)` until each node of a parallel job starts
+SCRATCH = "#CoNdOrScRaTcHdIr#"  # stands for `$$(CondorScratchDir)` until the job has a sandbox
+CLUSTER = "1974683520"  # stands for `$(Cluster)` in a translation; a number, so that expressions can hold it
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_WITH_SERVICE = re.compile(r"(?!s3\+).+(\+(?:osdf|pelican|stash|https?|davs?|box|gdrive|onedrive))")
 
 
 class Status(IntEnum):
@@ -87,6 +90,8 @@ class Job:
 
     iwd: str  # absolute
     shared_filesystem: bool = False  # run in `iwd` and copy nothing
+    shared_paths: tuple[str, ...] = ()  # the folders of this machine that the site's nodes are known to see
+    sandbox_reason: str = ""  # why a job that may run in place does not
     stdin: str = ""  # these three are paths from `iwd`; empty means none
     stdout: str = ""
     stderr: str = ""
@@ -133,14 +138,22 @@ class Job:
         """Where a name from the job file is on this machine. A URL stays as it is."""
         return name if url_scheme(name) else posixpath.join(self.iwd, name)
 
-    def destination(self, output: str) -> str:
-        """The path or URL where a sandbox path lands. For `folder/`, the folder that receives its contents."""
+    def is_shared(self, name: str) -> bool:
+        """Whether the node is known to see the very file that a name from the job file stands for."""
+        path = posixpath.normpath(self.path(name)) + "/"
+        return any(path.startswith(folder.rstrip("/") + "/") for folder in self.shared_paths)
+
+    def landing_name(self, output: str) -> str:
+        """The path from `iwd` where a sandbox path lands unless it is remapped. Empty for the contents of `folder/`."""
         path = posixpath.normpath(output)
         if self.preserve_relative_paths and not posixpath.isabs(path):
-            name = path
-        else:
-            name = "" if output.endswith("/") else posixpath.basename(path)
-        remapped = self.remaps.get(path) or self.remaps.get(name)
+            return path
+        return "" if output.endswith("/") else posixpath.basename(path)
+
+    def destination(self, output: str) -> str:
+        """The path or URL where a sandbox path lands. For `folder/`, the folder that receives its contents."""
+        name = self.landing_name(output)
+        remapped = self.remaps.get(posixpath.normpath(output)) or self.remaps.get(name)
         if remapped:
             return self.path(remapped)
         return self.path(posixpath.join(self.output_destination, name))
@@ -157,6 +170,8 @@ def divide_up(amount: int, unit: int) -> int:
 
 
 def url_scheme(name: str) -> str:
-    """The scheme of a URL, in lower case; empty for a path."""
-    match = _URL.match(name)
-    return match[1].lower() if match else ""
+    """The scheme of a URL, in lower case; empty for a path. Whatever its service, `SERVICE+osdf://` has `+osdf`."""
+    if not (match := _URL.match(name)):
+        return ""
+    scheme = match[1].lower()
+    return own[1] if "+" in scheme and (own := _WITH_SERVICE.fullmatch(scheme)) else scheme

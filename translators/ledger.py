@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from translators.ad import Expr
-from translators.classad import classads
+from translators.classad import classads, standard
 from translators.fates.unclaimed import default_claim
 from translators.job import Command, FateKind
 from translators.translation import Fate, Order
@@ -81,7 +81,7 @@ class Ledger:
         """A request with no value until it meets a machine reaches a writer as no request at all."""
         ad = self._order.job.ad
         for meaning in command.means if self._target not in _EVALUATE_REQUESTS else ():
-            request = ad.value(_REQUESTS[meaning]) if meaning in _REQUESTS else None
+            request = standard.asked(ad, _REQUESTS[meaning]) if meaning in _REQUESTS else None
             if isinstance(request, Expr) and classads.evaluate(request, ad) is None:
                 return [_Claim(FateKind.DROPPED, "", f"`{request}` has no value here; write a number")]
         return claims

@@ -4,14 +4,23 @@ from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
 from translators import runner
+from translators.classad.jobad import warning_signal
 from translators.job import MASK, MIB, NODE, Job, divide_up
 from translators.ledger import Ledger
-from translators.runner import checkpoints, parallel
+from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
 from translators.translation import Document, Fate, Order, Translation
 
 TARGET = "local"
 
 _UNIVERSES = ("vanilla", "grid", "local", "scheduler", "parallel")
+IN_PLACE = ("local", "scheduler")  # the universes that never have a sandbox
+# What the pool does for an sbatch script.
+_OPTIONS = {
+    "--open-mode": "the pool opens the files so",
+    "--requeue": "`scontrol requeue` in the script runs it again",
+    "--no-requeue": "`scontrol requeue` in the script is refused",
+    "--propagate": "the pool sets the limits on core files, stack and open files",
+}
 
 
 def write(orders: Sequence[Order]) -> list[Translation]:
@@ -24,6 +33,8 @@ def write(orders: Sequence[Order]) -> list[Translation]:
             id(job.commands),
             job.universe,
             job.shared_filesystem,
+            job.sandbox_reason,
+            len(sharing.streamed(job)),
             job.notification,
             job.nodes,
             job.gpus,
@@ -38,7 +49,7 @@ def write(orders: Sequence[Order]) -> list[Translation]:
 
 
 def runs_in_place(job: Job) -> bool:
-    return job.shared_filesystem or job.universe in ("local", "scheduler")
+    return job.shared_filesystem or job.universe in IN_PLACE
 
 
 def refusal(job: Job) -> str:
@@ -49,10 +60,13 @@ def refusal(job: Job) -> str:
 
 def _fates(order: Order) -> tuple[Fate, ...]:
     ledger = Ledger(order, TARGET)
-    if runs_in_place(order.job):
+    if order.job.universe in IN_PLACE:
         for command in ("transfer_input_files", "transfer_output_files", "transfer_output_remaps"):
             ledger.dropped(command, "the job runs in its initialdir, so nothing is copied")
+        ledger.approximate("remove_kill_sig", "", "the pool sends it to stop the job, for a hold too")
     else:
+        sharing.claim(ledger, order.job)
+        ledger.exact("remove_kill_sig", "", "as in HTCondor, it counts only in the local and scheduler universes")
         for command in runner.TRANSFER_COMMANDS:
             ledger.exact(command, "", "the pool copies files to and from the job's sandbox")
     for command in ("executable", "transfer_executable", "arguments", "environment", "getenv", "should_transfer_files"):
@@ -67,6 +81,16 @@ def _fates(order: Order) -> tuple[Fate, ...]:
     ledger.exact("batch_runtime", "", "the pool holds a job that runs longer")
     ledger.exact("kill_sig", "", "the pool sends it to stop the job")
     ledger.exact("job_max_vacate_time", "", "the pool waits that long before SIGKILL")
+    ledger.exact("rank", "", "the pool has only one machine to choose")
+    for command, stream in (("stream_output", order.job.stdout), ("stream_error", order.job.stderr)):
+        if not stream or stream in sharing.streamed(order.job):
+            ledger.exact(command, "", "the job writes straight to the file")
+    for option, reason in _OPTIONS.items():
+        ledger.emulated(option, reason)
+    if warning_signal(order.job):
+        ledger.emulated("--signal", "the pool sends it before the time limit")
+    credentials.claim(ledger, order.job)
+    surroundings.claim(ledger, order.job)
     checkpoints.claim(ledger, order.job)
     if parallel.is_parallel(order.job):
         parallel.claim(ledger, "the pool starts the executable for each node, all on this machine")
@@ -80,7 +104,7 @@ def _document(order: Order) -> Document:
     program = runner.executable_name(job) if job.transfer_executable and not in_place else job.executable
     lines = [
         f"run       {join((program, *job.arguments))}",
-        f"in        {quote(job.iwd) if in_place else 'a sandbox'}",
+        f"in        {quote(sharing.directory_of(job)) if in_place else 'a sandbox'}",
         f"cpus      {job.cpus}",
     ]
     if parallel.is_parallel(job):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from translators.job import CLUSTER
 from translators.reasons import Cause, Reason
 
 MAX_JOBS = 1_000_000
@@ -13,12 +14,22 @@ class ReadContext:
     file: str  # the name that messages and fates give
     cwd: str  # absolute
     cluster: int = 1
+    keeps_cluster: bool = False  # for a translation: `$(Cluster)` and `%j` become job.CLUSTER, and not the number
+    arguments: tuple[str, ...] = ()  # for an sbatch script
+    limits: Mapping[str, int] = field(default_factory=dict)  # the submitter's soft ones, by resource
+    templates: Mapping[str, str] = field(default_factory=dict)  # for `use template`, by name in lower case
+    find_credential: Callable[[str], str] = lambda kind: ""  # the submitter's usual `proxy` or `token` file
+    host: str = "localhost"
     environ: Mapping[str, str] = field(default_factory=dict)
     now: int = 0
     warn: Callable[[Reason], None] = lambda warning: None
     read_files: bool = True  # False: open and list nothing, as for text that someone else sent
     run_command: Callable[[str], str] | None = None  # None: a command named in a file is never run
     max_jobs: int = MAX_JOBS
+
+    @property
+    def cluster_text(self) -> str:
+        return CLUSTER if self.keeps_cluster else str(self.cluster)
 
     def warn_at(self, line: int | None, text: str) -> None:
         """Warn of something doubtful in this file that still takes effect."""

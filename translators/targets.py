@@ -1,11 +1,12 @@
 """The languages that jobs are written in. A writer is loaded when it is first used."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
 
 from translators.errors import InputError
-from translators.job import Job
+from translators.job import CLUSTER, Job
 from translators.runner import universes
 from translators.translation import Order, Translation
 
@@ -21,6 +22,19 @@ def write(target: str, orders: Sequence[Order], settings: Mapping[str, Any] = {}
     orders = [universes.plain_order(order._replace(job=_before_rewrite(target, order.job)), target) for order in orders]
     runs = groupby(orders, lambda order: (_language(target, order.job), order.managed))
     return [written for (language, managed), run in runs for written in _write(language, managed, list(run), settings)]
+
+
+def with_cluster_macro(written: Translation, warn: Callable[[str], None]) -> Translation:
+    """A job that was read with `keeps_cluster`, with its language's word for the job's id, or else with 1."""
+    word = "$(Cluster)" if written.target in ("submit", "condor") else "1"
+    if word == "1" and any(CLUSTER in document.text for document in written.documents):
+        warn(f"{LABELS[written.target]} has no word for the job's id in some places, so there it is 1 in every run")
+    documents = tuple(each._replace(text=each.text.replace(CLUSTER, word)) for each in written.documents)
+    fates = tuple(
+        fate._replace(result=fate.result.replace(CLUSTER, word), reason=fate.reason.replace(CLUSTER, word))
+        for fate in written.fates
+    )
+    return replace(written, documents=documents, fates=fates)
 
 
 def joined(translations: Sequence[Translation]) -> str | None:

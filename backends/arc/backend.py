@@ -1,5 +1,7 @@
 """The Backend for ARC CEs."""
 
+import io
+import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -29,11 +31,14 @@ from backends.base import (
     Site,
     SiteError,
     UnsureError,
+    Usage,
 )
 from translators.ad import Ad
 from translators.arc.facts import ArcFacts
 from translators.errors import InputError
 from translators.translation import Order, Translation
+
+_MOST_READ = 20
 
 
 class ArcBackend:
@@ -121,6 +126,17 @@ class ArcBackend:
         if self._delegation:
             self._delegation.follow_proxy()
         return reports
+
+    def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
+        """Each job takes a request of its own, so only some of many are read, and others the next time."""
+        some = random.sample(list(attempts), min(len(attempts), _MOST_READ))
+        found = in_parallel(lambda attempt: outputs.usage_so_far(Session(self._rest, attempt.remote_id)), some)
+        return {attempt.token: usage for attempt, usage in zip(some, found, strict=True) if isinstance(usage, Usage)}
+
+    def renew(self, attempt: Attempt, name: str, content: bytes) -> None:
+        session = Session(self._rest, attempt.remote_id)
+        if session.size(name) is not None:
+            session.upload(name, io.BytesIO(content), len(content))
 
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         return dict(zip((attempt.token for attempt in attempts), in_parallel(self._collect, attempts), strict=True))

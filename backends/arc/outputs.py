@@ -14,8 +14,9 @@ from backends.arc.rest import Rest
 from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.arc.web_urls import WebUrls
-from backends.base import Attempt, HoldCode, Outcome, PermanentError
+from backends.base import Attempt, HoldCode, Outcome, PermanentError, Usage
 from backends.staging import urls
+from backends.staging.endings import usage_of
 from backends.staging.files import failure, read_file
 from backends.staging.inputs import web_urls
 from backends.staging.landing import MAX_LIST_BYTES
@@ -25,7 +26,7 @@ from translators.arc.facts import SITE_SCHEMES
 from translators.arc.managed import SITE_OUTPUT
 from translators.job import Job
 from translators.runner import checkpoints, top_level
-from translators.runner.record import Record
+from translators.runner.record import Record, read_record
 
 
 class Receiver:
@@ -112,9 +113,18 @@ class Receiver:
             with archive:
                 staging.unpack(archive, folder)
             return True
-        for name in (runner.RECORD, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
+        for name in (runner.RECORD, runner.USAGE, runner.STDOUT, runner.STDERR, checkpoints.SAVED):
             _download(_open_ours(session, name) if name == runner.RECORD else session.open(name), folder / name)
         return False
+
+
+def usage_so_far(session: Session) -> Usage | None:
+    """None also where the node works on its own disk."""
+    if not (source := session.open(runner.USAGE)):
+        return None
+    with source:
+        record = read_record(source.read(4096))
+    return usage_of(record) if record else None
 
 
 def _download(source: IO[bytes] | None, path: Path) -> bool:

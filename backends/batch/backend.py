@@ -24,6 +24,7 @@ from backends.base import (
     SiteError,
     TransientError,
     UnsureError,
+    Usage,
 )
 from backends.batch.capacity import machine_ads
 from backends.batch.checks import check_site
@@ -35,8 +36,10 @@ from backends.batch.visit import BatchVisit
 from backends.batch.workdir import Trace, Workdir, elements_of
 from backends.batch.workdirs import Workdirs
 from backends.halving import by_halves
+from backends.staging.endings import usage_of
+from translators import runner
 from translators.ad import Ad
-from translators.batch.script import JobArray
+from translators.batch.script import JobArray, may_be_requeued
 from translators.errors import GridgateError
 from translators.runner import parallel
 from translators.translation import Order, Translation
@@ -166,7 +169,8 @@ class BatchBackend:
             records = self._workdirs.records(attempt.token for attempt in part)
             for token, job, _ in part:
                 record, is_cancelled = records.get(token), token in self._cancelled
-                is_over = record and (is_cancelled or (record.exit_code == 0 and not record.interrupted))
+                has_succeeded = record and record.exit_code == 0 and not record.interrupted
+                is_over = record and (is_cancelled or (has_succeeded and not may_be_requeued(job)))
                 if is_over and token in self._recorded:
                     self._endings[token] = self._owners[token], TaskStatus(RemoteState.ENDED, "", "")
                     reports[token] = Report(RemoteState.ENDED, "COMPLETED")
@@ -178,6 +182,13 @@ class BatchBackend:
                     self._running.add(token)
                     reports[token] = Report(RemoteState.RUNNING, "RUNNING")
         return reports
+
+    def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
+        listings = (self._workdirs.records((each.token for each in part), runner.USAGE) for part in _parts(attempts))
+        return {token: usage_of(record) for records in listings for token, record in records.items() if record}
+
+    def renew(self, attempt: Attempt, name: str, content: bytes) -> None:
+        self._workdirs.renew(attempt.token, name, content)
 
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         results: dict[str, Outcome | SiteError] = {}

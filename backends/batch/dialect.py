@@ -94,6 +94,10 @@ class BatchDialect(ABC):
         """Its last steps, which may try the site's settings on jobs that they `write`. They queue nothing."""
         yield from ()
 
+    def streams_as_named(self, job: Job, job_id: str, host: str) -> dict[str, str]:
+        """`Out` and `Err`, where their names depend on the system's id for the job, or on its node."""
+        return {}
+
     def has_jobs(self) -> bool:
         """Whether the user has any unfinished job there, ours or not."""
         return True

@@ -8,8 +8,10 @@ from backends.base import Outcome, PermanentError, SiteError
 from backends.batch.dialect import BatchDialect
 from backends.batch.tasks import TaskStatus
 from backends.batch.workdir import Trace
+from backends.staging.results import fields_in
 from backends.transport.shell import last_lines
 from translators import runner
+from translators.classad import own_attributes
 from translators.job import Job
 
 
@@ -28,11 +30,15 @@ def land(
     ran = has_record or not (trace.is_closed and trace.elements)
     if not verdict and not has_record:
         verdict = _no_record(dialect.system, ending.name, trace.log, ran)
+    host = fields_in(sandbox / runner.RECORD).get("host", "")
+    named = dialect.streams_as_named(job, trace.owner_job_id, host)
+    job = replace(job, stdout=named.get("Out", job.stdout), stderr=named.get("Err", job.stderr))
     try:
         outcome = staging.land(job, sandbox, verdict=verdict)
     except SiteError as error:
         return error
-    return replace(outcome, ran=outcome.ran and ran, evicted=ending.evicted)
+    evicted = ending.evicted and not job.ad.value(own_attributes.NO_REQUEUE)
+    return replace(outcome, ran=outcome.ran and ran, evicted=evicted, attributes=named)
 
 
 def _no_record(system: str, state: str, log: str, ran: bool) -> PermanentError:

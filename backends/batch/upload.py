@@ -11,6 +11,7 @@ from backends.staging.files import failure
 from backends.transport.shell import CutShortError
 from translators import runner
 from translators.batch.script import SHARED
+from translators.runner import credentials
 from translators.translation import Document, StagedFile
 
 COMPLETE = "complete"  # the last member; tar takes a stream cut between two members for a whole one
@@ -49,9 +50,10 @@ class Upload:
         staging.add_to_archive(tar, (), [Document(COMPLETE, "")])
 
     def _add(self, parcel: Parcel) -> None:
+        private = credentials.files_of(parcel.attempt.job)  # each job's own is renewed, so none is shared
         for file in parcel.manifest.files:
             if not file.is_folder and file not in self._keys:
-                self._keys[file] = _key(file)
+                self._keys[file] = "" if file.name in private else _key(file)
         self._parcels.append(parcel)
 
     def _write_sandbox(self, tar: tarfile.TarFile, parcel: Parcel, sent: set[str] | None) -> None:

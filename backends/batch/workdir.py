@@ -10,6 +10,7 @@ incoming/       uploads under way
 import os
 import re
 import secrets
+import shlex
 import tarfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -61,7 +62,7 @@ cd jobs || exit
 lists=
 {{
     for t; do
-        for f in {runner.RECORD} {runner.STDOUT} {runner.STDERR}; do
+        for f in {runner.RECORD} {runner.USAGE} {runner.STDOUT} {runner.STDERR}; do
             [ ! -f $t/$f ] || printf '%s\0' $t/$f
         done
         [ ! -s $t/{runner.OUTPUT_LIST} ] || lists="$lists $t/{runner.OUTPUT_LIST}"
@@ -126,9 +127,22 @@ class Workdir:
         paths = " ".join(f"jobs/{token}/{_SENT}" for token in tokens)
         self._run(f"sed -si '$d' {paths} 2>/dev/null || :")
 
-    def records(self, tokens: Iterable[str]) -> dict[str, Record | None]:
+    def renew(self, token: str, name: str, content: bytes) -> None:
+        """Replace a private file in a sandbox that has it."""
+        path = shlex.quote(f"jobs/{token}/{name}")
+        draft = f"jobs/{token}/{runner.FOLDER}-draft"
+
+        def send(stream: IO[bytes]) -> None:
+            stream.write(content)
+
+        whole = f'[ "$(wc -c <{draft})" -eq {len(content)} ]'
+        self._run(
+            f"if [ -f {path} ]; then cat >{draft} && {whole} && mv -f {draft} {path}; else cat >/dev/null; fi", send
+        )
+
+    def records(self, tokens: Iterable[str], name: str = runner.RECORD) -> dict[str, Record | None]:
         """The records of those whose runner has started; None for one that is not whole yet."""
-        paths = " ".join(f"{token}/{runner.RECORD}" for token in tokens)
+        paths = " ".join(f"{token}/{name}" for token in tokens)
         listing = self._run(f"cd jobs && grep -asH -m {_RECORD_LINES} '' {paths} || :").out
         texts: dict[str, str] = defaultdict(str)
         for token, line in re.findall(r"^([0-9a-f]{24})/[^:]*:(.*\n)", listing, re.MULTILINE):

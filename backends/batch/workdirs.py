@@ -10,6 +10,7 @@ from backends.base import PermanentError, TransientError
 from backends.batch.upload import Upload
 from backends.batch.workdir import Trace, Workdir
 from backends.transport.shell import Shell
+from translators import runner
 from translators.runner.record import Record
 
 
@@ -59,8 +60,11 @@ class Workdirs:
     def close(self, tokens: Iterable[str]) -> dict[str, Trace]:
         return defaultdict(Trace, (pair for at, part in self._split(tokens) for pair in at.close(part).items()))
 
-    def records(self, tokens: Iterable[str]) -> dict[str, Record | None]:
-        return {token: record for at, part in self._split(tokens) for token, record in at.records(part).items()}
+    def renew(self, token: str, name: str, content: bytes) -> None:
+        Workdir(self._shell, self.folder_of(token)).renew(token, name, content)
+
+    def records(self, tokens: Iterable[str], name: str = runner.RECORD) -> dict[str, Record | None]:
+        return {token: record for at, part in self._split(tokens) for token, record in at.records(part, name).items()}
 
     def fetch(self, tokens: Iterable[str], folder: Path) -> PermanentError | None:
         return next(filter(None, [at.fetch(part, folder) for at, part in self._split(tokens)]), None)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from backends.base import CredentialError, HoldCode, RemoteState, Report
+from backends.base import CredentialError, HoldCode, RemoteState, Report, Usage
 from backends.condor.client import PoolClient
 from translators.ad import Ad
 from translators.classad import classads
 from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, OUTPUT_ARCHIVE, TOKEN_ATTRIBUTE
-from translators.job import Status
+from translators.job import KIB, Status
 from translators.reasons import Cause
 
 _REPLACED = "Replaced by gridgate"
@@ -19,7 +19,8 @@ _ATTRIBUTES = [
     TOKEN_ATTRIBUTE,
     *("ClusterId", "ProcId", "JobStatus", "StageInFinish", "CompletionDate", "BytesSent", "DiskUsage"),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "SpooledOutputFiles", "LastRejMatchReason"),
-    "RoutedToJobId",
+    *("RoutedToJobId", "JobCurrentStartExecutingDate", "RemoteHost", "RemoteUserCpu", "RemoteSysCpu"),
+    *("ResidentSetSize_RAW", "DiskUsage_RAW"),
 ]
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
@@ -69,6 +70,16 @@ class RemoteJob(NamedTuple):
         """At least the size of what waits in the spool."""
         return max(self.ad.integer("BytesSent"), self.ad.integer("DiskUsage") * 1024)
 
+    @property
+    def usage(self) -> Usage | None:
+        """As the pool last heard it. The runner's own figures replace these once the job has ended."""
+        ad = self.ad
+        if not (started := ad.integer("JobCurrentStartExecutingDate")):
+            return None
+        times = ad.integer("RemoteUserCpu"), ad.integer("RemoteSysCpu")
+        memory, disk = (ad.integer(name) * KIB or None for name in ("ResidentSetSize_RAW", "DiskUsage_RAW"))
+        return Usage(started, ad.text("RemoteHost").rpartition("@")[2], *times, memory, disk)
+
     def report(self) -> Report:
         code = self.ad.integer("HoldReasonCode")
         if self.status == Status.HELD and code == _SPOOLING:
@@ -83,12 +94,14 @@ class RemoteJob(NamedTuple):
             if (code, subcode) == (HoldCode.JOB_POLICY, OUT_OF_TIME):
                 code = HoldCode.EXECUTE_DURATION
             cause = _exceeded_resource(subcode, reason) if code == HoldCode.OUT_OF_RESOURCES else Cause.OTHER
-            return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE, cause)
+            return Report(RemoteState.STUCK, detail, code if code in _OWN_CODES else HoldCode.SITE, cause, self.usage)
         if self.status not in _STATES:
             return Report(RemoteState.UNKNOWN, f"JobStatus {self.status}")
         why = self.ad.text(_REASON_ATTRIBUTES.get(self.status, "")).strip()
         state, name = _STATES[self.status]
-        return Report(state, f"{name}: {why}" if why else name)
+        return Report(
+            state, f"{name}: {why}" if why else name, usage=self.usage if state is RemoteState.RUNNING else None
+        )
 
 
 def _exceeded_resource(subcode: int, reason: str) -> Cause:

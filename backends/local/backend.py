@@ -26,14 +26,18 @@ from backends.base import (
     Site,
     SiteError,
     TransientError,
+    Usage,
 )
+from backends.credentials.files import write_private
 from backends.local import layout, processes
 from backends.local.endings import conclude, fields_of
 from backends.local.machine import Machine, free_disk
 from backends.local.planning import marks_of, plans_for
 from backends.local.starters import Starters
 from backends.local.visit import LocalVisit
+from backends.staging.endings import usage_of
 from backends.staging.files import failure
+from backends.staging.results import record_in
 from translators import local
 from translators.ad import Ad
 from translators.runner import parallel
@@ -54,6 +58,7 @@ class LocalBackend:
         self._unwanted: set[str] = set()  # cleaned while they ran
         self._shortage: tuple[float, TransientError] | None = None
         self._closed = False
+        self._reports = {state: Report(state, usage=Usage(host=self._machine.host)) for state in RemoteState}
 
     @staticmethod
     def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -102,7 +107,18 @@ class LocalBackend:
 
     def poll(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
         with self._lock:
-            return {attempt.token: _REPORTS[self._state(attempt.token)] for attempt in attempts}
+            return {attempt.token: self._reports[self._state(attempt.token)] for attempt in attempts}
+
+    def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
+        records = {token: record_in(self._sandbox(token) + layout.USAGE) for token, _, _ in attempts}
+        return {
+            token: usage_of(record)._replace(host=self._machine.host) for token, record in records.items() if record
+        }
+
+    def renew(self, attempt: Attempt, name: str, content: bytes) -> None:
+        for node in range(parallel.node_count(attempt.job)):
+            if os.path.exists(path := f"{layout.node_sandbox(self._sandbox(attempt.token), node)}/{name}"):
+                write_private(path, content)
 
     def collect(self, attempts: Sequence[Attempt]) -> Mapping[str, Outcome | SiteError]:
         return {attempt.token: self._collect(attempt) for attempt in attempts}
@@ -283,9 +299,6 @@ class LocalBackend:
             layout.remove(self._sandbox(token))
         except OSError as error:
             raise TransientError(f"the pool can't remove {error.filename}: {error.strerror}") from None
-
-
-_REPORTS = {state: Report(state) for state in RemoteState}
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

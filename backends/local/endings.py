@@ -6,20 +6,18 @@ from dataclasses import replace
 from backends.base import HoldCode, Outcome, PermanentError, SiteError, TransientError
 from backends.local import layout
 from backends.staging import results
-from backends.staging.endings import failed_step
-from backends.staging.files import read_file
+from backends.staging.endings import failed_step, with_last_usage
 from backends.staging.landing import Landing
 from translators import runner
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
 from translators.reasons import Cause
 from translators.runner import parallel
-from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of
+from translators.runner.record import Record
 
 
 def fields_of(sandbox: str) -> dict[str, str]:
-    """What a record says so far, whether or not it is whole."""
-    return dict(pairs_of(read_file(sandbox + layout.RECORD, MAX_RECORD_BYTES)))
+    return results.fields_in(sandbox + layout.RECORD)
 
 
 def conclude(job: Job, sandbox: str, boot: str) -> tuple[Outcome, TransientError | None]:
@@ -32,7 +30,7 @@ def conclude(job: Job, sandbox: str, boot: str) -> tuple[Outcome, TransientError
         return Outcome(failure=PermanentError(str(verdict)), evicted=True, ran=False), verdict
     assert verdict is None or isinstance(verdict, PermanentError)
     outcome = _land(job, sandbox, record, verdict)
-    return replace(outcome, evicted=True) if record.interrupted else outcome, None
+    return replace(outcome, evicted=True) if record.interrupted or record.requeue else outcome, None
 
 
 def _land(job: Job, sandbox: str, first_record: Record | None, verdict: PermanentError | None) -> Outcome:
@@ -43,7 +41,8 @@ def _land(job: Job, sandbox: str, first_record: Record | None, verdict: Permanen
         if record and runs_in_place(at_node):
             record = record._replace(in_place=True)
         nodes.append(results.read_node(_landing(at_node, folder), record, folder + layout.NEW_FILES))
-    return results.conclude(job, nodes, verdict)
+    outcome = results.conclude(job, nodes, verdict)
+    return outcome if first_record else with_last_usage(outcome, results.record_in(sandbox + layout.USAGE))
 
 
 def _landing(job: Job, sandbox: str) -> Landing:

@@ -24,6 +24,7 @@ LOCAL_POOL = SiteKind(
     max_jobs=10_000,  # the pool's size is the real limit
     min_poll=0,
     shares_files=lambda site: True,
+    shared_paths=lambda site: ("/",),
     gives_shell=True,
     matches_requirements=True,
     gateway_allots_slots=True,

@@ -10,6 +10,7 @@ RECORD = ".record"  # locked for as long as a starter has the job
 STDOUT = ".stdout"
 STDERR = ".stderr"
 NEW_FILES = ".outputs"
+USAGE = ".usage"  # a record of the run so far
 CANCEL = ".cancel"
 CHECKPOINT = ".checkpoint"  # of a job for which the gateway has named no folder
 NODES = ".nodes"  # a folder with the spool, and with the sandboxes of all nodes but 0, each with files beside it
@@ -28,7 +29,7 @@ def remove(sandbox: str) -> None:
     _remove_sandbox(sandbox)
     if os.access(sandbox + NODES, os.F_OK):
         _remove_sandbox(sandbox + NODES)
-    for ending in (STDOUT, STDERR, NEW_FILES, CANCEL, CHECKPOINT, RECORD):
+    for ending in (STDOUT, STDERR, NEW_FILES, USAGE, CANCEL, CHECKPOINT, RECORD):
         with suppress(FileNotFoundError):
             os.unlink(sandbox + ending)
 

@@ -9,7 +9,7 @@ class Plan(NamedTuple):
     sandbox: str
     directory: str  # where it runs
     inputs: list[tuple[str, str, int, bool]]  # name, source, mode, is a folder
-    texts: list[tuple[str, bytes]]  # name, content
+    texts: list[tuple[str, bytes, int]]  # name, content, mode
     program: str
     arguments: tuple[str, ...]
     environment: dict[str, str]
@@ -21,6 +21,13 @@ class Plan(NamedTuple):
     wall_time: int
     kill_signal: int
     grace: float
+
+    umask: int | None = None
+    limits: tuple[tuple[str, int], ...] = ()  # soft ones, by resource
+    long_tmp: tuple[str, ...] = ()  # the variables that name the sandbox, and need a shorter name for it
+    appends: bool = False  # to its streams' files
+    shell_fallback: bool = False  # a program of no known format is a shell script
+    warning: tuple[int, int] | None = None  # a signal, and how long before `wall_time` it is sent
 
     parallel: bool = False
     linger: float | None = None  # how long other nodes may outlive node 0; None is for as long as they like

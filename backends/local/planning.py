@@ -1,11 +1,12 @@
 """From a job to what a starter needs: where it runs, with which files, streams and variables."""
 
+import filecmp
 import functools
-import itertools
 import os
 import pwd
 import signal
 from collections.abc import Iterator
+from shlex import quote
 
 from backends.local import layout, libexec_folder
 from backends.local.machine import DEFAULT_PATH, Machine
@@ -13,16 +14,15 @@ from backends.local.plan import Plan
 from backends.staging.checkpoints import kept_path
 from backends.staging.files import local_path
 from translators import runner
-from translators.ad import Ad, Value
-from translators.classad import classads, own_attributes
-from translators.classad.words import split_words, to_variables
-from translators.job import MIB, Job, divide_up
-from translators.local import runs_in_place
-from translators.runner import checkpoints, parallel
+from translators.ad import Value
+from translators.batch.slurm import scontrol
+from translators.classad import own_attributes
+from translators.classad.jobad import is_script, warning_signal
+from translators.job import SCRATCH, Job
+from translators.local import IN_PLACE, runs_in_place
+from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
+from translators.runner.surroundings import JOB_AD, MACHINE_AD
 from translators.translation import Manifest
-
-_JOB_AD = ".job.ad"
-_MACHINE_AD = ".machine.ad"
 
 
 def plans_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> list[Plan]:
@@ -38,7 +38,7 @@ def plans_for(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus
 
 def marks_of(sandbox: str) -> tuple[str, ...]:
     """Entries in the environment of this job's processes, and of no others. The second is for all nodes."""
-    return f"_CONDOR_JOB_AD={sandbox}/{_JOB_AD}", f"_CONDOR_REMOTE_SPOOL_DIR={layout.spool(sandbox)}"
+    return f"_CONDOR_JOB_AD={sandbox}/{JOB_AD}", f"_CONDOR_REMOTE_SPOOL_DIR={layout.spool(sandbox)}"
 
 
 def _node_plans(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> Iterator[Plan]:
@@ -86,10 +86,19 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
     if in_place:
         program = (job.transfer_executable and _unchanged_original(job)) or program
         stdin = (job.stdin and local_path(job.path(job.stdin))) or stdin
-        files = tuple(file for file in files if f"{sandbox}/{file.name}" in (program, stdin))
+        private = (credentials.FOLDER, *credentials.files_of(job))
+        files = tuple(file for file in files if f"{sandbox}/{file.name}" in (program, stdin) or file.name in private)
     stdout = _stream(job, job.stdout, sandbox + layout.STDOUT)
-    directory = job.iwd if in_place else sandbox
-    staying = (runner.executable_name(job) if job.transfer_executable else "", *runner.SITE_FILES)
+    directory = sharing.directory_of(job) if in_place else sandbox
+    environment = _environment(job, manifest, sandbox, directory, machine, gpus)
+    texts = [
+        (JOB_AD, os.fsencode(surroundings.job_ad(job)), 0o600),
+        (MACHINE_AD, _slot_ad(machine, tuple(surroundings.slot_of(job).items()), gpus), 0o600),
+    ]
+    if stand_in := scontrol.text_for(job, quote(stdout), quote(sandbox + layout.RECORD)):
+        texts.append((scontrol.NAME, os.fsencode(stand_in), 0o700))
+        environment["PATH"] = f"{sandbox}/{scontrol.FOLDER}:{environment['PATH']}"
+    is_long, warning = len(os.fsencode(sandbox)) > surroundings.MAX_TMPDIR, warning_signal(job)
     inputs = [(file.name, file.source, file.mode, file.is_folder) for file in files]
     if stdin == f"{sandbox}/{runner.STDIN}":
         inputs.insert(0, (runner.FOLDER, "", 0o700, True))
@@ -97,18 +106,24 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
         sandbox=sandbox,
         directory=directory,
         inputs=inputs,
-        texts=[(_JOB_AD, _job_ad(job)), (_MACHINE_AD, _slot_ad(machine, job.cpus, job.memory, gpus))],
+        texts=texts,
         program=program,
-        arguments=job.arguments,
-        environment=_environment(job, sandbox, directory, machine, gpus),
+        arguments=tuple(word.replace(SCRATCH, sandbox) for word in job.arguments),
+        environment=environment,
         stdin=stdin,
         stdout=stdout,
         stderr=stdout if runner.joins_streams(job) else _stream(job, job.stderr, sandbox + layout.STDERR),
-        staying=staying if job.outputs is None and not in_place else None,
+        staying=runner.staying_files(job) if job.outputs is None and not in_place else None,
         memory=job.memory or 0,
         wall_time=job.wall_time or 0,
-        kill_signal=_kill_signal(job.ad.value("KillSig")),
+        kill_signal=_signal((job.universe in IN_PLACE and job.ad.value("RemoveKillSig")) or job.ad.value("KillSig")),
         grace=runner.grace_of(job),
+        umask=surroundings.umask_of(job),
+        limits=tuple((surroundings.inherited_limits(job) | surroundings.own_limits(job)).items()),
+        long_tmp=tuple(name for name in runner.SCRATCH_VARIABLES[1:] if is_long and environment.get(name) == sandbox),
+        appends=bool(job.ad.value(own_attributes.APPENDS)),
+        shell_fallback=bool(job.ad.value(own_attributes.SHELL_FALLBACK)),
+        warning=warning and (_signal(warning[0]), warning[1]),
     )
 
 
@@ -118,31 +133,39 @@ def _unchanged_original(job: Job) -> str:
     if not path or not os.access(path, os.X_OK):
         return ""
     try:
-        original, copy = os.stat(path), os.stat(job.executable_copy or path)
+        return path if filecmp.cmp(path, job.executable_copy or path) else ""
     except OSError:
         return ""
-    return path if (original.st_size, original.st_mtime_ns) == (copy.st_size, copy.st_mtime_ns) else ""
 
 
 def _stream(job: Job, name: str, captured: str) -> str:
-    if not name:
-        return os.devnull
-    return (runs_in_place(job) and local_path(job.stream_destination(name))) or captured
+    return (own_file(job, name) or captured) if name else os.devnull
 
 
-def _environment(job: Job, sandbox: str, directory: str, machine: Machine, gpus: tuple[str, ...]) -> dict[str, str]:
+def own_file(job: Job, stream: str) -> str:
+    """The file that `stdout` or `stderr`, passed as `stream`, is written straight to; empty if it is captured."""
+    is_direct = runs_in_place(job) or stream in sharing.streamed(job)
+    return local_path(job.stream_destination(stream)) if is_direct else ""
+
+
+def _environment(
+    job: Job, manifest: Manifest, sandbox: str, directory: str, machine: Machine, gpus: tuple[str, ...]
+) -> dict[str, str]:
+    as_condor = {
+        **dict.fromkeys(runner.SCRATCH_VARIABLES, sandbox),
+        "BATCH_SYSTEM": "HTCondor",
+        "_CONDOR_SLOT": "slot1",
+    }
     variables = {
         "PATH": DEFAULT_PATH,
         "HOME": sandbox,
         **_account(),
-        **dict.fromkeys(runner.SCRATCH_VARIABLES, sandbox),
-        "BATCH_SYSTEM": "HTCondor",
-        "_CONDOR_SLOT": "slot1",
+        **({"TMPDIR": "/tmp", "_CONDOR_SCRATCH_DIR": sandbox} if is_script(job) else as_condor),
         "_CONDOR_JOB_IWD": directory,
-        "_CONDOR_MACHINE_AD": f"{sandbox}/{_MACHINE_AD}",
-        **to_variables(split_words(job.ad.text(own_attributes.LOCAL_ENVIRONMENT))),
-        **runner.variables_of(job),
-        "_CONDOR_JOB_AD": f"{sandbox}/{_JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{sandbox}/{MACHINE_AD}",
+        **runner.stand_in_variables(job),
+        **{name: value.replace(SCRATCH, sandbox) for name, value in runner.variables_of(job, manifest).items()},
+        "_CONDOR_JOB_AD": f"{sandbox}/{JOB_AD}",
     }
     chose_gpus = "CUDA_VISIBLE_DEVICES" in job.environment and "CUDA_VISIBLE_DEVICES" not in job.inherited
     if gpus or (machine.gpus and not chose_gpus):
@@ -159,32 +182,14 @@ def _account() -> dict[str, str]:
     return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
-def _kill_signal(value: Value) -> int:
+def _signal(value: Value) -> int:
     name = str(value).upper()
     if name.isdecimal() and int(name) in signal.valid_signals():
         return int(name)
     return signal.Signals.__members__.get("SIG" + name.removeprefix("SIG"), signal.SIGTERM).value
 
 
-def _job_ad(job: Job) -> bytes:
-    return _ad_text(job.ad or Ad({"ClusterId": job.cluster, "ProcId": job.proc}))
-
-
 @functools.lru_cache(maxsize=64)
-def _slot_ad(machine: Machine, cpus: int, memory: int | None, gpus: tuple[str, ...]) -> bytes:
-    """As in HTCondor, the job sees the size of its own slot."""
-    slot: dict[str, Value] = {"Cpus": cpus, "GPUs": len(gpus)}
-    if memory:
-        slot["Memory"] = divide_up(memory, MIB)
-    if gpus:
-        slot["AssignedGPUs"] = ",".join(gpus)
-    return _ad_text(machine.ad | machine.attributes | slot)
-
-
-def _ad_text(ad: Ad) -> bytes:
-    return "".join(itertools.starmap(_ad_line, ad.pairs())).encode(errors="surrogateescape")
-
-
-@functools.lru_cache(maxsize=512, typed=True)  # most lines are the same for a whole cluster
-def _ad_line(name: str, value: Value) -> str:
-    return f"{name} = {classads.unparse_old(value)}\n"
+def _slot_ad(machine: Machine, size: tuple[tuple[str, Value], ...], gpus: tuple[str, ...]) -> bytes:
+    slot = dict(size) | ({"AssignedGPUs": ",".join(gpus)} if gpus else {})
+    return os.fsencode(surroundings.ad_text(machine.ad | machine.attributes | slot))

@@ -51,6 +51,13 @@ def memory_of(pids: list[int], exact: bool = False) -> int:
     return total * 1024
 
 
+def cpu_of(pids: list[int]) -> tuple[float, float]:
+    """User and system seconds, with those of the children that these have waited for."""
+    rows = [fields for pid in pids if (fields := read(f"/proc/{pid}/stat").rpartition(b")")[2].split())]
+    user, system = (sum(int(row[at]) + int(row[at + 2]) for row in rows) / os.sysconf("SC_CLK_TCK") for at in (11, 12))
+    return user, system
+
+
 def kill_marked(variable: str) -> None:
     """End what is left of a job whose starter was killed. An entry in their environment is all that marks them."""
     mark = os.fsencode(f"\0{variable}\0")

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from backends.local import layout, processes
 from backends.local.plan import Plan
@@ -12,6 +13,7 @@ from backends.local.sandbox import FailedError, Sandbox, write_file
 
 _STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 AWAITED = (signal.SIGCHLD, signal.SIGUSR1, *_STOPS)
+_MOST_BETWEEN_WALKS = 600  # seconds
 _KILL_PATIENCE = 10  # seconds; a process can be stuck in the kernel, or belong to root
 
 
@@ -26,6 +28,10 @@ class Run:
         self._user = self._system = 0.0
         self._peak = 0  # of the whole tree, as sampled
         self._largest = 0  # of any one process, as the kernel saw it
+        self._disk = 0
+        self._began = self._started = 0.0  # when the payload started, by the calendar and by the monotonic clock
+        self._told_at = self._walked_at = 0.0  # seconds into the run
+        self._warning = self._plan.warning if self._plan.wall_time else None
         self._reusable = True
 
     def run(self) -> bool:
@@ -33,19 +39,44 @@ class Run:
         self._append_to_record(f"starter={os.getpid()}")  # from here on, the attempt is never started again
         try:
             self._prepare()
-            started = time.monotonic()
-            problems = self._execute(started)
+            self._began, self._started = time.time(), time.monotonic()
+            problems = self._execute(self._started)
         except FailedError as failure:
-            self._kill_all()
+            self._wind_up()
             self._append_to_record(*failure.args, "end")
             return self._reusable
-        self._kill_all()
-        lines = [*problems, self._first.ending, "waiter=starter", f"started={started}", f"ended={time.monotonic()}"]
-        lines += (f"memory={max(self._peak, self._largest)}", f"user={self._user}", f"system={self._system}", "end")
+        self._wind_up()
+        lines = [*problems, self._first.ending, "waiter=starter", f"received={sum(n.received for n in self._nodes)}"]
+        lines += self._usage(self._user, self._system)
         for node in self._nodes:
             self._write_when_possible(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(node.new_files())))
         self._append_to_record(*filter(None, lines))
         return self._reusable
+
+    def _wind_up(self) -> None:
+        self._kill_all()
+        self._disk = max(self._disk, sum(node.disk_used(open_up=True) for node in self._nodes))
+        for node in self._nodes:
+            node.release()
+
+    def _usage(self, user: float, system: float) -> tuple[str, ...]:
+        """The last lines of a record."""
+        times = f"began={self._began}", f"started={self._started}", f"ended={time.monotonic()}"
+        peaks = f"memory={max(self._peak, self._largest)}", f"disk={self._disk}"
+        return *times, *peaks, f"user={user}", f"system={system}", "end"
+
+    def _tell_usage(self, tree: list[int]) -> None:
+        """For the agent, while the job runs. Walking a large sandbox is slow, so that is done ever less often."""
+        age = time.monotonic() - self._started
+        if age < self._told_at + 1:
+            return
+        self._told_at = age
+        if age >= min(2 * self._walked_at, self._walked_at + _MOST_BETWEEN_WALKS):
+            self._walked_at, self._disk = age, max(self._disk, sum(node.disk_used() for node in self._nodes))
+        user, system = processes.cpu_of(tree)
+        text = "\n".join(self._usage(self._user + user, self._system + system)) + "\n"
+        with suppress(OSError):
+            write_file(self._plan.sandbox + layout.USAGE, text.encode())
 
     def _prepare(self) -> None:
         self._first.fill()
@@ -102,18 +133,23 @@ class Run:
             if reason:
                 return reason
             if (now := time.monotonic()) >= next_look:
-                if self._uses_too_much():
+                tree = processes.descendants(os.getpid())
+                if self._uses_too_much(tree):
                     return "problem=memory"
+                self._tell_usage(tree)
                 if reason := self._overtime(started):
                     return reason
                 pause = min(pause * 1.3, 1 if plan.memory or plan.wall_time else 5)
                 next_look = now + pause
 
     def _overtime(self, started: float) -> str:
-        return "problem=time" if 0 < self._plan.wall_time < time.monotonic() - started else ""
+        left = self._plan.wall_time - (time.monotonic() - started)
+        if self._warning and left <= self._warning[1] and not self._first.ending:
+            processes.send([self._first.pid], self._warning[0])
+            self._warning = None
+        return "problem=time" if self._plan.wall_time and left < 0 else ""
 
-    def _uses_too_much(self) -> bool:
-        tree = processes.descendants(os.getpid())
+    def _uses_too_much(self, tree: list[int]) -> bool:
         used = processes.memory_of(tree)
         if len(tree) > 1 and used > self._peak:
             used = processes.memory_of(tree, exact=True)

@@ -2,8 +2,11 @@
 
 import errno
 import os
+import resource
 import signal
-from collections.abc import Callable
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from backends.local.plan import Plan
 
@@ -22,6 +25,8 @@ class Sandbox:
         self.plan = plan
         self._stop_request = stop_request
         self._before: dict[str, tuple[int, int, int]] = {}
+        self._link = ""  # a short name for the sandbox's parent
+        self.received = 0  # bytes
         self.pid = 0
         self.ending = ""  # the record's line, once the main process has ended
 
@@ -30,8 +35,10 @@ class Sandbox:
         source = plan.sandbox
         try:
             os.mkdir(plan.sandbox, 0o700)
-            for name, content in plan.texts:
-                write_file(f"{plan.sandbox}/{name}", content)
+            for name, content, mode in plan.texts:
+                if "/" in name:
+                    os.makedirs(os.path.dirname(f"{plan.sandbox}/{name}"))
+                write_file(f"{plan.sandbox}/{name}", content, mode)
             for name, source, mode, is_folder in plan.inputs:
                 path = f"{plan.sandbox}/{name}"
                 if is_folder:
@@ -45,6 +52,7 @@ class Sandbox:
         with open(source, "rb", buffering=0) as reader, open(path, "wb", buffering=0) as writer:
             os.fchmod(writer.fileno(), mode)
             while sent := os.sendfile(writer.fileno(), reader.fileno(), None, _COPY_STEP):
+                self.received += sent
                 if sent == _COPY_STEP and (reason := self._stop_request()):
                     raise FailedError(reason)
             if self.plan.staying is not None and "/" not in name and name not in self.plan.staying:
@@ -54,6 +62,7 @@ class Sandbox:
                 self._before[name] = _identity(os.fstat(writer.fileno()))
 
     def empty_streams(self) -> None:
+        self._set_umask()
         for path in (self.plan.stdout, self.plan.stderr):
             os.close(_open_stream("streams", path, _APPEND | os.O_TRUNC))
 
@@ -66,21 +75,21 @@ class Sandbox:
         except OSError as error:
             raise failed("directory", plan.directory, error) from None
         opened: list[int] = []
+        append |= plan.appends
+        self._set_umask()
         try:
             opened.append(_open_stream("stdin", plan.stdin, os.O_RDONLY))
             for path in dict.fromkeys((plan.stdout, plan.stderr)):
                 opened.append(_open_stream("streams", path, _APPEND if append else _APPEND | os.O_TRUNC))
             program = _find(plan.program, plan.environment.get("PATH", ""))
             self.ending = ""
-            self.pid = os.posix_spawn(
-                program,
-                (program, *plan.arguments),
-                plan.environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, opened[index], to) for to, index in enumerate((0, 1, -1))],
-                setsid=True,
-                setsigmask=(),
-                setsigdef=IGNORED_BY_PYTHON,
-            )
+            try:
+                self.pid = self._start((program, *plan.arguments), opened)
+            except OSError as error:
+                if error.errno != errno.ENOEXEC or not plan.shell_fallback:
+                    raise
+                shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
+                self.pid = self._start((shell, program, *plan.arguments), opened)
         except (OSError, ValueError) as error:
             number = getattr(error, "errno", None) or errno.EINVAL
             if number in (errno.EAGAIN, errno.ENOMEM):
@@ -89,6 +98,51 @@ class Sandbox:
         finally:
             for descriptor in opened:
                 os.close(descriptor)
+
+    def _set_umask(self) -> None:
+        os.umask(0o022 if self.plan.umask is None else self.plan.umask)
+
+    def _start(self, command: tuple[str, ...], streams: list[int]) -> int:
+        environment = self.plan.environment | self._short_tmp()
+        with _soft_limits(self.plan.limits):
+            return os.posix_spawn(
+                command[0],
+                command,
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, streams[index], to) for to, index in enumerate((0, 1, -1))],
+                setsid=True,
+                setsigmask=(),
+                setsigdef=IGNORED_BY_PYTHON,
+            )
+
+    def _short_tmp(self) -> dict[str, str]:
+        """The link leads to the folder above, so that TMPDIR itself is no link."""
+        parent, name = os.path.split(self.plan.sandbox)
+        if self.plan.long_tmp and not self._link:
+            with suppress(OSError):
+                os.symlink(parent, link := f"/tmp/gg-{os.urandom(4).hex()}")
+                self._link = link
+        return dict.fromkeys(self.plan.long_tmp, f"{self._link}/{name}") if self._link else {}
+
+    def release(self) -> None:
+        """Call once the job's processes are gone."""
+        if self._link:
+            with suppress(OSError):
+                os.unlink(self._link)
+
+    def disk_used(self, *, open_up: bool = False) -> int:
+        """Bytes. With `open_up`, all that the job has made unreadable is made readable to its owner again."""
+        used, paths = 0, [self.plan.sandbox]
+        for path in paths:
+            with suppress(OSError):
+                status = os.lstat(path)
+                used += status.st_blocks * 512
+                needed = 0o700 if stat.S_ISDIR(status.st_mode) else 0o400 * stat.S_ISREG(status.st_mode)
+                if open_up and ~status.st_mode & needed:
+                    os.chmod(path, status.st_mode | needed)
+                if stat.S_ISDIR(status.st_mode):
+                    paths += (f"{path}/{name}" for name in os.listdir(path))
+        return used
 
     def new_files(self) -> list[str]:
         if (staying := self.plan.staying) is None:
@@ -112,8 +166,24 @@ def _identity(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def write_file(path: str, content: bytes) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+@contextmanager
+def _soft_limits(limits: tuple[tuple[str, int], ...]) -> Iterator[None]:
+    """Have them for a moment ourselves, since posix_spawn can't set a child's."""
+    before = {}
+    try:
+        for name, limit in limits:
+            which = getattr(resource, f"RLIMIT_{name}")
+            before[which] = _, hard = resource.getrlimit(which)
+            is_allowed = hard == resource.RLIM_INFINITY or 0 <= limit <= hard
+            resource.setrlimit(which, (limit if is_allowed else hard, hard))
+        yield
+    finally:
+        for which, limit_pair in before.items():
+            resource.setrlimit(which, limit_pair)
+
+
+def write_file(path: str, content: bytes, mode: int = 0o600) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
     try:
         while content:
             content = content[os.write(descriptor, content) :]

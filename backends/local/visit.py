@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from backends.base import Excerpt, TransientError
 from backends.local import layout, processes
 from backends.local.endings import fields_of
-from backends.staging.files import local_path, read_part
+from backends.local.planning import own_file
+from backends.staging.files import read_part
 from translators import runner
 from translators.job import Job
 from translators.local import runs_in_place
+from translators.runner import sharing
 
 _PATIENCE = 600  # seconds for which a job's inputs may still be on their way
 
@@ -20,7 +22,7 @@ class LocalVisit:
     def __init__(self, job: Job, sandbox: str) -> None:
         self._job = job
         self._sandbox = sandbox
-        self._directory = job.iwd if runs_in_place(job) else sandbox
+        self._directory = sharing.directory_of(job) if runs_in_place(job) else sandbox
 
     def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         job = self._job
@@ -29,8 +31,7 @@ class LocalVisit:
             folder = self._sandbox if name.startswith(f"{runner.FOLDER}/") else self._directory
             return read_part(os.path.join(folder, name), start, most)
         stream, ending = streams[name]
-        direct = runs_in_place(job) and local_path(job.stream_destination(stream))
-        return read_part(direct or self._sandbox + ending, start, most)
+        return read_part(own_file(job, stream) or self._sandbox + ending, start, most)
 
     def enter(self, command: Sequence[str], terminal: bool) -> int:
         return subprocess.call(command, cwd=self._directory, env=self._environment())

@@ -111,7 +111,8 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Non
             copy_file(str(original), str(path), original.stat().st_mode & 0o777)
     elif member.isreg() and (reader := tar.extractfile(member)):
         _make_room(path)
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o777 | 0o600), "wb") as writer:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as writer:
+            os.fchmod(writer.fileno(), member.mode & 0o777 | 0o600)  # whatever the agent's umask is
             shutil.copyfileobj(reader, writer, CHUNK)
 
 

@@ -62,7 +62,7 @@ def cure_for_scheme(scheme: str, site_schemes: frozenset[str]) -> str:
     """What to do about a URL that neither the site nor the gateway can transfer."""
     if scheme in ("s3", "gs"):
         return _PRESIGN
-    usable = ", ".join(sorted({"file", *urls.SCHEMES, *site_schemes}))
+    usable = ", ".join(sorted(name for name in {"file", *urls.SCHEMES, *site_schemes} if not name.startswith("+")))
     able = " or ".join(name for name, schemes in _TRANSFERRED_BY.items() if scheme in schemes)
     return f"use one of {usable}" + (able and f", or send the job to {able}")
 
@@ -82,9 +82,9 @@ class _Checks(NamedTuple):
     def everything(self) -> None:
         job = self.job
         if self.on_disk and not os.path.isdir(job.iwd):
-            raise _refusal(job, "initialdir", f"the folder {job.iwd} does not exist; make it, or change initialdir")
+            raise refusal(job, "initialdir", f"the folder {job.iwd} does not exist; make it, or change initialdir")
         if "\0" in "".join((job.executable, *job.arguments, *job.environment, *job.environment.values())):
-            raise _refusal(job, "arguments", "no program can be given a NUL character; remove it")
+            raise refusal(job, "arguments", "no program can be given a NUL character; remove it")
         first = self
         if parallel.is_parallel(job):
             for node in range(1, job.nodes if parallel.inputs_differ(job) else 1):
@@ -104,21 +104,21 @@ class _Checks(NamedTuple):
         for item in job.inputs:
             source = job.path(item.source)
             if fault := name_fault(item.name):
-                raise _refusal(job, command, fault)
+                raise refusal(job, command, fault)
             if self.source(command, source, may_be_folder=True):
                 continue
             if not item.name:
-                raise _refusal(job, command, f"{urls.shown(source)} names no file; add the file's name")
+                raise refusal(job, command, f"{urls.shown(source)} names no file; add the file's name")
             first = files.setdefault(item.name, source)
             if first != source and not job.shared_filesystem and not self.is_same_file(first, source):
-                raise _refusal(job, command, clash(item.name, first, source))
+                raise refusal(job, command, clash(item.name, first, source))
 
     def outputs(self) -> None:
         job = self.job
         for name in checkpoints.listed_files(job):
             if not checkpoints.is_savable(name):
                 cause = f"{urls.shown(name)!r} is not a file or folder in the job's sandbox; use a relative name"
-                raise _refusal(job, "transfer_checkpoint_files", cause)
+                raise refusal(job, "transfer_checkpoint_files", cause)
         self.stream("output", job.stdout)
         self.stream("error", job.stderr)
         if job.output_destination:
@@ -126,7 +126,7 @@ class _Checks(NamedTuple):
             only_the_site = self.site_schemes - urls.SCHEMES - {"file"}
             if job.outputs is None and url_scheme(job.output_destination) in only_the_site:
                 cause = f"only the site can send to {urls.shown(job.output_destination)}, and it needs the files' names"
-                raise _refusal(job, "output_destination", f"{cause}; list them in transfer_output_files")
+                raise refusal(job, "output_destination", f"{cause}; list them in transfer_output_files")
             self.destination("output_destination", job.path(posixpath.join(job.output_destination, "")))
         for destination in job.remaps.values():
             self.destination("transfer_output_remaps", job.path(destination))
@@ -137,13 +137,13 @@ class _Checks(NamedTuple):
         job, command = self.job, "transfer_output_files"
         if url_scheme(output) or "\0" in output or posixpath.normpath(output).split("/")[0] == runner.FOLDER:
             cause = f"{urls.shown(output)!r} is no name of a file that the job writes"
-            raise _refusal(job, command, f"{cause}; send files to URLs with transfer_output_remaps")
+            raise refusal(job, command, f"{cause}; send files to URLs with transfer_output_remaps")
         destination = job.destination(output)
         if posixpath.basename(destination) == "..":
-            raise _refusal(job, command, f"{output} has no name to land under; name what is in it")
+            raise refusal(job, command, f"{output} has no name to land under; name what is in it")
         if job.preserve_relative_paths and posixpath.normpath(output).startswith("../"):
             cause = f"{output} would land outside the job's folder"
-            raise _refusal(job, command, f"{cause}; turn preserve_relative_paths off")
+            raise refusal(job, command, f"{cause}; turn preserve_relative_paths off")
         self.destination(command, destination)
 
     def stream(self, command: str, stream: str) -> None:
@@ -173,12 +173,12 @@ def _check_readable(job: Job, command: str, path: str, may_be_folder: bool) -> b
         mode = os.stat(path).st_mode
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise _refusal(job, command, f"can't read {path}: {cause}; {_cure_for_name(command, path)}") from None
+        raise refusal(job, command, f"can't read {path}: {cause}; {_cure_for_name(command, path)}") from None
     is_folder = stat.S_ISDIR(mode)
     if not stat.S_ISREG(mode) and not (is_folder and may_be_folder):
-        raise _refusal(job, command, f"{path} is not a regular file; check the name in `{command}`")
+        raise refusal(job, command, f"{path} is not a regular file; check the name in `{command}`")
     if not os.access(path, os.R_OK):
-        raise _refusal(job, command, f"can't read {path}: Permission denied; change its mode")
+        raise refusal(job, command, f"can't read {path}: Permission denied; change its mode")
     return is_folder
 
 
@@ -193,7 +193,7 @@ def _cure_for_name(command: str, path: str) -> str:
 def _check_writable(job: Job, command: str, path: str, is_file: bool) -> None:
     if "/~/" in path and not os.path.isdir(path.partition("/~/")[0] + "/~"):
         # The obvious way to remove such a folder removes the user's home.
-        raise _refusal(job, command, f"{path} would make a folder named ~; write $ENV(HOME) in `{command}`")
+        raise refusal(job, command, f"{path} would make a folder named ~; write $ENV(HOME) in `{command}`")
     nearest = path
     while True:
         try:
@@ -203,33 +203,34 @@ def _check_writable(job: Job, command: str, path: str, is_file: bool) -> None:
             nearest = posixpath.dirname(nearest)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
-            raise _refusal(job, command, f"can't write {path}: {cause}; change `{command}`") from None
+            raise refusal(job, command, f"can't write {path}: {cause}; change `{command}`") from None
     if is_file and (path.endswith("/") or (nearest == path and stat.S_ISDIR(mode))):
-        raise _refusal(job, command, f"{path} is a folder; give `{command}` the name of a file")
+        raise refusal(job, command, f"{path} is a folder; give `{command}` the name of a file")
     if stat.S_ISREG(mode):
         nearest = posixpath.dirname(nearest)  # it is replaced by renaming
     if not os.access(nearest, os.W_OK):
-        raise _refusal(job, command, f"can't write {path}: {nearest} is not writable; change `{command}`")
+        raise refusal(job, command, f"can't write {path}: {nearest} is not writable; change `{command}`")
 
 
 def _check_url(job: Job, command: str, url: str, site_schemes: frozenset[str]) -> None:
     scheme = url_scheme(url)
     if scheme == "file":
-        raise _refusal(job, command, f"{urls.shown(url)} is no file of this machine; write file:///absolute/path")
+        raise refusal(job, command, f"{urls.shown(url)} is no file of this machine; write file:///absolute/path")
     if scheme not in urls.SCHEMES | site_schemes:
-        cause = f"{scheme} URLs such as {urls.shown(url)} can't be transferred for this target"
-        raise _refusal(job, command, f"{cause}; {cure_for_scheme(scheme, site_schemes)}")
+        kind = f"SERVICE{scheme}" if scheme.startswith("+") else scheme
+        cause = f"{kind} URLs such as {urls.shown(url)} can't be transferred for this target"
+        raise refusal(job, command, f"{cause}; {cure_for_scheme(scheme, site_schemes)}")
     if scheme.startswith("s3") and job.ad.text("EC2AccessKeyId"):
-        raise _refusal(job, command, f"the site would not get the keys for {urls.shown(url)}; {_PRESIGN}")
+        raise refusal(job, command, f"the site would not get the keys for {urls.shown(url)}; {_PRESIGN}")
     try:
         usable_host = scheme not in urls.SCHEMES or ((parts := urlsplit(url)).hostname and parts.port != 0)
     except ValueError:
         usable_host = False
     if not usable_host:
-        raise _refusal(job, command, f"{urls.shown(url)} has no usable host and port; correct the URL")
+        raise refusal(job, command, f"{urls.shown(url)} has no usable host and port; correct the URL")
 
 
-def _refusal(job: Job, meaning: str, cause: str) -> InputError:
+def refusal(job: Job, meaning: str, cause: str) -> InputError:
     for command in reversed(job.commands):
         if meaning in command.means:
             return InputError(cause, command.file, command.line)

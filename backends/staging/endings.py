@@ -2,11 +2,13 @@
 
 import errno
 import os
+from dataclasses import replace
 from typing import NamedTuple
 
-from backends.base import HoldCode, Outcome, PermanentError, SiteError
+from backends.base import HoldCode, Outcome, PermanentError, SiteError, Usage
 from backends.staging.files import failure
 from backends.staging.urls import shown
+from translators.classad.jobad import warning_signal
 from translators.job import Job
 from translators.runner import universes
 from translators.runner.record import Record
@@ -90,7 +92,23 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
         peak_memory=record.peak_memory,
         host=record.host,
         note=note,
+        started=record.began,
+        peak_disk=record.peak_disk,
+        input_bytes=record.received,
     )
+
+
+def usage_of(record: Record) -> Usage:
+    return Usage(
+        record.began, record.host, record.user_seconds, record.system_seconds, record.peak_memory, record.peak_disk
+    )
+
+
+def with_last_usage(outcome: Outcome, so_far: Record | None) -> Outcome:
+    """For a job that was killed with its runner, the last word on its use stands in for its record."""
+    if not so_far or outcome.started:
+        return outcome
+    return replace(outcome, wall_seconds=so_far.wall_seconds, **usage_of(so_far)._asdict())
 
 
 def _failure(job: Job, record: Record) -> PermanentError | None:
@@ -100,7 +118,7 @@ def _failure(job: Job, record: Record) -> PermanentError | None:
         cure = _CURES.get(record.errno, "check `executable`")
         cause = f"can't execute {shown(job.executable)}: {os.strerror(record.errno)}; {cure}"
         return PermanentError(cause, HoldCode.CANNOT_EXECUTE, record.errno)
-    if record.interrupted:
+    if record.interrupted and record.interrupted != (warning_signal(job) or ("",))[0]:
         return PermanentError(
             f"the job was stopped from outside by SIG{record.interrupted}; release it to run it again"
         )

@@ -7,11 +7,13 @@ import stat
 from urllib.parse import unquote
 
 from backends.base import Excerpt, PermanentError, SiteError, TransientError
-from translators.job import url_scheme
+from translators.classad import classads
+from translators.job import MIB, Job, divide_up, url_scheme
 from translators.reasons import Cause
 
 CHUNK = 1 << 20
 
+_SIZE_LIMITS = {"max_transfer_input_mb": "MaxTransferInputMB", "max_transfer_output_mb": "MaxTransferOutputMB"}
 _PASSING = frozenset(
     {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETIMEDOUT}
 )
@@ -24,6 +26,19 @@ def failure(doing: str, error: OSError, code: int, cause: Cause = Cause.OTHER) -
         cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return TransientError(f"{text}; {cure}it will be tried again")
     return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0, cause=cause)
+
+
+def size_limit(job: Job, command: str) -> float | None:
+    """The bytes that `max_transfer_input_mb` or `max_transfer_output_mb` allows; None for any number."""
+    limit = classads.evaluate(job.ad.value(_SIZE_LIMITS[command]), job.ad)
+    return limit * MIB if isinstance(limit, int | float) and limit >= 0 else None
+
+
+def over_limit(job: Job, command: str, size: int, code: int) -> PermanentError | None:
+    if (limit := size_limit(job, command)) is None or size <= limit:
+        return None
+    cause = f"the job's files have {divide_up(size, MIB)} MiB, and its {command} allows {limit / MIB:g}"
+    return PermanentError(f"{cause}; raise {_SIZE_LIMITS[command]} and release it", code)
 
 
 def local_path(location: str) -> str:

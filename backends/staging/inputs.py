@@ -12,12 +12,12 @@ from backends.base import HoldCode, PermanentError
 from backends.staging import urls
 from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, cure_for_scheme, name_fault
-from backends.staging.files import copy_file, failure, local_path
+from backends.staging.files import copy_file, failure, local_path, over_limit
 from translators import runner
 from translators.classad.jobad import input_named
 from translators.job import Job, url_scheme
 from translators.reasons import Cause
-from translators.runner import parallel
+from translators.runner import credentials, parallel
 from translators.translation import Document, Manifest, StagedFile
 
 # Our own, which may come and go while a folder is read: the runner's folder, a landing, and a credential's draft.
@@ -63,15 +63,19 @@ def _gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
     try:
         if job.transfer_executable and job.executable:
             gathering.add_executable()
-        for item in job.inputs:
+        for item in () if job.shared_filesystem else job.inputs:
             if fault := name_fault(item.name):
                 raise PermanentError(fault, HoldCode.INPUT_TRANSFER)
             gathering.add(posixpath.normpath(item.name) if item.name else "", job.path(item.source))
         if job.stdin:
             gathering.add_stdin()
         checkpoint = to_resume(job)
+        gathering.add_credentials()
     except OSError as error:
         raise failure(f"can't read the input {error.filename or ''}", error, HoldCode.INPUT_TRANSFER) from None
+    size = sum(file.size for file in gathering.files.values())
+    if excess := over_limit(job, "max_transfer_input_mb", size, HoldCode.INPUT_TOO_LARGE):
+        raise excess
     return Manifest((*gathering.files.values(), *checkpoint), tuple(gathering.urls.items()))
 
 
@@ -116,6 +120,14 @@ class _Gathering:
         name, source = input_named(self._job.stdin).name, self._job.path(self._job.stdin)
         taken = name in self._origins and not _same(self._origins[name], local_path(source) or source)
         self.add(runner.STDIN if taken or name_fault(name) else name, source)
+
+    def add_credentials(self) -> None:
+        """One that can't be read is left out. Submit has warned of it, and the job may not need it."""
+        for name, path in credentials.files_of(self._job).items():
+            if os.path.isfile(path) and os.access(path, os.R_OK) and _same(self._origins.get(name, path), path):
+                if folder := posixpath.dirname(name):
+                    self._add_folder(folder, self._job.iwd, 0o700, path)
+                self.files[name] = StagedFile(name, path, os.path.getsize(path), 0o600)
 
     def add(self, name: str, source: str, executable: bool = False) -> None:
         parent = posixpath.dirname(name)
@@ -163,7 +175,7 @@ class _Gathering:
             if name:
                 self._add_folder(name, path, mode, path)
             for entry in sorted(os.listdir(path)):
-                if not _OURS.fullmatch(entry):
+                if not _OURS.fullmatch(entry) and not _leads_nowhere(os.path.join(path, entry)):
                     inner = posixpath.join(name, entry)
                     self._add_path(
                         inner, os.path.join(path, entry), inner in self._job.executable_inputs, (*above, identity)
@@ -182,6 +194,11 @@ class _Gathering:
             return False
         reason = clash(name, self._origins[name], origin)
         raise PermanentError(reason, HoldCode.INPUT_TRANSFER, errno.EEXIST, cause=Cause.NAME_CLASH)
+
+
+def _leads_nowhere(path: str) -> bool:
+    """Such as an editor's lock. HTCondor passes it over too."""
+    return os.path.islink(path) and not os.path.exists(path)
 
 
 def _same(first: str, second: str) -> bool:

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import urls
 from backends.staging.endings import outcome_of
-from backends.staging.files import copy_file, failure, local_path
+from backends.staging.files import copy_file, failure, local_path, over_limit, size_limit
 from translators import runner
 from translators.job import Job
 from translators.reasons import Cause
@@ -22,6 +22,7 @@ from translators.runner.record import Record
 
 MAX_LIST_BYTES = 256 << 20
 _MAX_NAMES_SHOWN = 10
+_OUTPUT_LIMIT = "max_transfer_output_mb"
 
 
 @contextmanager
@@ -54,7 +55,9 @@ class Landing:
         self._elsewhere = elsewhere
         self._sent_by_site = sent_by_site
         self._landed: set[str] = set()
+        self._remapped: dict[str, str] = {}  # files within output folders, with their destinations
         self.failure: PermanentError | None = None
+        self.size = 0  # of all that has landed
 
     def conclude(self, record: Record | None, new_files: list[str], verdict: PermanentError | None) -> Outcome:
         """Land the files and return the outcome. Only a stopped job's streams land: its outputs may be half written."""
@@ -63,12 +66,19 @@ class Landing:
         if record and not outcome.failure and not record.in_place:
             missing = self.land_outputs(record, new_files)
         for source, destination in self.streams():
-            self.land_stream(source, destination)
+            if not _was_written_there(record, posixpath.basename(source), destination):
+                self.land_stream(source, destination)
         problem = outcome.failure or (missing_outputs(missing) if missing else self.failure)
-        return outcome if problem is outcome.failure else replace(outcome, failure=problem)
+        return replace(outcome, failure=problem, output_bytes=self.size)
 
     def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
         """Land the outputs, and return the names of those that are missing."""
+        if size_limit(self.job, _OUTPUT_LIMIT) is not None:
+            names = filter(None, new_files) if self.job.outputs is None else runner.output_paths(self.job).values()
+            size = sum(_size_of(self._source(name)) for name in names)
+            if excess := over_limit(self.job, _OUTPUT_LIMIT, size, HoldCode.OUTPUT_TOO_LARGE):
+                self.failure = excess
+                return []
         missing = list(dict.fromkeys([*record.missing, *self._land_listed()]))
         if self.job.outputs is None:
             self._land_new(new_files)
@@ -102,7 +112,9 @@ class Landing:
             if path in self._sent_by_site:
                 continue
             source, destination = self._source(path), self.job.destination(output)
-            if os.path.isfile(source) or os.path.isdir(source):
+            if os.path.isdir(source):
+                self._deliver_folder(source, destination, self.job.landing_name(output))
+            elif os.path.isfile(source):
                 self._deliver(source, destination, trusted=True)
             elif stream := runner.stream_named(self.job, output):
                 # Unless it is sent elsewhere, the stream's own landing is all that was asked for.
@@ -115,6 +127,23 @@ class Landing:
         for name in names:
             if name and "/" not in name and name not in self._sent_by_site and os.path.isfile(self._source(name)):
                 self._deliver(self._source(name), self.job.destination(name), trusted=name in self.job.remaps)
+
+    def _deliver_folder(self, source: str, destination: str, name: str) -> None:
+        """As in HTCondor, a remap names a file in a folder by the path under which it would land."""
+        prefix = name and f"{name}/"
+        for inner, target in self.job.remaps.items():
+            path = posixpath.normpath(f"{source}/{inner.removeprefix(prefix)}")
+            if inner.startswith(prefix) and path.startswith(f"{source}/") and os.path.exists(path):
+                self._remapped[path] = self.job.path(target)
+        self._deliver(source, destination, trusted=True)
+
+    def _within(self, folder: str) -> Iterator[str]:
+        """The entries that land with their folder. The remapped ones are delivered on the way."""
+        for entry in sorted(os.listdir(folder)):
+            if target := self._remapped.get(f"{folder}/{entry}"):
+                self._deliver(f"{folder}/{entry}", target, trusted=True)
+            elif entry != runner.FOLDER:
+                yield entry
 
     def _deliver(self, source: str, destination: str, trusted: bool) -> None:
         """`trusted`: the user chose this name, so a link of theirs that has it is followed."""
@@ -141,6 +170,7 @@ class Landing:
                 path += posixpath.basename(source)
                 trusted = False
             linkable = self._may_link(source, status)
+            self.size += status.st_size if stat.S_ISREG(status.st_mode) else os.path.getsize(source)
             try:
                 _land_file(source, path, trusted, linkable)
             except FileNotFoundError:
@@ -153,7 +183,7 @@ class Landing:
                 )
             if path != os.devnull:
                 self._make_folder(path)
-                for entry in _entries(source):
+                for entry in self._within(source):
                     self._to_path(f"{source}/{entry}", posixpath.join(path, entry), False, (*above, real))
 
     def _to_url(self, source: str, url: str, above: tuple[str, ...]) -> None:
@@ -162,9 +192,10 @@ class Landing:
             return f"{base.rstrip('/')}/{quote(os.fsencode(name))}{mark}{query}"
 
         if os.path.isfile(source):
+            self.size += os.path.getsize(source)
             urls.upload(source, within(posixpath.basename(source)) if url.endswith("/") else url)
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
-            for entry in _entries(source):
+            for entry in self._within(source):
                 self._to_url(f"{source}/{entry}", within(entry), (*above, real))
 
     def _make_folder(self, path: str) -> None:
@@ -175,8 +206,18 @@ class Landing:
         os.makedirs(path, exist_ok=True)
 
 
-def _entries(folder: str) -> list[str]:
-    return sorted(entry for entry in os.listdir(folder) if entry != runner.FOLDER)
+def _was_written_there(record: Record | None, stream: str, destination: str) -> bool:
+    """Whether the node wrote a stream straight to the gateway's own file, to which others may have added since."""
+    live = dict(entry.partition(" ")[::2] for entry in record.live) if record else {}
+    try:
+        return stream in live and live[stream] in ("shared", str(os.stat(destination).st_ino))
+    except OSError:
+        return live[stream] == "shared"
+
+
+def _size_of(path: str) -> int:
+    files = [path, *(f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)]
+    return sum(os.path.getsize(file) for file in files if os.path.isfile(file))
 
 
 def _land_file(source: str, path: str, trusted: bool, linkable: bool) -> None:

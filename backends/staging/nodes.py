@@ -38,6 +38,7 @@ def land_nodes(nodes: Sequence[Node], verdict: PermanentError | None) -> Outcome
         failure=problem or (missing_outputs(missing) if missing else unlanded),
         user_seconds=sum(outcome.user_seconds for outcome in (first, *others)),
         system_seconds=sum(outcome.system_seconds for outcome in (first, *others)),
+        output_bytes=sum(node.landing.size for node in nodes),
         note="; ".join(filter(None, [first.note, *_bad_endings(nodes, others)[:_MAX_NODES_SHOWN]])),
     )
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from backends.base import HoldCode, Outcome, PermanentError
 from backends.staging.checkpoints import settle
+from backends.staging.endings import with_last_usage
 from backends.staging.files import failure, read_file
 from backends.staging.landing import MAX_LIST_BYTES, Landing
 from backends.staging.nodes import Node, land_nodes
 from translators import runner
 from translators.job import Job
 from translators.runner import checkpoints, parallel
-from translators.runner.record import MAX_RECORD_BYTES, Record, read_record
+from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
 
 
 def land(
@@ -27,9 +28,10 @@ def land(
         landing = Landing(at_node, str(folder), runner.sent_by_site(at_node, site_schemes), {})
         try:
             nodes.append(read_node(landing, record_in(f"{folder}/{runner.RECORD}"), f"{folder}/{runner.OUTPUT_LIST}"))
+            so_far = record_in(f"{sandbox}/{runner.USAGE}")
         except OSError as error:
             raise failure(f"can't read the job's record in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
-    return conclude(job, nodes, verdict, f"{sandbox}/{checkpoints.SAVED}")
+    return with_last_usage(conclude(job, nodes, verdict, f"{sandbox}/{checkpoints.SAVED}"), so_far)
 
 
 def conclude(job: Job, nodes: Sequence[Node], verdict: PermanentError | None, checkpoint: str = "") -> Outcome:
@@ -50,6 +52,11 @@ def jobs_by_node(job: Job) -> list[Job]:
 def record_in(path: str) -> Record | None:
     """The record in a file, if that is there and whole. Raises OSError."""
     return read_record(read_file(path, MAX_RECORD_BYTES))
+
+
+def fields_in(path: str | Path) -> dict[str, str]:
+    """What a record says so far, whether or not it is whole. Raises OSError."""
+    return dict(pairs_of(read_file(str(path), MAX_RECORD_BYTES)))
 
 
 def read_node(landing: Landing, record: Record | None, new_files_list: str) -> Node:

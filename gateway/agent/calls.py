@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -16,6 +17,8 @@ from backends.base import (
     Parcel,
     PermanentError,
     RecordReader,
+    RemoteState,
+    Report,
     SiteError,
     TransientError,
     UnsureError,
@@ -23,6 +26,7 @@ from backends.base import (
 )
 from backends.halving import by_halves
 from backends.staging.inputs import gather_with, web_urls
+from gateway.agent import watching
 from gateway.lifecycle import inputs
 from translators.ad import Ad
 from translators.errors import InputError
@@ -53,6 +57,7 @@ class Call(Enum):
     CANCEL = ("cancel", Lane.POLL, 1000)
     POLL = ("poll", Lane.POLL, 1_000_000)
     READ_RECORDS = ("read records", Lane.POLL, 1_000_000)
+    WATCH = ("watch", Lane.POLL, 1_000_000)
     COLLECT = ("collect", Lane.FETCH, 200)
     CLEAN = ("clean", Lane.CLEAN, 1000)
     DESCRIBE = ("describe", Lane.PROBE, 0)
@@ -68,11 +73,13 @@ class Call(Enum):
 
 
 class Places(NamedTuple):
-    """Where a call finds and puts files."""
+    """What a call needs besides its attempts."""
 
     site_schemes: frozenset[str]  # of the URLs that are left to the site
     url_caches: Mapping[int, Path]  # for each cluster that names a URL
     agent_log: Path
+    watches: Sequence[watching.Watch] = ()  # for WATCH, one for each attempt
+    unseen: frozenset[str] = frozenset()  # for a poll, the attempts that may have started long before it
 
 
 @dataclass
@@ -141,9 +148,11 @@ def _perform(
         case Call.CANCEL:
             backend.cancel(attempts)
         case Call.POLL:
-            results |= backend.poll(attempts)
+            results |= _dated(backend, attempts, backend.poll(attempts), places.unseen)
         case Call.READ_RECORDS:
-            results |= cast(RecordReader, backend).read_records(attempts)
+            results |= _dated(backend, attempts, cast(RecordReader, backend).read_records(attempts), places.unseen)
+        case Call.WATCH:
+            results |= watching.look(backend, attempts, places.watches, time.monotonic())
         case Call.COLLECT:
             results |= backend.collect(attempts)
         case Call.CLEAN:
@@ -151,6 +160,17 @@ def _perform(
             results |= dict.fromkeys(answer.tokens, inputs.Cleaned())
         case Call.DESCRIBE:
             answer.machines = backend.describe()
+
+
+def _dated(
+    backend: Backend, attempts: Sequence[Attempt], reports: Mapping[str, Report], unseen: frozenset[str]
+) -> Mapping[str, Report]:
+    """The reports, with the jobs' own word on when they started."""
+    running = {token for token in unseen & reports.keys() if reports[token].state is RemoteState.RUNNING}
+    usages = (
+        watching.usage_of(backend, [attempt for attempt in attempts if attempt.token in running]) if running else {}
+    )
+    return {**reports, **{token: reports[token]._replace(usage=usage) for token, usage in usages.items()}}
 
 
 def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:

@@ -13,19 +13,22 @@ from gateway.agent.matches import DemandWidenedError, Matches
 from gateway.agent.site_worker import SiteWorker
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import QueuePosition
-from gateway.placement.demand import THROTTLE, Demand
+from gateway.placement.demand import Demand
 from gateway.placement.load import SiteLoads
 from gateway.placement.offers import Round
 from gateway.placement.slots import SlotAllocator
 from gateway.store.database import Store
+from gateway.store.restraints import restraint
 from translators.classad import own_attributes
 
 _JOBS_AT_ONCE = 2000  # keeps a transaction short
+_LONGEST_SLEEP = 10
 
 
 class Dispatcher:
     def __init__(self, store: Store, config: LiveConfig, worker: Callable[[int], SiteWorker]) -> None:
         self._store = store
+        self._config = config
         self._worker = worker
         self._gateway_id = store.gateway_id
         self._slots = SlotAllocator()
@@ -36,6 +39,7 @@ class Dispatcher:
     def dispatch(self) -> None:
         """Call inside a transaction."""
         jobs, endpoints = self._store.jobs, self._store.endpoints
+        jobs.wake_due(time.time())
         now = Round(SiteLoads(self._store.attempts.loads()), self._slots)
         line = [
             (position, endpoints.demand(demand))
@@ -64,10 +68,13 @@ class Dispatcher:
         if line or widened:
             self.due = 0
         else:
-            self.due = time.monotonic() + LOOK_AGAIN_AFTER if brokered or self._brokering.watching else math.inf
+            pause = LOOK_AGAIN_AFTER if brokered or self._brokering.watching else math.inf
+            if next_due := jobs.next_due():  # the monotonic clock stands still while the machine sleeps
+                pause = min(pause, next_due - time.time(), _LONGEST_SLEEP)
+            self.due = time.monotonic() + pause
 
     def _place(self, position: QueuePosition, demand: Demand, now: Round) -> bool:
-        if (limit := demand.ad.integer(THROTTLE)) > 0 and self._store.attempts.under_way(position.cluster) >= limit:
+        if restraint(self._store, position.cluster, demand.ad, self._config.concurrency_limits):
             return False
         place = self._brokering.place if demand.ad.value(own_attributes.SITES) else self._at_own_site
         placement = place(position, demand, now)
@@ -79,7 +86,8 @@ class Dispatcher:
             return True
         worker, share, attributes = placement
         token = self._gateway_id + os.urandom(8).hex()
-        self._store.apply(job, inputs.Dispatched(token, worker.endpoint, attributes), share)
+        if not self._store.apply(job, inputs.Dispatched(token, worker.endpoint, attributes), share).attempt:
+            return True  # it needs no run, or has missed its time
         now.loads.take(worker.endpoint.site)
         self._slots.went_elsewhere(position)
         if worker.pool:

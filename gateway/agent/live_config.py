@@ -28,6 +28,10 @@ class LiveConfig:
     def max_wait(self) -> float:
         return math.inf if isinstance(self._config, InputError) else self._config.max_wait
 
+    @property
+    def concurrency_limits(self) -> dict[str, float]:
+        return {} if isinstance(self._config, InputError) else self._config.concurrency_limits
+
     def reload(self) -> bool:
         """True if it changed. While an edit has broken the file, the last good one stays."""
         stamp = file_stamp(str(self._home.config_file))

@@ -17,6 +17,7 @@ from backends.base import (
     Report,
     SiteError,
     UnsureError,
+    Usage,
 )
 from backends.staging.inputs import names_url
 from gateway.agent import calls
@@ -29,6 +30,7 @@ from gateway.agent.pacing import Backoff
 from gateway.agent.polling import Budgets, Polling
 from gateway.agent.site_health import SiteHealth
 from gateway.agent.submit_limit import SubmitLimits
+from gateway.agent.watching import Pace, Watch
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import AttemptState, Endpoint, JobId, Phase
 from gateway.placement.load import Load, SiteLoads
@@ -44,12 +46,14 @@ from translators.job import Job
 
 _LANE_WIDTH = {Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
 _CANCEL_AGAIN_AFTER = 30
+_LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
+_LOOKS = (Call.POLL, Call.READ_RECORDS)
 
 
 class _AttemptCache:
     """What the worker remembers of an attempt. A restart may lose all of it."""
 
-    __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent")
+    __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent", "watch")
 
     def __init__(self, job_id: JobId, job: Job) -> None:
         self.job_id = job_id
@@ -60,6 +64,7 @@ class _AttemptCache:
         self.backoff: Backoff | None = None
         self.cancel_at = 0.0
         self.report: Report | None = None
+        self.watch: Watch | None = None  # once the site has the job
 
 
 class SiteWorker:
@@ -80,6 +85,8 @@ class SiteWorker:
         self.pool: LocalPool | None = None
         self.due = 0.0
         self._polling = Polling(endpoint.resource, budgets)
+        self._looked_at = 0.0  # by the calendar, which goes on while the machine sleeps
+        self._watching = Pace()
         self._limits = SubmitLimits(store, endpoint.id, self._job_of)
         self._caches: dict[str, _AttemptCache] = {}
         self._running: Counter[Lane] = Counter()
@@ -96,6 +103,7 @@ class SiteWorker:
             self._discard_unsent(self._caches)  # they were written for the old settings
             if backend := self.connection.backend:
                 self._polling.configure(self.connection.site, backend)
+                self._watching.configure(self.connection.site)
                 self.machine_ads.configure(self.connection.site)
                 if self.connection.site.kind.gateway_allots_slots:
                     described = backend.describe()
@@ -140,13 +148,20 @@ class SiteWorker:
         ready[Call.PREPARE], probe_at = self._limits.admit(ready[Call.PREPARE], attempts, now)
         self.due = min(self.due, probe_at)
         look, look_at = self._polling.next_look(now)
-        ready[look] = ready.pop(Call.POLL, [])
+        polled = ready[look] = ready.pop(Call.POLL, [])
+        ready[Call.WATCH] = [attempt for attempt in polled if not attempt.stop]
+        not_before = {
+            look: look_at,
+            Call.WATCH: self._watching.due(self._watch(each, now) for each in ready[Call.WATCH]),
+        }
+        if not_before[Call.WATCH] <= now and not self._running[Lane.POLL] and look_at <= now:
+            not_before[look] = math.inf  # a site that is polled without a pause must get its turn too
         planned = []
         for call in Call:
             has_work = self._probe_is_due() if call is Call.DESCRIBE else ready[call]
             if not has_work or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
                 continue
-            earliest = max(self.health.resumes_at(call.lane), look_at if call is look else 0)
+            earliest = max(self.health.resumes_at(call.lane), not_before.get(call, 0))
             if earliest > now:
                 self.due = min(self.due, earliest)
             else:
@@ -163,10 +178,12 @@ class SiteWorker:
         call = answer.call
         self._running[call.lane] -= 1
         self._polling.answered(call, now)
+        if call is Call.WATCH:
+            self._watching.ended(now)
         if answer.trouble:
             self.health.failed(call.lane, self.connection.explained(answer.trouble), now)
             self.machine_ads.doubt()
-        elif call not in (Call.PREPARE, Call.READ_RECORDS):
+        elif call not in (Call.PREPARE, Call.READ_RECORDS, Call.WATCH):
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):
                 self._polling.prompt(now)
@@ -184,6 +201,12 @@ class SiteWorker:
 
     def _job_of(self, token: str) -> Job | None:
         return cache.job if (cache := self._caches.get(token)) else None
+
+    def _watch(self, attempt: AttemptState, now: float) -> Watch:
+        cache = self._caches[attempt.token]
+        cache.watch = cache.watch or Watch(cache.job, now, mirrors=not self.pool)
+        cache.watch.note(attempt, now)
+        return cache.watch
 
     def _discard_unsent(self, tokens: Iterable[str]) -> None:
         for cache in map(self._caches.__getitem__, tokens):
@@ -203,6 +226,10 @@ class SiteWorker:
                 self._store.report(token, inputs.NotSent())
         if isinstance(result, FullError):
             return  # no fault of this attempt's
+        if call is Call.WATCH:
+            if isinstance(result, Usage):
+                self._store.report(token, result)
+            return
         if isinstance(result, SiteError) and not isinstance(result, PermanentError):
             cache.backoff = cache.backoff or Backoff()
             cache.backoff.fail(now)
@@ -271,7 +298,15 @@ class SiteWorker:
 
     def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
         self._polling.began(call, now)
-        if call not in (Call.POLL, Call.READ_RECORDS):
+        watches, unseen = {}, frozenset[str]()
+        if call is Call.WATCH:
+            watches = self._watching.chosen(((each.token, self._watch(each, now)) for each in ready), now)
+            ready = list(map({each.token: each for each in ready}.__getitem__, watches))
+        elif call in _LOOKS:
+            if time.time() - self._looked_at > _LONG_GAP:
+                unseen = frozenset(each.token for each in ready if not each.running)
+            self._looked_at = time.time()
+        else:
             # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
             sound = [item for item in ready if not _keeps_failing(self._caches[item.token])]
             ready = sound[: call.batch_size] or ready[:1]
@@ -286,7 +321,9 @@ class SiteWorker:
         gathers = attempts if call in (Call.PREPARE, Call.START) else ()
         clusters = {attempt.job.cluster for attempt in gathers if names_url(attempt.job)}
         caches = {cluster: self._store.spool.url_cache(cluster) for cluster in clusters}
-        places = calls.Places(self.connection.site.kind.site_schemes, caches, self._store.home.agent_log)
+        places = calls.Places(
+            self.connection.site.kind.site_schemes, caches, self._store.home.agent_log, list(watches.values()), unseen
+        )
         return functools.partial(
             self.connection.run,
             lambda: self._post(calls.perform(call, backend, places, attempts, parcels)),

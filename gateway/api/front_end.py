@@ -54,12 +54,20 @@ class FrontEnd:
         queue: str,
         max_jobs: int,
         interactive: bool,
+        arguments: Sequence[str],
     ) -> "JobFile":
         """Return a job file with what `gridgate submit` adds to it, for `submit` or `dry_run`."""
         from gateway.operations.job_file import JobFile
 
         return JobFile(
-            name, text, definitions=definitions, append=append, queue=queue, max_jobs=max_jobs, interactive=interactive
+            name,
+            text,
+            definitions=definitions,
+            append=append,
+            queue=queue,
+            max_jobs=max_jobs,
+            interactive=interactive,
+            arguments=arguments,
         )
 
     def submit(self, job_file: "JobFile", *, site: str, strict: bool, checks: bool) -> "Submission":

@@ -64,6 +64,7 @@ class Gateway:
         site: str = "",
         strict: bool = False,
         key: str = "",
+        arguments: Sequence[str] = (),
     ) -> Submission:
         """Queue the jobs of a `file`, of its `text`, or of a mapping of submit `commands`: all of them, or none.
 
@@ -71,6 +72,7 @@ class Gateway:
         lines of `append` are read before each queue statement. `cwd` and `environ` stand in for this process's own.
         `site` overrides `grid_resource`. With `strict`, a command that would be dropped is an InputError rather than
         a warning. A submit with the `key` of an earlier one queues nothing, and returns that one's cluster.
+        `arguments` are those of an sbatch script.
         """
         from gateway.api import job_files
         from gateway.operations.submit import submit, submitted_before
@@ -79,7 +81,7 @@ class Gateway:
         with _os_errors():
             if key and (earlier := submitted_before(self._home, key)):  # its files may be gone by now
                 return earlier
-            source = job_files.given(file, text, commands, items, macros, append, cwd, environ)
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments)
             submitted = submit(self._home, source, site=site, strict=strict, key=key)
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
@@ -98,13 +100,14 @@ class Gateway:
         environ: Mapping[str, str] | None = None,
         site: str = "",
         strict: bool = False,
+        arguments: Sequence[str] = (),
     ) -> DryRun:
         """Return the jobs that `submit` would queue, numbered as cluster 1, or raise its error. Nothing is queued."""
         from gateway.api import job_files
 
         validation.check_text(site=site)
         with _os_errors():
-            source = job_files.given(file, text, commands, items, macros, append, cwd, environ)
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments)
             ads, warnings = self._front.dry_run(source, site=site, strict=strict, checks=True, cluster=1)
             return DryRun(jobs=tuple(map(JobInfo, ads)), warnings=tuple(warnings))
 

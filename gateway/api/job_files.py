@@ -19,6 +19,7 @@ def given(
     append: object = (),
     cwd: object = None,
     environ: object = None,
+    arguments: object = (),
 ) -> JobFile:
     if sum(source is not None for source in (file, text, commands)) != 1:
         raise InputError("give exactly one of file, text and commands")
@@ -36,7 +37,8 @@ def given(
         cwd=folder or os.getcwd(),
         environ=os.environ.copy() if environ is None else _variables(environ),
         definitions=() if macros is None else _definitions("macros", macros),
-        append=_lines(append),
+        append=_texts("append", append),
+        arguments=_texts("arguments", arguments),
         items=None if items is None else _rows(items),
     )
 
@@ -79,10 +81,10 @@ def _definitions(what: str, mapping: object) -> list[str]:
     return lines
 
 
-def _lines(append: object) -> list[str]:
-    if isinstance(append, str | Mapping) or not isinstance(append, Iterable):
-        raise validation.wrong("append", "a list of lines", append)
-    return [validation.text("a line of append", line) for line in append]
+def _texts(what: str, texts: object) -> list[str]:
+    if isinstance(texts, str | Mapping) or not isinstance(texts, Iterable):
+        raise validation.wrong(what, "a list of lines" if what == "append" else "a list of words", texts)
+    return [validation.text(f"{'a line' if what == 'append' else 'a word'} of {what}", text) for text in texts]
 
 
 def _rows(items: object) -> list[dict[str, str]]:

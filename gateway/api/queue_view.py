@@ -55,6 +55,12 @@ class QueueView:
             jobs = (job for job in jobs if job.id in later)
         return (job.ad for job in query.matching(itertools.islice(jobs, scan_limit), constraint))
 
+    def runs(self, ids: Sequence[str], constraint: str, *, oldest_first: bool) -> Iterator[Ad]:
+        """Yield a job's ad for each of its runs, with that run's figures laid over it."""
+        runs = self._store.runs.read(Selection.of(ids), oldest_first=oldest_first)
+        jobs = (job._replace(ad=job.ad | figures) for name, figures in runs if (job := self._store.jobs.get(name)))
+        return (job.ad for job in query.matching(jobs, constraint))
+
     def job(self, job_id: str) -> Ad | None:
         """Return a job of the queue or the history. A cluster's number names none."""
         named = Selection.of([job_id]).jobs

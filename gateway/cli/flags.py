@@ -130,6 +130,7 @@ class Verb:
 
         likely = difflib.get_close_matches(spelling, [flag.name for flag in flags], n=1)
         hint = f"did you mean {likely[0]}?" if likely else "--help lists them"
+        hint += "; a script's own flags go after `--`" * ("ARGUMENT" in self.usage)
         raise InputError(f"{spelling} is not a flag of `gridgate {self.usage.split()[0]}`; {hint}")
 
 

@@ -16,14 +16,17 @@ def _history(arguments: Arguments) -> int:
     completed = arguments.number("-completedsince")
     recent = "" if completed is None else f"CompletionDate >= {completed:.0f}"
     since = arguments.value("-since") if "-since" in arguments else None
+    constraint = printing.constraint_of(arguments, by_owner, recent)
     with Gateway()._front.queue() as queue:
         found = queue.history(
             ids,
-            printing.constraint_of(arguments, by_owner, recent),
+            constraint,
             oldest_first="-forwards" in arguments,
             since=constraint_for([since]) if since and is_id(since) else since,
             scan_limit=printing.limit_of(arguments, "-scanlimit"),
         )
+        if "-epochs" in arguments:
+            found = queue.runs(ids, constraint, oldest_first="-forwards" in arguments)
         ads = itertools.islice(found, limit)
         if not printing.print_ads(ads, arguments):
             sys.stdout.writelines(f"{line}\n" for line in tables.history(ads))
@@ -43,5 +46,6 @@ HISTORY = Verb(
         Flag("-forwards", "the oldest first", shortest=4),
         Flag("-backwards", "accepted: the latest first is the default"),
         Flag("-wide", "accepted: lines are never cut"),
+        Flag("-epochs", "an ad for each run, with that run's own site and figures; also of queued jobs", shortest=2),
     ],
 )

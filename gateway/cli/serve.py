@@ -1,6 +1,7 @@
 """`gridgate serve`."""
 
 import re
+import shlex
 import sys
 
 from gateway import Gateway
@@ -19,7 +20,8 @@ def _serve(arguments: Arguments) -> int:
     except ModuleNotFoundError as error:
         raise GridgateError(
             f"`gridgate serve` needs the `web` extra, and {error.name} is not installed; "
-            "run `pip install '.[web]'` in gridgate's source folder"
+            f"run `{shlex.quote(sys.executable)} -m pip install fastapi uvicorn`, or with pipx "
+            "`pipx inject gridgate fastapi uvicorn`"
         ) from None
     serve(Gateway(), int(port), _announce)
     return 0

@@ -12,6 +12,7 @@ from gateway import Gateway, Status
 from gateway.cli import printing, progress
 from gateway.cli.flags import Arguments, Flag, Use, Verb
 from gateway.formatting import ending, long_form
+from translators import formats
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.reading import MAX_JOBS
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _DEFINITION = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 _FAILURES_SHOWN = 10
+_ONE_FILE = "name one job file, as in `gridgate submit job.sub`"
 
 
 def _submit(arguments: Arguments) -> int:
@@ -50,17 +52,20 @@ def _submit(arguments: Arguments) -> int:
 
 
 def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
-    definitions = [word for word in arguments.words if _DEFINITION.match(word) and not os.path.isfile(word)]
-    files = [word for word in arguments.words if word not in definitions] + [
-        use.values[0] for use in arguments.all("-file")
-    ]
+    words = [*(use.values[0] for use in arguments.all("-file")), *arguments.words]
+    files = [word for word in words if not _DEFINITION.match(word) or os.path.isfile(word)]
     needs_text = "-queue" not in arguments and "-interactive" not in arguments
-    if len(files) > 1 or (not files and needs_text and sys.stdin.isatty()):
-        raise InputError("name one job file, as in `gridgate submit job.sub`")
-    if files and files != ["-"]:
+    if not files and needs_text and sys.stdin.isatty():
+        raise InputError(_ONE_FILE)
+    if files and files[0] != "-":
         name, text = files[0], read_text(files[0])
     else:
         name, text = "<stdin>", read_text("/dev/stdin") if files or needs_text else ""
+    # As with sbatch, all that follows a script is its own.
+    end = words.index(files[0]) + 1 if files and formats.format_of(name, text) == "sbatch" else len(words)
+    definitions = [word for word in words[:end] if word not in files]
+    if end - len(definitions) > 1:
+        raise InputError(_ONE_FILE)
     append = [use.values[0] for use in arguments.all("-append")]
     if "-batch-name" in arguments:
         append.append(f"batch_name = {arguments.value('-batch-name')}")
@@ -76,6 +81,7 @@ def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
         queue=queue,
         max_jobs=most,
         interactive="-interactive" in arguments,
+        arguments=words[end:],
     )
 
 
@@ -134,7 +140,7 @@ def _failure(ad: Ad) -> str:
 
 
 SUBMIT = Verb(
-    "submit FILE [KEY=VALUE]... [FLAGS]",
+    "submit {FILE [KEY=VALUE]... | SCRIPT [--] [ARGUMENT]...} [FLAGS]",
     "gridgate submit job.sub --wait",
     _submit,
     [

@@ -10,7 +10,7 @@ from backends import registry
 from gateway import Status
 from gateway.cli.printing import one_line
 from translators.ad import Ad
-from translators.classad import classads
+from translators.classad import classads, own_attributes
 from translators.classad.jobad import universe_of
 
 _LETTERS = dict(zip(Status, "IRXCH", strict=True))
@@ -47,12 +47,15 @@ def idle(ads: Iterable[Ad]) -> Iterator[str]:
 def grid(ads: Iterable[Ad]) -> Iterator[str]:
     yield " ID      OWNER          STATUS     GRID->MANAGER    HOST       GRID_JOB_ID"
     for ad in ads:
-        resource = ad.text("GridResource")
+        resource, (own, _, remote_id) = ad.text("GridResource"), ad.text("GridJobId").rpartition(" ")
+        if ad.value(own_attributes.SITES):  # it is where it was last sent, if that site still has it
+            is_here = ad.text(own_attributes.SITE) == "local" and ad.integer("JobStatus") == Status.RUNNING
+            resource, remote_id = (own, remote_id) if ad.value("GridJobStatus") else ("local" * is_here, "")
         place = registry.kind_of(resource).address(resource).split() if resource else []
         kind = "->".join(resource.split()[: -len(place) or None])
         status = ad.text("GridJobStatus").partition(" ")[0] or Status(ad.integer("JobStatus")).name
-        remote_id = ad.text("GridJobId").removeprefix(resource).strip()
-        yield one_line(f"{_start(ad)} {status:<10} {kind:<16} {next(iter(place), 'localhost'):<10} {remote_id}")
+        host = next(iter(place), "localhost" if resource else "-")
+        yield one_line(f"{_start(ad)} {status:<10} {kind or 'auto':<16} {host:<10} {remote_id}")
 
 
 def history(ads: Iterable[Ad]) -> Iterator[str]:
@@ -88,7 +91,7 @@ def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -
     yield f"{names}   SUBMITTED   DONE   RUN    IDLE{'   HOLD' * with_hold}  TOTAL JOB_IDS"
     for name, batch in found.items():
         queued, total = map(sum, zip(*map(still_queued, batch.clusters), strict=True))
-        numbers = (total - queued, *(batch.counts[status] for status in shown))
+        numbers = (total - queued + batch.counts[Status.COMPLETED], *(batch.counts[status] for status in shown))
         cells = " ".join(f"{number or '_':>6}" for number in (*numbers, total))
         owner = batch.first.text("Owner")
         yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_id_range(batch)}"

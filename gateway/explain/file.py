@@ -44,11 +44,11 @@ def why_file(home: Home, file: JobFile, *, site: str = "") -> list[Explanation]:
 
 def _kinds(home: Home, file: JobFile, site: str, cluster: int, warnings: Warnings) -> list[tuple[Admitted, int]]:
     """The first job of each kind, and how many there are of it."""
-    now = int(time.time())
-    admission = Admission(Router(config.load(home), file.environ, site=site), warnings)
+    now, loaded = int(time.time()), config.load(home)
+    admission = Admission(Router(loaded, file.environ, site=site), warnings)
     first: dict[object, Admitted] = {}
     sizes: Counter[object] = Counter()
-    for each in map(admission.admit, new_jobs(file.read(warnings.add, now, cluster), now)):
+    for each in map(admission.admit, new_jobs(file.read(warnings.add, now, cluster, templates=loaded.templates), now)):
         special = [name for option in each.candidates.options for name in option.site.kind.matched_attributes]
         kind = (each.candidates, *demand.shape(each.job.ad, ("BatchQueue", "BatchRuntime", *special)).items())
         first.setdefault(kind, each)

@@ -7,7 +7,7 @@ from gateway.explain.wording import job_id, qedit, stderr_hint
 from gateway.formatting import ending
 from gateway.lifecycle import policy
 from translators.ad import Ad
-from translators.classad import classads, own_attributes
+from translators.classad import classads, own_attributes, standard
 from translators.reasons import Cause, Reason
 
 _MEANINGS: dict[int, str] = {
@@ -30,6 +30,10 @@ _MEANINGS: dict[int, str] = {
     "the destination exists, is writable and has room.",
     HoldCode.INPUT_TRANSFER: "An input could not be brought to the job, which therefore did not start. Put the file "
     "back or make it readable; to change the list, edit TransferInput with `gridgate qedit`.",
+    HoldCode.MISSED_START: "The job could not start at its time. Released, it starts as soon as it can; to give it "
+    "another time, edit DeferralTime or CronMinute and its like with `gridgate qedit`.",
+    HoldCode.INPUT_TOO_LARGE: "Its inputs are over its own limit. Change MaxTransferInputMB with `gridgate qedit`.",
+    HoldCode.OUTPUT_TOO_LARGE: "Its outputs are over its own limit. Change MaxTransferOutputMB with `gridgate qedit`.",
     HoldCode.BAD_IWD: "The job's folder, {iwd}, is not there. Make it again.",
 }
 _BY_CAUSE = {
@@ -94,7 +98,7 @@ def _is_over_disk(ad: Ad) -> bool:
 
 def _doubled(ad: Ad, limit: str, usage: str) -> str:
     """Twice the limit; or twice the usage, where the site's own limit applied or the job went far past its own."""
-    amounts = [classads.evaluate(ad.value(limit), ad)]
+    amounts = [classads.evaluate(standard.asked(ad, limit), ad)]
     if not amounts[0] or usage != "RemoteWallClockTime":
         amounts.append(ad.value(usage))
     known = [amount for amount in amounts if isinstance(amount, int | float) and 0 < amount < 2**61]

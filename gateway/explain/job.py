@@ -1,6 +1,7 @@
 """The answer for a job in the queue or the history."""
 
 import itertools
+import time
 from dataclasses import replace
 
 from gateway.explain import holds, notices, prospects
@@ -10,13 +11,15 @@ from gateway.explain.wording import exit_status, stderr_hint
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import AttemptState, Phase, Status
 from gateway.operations import query
-from gateway.placement.demand import THROTTLE
+from gateway.sites import config
 from gateway.store import agent_lock
 from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
+from gateway.store.restraints import restraint
 from translators.classad import own_attributes
 from translators.classad.own_attributes import WAIT_REASON
+from translators.errors import InputError
 
 
 def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
@@ -78,9 +81,13 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
     ended = Explanation(
         summary=f"Job {job.id} ended at {ad.text(own_attributes.SITE)} with {exit_status(ad)}.", since=since
     )
+    if ad.value(own_attributes.KEPT):
+        ended = replace(ended, details=("Its leave_in_queue keeps it in the queue.",), command=f"gridgate rm {job.id}")
     if policy.succeeded(ad):
         return ended
-    return replace(ended, details=(stderr_hint(ad),), command=f"gridgate retry {job.id}")
+    old = "A retry runs the executable as it was at submit; if you mend that, submit the job again."
+    details = (*ended.details, stderr_hint(ad), *[old] * bool(ad.value(own_attributes.EXECUTABLE_COPY)))
+    return replace(ended, details=details, command=f"gridgate retry {job.id}")
 
 
 def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
@@ -88,9 +95,9 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     backlog, program = store.jobs.count_waiting(job.demand), store.jobs.program(job.id.cluster)
     waiting = prospects.Waiting(job.ad, store.jobs.commands(job), backlog, program, store.endpoints.stall(job.demand))
     answer = prospects.explain(store, waiting, sites)
-    cause, limit = answer.summary or "its turn", job.ad.integer(THROTTLE)
-    if answer.can_start is not False and 0 < limit <= store.attempts.under_way(job.id.cluster):
-        cause = f"its cluster: max_materialize lets only {limit} of its jobs be under way at once"
+    cause = answer.summary or "its turn"
+    if answer.can_start is not False and (own := _own_rule(store, job)):
+        cause = own
     elif not answer.summary and (agent_lock.is_stopped(store.home) or notices.agent_trouble(store.home)):
         cause = "the agent"
     return replace(
@@ -99,6 +106,19 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
         since=job.ad.integer("EnteredCurrentStatus"),
         command=answer.command or f"gridgate {'rm' if answer.can_start is False else 'wait'} {job.id}",
     )
+
+
+def _own_rule(store: Store, job: StoredJob) -> str:
+    if (due := job.ad.integer(own_attributes.NOT_BEFORE)) > time.time():
+        moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(due))
+        if job.ad.value("DeferralTime") is not None:
+            return f"its time, {moment}"
+        return f"a pause until {moment}, since its last {job.ad.integer(own_attributes.QUICK_RUNS)} runs were short"
+    try:
+        sizes = config.load(store.home).concurrency_limits
+    except InputError:
+        sizes = {}  # the site's own explanation tells of it
+    return restraint(store, job.id.cluster, job.ad, sizes)
 
 
 def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: bool) -> Explanation:

@@ -4,6 +4,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from backends.base import Outcome
+from gateway.lifecycle import usage
+from translators.ad import Ad
 
 _HOST = "<127.0.0.1:0>"  # readers expect a daemon's address here, and there is no daemon
 
@@ -13,6 +15,7 @@ class EventCode(IntEnum):
     EXECUTING = 1
     EVICTED = 4
     TERMINATED = 5
+    IMAGE_SIZE = 6
     GENERIC = 8
     ABORTED = 9
     HELD = 12
@@ -25,6 +28,7 @@ class EventCode(IntEnum):
 class Event(NamedTuple):
     code: EventCode
     text: str
+    time: int = 0  # when it happened, if that was before the gateway heard of it
 
 
 def submitted(note: str = "") -> Event:
@@ -37,31 +41,48 @@ def sent(resource: str, remote_id: str) -> Event:
     return Event(EventCode.SENT, text)
 
 
-def executing(resource: str) -> Event:
-    return Event(EventCode.EXECUTING, f"Job executing on host: {_line(resource) or _HOST}")
+def executing(resource: str, started: int) -> Event:
+    return Event(EventCode.EXECUTING, f"Job executing on host: {_line(resource) or _HOST}", started)
 
 
-def evicted() -> Event:
-    return Event(EventCode.EVICTED, f"Job was evicted.\n\t(0) CPU times\n{_usage('Run', 0, 0)}")
+def image_size(ad: Ad, when: int) -> Event:
+    lines = [
+        f"Image size of job updated: {ad.integer('ImageSize')}",
+        f"\t{ad.integer('MemoryUsage')}  -  MemoryUsage of job (MB)",
+        f"\t{ad.integer('ResidentSetSize')}  -  ResidentSetSize of job (KB)",
+    ]
+    return Event(EventCode.IMAGE_SIZE, "\n".join(lines), when)
 
 
-def requeued(outcome: Outcome, reason: str) -> Event:
+def evicted(ad: Ad, when: int) -> Event:
+    lines = ["Job was evicted.", "\t(0) CPU times", _usage("Run", ad), _bytes("Run", 0, 0), *_resources(ad)]
+    return Event(EventCode.EVICTED, "\n".join(lines), when)
+
+
+def requeued(ad: Ad, outcome: Outcome, reason: str, when: int) -> Event:
     lines = [
         "Job was evicted.",
         "\t(0) Job terminated and was requeued",
-        _usage("Run", outcome.user_seconds, outcome.system_seconds),
-        "\t0  -  Run Bytes Sent By Job",
-        "\t0  -  Run Bytes Received By Job",
+        _usage("Run", ad),
+        _bytes("Run", outcome.output_bytes, outcome.input_bytes),
         _ending(outcome),
         f"\t{_line(reason)}",
+        *_resources(ad),
     ]
-    return Event(EventCode.EVICTED, "\n".join(lines))
+    return Event(EventCode.EVICTED, "\n".join(lines), when)
 
 
-def terminated(outcome: Outcome, total_user: float, total_system: float) -> Event:
-    run = _usage("Run", outcome.user_seconds, outcome.system_seconds)
-    total = _usage("Total", total_user, total_system)
-    return Event(EventCode.TERMINATED, f"Job terminated.\n{_ending(outcome)}\n{run}\n{total}")
+def terminated(ad: Ad, outcome: Outcome, when: int) -> Event:
+    lines = [
+        "Job terminated.",
+        _ending(outcome),
+        _usage("Run", ad),
+        _usage("Total", ad),
+        _bytes("Run", outcome.output_bytes, outcome.input_bytes),
+        _bytes("Total", ad.integer("BytesSent"), ad.integer("BytesRecvd")),
+        *(_resources(ad) if outcome.ran else ()),
+    ]
+    return Event(EventCode.TERMINATED, "\n".join(lines), when)
 
 
 def held(reason: str, code: int, subcode: int) -> Event:
@@ -96,11 +117,33 @@ def _ending(outcome: Outcome) -> str:
     return f"\t(1) Normal termination (return value {outcome.exit_code})"
 
 
-def _usage(span: str, user: float, system: float) -> str:
+def _usage(span: str, ad: Ad) -> str:
+    user, system = (ad.integer(f"{'Cumulative' * (span == 'Total')}Remote{part}Cpu") for part in ("User", "Sys"))
     return (
         f"\t\tUsr {_clock(user)}, Sys {_clock(system)}  -  {span} Remote Usage\n"
         f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} Local Usage"
     )
+
+
+def _bytes(span: str, sent: int, received: int) -> str:
+    return f"\t{sent}  -  {span} Bytes Sent By Job\n\t{received}  -  {span} Bytes Received By Job"
+
+
+def _resources(ad: Ad) -> list[str]:
+    """Readers find each value by the column of its heading. A job is allotted what it asks for."""
+    memory = ad.value("MemoryUsage") if ad.value("ResidentSetSize") else None
+    rows = [
+        ("Cpus", ad.value("CpusUsage"), usage.request(ad, "RequestCpus") or 1),
+        ("Disk (KB)", ad.value("DiskUsage"), usage.request(ad, "RequestDisk")),
+        *[("GPUs", None, gpus) for gpus in [usage.request(ad, "RequestGPUs")] if gpus],
+        ("Memory (MB)", memory, usage.request(ad, "RequestMemory")),
+    ]
+    cells = [("Partitionable Resources", "Usage", "Request", "Allocated")]
+    for name, used, asked in rows:
+        shown = f"{used:.2f}" if isinstance(used, float) else "" if used is None else str(used)
+        cells.append((f"   {name}", shown, str(asked or shown), str(asked or shown)))
+    width = max(9, *(len(cell) + 1 for row in cells[1:] for cell in row[1:]))
+    return [f"\t{name:<23} :{one:>{width}} {two:>{width - 1}} {three:>{width}} " for name, one, two, three in cells]
 
 
 def _clock(seconds: float) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from backends.base import Outcome, PermanentError, Report
+from backends.base import Outcome, PermanentError, Report, Usage
 from gateway.lifecycle.states import Endpoint
 from translators.ad import Value
 from translators.reasons import Cause
@@ -112,5 +112,7 @@ class SiteUp:
 
 
 Action: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | Dispatched
-AttemptUpdate: TypeAlias = Sending | NotSent | Created | Started | Report | Outcome | PermanentError | Cleaned | Move
+AttemptUpdate: TypeAlias = (
+    Sending | NotSent | Created | Started | Report | Outcome | Usage | PermanentError | Cleaned | Move
+)
 Input: TypeAlias = Action | AttemptUpdate | Delayed | SiteDown | SiteUp

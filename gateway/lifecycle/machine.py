@@ -6,14 +6,13 @@ started. That is what keeps a job from running twice.
 
 from typing import Any, NamedTuple
 
-from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report
-from gateway.lifecycle import events, inputs, policy
+from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report, Usage
+from gateway.lifecycle import events, inputs, policy, timing, usage
 from gateway.lifecycle.events import Event
 from gateway.lifecycle.states import AttemptState, Phase, Status, Stop
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
-from translators.classad.own_attributes import WAIT_REASON
-from translators.job import MIB, divide_up
+from translators.classad.own_attributes import NOT_BEFORE, WAIT_REASON
 from translators.runner import checkpoints
 
 _SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
@@ -24,6 +23,7 @@ class Step(NamedTuple):
     attempt: AttemptState | None
     events: list[Event]
     refusal: str = ""  # why an order did not apply, in HTCondor's words
+    run: dict[str, Value] | None = None  # the figures of a run that has ended
 
 
 def initial(on_hold: bool, now: int) -> dict[str, Value]:
@@ -57,7 +57,8 @@ def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> 
         job.advance(item)
     elif job.attempt.current:
         job.note_delay(item)
-    return Step(job.changes, job.maybe_attempt, job.events, refusal)
+    run = usage.of_run(job.ad, job.exit) if job.run_ended else None
+    return Step(job.changes, job.maybe_attempt, job.events, refusal, run)
 
 
 def site_fault(result: object) -> PermanentError | None:
@@ -78,6 +79,9 @@ class _Job:
         self.now = now
         self.changes: dict[str, Value] = {}
         self.events: list[Event] = []
+        self.exit: Outcome | None = None  # of a run that ends in this step
+        self.ended = now  # when that was
+        self.run_ended = False
 
     @property
     def attempt(self) -> AttemptState:
@@ -102,6 +106,12 @@ class _Job:
                 return "has not failed"
             case inputs.Remove(force=True) if self.status == Status.REMOVED and self.maybe_attempt:
                 self._move(current=False)
+            case inputs.Remove(reason) if self.ad.value(own_attributes.KEPT):
+                self._enter(Status.REMOVED, RemoveReason=reason, **{own_attributes.KEPT: None})
+                self.events.append(events.aborted(reason))
+            case inputs.Edit() | inputs.Tick() if self.ad.value(own_attributes.KEPT):
+                self._set(**(order.attributes if isinstance(order, inputs.Edit) else {}))
+                self._set(**{own_attributes.KEPT: policy.stays_in_queue(self.ad, self.now) or None})
             case _ if finished:
                 return "already marked for removal" if self.status == Status.REMOVED else "already completed"
             case inputs.Hold(code=code) if self.status == Status.HELD and code == self.ad.value("HoldReasonCode"):
@@ -125,6 +135,8 @@ class _Job:
                 self._enter(Status.IDLE)
             case inputs.Edit(attributes):
                 self._set(**attributes)
+                if Ad(attributes).has_any(timing.READS):
+                    self._set(**{NOT_BEFORE: None} | timing.schedule(self.ad, self.now))
                 if self.status == Status.IDLE and {name.lower() for name in attributes} != {"jobprio"}:
                     self._stop_attempt(Stop.SALVAGE)  # what waits at the site is out of date
             case inputs.Tick():
@@ -132,9 +144,8 @@ class _Job:
                     self.obey(due)
             case inputs.Dispatched() if self.status != Status.IDLE or self.maybe_attempt:
                 return "not waiting"
-            case inputs.Dispatched(token, endpoint, choices):
-                self.maybe_attempt = AttemptState(token, endpoint, self.now)
-                self._set(GridgateSite=endpoint.site, **choices)
+            case inputs.Dispatched():
+                self._dispatch(order)
         return ""
 
     def advance(self, progress: inputs.AttemptUpdate) -> None:
@@ -153,6 +164,8 @@ class _Job:
                 self._set(**{WAIT_REASON: None})
             case Report() if phase is Phase.STARTED or (phase is Phase.CREATED and self.attempt.stop):
                 self._observe(progress)
+            case Usage() if self.wanted and self.status == Status.RUNNING:
+                self._measure(usage.measured(self.ad, progress), self.now)
             case Outcome() if phase is Phase.ENDED:
                 self._conclude(progress)
             case PermanentError() if phase is Phase.ENDED:
@@ -182,6 +195,19 @@ class _Job:
             self._set(GridResourceUnavailableTime=None)
             self.events.append(events.site_up(self.attempt.endpoint.resource))
 
+    def _dispatch(self, order: inputs.Dispatched) -> None:
+        if outcome := policy.instead_of_a_run(self.ad, self.now):
+            self._set(ExitBySignal=outcome.signal is not None, ExitCode=outcome.exit_code, ExitSignal=outcome.signal)
+            self._complete(outcome)
+        elif hold := timing.fault(self.ad, self.now):
+            self._hold(hold)
+        elif timing.is_missed(self.ad, self.now):
+            self._set(**timing.schedule(self.ad, self.now))
+        else:
+            self.maybe_attempt = AttemptState(order.token, order.endpoint, self.now)
+            self._set(GridgateSite=order.endpoint.site, LastMatchTime=self.now, **order.attributes)
+            self._set(**{NOT_BEFORE: None})
+
     def _created(self, remote_id: str) -> None:
         self._move(Phase.CREATED, remote_id=remote_id)
         endpoint = self.attempt.endpoint
@@ -200,9 +226,11 @@ class _Job:
                 self._move(Phase.ENDED)
         elif report.state is RemoteState.RUNNING:
             if self.wanted:
-                self._begin_running(self.now)
+                self._run_on(report.usage or Usage())
             self._move(running=True)
         elif report.state is RemoteState.STUCK and self.wanted:
+            if report.usage:
+                self._run_on(report.usage)
             self._fail(PermanentError(report.detail, report.code, cause=report.cause), report)
         elif report.state is RemoteState.QUEUED and self.attempt.running:
             self._move(running=False)
@@ -219,7 +247,6 @@ class _Job:
             return
         self._move(moved="")  # if it was to move, it finished first
         if outcome.ran:
-            self._begin_running(self.now - int(outcome.wall_seconds or 0))
             self._record_exit(outcome)
         if outcome.evicted:
             self._stop_running()
@@ -237,31 +264,58 @@ class _Job:
 
     def _apply_exit_policy(self, outcome: Outcome) -> None:
         self._add("NumJobCompletions", 1)
-        if hold := policy.overrun(self.ad, outcome.wall_seconds or 0) or policy.hold_on_exit(self.ad, self.now):
+        # The policy counts the present run up to now, and the job may have ended long ago.
+        at_exit = self.ad | {"JobCurrentStartDate": self.ad.integer("JobCurrentStartDate") + self.now - self.ended}
+        if hold := policy.overrun(self.ad, outcome.wall_seconds or 0) or policy.hold_on_exit(at_exit, self.now):
             self._hold(hold)
-        elif reason := policy.requeue_on_exit(self.ad, self.now):
+        elif reason := policy.requeue_on_exit(at_exit, self.now):
             self._enter(Status.IDLE)
-            self.events.append(events.requeued(outcome, reason))
+            self.events.append(events.requeued(self.ad, outcome, reason, self.ended))
         else:
-            self._enter(Status.COMPLETED, CompletionDate=self.now)
-            totals = self.ad.integer("RemoteUserCpu"), self.ad.integer("RemoteSysCpu")
-            self.events.append(events.terminated(outcome, *totals))
+            self._complete(outcome)
+
+    def _complete(self, outcome: Outcome) -> None:
+        self._enter(Status.COMPLETED, CompletionDate=self.ended, EnteredCurrentStatus=self.ended)
+        seconds = self.ad.integer("LastRemoteWallClockTime") * outcome.ran
+        self._add("CommittedTime", seconds)
+        self._add("CommittedSlotTime", seconds * (usage.request(self.ad, "RequestCpus") or 1))
+        self._set(**{own_attributes.KEPT: policy.stays_in_queue(self.ad, self.now) or None})
+        self.events.append(events.terminated(self.ad, outcome, self.ended))
 
     def _record_exit(self, outcome: Outcome) -> None:
+        """The job's own clock is better than the times at which we happened to look."""
+        seconds = round(outcome.wall_seconds or 0)
+        if outcome.started:
+            self.ended = min(self._believed(outcome.started) + seconds, self.now)
+        started = self.ended - seconds
+        self._begin_running(started)
+        if outcome.wall_seconds is not None:
+            is_first = self.ad.value("JobStartDate") == self.ad.value("JobCurrentStartDate")
+            self._set(JobCurrentStartDate=started, JobCurrentStartExecutingDate=started)
+            self._set(JobStartDate=started if is_first else self.ad.value("JobStartDate"))
+        self.exit = outcome
         self._set(
             ExitBySignal=outcome.signal is not None,
             ExitCode=outcome.exit_code,
             ExitSignal=outcome.signal,
             GridgateExitNote=outcome.note or None,
-            RemoteHost=outcome.host or self.ad.value("RemoteHost"),
+            **outcome.attributes,
         )
-        if outcome.wall_seconds is not None:
-            # The job's own clock is better than the times at which we happened to look.
-            self._set(JobCurrentStartDate=self.now - round(outcome.wall_seconds))
-        if outcome.peak_memory:
-            self._set(MemoryUsage=divide_up(outcome.peak_memory, MIB))
-        self._add("RemoteUserCpu", outcome.user_seconds)
-        self._add("RemoteSysCpu", outcome.system_seconds)
+        self._measure(usage.at_exit(self.ad, outcome), self.ended)
+
+    def _believed(self, started: float) -> int:
+        """A node's clock may be off, but no job starts before it is sent, or after we hear of it."""
+        return min(max(int(started), self.ad.integer("LastMatchTime")), self.now)
+
+    def _run_on(self, so_far: Usage) -> None:
+        self._begin_running(self._believed(so_far.started) if so_far.started else self.now)
+        self._measure(usage.measured(self.ad, so_far), self.now)
+
+    def _measure(self, figures: dict[str, Value], when: int) -> None:
+        before = self.ad.value("ResidentSetSize") and self.ad.value("MemoryUsage")
+        self._set(**figures)
+        if "MemoryUsage" in figures and figures["MemoryUsage"] != before:
+            self.events.append(events.image_size(self.ad, when))
 
     def _begin_running(self, started: int) -> None:
         if self.status == Status.RUNNING:
@@ -269,19 +323,23 @@ class _Job:
         endpoint = self.attempt.endpoint
         self._enter(
             Status.RUNNING,
+            EnteredCurrentStatus=started,
             JobCurrentStartDate=started,
             JobCurrentStartExecutingDate=started,
             JobStartDate=self.ad.value("JobStartDate") or started,
-            RemoteHost=endpoint.site,
+            RemoteHost=usage.slot_at(endpoint.site),
+            CurrentHosts=self.ad.integer("MaxHosts", 1),
+            NumShadowStarts=self.ad.integer("JobRunCount") + 1,
+            **usage.at_start(self.ad),
         )
         self._add("NumJobStarts", 1)
         self._add("JobRunCount", 1)
-        self.events.append(events.executing("" if endpoint.is_local else endpoint.resource))
+        self.events.append(events.executing("" if endpoint.is_local else endpoint.resource, started))
 
     def _stop_running(self) -> None:
         if self.status == Status.RUNNING:
             self._enter(Status.IDLE)
-            self.events.append(events.evicted())
+            self.events.append(events.evicted(self.ad, self.ended))
 
     def _fail(self, failure: PermanentError, evidence: Report | Outcome | PermanentError) -> None:
         if not (self.ad.value(own_attributes.SITES) and site_fault(evidence)):
@@ -312,10 +370,13 @@ class _Job:
             self._set(**{f"Last{name}": self.ad.value(name), name: None})
         self._set(**dict.fromkeys((own_attributes.REFUSED_BY, own_attributes.LAST_REFUSAL, own_attributes.HOLD_CAUSE)))
         self._enter(Status.IDLE, ReleaseReason=reason)
+        if self.ad.value("LastHoldReasonCode") == HoldCode.MISSED_START and self.ad.integer(NOT_BEFORE) < self.now:
+            self._set(**{NOT_BEFORE: None})
         self.events.append(events.released(reason))
 
     def _retry(self, reason: str) -> None:
         self._set(NumJobCompletions=0, ExitBySignal=False, ExitCode=None, ExitSignal=None, CompletionDate=None)
+        self._set(**dict.fromkeys((own_attributes.KEPT, own_attributes.QUICK_RUNS, NOT_BEFORE)))
         if self.status == Status.HELD:
             self._release(reason)
         else:
@@ -330,7 +391,7 @@ class _Job:
         if attempt.stop is not Stop.DISCARD:
             self._move(stop=stop)
         if self.status == Status.RUNNING:
-            self.events.append(events.evicted())
+            self.events.append(events.evicted(self.ad, self.ended))
         if attempt.phase is Phase.NEW:
             # If a send may yet take effect, only `clean` makes sure that it never runs.
             self._move(Phase.SETTLED, current=attempt.doubtful)
@@ -346,9 +407,13 @@ class _Job:
 
     def _enter(self, status: Status, **attributes: Value) -> None:
         if self.status == Status.RUNNING:
-            self._add("RemoteWallClockTime", float(self.now - self.ad.integer("JobCurrentStartDate", self.now)))
-            self._set(LastRemoteHost=self.ad.value("RemoteHost"), RemoteHost=None)
-        self._set(LastJobStatus=self.status, JobStatus=int(status), EnteredCurrentStatus=self.now, **attributes)
+            self._set(**usage.at_end(self.ad, self.ended))
+            self.run_ended = True
+            if self.exit and status is not Status.COMPLETED:
+                self._set(**timing.after_run(self.ad, self.now))
+        self._set(LastJobStatus=self.status, JobStatus=int(status), **{"EnteredCurrentStatus": self.now} | attributes)
+        if status is Status.IDLE:
+            self._set(**timing.schedule(self.ad, self.now))
 
     def _move(self, phase: Phase | None = None, **fields: Any) -> None:
         if phase is not None:

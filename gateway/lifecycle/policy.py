@@ -1,10 +1,12 @@
 """A job's own policy: what its expressions ask for when it exits, and as time passes."""
 
-from backends.base import HoldCode
+from backends.base import HoldCode, Outcome
 from gateway.lifecycle.inputs import Hold, Release, Remove
 from gateway.lifecycle.states import Status
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
+from translators.classad.likeness import reachable
+from translators.classad.standard import asked
 from translators.reasons import Cause
 
 _DURATIONS = {
@@ -19,11 +21,14 @@ _PERIODIC = {
 WATCHED = frozenset(name for names in _PERIODIC.values() for name in names)
 # HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
 _ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
+_CLOCKS = frozenset({"time", "currenttime", "servertime"})
 _YEAR = 365 * 86400
 
 
 def is_watched(ad: Ad, status: Status) -> bool:
     """Whether time alone could change the job."""
+    if status is Status.COMPLETED:
+        return bool(ad.value(own_attributes.KEPT)) and not _CLOCKS.isdisjoint(reachable(ad, ["LeaveJobInQueue"]))
     return any(ad.value(name) for name in _PERIODIC.get(status, ()))
 
 
@@ -59,9 +64,24 @@ def requeue_on_exit(ad: Ad, now: int) -> str:
     return _because(ad, "OnExitRemove", "FALSE") if verdict is not None and verdict == 0 else ""
 
 
+def stays_in_queue(ad: Ad, now: int) -> bool:
+    """For a completed job."""
+    return _fires(ad, "LeaveJobInQueue", now)
+
+
+def instead_of_a_run(ad: Ad, now: int) -> Outcome | None:
+    """How a `noop_job` ends."""
+    if not _fires(ad, "IsNoopJob", now):
+        return None
+    code, signal = (_judge(ad, f"NoopJobExit{part}", now) for part in ("Code", "Signal"))
+    if type(signal) is int and signal > 0:
+        return Outcome(signal=signal, ran=False)
+    return Outcome(exit_code=code if type(code) is int else 0, ran=False)
+
+
 def more_memory(ad: Ad, hold_code: int) -> int | None:
     """The next step of `retry_request_memory`, in MiB, for a job that ran out."""
-    steps, had = ad.value(own_attributes.MEMORY_STEPS), classads.evaluate(ad.value("RequestMemory"), ad)
+    steps, had = ad.value(own_attributes.MEMORY_STEPS), classads.evaluate(asked(ad, "RequestMemory"), ad)
     if hold_code != HoldCode.OUT_OF_RESOURCES or not isinstance(steps, tuple):
         return None
     least = had if isinstance(had, int | float) else 0

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.operations.site_checks import Finding, SiteChecks
+from gateway.placement import limits
 from gateway.placement.prepare import addressing
 from gateway.sites.router import Candidates, Destination, Router, Routing
 from gateway.store.events import log_of
@@ -120,6 +121,7 @@ class Admission:
         self._keep = keep and functools.cache(lambda path: keep(path) if os.path.isfile(path) else None)
         self._pipelines: dict[Candidates, Pipeline] = {}
         self._routed = Memo(router.reads, self._route, whole=True)  # a plug-in's `login` may read anything
+        self._limits = Memo((limits.ATTRIBUTE,), self._check_limits)
         self._told: Verdict | None = None
         self._notes_for: object = None
         self._notes: dict[str, Value] = {}
@@ -129,7 +131,10 @@ class Admission:
     def admit(self, job: Variant) -> Admitted:
         """Raises InputError if the job can't be queued. Otherwise its ad gains what the gateway notes in it."""
         candidates, pipeline, address = self._routed(job)
+        if routed_by := address.get(own_attributes.ROUTED_BY):
+            job.ad[own_attributes.ROUTED_BY] = routed_by
         verdict = pipeline.judge(job)
+        self._limits(job)
         if verdict is not self._told:
             self._tell(verdict, job.commands)
         executable = pipeline.sites[verdict.site_index].executable(job) if self._keep else ""
@@ -150,6 +155,15 @@ class Admission:
                 self._warnings.add(left_out(site, reason))
         address = candidates.brokered or addressing(job.ad, candidates.options[0].site)
         return candidates, self._pipelines[candidates], address
+
+    def _check_limits(self, job: Description) -> None:
+        sizes = self._router.config.concurrency_limits
+        for name in limits.claims(limits.of_job(job.ad)):
+            if limits.size_of(name, sizes) is None:
+                cause = f"the config's [concurrency_limits] has no `{name}`, so the gateway sets it no limit"
+                self._warnings.add(
+                    Reason(Cause.OTHER, str(at_line(InputError(cause), job.commands, "concurrency_limits")))
+                )
 
     def _tell(self, verdict: Verdict, commands: tuple[Command, ...]) -> None:
         if verdict.refusal:

@@ -3,6 +3,7 @@
 It opens a backend of its own and changes nothing at the site, so the agent's work goes on undisturbed.
 """
 
+import functools
 import os
 import posixpath
 import time
@@ -77,12 +78,17 @@ class AttachedJob:
         self.status = Status(stored.ad.integer("JobStatus"))
         self._demand = stored.demand
         self._attempts = self._store.attempts.of_job(self.id)
-        resource = self._attempts[-1].endpoint.resource if self._attempts else config.LOCAL
+        endpoint = self._attempts[-1].endpoint if self._attempts else None
         try:
-            job = job_at(registry.site(resource), stored.ad, (), Ad())
+            site = self._config.site_for(endpoint.resource, endpoint.site) if endpoint else registry.site(config.LOCAL)
+            job = job_at(site, stored.ad, (), Ad())
         except InputError:  # only the machine can fill in its $$()
             job = job_from_ad(stored.ad)
         self.job = parallel.on_node(job, 0)
+
+    @functools.cached_property
+    def _config(self) -> config.Config:
+        return config.load(self._store.home)
 
     @property
     def ad(self) -> Ad:
@@ -193,11 +199,11 @@ class AttachedJob:
 
     def _access(self) -> Visit:
         """Return the backend's access to the current attempt, opening the backend if need be."""
-        state, home = self._attempts[-1], self._store.home
+        state = self._attempts[-1]
         if state.token not in self._readers:
             self.close()
             endpoint = state.endpoint
-            site = config.load(home).site_for(endpoint.resource, endpoint.site)
+            site = self._config.site_for(endpoint.resource, endpoint.site)
             self._backend = connect.opener(self._store, endpoint)(site)
             if not isinstance(self._backend, Visitable):
                 raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")

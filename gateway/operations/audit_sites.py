@@ -7,6 +7,7 @@ from typing import NamedTuple
 from backends import registry
 from backends.base import Site
 from gateway.sites import config
+from gateway.sites.config import Config
 from gateway.sites.router import Router, Routing
 from gateway.store.home import Home
 from translators import targets
@@ -18,6 +19,7 @@ class Chosen(NamedTuple):
     sites: tuple[Site, ...]  # one with no resource stands for any site that takes its language
     routing: Routing = Routing.BOUND  # if so, each site is judged by itself
     fault: str = ""  # why its `grid_resource` can't be used
+    read: tuple[str, ...] = ()  # the attributes that its route reads
 
 
 class Chooser:
@@ -26,7 +28,7 @@ class Chooser:
         if to and to not in (*targets.TARGETS, targets.LOCAL):
             raise InputError(f"`{to}` is not a target; use one of {', '.join(targets.TARGETS)}")
         self._forced = "auto" if site == "auto" else ""
-        self._site = self._config.site(site) if site and not self._forced else None
+        self._site = self.config.site(site) if site and not self._forced else None
         if self._site and to and not _serves(self._site, to):
             raise InputError(f"the site `{site}` is `{self._site.resource}`, which does not take {to}")
         self.target = to or (self._site.kind.target if self._site else "")
@@ -41,14 +43,13 @@ class Chooser:
             return Chosen((self._in_language(self._site),))
         choices = self._router.choices(ad)
         # Someone else's file may name sites that are not configured here.
-        sites = [self._config.site(name) for name in dict.fromkeys(choices.names) if name in self._config.site_names]
+        sites = [self.config.site(name) for name in dict.fromkeys(choices.names) if name in self.config.site_names]
         if any(site.name != config.LOCAL for site in sites):
             sites.sort(key=lambda site: site.kind.target)
             if self.target:
                 sites = [next((site for site in sites if _serves(site, self.target)), _any_site(self.target))]
-            return Chosen(
-                tuple(map(self._in_language, sites)), Routing.ONLY_SITE if choices.only_site else Routing.CHOICE
-            )
+            routing = Routing.ONLY_SITE if choices.only_site else Routing.CHOICE
+            return Chosen(tuple(map(self._in_language, sites)), routing, read=choices.read)
         own, fault = (None, "") if choices.names else self._own_site(ad.text("GridResource"))
         if own and (_serves(own, self.target) or not self.target):
             return Chosen((self._in_language(own),))
@@ -57,24 +58,24 @@ class Chooser:
         )
 
     @cached_property
-    def _config(self) -> config.Config:
+    def config(self) -> Config:
         return config.parse("", "") if self._sealed else config.load(self._home)
 
     @cached_property
     def _router(self) -> Router:
-        return Router(self._config, {}, site=self._forced)
+        return Router(self.config, {}, site=self._forced)
 
     def _own_site(self, resource: str) -> tuple[Site | None, str]:
         """The site that a `grid_resource` names, unless that is the built-in pool; or why there is none."""
         first, *names = resource.split() or [config.LOCAL]
-        if first.lower() == "site" and " ".join(names) not in self._config.site_names:
+        if first.lower() == "site" and " ".join(names) not in self.config.site_names:
             return None, "" if self.target else f"no site `{' '.join(names)}` is configured here"
         if first.lower() != "site":
             try:
                 registry.parse(resource or config.LOCAL)
             except InputError as error:
                 return None, error.cause
-        site = self._config.site_for(resource) if resource else None
+        site = self.config.site_for(resource) if resource else None
         return (None if site is None or site.name == config.LOCAL else site), ""
 
     def _in_language(self, site: Site) -> Site:

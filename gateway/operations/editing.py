@@ -33,10 +33,13 @@ _TWINS = {
     "environment": "Env",
     "transferinput": own_attributes.INPUTS,
     "transferoutput": own_attributes.OUTPUTS,
+    **{stream.lower(): pattern for stream, pattern in own_attributes.PATTERNS.items()},
 }
+_CREDENTIALS = {"x509userproxy": own_attributes.PROXY_FILE, "ScitokensFile": own_attributes.TOKEN_FILE}
 _BROKERS_NOTES = (
     own_attributes.SITES,
     own_attributes.PASSED_OVER,
+    own_attributes.ROUTED_BY,
     own_attributes.OVERFLOW,
     own_attributes.ONLY_SITE,
     own_attributes.ACCEPTED_LOSSES,
@@ -166,7 +169,15 @@ def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:
         if isinstance(value := attributes[name], str):
             _check_word(name, value)
     cleared = Ad({_TWINS[name.lower()]: None for name in attributes if name.lower() in _TWINS})
-    return dict(cleared | attributes)
+    return dict(cleared | attributes | _consequences(Ad(attributes)))
+
+
+def _consequences(edited: Ad) -> dict[str, Value]:
+    """What the reader would have noted, had the file said so."""
+    notes = {note: edited[name] for name, note in _CREDENTIALS.items() if name in edited}
+    if "ShouldTransferFiles" in edited or edited.has_any(("transferinput", "transferoutput")):
+        notes[own_attributes.MAY_RUN_IN_PLACE] = edited.text("ShouldTransferFiles").upper() == "IF_NEEDED" or None
+    return notes
 
 
 def _check_word(name: str, text: str) -> None:

@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import resource
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from translators import formats
+from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, ReadContext
@@ -26,6 +28,7 @@ class JobFile:
     definitions: Sequence[str] = ()  # `key=value`, read before the file
     append: Sequence[str] = ()  # lines that are read before each queue statement
     queue: str = ""
+    arguments: Sequence[str] = ()  # for an sbatch script
     items: Sequence[Mapping[str, str]] | None = None
     max_jobs: int = MAX_JOBS  # a file with more is refused
     first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
@@ -38,13 +41,26 @@ class JobFile:
         return cls(name, text, _NOWHERE, {}, first_jobs=first_jobs, sealed=True)
 
     def read(
-        self, warn: Callable[[Reason], None], now: int, cluster: int = 1, *, run_commands: bool = False
+        self,
+        warn: Callable[[Reason], None],
+        now: int,
+        cluster: int = 1,
+        *,
+        templates: Mapping[str, str],
+        run_commands: bool = False,
+        keeps_cluster: bool = False,
     ) -> Iterator[Description]:
         """With `run_commands`, as for a real submit, a command that the file names for its items or includes is run."""
         context = ReadContext(
             file=self.name,
             cwd=self.cwd,
             cluster=cluster,
+            keeps_cluster=keeps_cluster,
+            arguments=tuple(self.arguments),
+            limits={} if self.sealed else _soft_limits(),
+            templates=templates,
+            find_credential=self._usual_credential,
+            host=os.uname().nodename if not self.sealed else "localhost",
             environ=self.environ,
             now=now,
             warn=warn,
@@ -63,6 +79,8 @@ class JobFile:
 
     def _read(self, context: ReadContext) -> Iterator[Description]:
         definitions = [*self.definitions, *["+InteractiveJob = true"] * self.interactive]
+        if self.arguments and formats.format_of(self.name, self.text) != "sbatch":
+            raise InputError("only an sbatch script takes arguments; put them in the file", self.name)
         if not (definitions or self.append or self.queue or self.items is not None):
             return formats.read(self.text, context)
         if formats.format_of(self.name, self.text) != "submit":
@@ -73,6 +91,18 @@ class JobFile:
         return reader.read(
             self.text, context, definitions=definitions, append=self.append, queue=self.queue, items=self.items
         )
+
+    def _usual_credential(self, kind: str) -> str:
+        from backends.credentials import places, tokens
+
+        if self.sealed:
+            return f"{_NOWHERE}/{kind}"
+        if kind == "proxy":
+            return places.default_proxy_file(self.environ)
+        try:
+            return tokens.find_token_file({}, Ad(), self.environ) or ""
+        except InputError:
+            return ""
 
     def _output_of(self, command: str) -> str:
         """HTCondor splits such a command into words itself, and uses no shell."""
@@ -92,3 +122,8 @@ class JobFile:
         if done.returncode:
             raise InputError(f"`{command}` exited with {done.returncode}; run it by hand to see why")
         return decode(done.stdout, command)
+
+
+def _soft_limits() -> dict[str, int]:
+    """Those that people set for their jobs. A login node's limits on time and memory are not meant for these."""
+    return {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in ("CORE", "STACK", "NOFILE")}

@@ -87,7 +87,9 @@ class Progress:
 class Event:
     job: str
     time: int  # seconds since 1970
-    kind: str  # submitted, sent, executing, evicted, terminated, held, released, aborted, site_down, site_up or generic
+    # One of submitted, sent, executing, image_size, evicted, terminated, held, released, aborted, site_down, site_up
+    # and generic.
+    kind: str
     text: str  # as in the user log
     cursor: str = field(default="", compare=False)  # pass it to `events` as `after`, to resume after this event
 

@@ -1,11 +1,13 @@
 """The checks of a job against one site. Each runs once for all jobs that agree in what it reads."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from backends import staging
 from backends.base import Site
+from backends.staging import doubts
 from gateway.placement.fit import needed_losses
 from gateway.placement.prepare import addressing, job_at
 from gateway.sites import connect
@@ -30,6 +32,8 @@ _FILES = (
     own_attributes.INPUTS,
     own_attributes.OUTPUTS,
     own_attributes.SKIP_FILE_CHECKS,
+    *(own_attributes.MAY_RUN_IN_PLACE, own_attributes.PROXY_FILE, own_attributes.TOKEN_FILE),
+    *("ContainerImage", "DockerImage", "InteractiveJob"),
 )
 
 
@@ -43,12 +47,13 @@ class Finding:
     refusal: InputError | None = None
     needed: Mapping[str, str] = field(default_factory=dict)  # see `needed_losses`
     lacks_tool: bool = False  # that is the refusal
-    doubt: str = ""  # why a plug-in could not be asked
+    doubt: str = ""  # what is odd about its files, or why a plug-in could not be asked
 
 
 class _Files(NamedTuple):
     streams: staging.StreamChecker
     executable: str  # the file to copy, if any
+    doubt: str
 
 
 class SiteChecks:
@@ -68,6 +73,7 @@ class SiteChecks:
         self._routing = routing
         self._translated = TranslationMemo(self._translate)
         self._files = Memo(_FILES, self._check_files)
+        self._doubted = functools.lru_cache(64)(lambda found, doubt: replace(found, doubt=doubt))
 
     def finding(self, job: Variant) -> Finding:
         """Raises InputError for a job that makes no sense anywhere."""
@@ -82,7 +88,7 @@ class SiteChecks:
             files.streams.check("error", stream_of(job.ad, "Err"))
         except InputError as error:
             return replace(found, refusal=error)
-        return found
+        return self._doubted(found, files.doubt) if files.doubt else found
 
     def executable(self, job: Variant) -> str:
         """The file of this machine that is sent as the job's program, if there is one."""
@@ -105,12 +111,12 @@ class SiteChecks:
         try:
             job = self._job(description)
             staging.check(job, schemes, on_disk=on_disk)
+            doubt = "; ".join(map(str, doubts.about(job))) if on_disk else ""
         except InputError as error:
             return error
         sends_file = job.transfer_executable and job.executable and not url_scheme(job.executable)
-        return _Files(
-            staging.StreamChecker(job, schemes, on_disk=on_disk), job.path(job.executable) if sends_file else ""
-        )
+        streams = staging.StreamChecker(job, schemes, on_disk=on_disk)
+        return _Files(streams, job.path(job.executable) if sends_file else "", doubt)
 
     def _translate(self, description: Description) -> Finding:
         description = Description(Ad(description.ad), description.commands)

@@ -17,6 +17,7 @@ from gateway.lifecycle.states import Phase
 from gateway.operations.records import SiteInfo
 from gateway.placement.health import Health
 from gateway.sites import config, connect
+from gateway.sites.router import find_login
 from gateway.store import agent_lock
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
@@ -67,10 +68,14 @@ def named(home: Home, name: str) -> Site:
     """Find the site that `-pool` means: a site's name, a whole `grid_resource`, or a configured site's host."""
     loaded = config.load(home)
     if name not in loaded.site_names:
-        for site, table in loaded.tables.get("sites", {}).items():
-            words = str(table.get("resource")).split()[1:] if isinstance(table, dict) else []
-            if any(name in (word, _host(word)) for word in words):
-                return loaded.site(site)
+        tables = {site: table for site, table in loaded.tables.get("sites", {}).items() if isinstance(table, dict)}
+        words = {site: str(table.get("resource")).split()[1:] for site, table in tables.items()}
+        found = [site for site in words if name in words[site]]
+        found = found or [site for site in words if name in map(_host, words[site])]
+        if len(found) > 1:
+            raise InputError(f"several sites are at {name}; name one of them: {', '.join(found)}")
+        if found:
+            return loaded.site(found[0])
     return connect.find_site(home, name)
 
 
@@ -168,7 +173,12 @@ def check(home: Home, name: str) -> Iterator[CheckStep]:
         step = "login"
         with connect.connected(home, site) as backend:
             step = "reach"
-            yield from backend.check()
+            passed = True
+            for found in backend.check():
+                passed &= found.passed
+                yield found
+        if passed:
+            _note_contact(home, site)
     except (InputError, SiteError) as error:
         yield CheckStep(step, False, str(error))
 
@@ -216,6 +226,15 @@ def credential_files(home: Home) -> dict[str, list[str]]:
         for path in paths:
             files.setdefault(path, []).append(name)
     return files
+
+
+def _note_contact(home: Home, site: Site) -> None:
+    """So that `sites list` does not call it untried. Trouble is the agent's to clear."""
+    login = find_login(site, Ad(), os.environ)
+    with open_store(home) as store, store.transaction(durable=False):
+        endpoint = store.endpoints.add(site, login).id
+        if not (health := store.endpoints.health(endpoint)).trouble:
+            store.endpoints.set_health(endpoint, health._replace(heard_at=int(time.time())))
 
 
 def _host(address: str) -> str:

@@ -1,10 +1,11 @@
 """From a job file to a cluster in the store: every job is checked, and all are queued or none."""
 
 import functools
+import os
 import time
 from collections.abc import Iterable, Iterator
 
-from gateway.lifecycle import machine
+from gateway.lifecycle import machine, timing
 from gateway.operations.admission import Admission, Admitted, Warnings
 from gateway.operations.control import announce
 from gateway.operations.job_file import JobFile
@@ -15,9 +16,10 @@ from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
 from gateway.store.intake import Intake
 from translators.ad import Ad
+from translators.classad import own_attributes, standard
 from translators.classad.jobad import is_held
 from translators.classad.likeness import Memo, Variant, variants
-from translators.job import Description
+from translators.job import KIB, Description, divide_up
 
 
 def submit(
@@ -33,7 +35,9 @@ def submit(
         intake = store.intake()
         keep = functools.partial(store.spool.keep, intake.cluster)
         admission = Admission(router, warnings, on_disk=checks, strict=strict, keep=keep)
-        jobs = new_jobs(file.read(warnings.add, now, intake.cluster, run_commands=True), now)
+        jobs = new_jobs(
+            file.read(warnings.add, now, intake.cluster, templates=loaded.templates, run_commands=True), now
+        )
         cluster, size = _enqueue(store, intake, map(admission.admit, jobs), now, key)
         problems = announce(store)
     return Submission(cluster, size, (*loaded.warnings, *warnings, *problems))
@@ -57,25 +61,40 @@ def dry_run(
     cluster: int = 1,
 ) -> Iterator[Ad]:
     """The ads that `submit` would queue, or its error. With no checks, site or `strict`, the file is only read."""
-    now = int(time.time())
-    jobs = new_jobs(file.read(warnings.add, now, cluster, run_commands=True), now)
+    now, loaded = int(time.time()), config.load(home)
+    jobs = new_jobs(file.read(warnings.add, now, cluster, templates=loaded.templates, run_commands=True), now)
     if not (checks or strict or site):
         return (job.ad for job in jobs)
-    router = Router(config.load(home), file.environ, site=site, checks=checks)
+    router = Router(loaded, file.environ, site=site, checks=checks)
     admission = Admission(router, warnings, on_disk=checks, strict=strict)
     return (admission.admit(job).job.ad for job in jobs)
 
 
-def new_jobs(descriptions: Iterable[Description], now: int) -> Iterator[Variant]:
-    """The jobs with what the queue knows of a new one."""
-    owner = user_name()
-    states = {held: Ad({"Owner": owner, **machine.initial(held, now)}) for held in (False, True)}
+def new_jobs(descriptions: Iterable[Description], now: int, *, on_disk: bool = True) -> Iterator[Variant]:
+    """The jobs with what the queue knows of a new one. Without `on_disk`, no executable is measured."""
+    owner, host = user_name(), os.uname().nodename
+    known = Ad({"Owner": owner, "User": f"{owner}@{host}", own_attributes.UMASK: _umask()})
+    states = {held: known | machine.initial(held, now) for held in (False, True)}
+
+    @functools.lru_cache(64)
+    def defaults(cluster: int, executable: str) -> Ad:
+        size = os.path.getsize(executable) if on_disk and os.path.isfile(executable) else 0
+        return standard.defaults(divide_up(size, KIB) or 1) | {"GlobalJobId": f"{host}#{cluster}.0#{now}"}
 
     def with_state(job: Description) -> Description:
-        job.ad.merge(states[is_held(job.ad)])
-        return job
+        ad = defaults(job.ad.integer("ClusterId"), job.ad.text("Cmd")) | job.ad
+        ad.merge(states[is_held(ad)])
+        if ad.has_any(timing.READS):
+            ad.merge(timing.schedule(ad, now))
+        return Description(ad, job.commands)
 
     return variants(map(with_state, descriptions))
+
+
+def _umask() -> int:
+    """`os.umask` can't read it without changing it under a host program's other threads."""
+    with open("/proc/self/status", "rb") as status:
+        return next((int(line.split()[1], 8) for line in status if line.startswith(b"Umask:")), 0o022)
 
 
 def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, key: str) -> tuple[int, int]:

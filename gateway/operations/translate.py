@@ -23,9 +23,10 @@ from gateway.store.sent import SentAttempt
 from translators import formats, targets
 from translators.audit.jobs import audit_file
 from translators.audit.records import Audit, FileAudit, JobAudit, KeptDocument, Sent
+from translators.classad import own_attributes
 from translators.classad.jobad import job_from_ad
 from translators.classad.likeness import Memo
-from translators.errors import InputError
+from translators.errors import InputError, located
 from translators.job import MIB, Description, FateKind, Job, url_scheme
 from translators.reasons import Cause
 from translators.text import read_text
@@ -128,7 +129,10 @@ def report(audit: Audit) -> records.Report:
 def _translate(file: JobFile, chooser: Chooser, warn: Callable[[str], None]) -> Iterator[Translated]:
     if chooser.target not in targets.TARGETS:
         raise InputError(f"name a language to translate to: one of {', '.join(targets.TARGETS)}")
-    for description in file.read(lambda warning: warn(str(warning)), int(time.time())):
+    warn = functools.cache(warn)  # each warning once
+    for description in file.read(
+        lambda warning: warn(str(warning)), int(time.time()), templates=chooser.config.templates, keeps_cluster=True
+    ):
         try:
             job = _without_unasked_variables(job_from_ad(*description))
         except InputError as error:
@@ -136,7 +140,8 @@ def _translate(file: JobFile, chooser: Chooser, warn: Callable[[str], None]) -> 
         (site,) = chooser.choose(job.ad).sites
         lists_inputs = targets.site_target(chooser.target) == "xrsl" and not file.sealed
         manifest = _manifest(job, chooser.target) if lists_inputs else Manifest()
-        yield Translated(job.id, targets.write(chooser.target, [Order(job, manifest)], site.settings)[0])
+        (written,) = targets.write(chooser.target, [Order(job, manifest)], site.settings)
+        yield Translated(job.id, targets.with_cluster_macro(written, lambda text: warn(located(text, file.name, None))))
 
 
 def _without_unasked_variables(job: Job) -> Job:
@@ -159,8 +164,9 @@ def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
 
     warnings, now, routed = admission.Warnings(), int(time.time()), Memo(chooser.reads, pipelines)
     kinds: Counter[tuple[str, tuple[Verdict, ...]]] = Counter()
-    for job in submit.new_jobs(file.read(warnings.add, now), now):
+    for job in submit.new_jobs(file.read(warnings.add, now, templates=chooser.config.templates), now, on_disk=False):
         chosen, checks = routed(job)
+        job.ad[own_attributes.ROUTED_BY] = chosen.read or None
         kinds[chosen.fault, tuple(pipeline.judge(job) for pipeline in checks)] += 1
     audited = []
     for (fault, verdicts), count in kinds.items():

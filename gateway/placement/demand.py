@@ -1,11 +1,13 @@
 """What a job asks of a machine. Jobs that ask the same share one Demand, and are matched once."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
 from translators.classad.likeness import reachable
+from translators.classad.standard import without_default_requests
 
 THROTTLE = "jobmaterializelimit"  # how many jobs of the cluster may be under way at once
 
@@ -31,7 +33,9 @@ _BROKERED = (
     own_attributes.REFUSED_BY,
     own_attributes.SLOW_AT,
 )
-READS = (*_MATCHED, *_BROKERED, THROTTLE, "clusterid")  # all that `shape` may read unasked
+# Each restraint's attribute, with what else it reads.
+_RESTRAINTS = {THROTTLE: ("clusterid",), "concurrencylimits": (), own_attributes.SINGLETON: ("jobbatchname",)}
+READS = (*_MATCHED, *_BROKERED, *_RESTRAINTS, *chain(*_RESTRAINTS.values()))  # all that `shape` may read unasked
 
 
 class Demand(NamedTuple):
@@ -62,5 +66,6 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
 
     A job bound for one remote site is not `matched`: that site judges its requests.
     """
-    names = [*(_MATCHED if matched else ()), *also, *((THROTTLE, "clusterid") if ad.value(THROTTLE) else ())]
+    ad, names = without_default_requests(ad), [*(_MATCHED if matched else ()), *also]
+    names += (name for own, others in _RESTRAINTS.items() if ad.value(own) for name in (own, *others))
     return reachable(ad, [*names, *_MATCHED, *_BROKERED] if ad.value(own_attributes.SITES) else names)

@@ -57,8 +57,9 @@ def needed_losses(job: Job, site: Site, translation: Translation) -> dict[str, s
         for meaning in command.means
         if meaning in _NEEDED and (site.kind.target or meaning not in _SIZES)
     }
-    if job.shared_filesystem and not site.kind.shares_files(site):
+    if job.shared_filesystem and not site.kind.shares_files(site) and not job.is_shared(job.iwd):
         reason = "it does not share this machine's files, and the job has should_transfer_files = NO"
+        reason += "; if it does, name them in its `shared_paths`" * ("shared_paths" in site.kind.settings)
         lost["should_transfer_files"] = reason
     return lost
 

@@ -7,7 +7,7 @@ from backends.base import Site
 from gateway.placement import match
 from gateway.placement.demand import Reservation
 from translators.ad import Ad
-from translators.classad import classads
+from translators.classad import classads, standard
 
 
 class Match(NamedTuple):
@@ -25,7 +25,7 @@ class LocalPool:
             return Match(Reservation())
         nodes = max(1, job.integer("MaxHosts", 1))
         cpus, memory, gpus = (
-            match.amount(classads.evaluate(job.value(name), job, self.machine))
+            match.amount(classads.evaluate(standard.asked(job, name), job, self.machine))
             for name in ("RequestCpus", "RequestMemory", "RequestGPUs")
         )
         share = Reservation(nodes * max(1, cpus), nodes * memory, nodes * gpus)

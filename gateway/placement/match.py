@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backends.base import Site
 from translators import targets
 from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes
+from translators.classad import classads, own_attributes, standard
 from translators.classad.jobad import describe, job_from_ad, split_list, universe_of
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
@@ -140,7 +140,7 @@ def _requested(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
     one_machine = not any(name in machine for machine in machines for name in ("Nodes", "Queue", "Count"))
     for request, offer in _REQUESTS.items():
         times = max(1, job.integer("MaxHosts", 1)) if one_machine and offer != "Disk" else 1
-        asked = [amount(classads.evaluate(job.value(request), job, machine)) for machine in machines]
+        asked = [amount(classads.evaluate(standard.asked(job, request), job, machine)) for machine in machines]
         if offer == "Cpus":
             asked = [max(1, each) for each in asked]
         if any(asked) and any(offer in machine for machine in machines):

@@ -10,6 +10,7 @@ from translators.classad.jobad import UNIVERSES, job_from_ad
 from translators.classad.likeness import reachable
 from translators.htcondor.read import matchtime
 from translators.job import Command, Description, FateKind, Job
+from translators.runner import sharing
 
 
 def job_at(site: Site, ad: Ad, commands: tuple[Command, ...], machine: Ad | None = None) -> Job:
@@ -22,7 +23,7 @@ def job_at(site: Site, ad: Ad, commands: tuple[Command, ...], machine: Ad | None
     ad, commands = _without_declared(ad, commands, site)
     kind = site.kind
     job = job_from_ad(ad if machine is None else matchtime.expand(ad, machine), commands)
-    job = targets.with_extras(kind.target, job)
+    job = targets.with_extras(kind.target, sharing.at_site(job, kind.shared_paths(site)))
     return job if machine is None else targets.as_vanilla(kind.target, job, functools.partial(kind.find_tool, job))
 
 

@@ -19,7 +19,14 @@ LOCAL = "local"
 
 Types: TypeAlias = Mapping[str, type | tuple[type, ...]]
 
-_TOP_KEYS: Types = {"pool": dict, "sites": dict, "broker": dict, "routes": list}
+_TOP_KEYS: Types = {
+    "pool": dict,
+    "sites": dict,
+    "broker": dict,
+    "routes": list,
+    "templates": dict,
+    "concurrency_limits": dict,
+}
 _BROKER_KEYS: Types = {"max_wait": (int, float)}
 _ROUTE_KEYS: Types = {"when": (str, bool), "sites": list, "overflow": bool}
 _POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list), "start": (str, bool), "attributes": dict}
@@ -69,6 +76,14 @@ class Config:
         return float(self.tables.get("broker", {}).get("max_wait", _DEFAULT_MAX_WAIT))
 
     @property
+    def templates(self) -> dict[str, str]:
+        return self._named("templates", str)
+
+    @property
+    def concurrency_limits(self) -> dict[str, float]:
+        return self._named("concurrency_limits", (int, float))
+
+    @property
     def routes(self) -> list[RouteRule]:
         return [self._route(table) for table in self.tables.get("routes", [])]
 
@@ -106,6 +121,15 @@ class Config:
         if not names:
             return bare
         return self.site(name if name in names else names[0])
+
+    def _named(self, section: str, kind: type | tuple[type, ...]) -> dict[str, Any]:
+        """A table whose keys are the user's own names, in lower case. TOML reads `a.b = 1` as a table in a table."""
+        flat: dict[str, Any] = {}
+        for key, value in self.tables.get(section, {}).items():
+            flat |= (
+                {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
+            )
+        return {name.lower(): value for name, value in self._checked(flat, dict.fromkeys(flat, kind), section).items()}
 
     def _route(self, table: object) -> RouteRule:
         rule = self._checked(table, _ROUTE_KEYS, "routes") if isinstance(table, dict) else {}
@@ -213,6 +237,7 @@ def parse(text: str, file: str) -> Config:
         raise InputError(f"not valid TOML: {str(error).partition(' (at')[0]}; {cure}", file, line) from None
     config._checked(config.tables, _TOP_KEYS, "")
     config._checked(config.tables.get("broker", {}), _BROKER_KEYS, "broker")
+    _ = config.templates, config.concurrency_limits  # so that a fault in either shows at once
     if LOCAL in config.tables.get("sites", {}):
         cause = "`local` names the built-in pool, so this table is ignored; use [pool], or another name"
         config.warnings.append(located(cause, file, config._line("sites.local", "")))

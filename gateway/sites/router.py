@@ -44,6 +44,7 @@ class Choices(NamedTuple):
     names: tuple[str, ...] = ()  # none for a job that is bound to one site
     overflow: bool = False  # the built-in pool comes first
     only_site: bool = False  # a route names just one
+    read: tuple[str, ...] = ()  # the attributes in the route's condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Candidates:
 
 class Router:
     def __init__(self, config: Config, environ: Mapping[str, str], *, site: str = "", checks: bool = True) -> None:
-        self._config = config
+        self.config = config
         self._environ = environ
         self._forced = "auto" if site == "auto" else site and f"site {config.site(site).name}"
         self._checks = checks
@@ -84,7 +85,7 @@ class Router:
             if choices.names:
                 self._known[key] = self._among(choices, ad)
             else:
-                self._known[key] = Candidates((self._destination(self._config.site_for(resource or LOCAL), ad),), {})
+                self._known[key] = Candidates((self._destination(self.config.site_for(resource or LOCAL), ad),), {})
         return self._known[key]
 
     def choices(self, ad: Ad) -> Choices:
@@ -95,13 +96,15 @@ class Router:
             for matches, rule in self._rules:
                 if matches(ad):
                     sites = (LOCAL,) * rule.overflow + rule.sites
-                    return Choices(sites, rule.overflow, len(set(sites)) == 1)
-        return Choices(tuple(names or self._config.site_names) if kind else ())
+                    return Choices(
+                        sites, rule.overflow, len(set(sites)) == 1, tuple(sorted(classads.references(rule.when)))
+                    )
+        return Choices(tuple(names or self.config.site_names) if kind else ())
 
     @cached_property
     def _rules(self) -> list[tuple[Callable[[Ad], bool], RouteRule]]:
         """A broken route fails only the jobs that it might have taken."""
-        return [(classads.matcher(rule.when), rule) for rule in self._config.routes]
+        return [(classads.matcher(rule.when), rule) for rule in self.config.routes]
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -115,9 +118,9 @@ class Router:
         options, passed_over = [], []
         for name in dict.fromkeys(choices.names):
             try:
-                options.append(self._destination(self._config.site(name), ad))
+                options.append(self._destination(self.config.site(name), ad))
             except InputError as error:
-                if name not in self._config.site_names:
+                if name not in self.config.site_names:
                     raise
                 passed_over.append((name, str(error)))
         if not options:
@@ -125,6 +128,7 @@ class Router:
         noted: dict[str, Value] = {
             own_attributes.SITES: tuple(option.site.name for option in options),
             own_attributes.PASSED_OVER: tuple(passed_over) or None,
+            own_attributes.ROUTED_BY: choices.read or None,
             own_attributes.OVERFLOW: choices.overflow or None,
             own_attributes.ONLY_SITE: choices.only_site or None,
         }

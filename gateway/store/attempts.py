@@ -116,11 +116,25 @@ class Attempts:
         query = f"SELECT COUNT(*) FROM attempts INDEXED BY attempts_open WHERE {UNDER_WAY} AND cluster = ?"
         return int(self._sql(query, (cluster,)).fetchone()[0])
 
-    def add(self, job: JobId, attempt: AttemptState, share: Reservation, program: str) -> None:
+    def limits_in_use(self) -> dict[str, int]:
+        """How many attempts are under way with each value of `concurrency_limits`."""
+        query = f"SELECT limits, COUNT(*) FROM attempts INDEXED BY attempts_open WHERE {UNDER_WAY} AND limits != ''"
+        return {codec.load(limits): count for limits, count in self._sql(f"{query} GROUP BY limits")}
+
+    def add(self, job: JobId, attempt: AttemptState, share: Reservation, program: str, limits: str) -> None:
         self._sql(
-            f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus, program)"
-            f" VALUES (?{', ?' * 17})",
-            (*job, attempt.token, attempt.endpoint.id, *_changing(attempt), time.time(), *share, program),
+            f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus, program, limits)"
+            f" VALUES (?{', ?' * 18})",
+            (
+                *job,
+                attempt.token,
+                attempt.endpoint.id,
+                *_changing(attempt),
+                time.time(),
+                *share,
+                program,
+                limits and codec.dump(limits),
+            ),
         )
 
     def update(self, attempt: AttemptState) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from gateway.lifecycle import inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
-from gateway.placement import demand
+from gateway.placement import demand, limits
 from gateway.placement.demand import Demand, Reservation
 from gateway.store import pruning, schema, upgrade
 from gateway.store.attempts import Attempts
@@ -17,6 +17,7 @@ from gateway.store.home import Home
 from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.overview import Overview
+from gateway.store.runs import Runs
 from gateway.store.sent import SentRecords
 from gateway.store.spool import Spool
 
@@ -35,6 +36,7 @@ class Store:
         self.sent = SentRecords(connection, self.endpoints)
         self.spool = Spool(home.spool, connection, self.jobs, lambda: self.transaction(durable=False))
         self.events = Events(connection)
+        self.runs = Runs(connection)
         self.overview = Overview(connection)
 
     @property
@@ -109,12 +111,14 @@ class Store:
             if before:
                 self.attempts.update(step.attempt)
             else:
-                self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster))
+                self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster), limits.of_job(job.ad))
             if not before or before.current:
                 token = step.attempt.token if step.attempt.current else None
         if step.changes or token != job.token:
             job = job._replace(ad=job.ad | step.changes, token=token)
             self.jobs.save(self._reshaped(job) if job.ad.integer("JobStatus") == Status.IDLE and not token else job)
+        if step.run:
+            self.runs.add(job.id, step.run)
         if step.events:
             self.events.add(job.id, job.ad, step.events, now)
         return step

@@ -46,7 +46,7 @@ class Events:
         log = log_of(ad)
         self._connection.executemany(
             "INSERT INTO events (cluster, proc, time, code, text, owed_to) VALUES (?, ?, ?, ?, ?, ?)",
-            [(*job, now, event.code, codec.dump(event.text), log) for event in events],
+            [(*job, event.time or now, event.code, codec.dump(event.text), log) for event in events],
         )
 
     def read(self, selection: Selection, after: int = 0, limit: int = 10_000) -> list[StoredEvent]:

@@ -8,9 +8,18 @@ from gateway.store.events import log_of
 from gateway.store.jobs import summary
 from translators.ad import Ad, Value
 from translators.classad.likeness import Memo, Variant
+from translators.classad.own_attributes import NOT_BEFORE
 
 _ROWS_AT_ONCE = 2000
-_MIRRORED = ("JobStatus", "JobPrio", "UserLog", "Iwd", *policy.WATCHED)  # the attributes behind the columns
+_MIRRORED = (
+    "JobStatus",
+    "JobPrio",
+    "UserLog",
+    "Iwd",
+    "SubmitEventNotes",
+    NOT_BEFORE,
+    *policy.WATCHED,
+)  # the attributes behind the columns
 
 
 class Intake:
@@ -21,12 +30,14 @@ class Intake:
         self._firsts_own: dict[str, Value] = {}
         self._sources: list[str] = []
         self._rows: list[tuple[object, ...]] = []
-        self._columns = Memo(_MIRRORED, lambda job: (*summary(job.ad), log_of(job.ad)))
+        self._columns = Memo(_MIRRORED, lambda job: (*summary(job.ad), log_of(job.ad), _first_event(job.ad)))
         self.size = 0
         rows = connection.execute("UPDATE meta SET value = value + 1 WHERE key = 'cluster' RETURNING value").fetchall()
         self.cluster: int = rows[0][0]
         connection.execute("DROP TABLE IF EXISTS temp.intake")
-        connection.execute("CREATE TEMP TABLE intake (proc, ad, source, demand, status, turn, watched, log)")
+        connection.execute(
+            "CREATE TEMP TABLE intake (proc, ad, source, demand, status, turn, watched, due, log, event)"
+        )
 
     def add(self, job: Variant, demand: int) -> None:
         if job.first is not self._first:
@@ -50,15 +61,15 @@ class Intake:
         for number, commands in enumerate(self._sources, 1):
             sql("INSERT INTO sources VALUES (?, ?, ?)", (cluster, number, commands))
         sql(
-            "INSERT INTO jobs (cluster, proc, source, demand, status, turn, watched, ad)"
-            " SELECT ?, proc, source, demand, status, turn, watched, ad FROM intake",
+            "INSERT INTO jobs (cluster, proc, source, demand, status, turn, watched, due, ad)"
+            " SELECT ?, proc, source, demand, status, turn, watched, due, ad FROM intake",
             (cluster,),
         )
         sql("INSERT INTO tallies SELECT ?, status, COUNT(*) FROM intake GROUP BY status", (cluster,))
-        event = events.submitted(self._common.text("SubmitEventNotes"))
         sql(
-            "INSERT INTO events (cluster, proc, time, code, text, owed_to) SELECT ?, proc, ?, ?, ?, log FROM intake",
-            (cluster, now, event.code, codec.dump(event.text)),
+            "INSERT INTO events (cluster, proc, time, code, text, owed_to)"
+            " SELECT ?, proc, ?, ?, event, log FROM intake",
+            (cluster, now, events.EventCode.SUBMITTED),
         )
 
     def abandon(self) -> None:
@@ -70,8 +81,12 @@ class Intake:
     def _spill(self) -> None:
         self._connection.execute("SAVEPOINT spill")
         try:
-            self._connection.executemany("INSERT INTO intake VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._rows)
+            self._connection.executemany("INSERT INTO intake VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", self._rows)
         finally:
             if self._connection.in_transaction:
                 self._connection.execute("RELEASE spill")
         self._rows.clear()
+
+
+def _first_event(ad: Ad) -> str:
+    return codec.dump(events.submitted(ad.text("SubmitEventNotes")).text)

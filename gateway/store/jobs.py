@@ -16,7 +16,8 @@ from translators.classad import own_attributes
 from translators.job import Command
 
 _SELECT = "SELECT cluster, proc, source, demand, token, ad FROM jobs"
-_WAITING = "jobs INDEXED BY jobs_waiting WHERE status = 1 AND token IS NULL"
+_WAITING = "jobs INDEXED BY jobs_waiting WHERE status = 1 AND token IS NULL AND due IS NULL"
+_DUE = "jobs INDEXED BY jobs_due WHERE due IS NOT NULL"
 
 
 class StoredJob(NamedTuple):
@@ -80,7 +81,18 @@ class Jobs:
         return tuple(cluster for (cluster,) in self._sql("SELECT DISTINCT cluster FROM tallies"))
 
     def any_queued(self, selection: Selection, *, besides_held: bool = False) -> bool:
-        return any(status is not Status.HELD or not besides_held for status in self.counts(selection))
+        """A completed job that `leave_in_queue` keeps does not count."""
+        ignored = (Status.COMPLETED, Status.HELD) if besides_held else (Status.COMPLETED,)
+        return any(status not in ignored for status in self.counts(selection))
+
+    def earlier_namesake(self, cluster: int, name: str) -> int | None:
+        """The latest cluster before this one with that batch name and an unfinished job."""
+        rows = self._sql(
+            f"SELECT DISTINCT cluster FROM tallies WHERE cluster < ? AND status != {Status.COMPLETED:d}"
+            " AND (SELECT instr(ad, ?) FROM clusters WHERE id = cluster) ORDER BY cluster DESC",
+            (cluster, codec.dump(name)),
+        )
+        return next((other for (other,) in rows if self._common(other).text("JobBatchName") == name), None)
 
     def any_queued_between(self, first: int, last: int) -> bool:
         """In the clusters with these numbers and those between."""
@@ -91,7 +103,16 @@ class Jobs:
         return int(row[0]) if row else 0
 
     def any_waiting_or_watched(self) -> bool:
-        return any(self._sql(f"SELECT 1 FROM {where}").fetchone() for where in (_WAITING, "jobs WHERE watched"))
+        return any(self._sql(f"SELECT 1 FROM {where}").fetchone() for where in (_WAITING, "jobs WHERE watched", _DUE))
+
+    def next_due(self) -> int | None:
+        """The earliest time that a job waits for."""
+        due: int | None = self._sql(f"SELECT MIN(due) FROM {_DUE}").fetchone()[0]
+        return due
+
+    def wake_due(self, now: float) -> None:
+        """Let the jobs whose time has come join the waiting ones."""
+        self._sql("UPDATE jobs INDEXED BY jobs_due SET due = NULL WHERE due IS NOT NULL AND due <= ?", (now,))
 
     def waiting_demands(self) -> list[int]:
         """Hops from each demand to the next, so the cost does not grow with the jobs."""
@@ -124,9 +145,10 @@ class Jobs:
 
     def save(self, job: StoredJob) -> None:
         status = Status(job.ad.integer("JobStatus"))
-        has_left = status in (Status.COMPLETED, Status.REMOVED) and job.token is None
+        is_over = status in (Status.COMPLETED, Status.REMOVED) and not job.ad.value(own_attributes.KEPT)
+        has_left = is_over and job.token is None
         self._sql(
-            "UPDATE jobs SET demand = ?, status = ?, turn = ?, watched = ?, token = ?, left_at = ?, ad = ?"
+            "UPDATE jobs SET demand = ?, status = ?, turn = ?, watched = ?, due = ?, token = ?, left_at = ?, ad = ?"
             " WHERE cluster = ? AND proc = ?",
             (
                 job.demand,
@@ -140,9 +162,10 @@ class Jobs:
 
     def _read(self, row: Any) -> StoredJob:
         cluster, proc, source, demand, token, own = row
-        return StoredJob(
-            JobId(cluster, proc), self._common(cluster) | codec.load_attributes(own), source, demand, token
-        )
+        ad = self._common(cluster) | codec.load_attributes(own)
+        if proc and (first := ad.text("GlobalJobId")):  # only the first job's is stored at submit
+            ad["GlobalJobId"] = first.replace(f"#{cluster}.0#", f"#{cluster}.{proc}#")
+        return StoredJob(JobId(cluster, proc), ad, source, demand, token)
 
     def _read_common(self, cluster: int) -> Ad:
         return Ad(codec.load_attributes(self._sql("SELECT ad FROM clusters WHERE id = ?", (cluster,)).fetchone()[0]))
@@ -159,7 +182,13 @@ class Jobs:
         return (*commands, *(Command(name, "(edited)", "", 0, (name,)) for name in added if name not in written))
 
 
-def summary(ad: Ad) -> tuple[int, int, bool]:
-    """The columns that mirror the ad: status, turn and watched."""
-    status = ad.integer("JobStatus")
-    return status, -max(-(2**62), min(ad.integer("JobPrio"), 2**62)), policy.is_watched(ad, Status(status))
+def summary(ad: Ad) -> tuple[int, int, bool, int | None]:
+    """The columns that mirror the ad: status, turn, watched and due."""
+    status, due = ad.integer("JobStatus"), ad.integer(own_attributes.NOT_BEFORE)
+    turn = -max(-(2**62), min(ad.integer("JobPrio"), 2**62))
+    return (
+        status,
+        turn,
+        policy.is_watched(ad, Status(status)),
+        due if status == Status.IDLE and due > time.time() else None,
+    )

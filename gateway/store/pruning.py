@@ -4,7 +4,7 @@ import sqlite3
 
 from gateway.store.schema import OPEN
 
-_TABLES = ("events", "document_uses", "attempts", "jobs", "sources")
+_TABLES = ("events", "document_uses", "runs", "attempts", "jobs", "sources")
 
 
 def finished_clusters(connection: sqlite3.Connection, before: float, only: int | None = None) -> list[int]:

@@ -141,6 +141,21 @@ CREATE INDEX attempts_ended ON attempts (program, route, ended) WHERE ended IS N
 UPDATE demands SET stall = '';
 """
 
+_FORMAT_3 = """
+-- When a waiting job's time comes. It is cleared then, so jobs that wait for a time cost the dispatcher nothing.
+ALTER TABLE jobs ADD COLUMN due INTEGER;
+DROP INDEX jobs_waiting;
+CREATE INDEX jobs_waiting ON jobs (demand, turn, cluster, proc) WHERE status = 1 AND token IS NULL AND due IS NULL;
+CREATE INDEX jobs_due ON jobs (due) WHERE due IS NOT NULL;
+
+-- Its `concurrency_limits`.
+ALTER TABLE attempts ADD COLUMN limits TEXT NOT NULL DEFAULT '';
+
+-- The figures of each run, as attributes.
+CREATE TABLE runs (id INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL, figures TEXT NOT NULL);
+CREATE INDEX runs_of_job ON runs (cluster, proc);
+"""
+
 
 def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
@@ -158,7 +173,11 @@ def _create(connection: sqlite3.Connection) -> None:
 
 
 # Entry N takes format N to N + 1, inside one transaction. A released entry never changes: add another.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, functools.partial(_run, _FORMAT_2)]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    _create,
+    functools.partial(_run, _FORMAT_2),
+    functools.partial(_run, _FORMAT_3),
+]
 
 
 @contextmanager

@@ -90,8 +90,8 @@ class User:
         return eventually(reached, timeout, pause=0.2)
 
     def events(self, log):
-        """The codes in a user log, in order."""
-        return [int(block[:3]) for block in self.read(log).split("\n...\n") if block]
+        """The codes in a user log, in order, without the updates of memory use."""
+        return [int(block[:3]) for block in self.read(log).split("\n...\n") if block and block[:3] != "006"]
 
     @property
     def log(self):

@@ -85,6 +85,8 @@ def _fold_one(draft: Draft, node: Node) -> Folded:
             return Folded(rest=(extras.checked(node),))
         if node.operator != "=" and node.name not in ("runtimeenvironment", "memory", "disk"):
             raise InputError(f"{node.name} takes only =, not {node.operator}")
+        if node.operator == "!=" and node.name != "runtimeenvironment":
+            return Folded(fate=FateKind.DROPPED, reason=f"!= asks for no amount; write ({node.name}=AMOUNT)")
         if node.name in _REPEATABLE or node is draft.last.get(node.name, node):
             return _HANDLERS[node.name](draft, node)
         if node.name in _ONLY_ONCE:

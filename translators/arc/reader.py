@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from translators.ad import Ad
 from translators.arc import grammar, values
 from translators.arc.draft import Folded
 from translators.arc.folding import fold
 from translators.arc.grammar import Node, Relation
-from translators.classad import jobad
+from translators.classad import jobad, own_attributes
 from translators.errors import InputError
 from translators.job import Command, Description, Job
 from translators.reading import ReadContext
@@ -25,7 +26,8 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
 
 
 def _job(nodes: Sequence[Node], proc: int, context: ReadContext) -> Job:
-    blank = Job(cluster=context.cluster, proc=proc, executable="", iwd=context.cwd, outputs=())
+    ad = Ad({own_attributes.SHELL_FALLBACK: True})
+    blank = Job(cluster=context.cluster, proc=proc, executable="", iwd=context.cwd, outputs=(), ad=ad)
     job, results = fold(replace(blank, preserve_relative_paths=_keeps_paths(nodes)), nodes)
     if not job.executable:
         raise InputError('the job has no executable; add one, as in (executable="run.sh")')

@@ -14,6 +14,7 @@ from translators.translation import USE_THE_GATEWAY
 _PLAIN_NAME = re.compile(r"[\w.+,=%-]")
 _MANGLED_ARGUMENT = re.compile(r"[$`\\\n]")
 _MANGLED_VALUE = re.compile(r"[\\\n]")
+_SIZE = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 def launch(request: Request, entries: Sequence[Transfer]) -> None:
@@ -133,8 +134,12 @@ def _list_input(request: Request, name: str, source: str, options: dict[str, tup
     scheme = url_scheme(source)
     if not scheme and not any("initialdir" in command.means for command in job.commands):
         source = source.removeprefix(job.iwd.rstrip("/") + "/")
-        # ARC would take these for a URL, or for a list of URLs.
-        source = "./" + source if re.match(r"[@#]|[^/]*:", source) else source
+        # ARC would take these for a URL, a list of URLs, or a size.
+        source = (
+            "./" + source
+            if re.match(r"[@#]|[^/]*:", source) or (source != name and _SIZE.fullmatch(source))
+            else source
+        )
     if source == name and not declared:
         return  # arcsub adds the executable and stdin itself
     but = f"few CEs can fetch {scheme}:// URLs" if scheme and scheme not in SITE_SCHEMES else ""

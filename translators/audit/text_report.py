@@ -97,6 +97,8 @@ def _folder(audit: Audit, width: int) -> Iterator[str]:
             yield from textwrap.wrap(row, width, subsequent_indent="    ", break_on_hyphens=False)
     if len(readable) < len(audit.files):
         yield from ("", "NOT READ", *(file.error for file in audit.files if file.error))
+    if warnings := [warning.replace(audit.folder + "/", "") for file in readable for warning in file.warnings]:
+        yield from ("", "WARNINGS", *warnings)
     losses = audit.commonest_losses()
     shared: dict[tuple[int, str, str], list[str]] = {}
     for loss in losses:

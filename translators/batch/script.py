@@ -14,8 +14,11 @@ from shlex import quote
 from typing import ClassVar, NamedTuple
 
 from translators import runner
+from translators.classad import own_attributes
+from translators.classad.jobad import is_script
+from translators.job import Job
 from translators.ledger import Ledger
-from translators.runner import parallel
+from translators.runner import parallel, sharing, surroundings
 from translators.translation import Document, Order, Translation
 
 DEFAULT_WORKDIR = "~/.gridgate/work"
@@ -28,12 +31,14 @@ set -C
 if ! {{ echo "{task}/{tag} {job_id}" >"marks/$1"; }} 2>/dev/null; then
     [ -e "marks/$1" ] || echo "the node can't write in $PWD/marks" >&2
     [ -d "jobs/$1" ] || rm -f "logs/{element}"
-    exit 1
+    {unless_requeued}exit 1
 fi
 cd "jobs/$1" || exit 1
-[ ! -d {shared} ] || cp -Rp {shared}/. . || exit 1
+[ ! -d {shared} ] || cp -Rpf {shared}/. . || exit 1
 {command}
 """
+# That job may come again, if it is requeued. What the system said of its last run is no news of this one.
+_UNLESS_REQUEUED = """[ "$(cat "marks/$1")" = "{task}/{tag} {job_id}" ] && true >|"logs/{element}" || """
 
 Options = Mapping[str, str | None]
 
@@ -45,6 +50,7 @@ class JobArray:
     tokens: tuple[str, ...] = field(repr=False)
     first_index: int = 0
     servers: str = ""  # those that it may be queued at, with commas; empty for the site's usual one
+    before_submit: str = ""  # shell commands that give the submitting process what the jobs are to inherit from it
 
     def __hash__(self) -> int:
         return hash(self.tag)
@@ -74,6 +80,18 @@ class Launch(NamedTuple):
     command: str = f"exec /bin/sh {runner.SCRIPT}"
     documents: tuple[Document, ...] = ()  # what the command needs besides the runner
     refusal: str = ""
+    names_at_node: Mapping[str, str] = {}  # these two are for `runner.documents`
+    setup: str = ""
+
+
+class _Likeness(NamedTuple):
+    """Jobs that agree in this share an array."""
+
+    command: str
+    options: tuple[tuple[str, str | None], ...]
+    script_cluster: int  # a script may act on its own job's id, which can be the id of its whole array; else 0
+    may_be_requeued: bool
+    before_submit: str
 
 
 class ScriptWriter(ABC):
@@ -98,7 +116,8 @@ class ScriptWriter(ABC):
         """The script, which is a header and `body`, followed by anything else that submitting it takes.
 
         The header must put `array.tag` where the system's job list shows it whole, send the system's messages to
-        `array.log` in `folder`, and forbid a rerun. A `folder` that is not absolute is where the job is submitted.
+        `array.log` in `folder`, and forbid a rerun that the options don't ask for. A `folder` that is not absolute
+        is where the job is submitted.
         """
 
     def launch(self, order: Order, ledger: Ledger) -> Launch:
@@ -114,47 +133,55 @@ class ScriptWriter(ABC):
     def write(self, orders: Sequence[Order], max_array_size: int) -> list[Translation]:
         ledgers = [Ledger(order, self.target) for order in orders]
         launches = []
-        alike: dict[tuple[str, tuple[tuple[str, str | None], ...]], list[int]] = {}
+        alike: dict[_Likeness, list[int]] = {}
         for position, (order, ledger) in enumerate(zip(orders, ledgers, strict=True)):
             options = self.options(order, ledger)
             runner.claim(ledger, order)
             launches.append(self.launch(order, ledger))
-            alike.setdefault((launches[-1].command, tuple(options.items())), []).append(position)
+            job, limits = order.job, surroundings.ulimit_commands(surroundings.inherited_limits(order.job))
+            own = job.cluster * is_script(job), may_be_requeued(job), limits
+            alike.setdefault(_Likeness(launches[-1].command, tuple(options.items()), *own), []).append(position)
 
         translations: dict[int, Translation] = {}
         size = max(1, max_array_size)
-        for (command, items), positions in alike.items():
-            options = dict(items)
+        for likeness, positions in alike.items():
+            options = dict(likeness.options)
             for start in range(0, len(positions), size):
                 members = positions[start : start + size]
-                array = JobArray(tuple(orders[n].token for n in members), self.first_index, self.servers(options))
+                tokens = tuple(orders[n].token for n in members)
+                array = JobArray(tokens, self.first_index, self.servers(options), likeness.before_submit)
                 folder = gateway_folder(self._workdir, array.tag[:8])
-                described = self.describe(array, options, folder, self._body(array, folder, command))
+                described = self.describe(array, options, folder, self._body(array, folder, likeness))
                 for n in members:
-                    documents = (*described, *launches[n].documents, *_runner_documents(orders[n]))
+                    documents = (*described, *launches[n].documents, *_runner_documents(orders[n], launches[n]))
                     translations[n] = Translation(
                         self.target, documents, ledgers[n].fates(), launches[n].refusal, array
                     )
         return [translations[position] for position in range(len(orders))]
 
-    def _body(self, array: JobArray, folder: str, command: str) -> str:
+    def _body(self, array: JobArray, folder: str, likeness: _Likeness) -> str:
         job_id, index = f"${self.job_id_variable}", f"${self.index_variable}"
         position = f"$(({index} - {self.first_index}))" if self.first_index else index
+        names = {
+            "task": f"${{{self.array_id_variable}}}_{index}" if array.is_array else job_id,
+            "tag": array.tag,
+            "job_id": job_id,
+            "element": f"{array.tag}_{index}" if array.is_array else array.tag,
+        }
+        unless_requeued = _UNLESS_REQUEUED.format(**names) if likeness.may_be_requeued else ""
         return "".join(
             (
                 f"cd {shell_path(folder)} || exit 1\n",
                 f"set -- {' '.join(array.tokens)}\n",
                 f'shift "{position}"\n' if array.is_array else "",
-                _BODY.format(
-                    task=f"${{{self.array_id_variable}}}_{index}" if array.is_array else job_id,
-                    tag=array.tag,
-                    job_id=job_id,
-                    element=f"{array.tag}_{index}" if array.is_array else array.tag,
-                    shared=SHARED,
-                    command=command,
-                ),
+                _BODY.format(**names, shared=SHARED, command=likeness.command, unless_requeued=unless_requeued),
             )
         )
+
+
+def may_be_requeued(job: Job) -> bool:
+    """A batch script may, as it could without the gateway. Any other job is run again only by the gateway."""
+    return is_script(job) and not job.ad.value(own_attributes.NO_REQUEUE)
 
 
 def tag_in(job_name: str) -> str:
@@ -173,5 +200,8 @@ def shell_path(path: str) -> str:
     return quote(path) if path.startswith("/") else f'"$HOME"/{quote(path.removeprefix("~/"))}'
 
 
-def _runner_documents(order: Order) -> tuple[Document, ...]:
-    return runner.documents(order, pack=False, directory=order.job.iwd if order.job.shared_filesystem else "")
+def _runner_documents(order: Order, launch: Launch) -> tuple[Document, ...]:
+    directory = sharing.directory_of(order.job) if order.job.shared_filesystem else ""
+    return runner.documents(
+        order, pack=False, directory=directory, names_at_node=launch.names_at_node, setup=launch.setup
+    )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes
+from translators.classad import classads, own_attributes, standard
 from translators.classad.words import join_environment, join_words, split_words, to_variables
 from translators.errors import InputError
 from translators.job import KIB, MIB, Command, Description, Input, Job, Status, divide_up, url_scheme
@@ -76,6 +76,8 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         ad=ad,
         commands=commands,
         gateway_urls=frozenset(),
+        shared_paths=(),
+        sandbox_reason="",
         **texts,
     )
 
@@ -133,6 +135,19 @@ def is_held(ad: Ad) -> bool:
     return ad.integer("JobStatus") == Status.HELD
 
 
+def is_script(job: Job) -> bool:
+    """Whether it was read from an sbatch script, and so expects what sbatch gives rather than what HTCondor does."""
+    return job.ad.value(own_attributes.SCRIPT) is not None
+
+
+def warning_signal(job: Job) -> tuple[str, int] | None:
+    """The signal, by name, that a script wants so many seconds before its time limit."""
+    match job.ad.value(own_attributes.WARNING):
+        case (str(name), int(seconds)):
+            return name, seconds
+    return None
+
+
 def execute_limit(ad: Ad) -> int | None:
     """`allowed_execute_duration` in seconds; None if it sets no limit, or none that is known yet."""
     value = _evaluated(ad, "AllowedExecuteDuration")
@@ -178,7 +193,7 @@ def join_remaps(remaps: Mapping[str, str]) -> str:
 
 
 def _evaluated(ad: Ad, name: str) -> Value:
-    value = ad.value(name)
+    value = standard.asked(ad, name)
     return classads.evaluate(value, ad) if isinstance(value, Expr) else value
 
 

@@ -131,6 +131,7 @@ COMMANDS: dict[str, Known] = {
         want_parallel_scheduling:WantParallelScheduling encrypt_execute_directory:EncryptExecuteDirectory
         load_profile:LoadProfile run_as_owner:RunAsOwner manifest:ManifestDesired skip_if_dataflow:SkipIfDataflow
         erase_output_and_error_on_restart:EraseOutputAndErrorOnRestart send_credential:SendCredential
+        copy_to_spool:-CopyToSpool
         skip_filechecks:{own_attributes.SKIP_FILE_CHECKS} virtual_display:{own_attributes.VIRTUAL_DISPLAY}
         """,
     ),
@@ -163,7 +164,6 @@ COMMANDS: dict[str, Known] = {
         """,
         "there are no tool daemons; start the tool from a script that is the executable",
     ),
-    **_retired("copy_to_spool", "the executable is always copied at submit; remove the line"),
     **_retired("allow_arguments_v1 allow_environment_v1 rendezvousdir", "nothing needs it any more; remove the line"),
     **_retired("exit_requirements", "it is retired; use on_exit_remove or on_exit_hold"),
     **_retired("retry_request_disk on_evict_checks", "only memory is raised on a retry; use retry_request_memory"),

@@ -19,8 +19,28 @@ USE_PROXY = "GridgateUseProxy"
 USE_TOKEN = "GridgateUseToken"
 SKIP_FILE_CHECKS = "GridgateSkipFileChecks"
 VIRTUAL_DISPLAY = "GridgateVirtualDisplay"
+MAY_RUN_IN_PLACE = "GridgateMayRunInPlace"  # its file says IF_NEEDED, or has no transfer command
+SHELL_FALLBACK = "GridgateShellFallback"  # an executable with no `#!` line is a shell script, as it is to ARC
+UMASK = "GridgateUmask"  # the submitter's
+PROXY_FILE = "GridgateProxyFile"  # the credentials that the job itself gets
+TOKEN_FILE = "GridgateTokenFile"
 REWRITES = "GridgateRewrites"  # which of java, container, display and session were rewritten into a vanilla job
 
+# Of an sbatch script.
+SCRIPT = "GridgateScript"  # its path
+USES_SCONTROL = "GridgateUsesScontrol"
+SOFT_LIMITS = "GridgateSoftLimits"  # (resource, limit) of the submitter's shell; -1 is unlimited
+LAYOUT = "GridgateLayout"  # its options for nodes, tasks and CPUs, as written
+SINGLETON = "GridgateSingleton"  # it waits for earlier jobs of its name
+WARNING = "GridgateWarning"  # (signal, seconds before the time limit), from --signal=B:
+NO_REQUEUE = "GridgateNoRequeue"
+APPENDS = "GridgateAppends"  # --open-mode=append
+# The file name patterns that only the node can fill in.
+PATTERNS = {"In": "GridgateInPattern", "Out": "GridgateOutPattern", "Err": "GridgateErrPattern"}
+
+NOT_BEFORE = "GridgateNotBefore"  # the time before which it does not start
+QUICK_RUNS = "GridgateQuickRuns"  # how many runs in a row were short
+KEPT = "GridgateKept"  # it has completed, and leave_in_queue keeps it
 SITE = "GridgateSite"  # where its latest attempt went
 WAIT_REASON = "GridgateWaitReason"  # why the next step of its attempt is delayed
 HOLD_CAUSE = "GridgateHoldCause"  # a `Cause`, where one hold code has several
@@ -29,6 +49,7 @@ EDITED = "GridgateEdited"  # the attributes that qedit has changed
 # What the gateway notes in a brokered job's ad.
 SITES = "GridgateSites"  # the sites that it may go to
 PASSED_OVER = "GridgatePassedOver"  # (site, reason) for those that were left out at submit
+ROUTED_BY = "GridgateRoutedBy"  # the attributes that its route reads
 OVERFLOW = "GridgateOverflow"  # the built-in pool comes first
 ONLY_SITE = "GridgateOnlySite"  # its route names one site, so it goes there whether or not it fits
 UNSUITED = "GridgateUnsuited"  # (site, what it would lose there), so that only jobs which fare alike share a demand

@@ -2,7 +2,10 @@
 
 import re
 
+from translators.classad import classads, cron, own_attributes
 from translators.classad.known import lookup
+from translators.classad.likeness import reachable
+from translators.classad.standard import reads_usage
 from translators.fates import rewritten
 from translators.job import FateKind, Job
 from translators.translation import Order
@@ -11,6 +14,8 @@ from translators.translation import Order
 def _table(groups: dict[str, str]) -> dict[str, str]:
     return {command: text for commands, text in groups.items() for command in commands.split()}
 
+
+SINGLETON = "the gateway starts the job once its earlier jobs of that name have left the queue"
 
 _SEND_IT = "only the gateway does this; send the job with `gridgate submit`"
 _STRUCTURE = {
@@ -39,8 +44,22 @@ _BY_GATEWAY = _table(
             "the gateway runs a job that ran out of memory again with more"
         ),
         "allowed_job_duration allowed_execute_duration": "the gateway holds a job that runs longer",
+        "max_transfer_input_mb max_transfer_output_mb": "the gateway holds a job whose files are larger",
+        "leave_in_queue": "the gateway keeps a completed job in the queue while it is true, or until `rm`",
+        "concurrency_limits concurrency_limits_expr": "the gateway keeps to the config's [concurrency_limits]",
+        "noop_job noop_job_exit_code noop_job_exit_signal": "the gateway completes the job without running it",
+        "copy_to_spool": "the executable is always copied at submit",
     }
 )
+_TIMED = (*cron.COMMANDS, "deferral_time", "deferral_window", "deferral_prep_time")
+_EVALUATED = ("request_cpus", "request_memory", "request_disk", "request_gpus", "batch_runtime", "deferral_time")
+_PERIODIC = {"periodic_hold": "PeriodicHold", "periodic_remove": "PeriodicRemove"}
+# How a target's figures lag while a job runs. Where they are fresh, it is empty.
+_LAG = {
+    **dict.fromkeys(("local", "slurm"), ""),
+    **dict.fromkeys(("xrsl", "adl"), "where the CE's nodes work on their own disks, use is known only once a run ends"),
+    "condor": "a pool tells of a running job's use only about every five minutes",
+}
 _LOGIN = _table(
     {
         "x509userproxy use_x509userproxy": "proxy",
@@ -74,7 +93,8 @@ _INSTEAD = _table(
             "only an ARC CE reads it; use request_* commands and batch_runtime"
         ),
         "notification notify_user email_attributes": "no mail is sent; use `gridgate wait` or the user log",
-        "stream_output stream_error stream_input": "streams are copied whole, when the job starts or ends",
+        "stream_output stream_error": "at this target the stream is copied whole, when the job ends",
+        "stream_input": "the file is copied whole, when the job starts",
         "docker_image docker_network_type docker_pull_policy docker_override_entrypoint container_image"
         " container_target_dir transfer_container": "the job has no image to apply it to; add container_image",
         "container_service_names container_is_common docker_send_credentials mount_under_scratch want_job_networking": (
@@ -86,25 +106,17 @@ _INSTEAD = _table(
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
         "virtual_display": "no display is started; set it to true",
         "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
-        "concurrency_limits concurrency_limits_expr": (
-            "nothing limits how many of these jobs run at once; use max_materialize, or the site's max_jobs"
-        ),
         "nice_user": "use a negative priority",
-        "deferral_time deferral_window deferral_prep_time cron_minute cron_hour cron_day_of_month cron_month"
-        " cron_day_of_week next_job_start_delay": (
-            "the job starts as soon as it can; use hold = true with periodic_release, or submit from cron"
-        ),
+        "next_job_start_delay": "jobs start as soon as they can; use max_materialize, or deferral_time",
         "kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time want_graceful_removal"
         " max_job_retirement_time": "a job is stopped with SIGTERM, then SIGKILL; trap SIGTERM in it",
         "core_size stack_size": "call ulimit in the job's script",
-        "max_transfer_input_mb max_transfer_output_mb": "transfers have no size limit; check sizes in the job's script",
         "encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files": (
             "encryption is not chosen file by file; remove it"
         ),
         "encrypt_execute_directory": "the job's folder is not encrypted; encrypt files in the job",
         "transfer_plugins": "plug-ins are not run; use http(s) URLs, or fetch files in the job's script",
         "want_io_proxy": "only a parallel job in the built-in pool has condor_chirp; use output files",
-        "leave_in_queue": "a finished job leaves the queue; `gridgate history` shows it",
         "log_xml": "the user log is plain text; use `gridgate history -json`",
         "job_ad_information_attrs ulog_execute_attrs submit_event_notes_attrs": (
             "the user log has no extra attributes; use `gridgate history`"
@@ -112,9 +124,8 @@ _INSTEAD = _table(
         "job_machine_attrs job_machine_attrs_history_length match_list_length": (
             "no history of machines is kept; use `gridgate audit JOB-ID`"
         ),
-        "use_oauth_services send_credential": "no credential daemon runs; use scitokens_file",
-        "noop_job noop_job_exit_code noop_job_exit_signal": "the job really runs; leave it out with `if`",
-        "remote_initialdir": "the job runs in its own folder; cd in its script",
+        "use_oauth_services send_credential": "no credential daemon runs; name the token in scitokens_file",
+        "remote_initialdir": "the job runs in a sandbox; cd in its script",
         "load_profile run_as_owner primary_unix_group": "the site chooses the account; remove it",
         "periodic_vacate": "use periodic_hold with periodic_release",
         "dagman_log": "there is no DAGMan and no second log; use log",
@@ -133,6 +144,23 @@ _NOT_RUN = {
     "parallel": "the executable starts once; start the other nodes from it, or send the job with `gridgate submit`",
     "vm": "no virtual machine is started; use the vanilla universe",
 }
+_AS_HERE = {
+    "+remote_jobuniverse": ("5",),
+    "+remote_shouldtransferfiles": ("YES", "IF_NEEDED"),
+    "+remote_whentotransferoutput": ("ON_EXIT",),
+}
+# Attributes that sites have made up for what a command says.
+_MEANT = _table(
+    {
+        "+maxruntime +requestruntime +jobflavour +maxwalltime +maxruntimehours +jobdurationcategory +gpujoblength": (
+            "give the time limit in batch_runtime, in seconds"
+        ),
+        "+projectname +accountinggroup +acctgroup": "name the account in batch_project",
+        "+remote_queue": "name the queue in batch_queue",
+        "+maxmemory": "ask for memory with request_memory",
+        "+xcount": "ask for cores with request_cpus",
+    }
+)
 _TRUE_BY_DEFAULT = {"on_exit_remove", "transfer_executable", "transfer_input", "transfer_output", "transfer_error"}
 _ZERO_ASKS = re.compile(r"core_size|.*_exit_code|deferral_time|max_job_retirement_time|job_max_vacate_time|retry_until")
 
@@ -149,21 +177,30 @@ def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, st
     if command.startswith("--"):
         if target == "submit":
             return FateKind.EXACT, "it is kept in batch_extra_submit_args"
+        if command == "--dependency" and order.managed and "--dependency=singleton" in job.extra_sbatch.split():
+            return FateKind.EMULATED, SINGLETON
         return FateKind.DROPPED, f"only Slurm honours {command}; choose a site or queue that suits the job"
     if _asks_for_nothing(command, job):
         return FateKind.EXACT, "it asks for nothing"
+    lag = _LAG.get(target, "use may be known only once a run ends")
+    if lag and order.managed and command in _PERIODIC and reads_usage(job.ad, _PERIODIC[command]):
+        return FateKind.APPROXIMATE, lag
+    if command in _TIMED:
+        return _timed(order, target)
     if command in _BY_GATEWAY:
         return (FateKind.EMULATED, _BY_GATEWAY[command]) if order.managed else (FateKind.DROPPED, _SEND_IT)
     if command in _LOGIN:
         return _login(_LOGIN[command], order, target)
     if command in _NOT_NEEDED:
         return (FateKind.APPROXIMATE, _NOT_NEEDED[command]) if order.managed else (FateKind.DROPPED, _SEND_IT)
-    if command.startswith("+remote_"):
+    if command in _AS_HERE and str(job.ad.value(command[1:])).upper() in _AS_HERE[command]:
+        return FateKind.EXACT, "it is for a remote pool, and asks for what the job gets here anyway"
+    if command.startswith("+remote_") and command not in _MEANT:
         return FateKind.DROPPED, "only a remote HTCondor pool reads it; use the plain submit command"
     if command == "+singularityimage" and not job.ad.text("SingularityImage"):
         return FateKind.DROPPED, "the job runs with no container, since this is not a plain string; use container_image"
     if command.startswith("+"):
-        return _attribute(order, target)
+        return _attribute(command, order, target)
     return FateKind.DROPPED, _INSTEAD.get(command) or _for_family(command)
 
 
@@ -199,17 +236,33 @@ def _asks_for_nothing(command: str, job: Job) -> bool:
     return bool(written) and written[-1].strip().lower() in idle
 
 
-def _login(credential: str, order: Order, target: str) -> tuple[FateKind, str]:
-    if target not in _LOGS_IN_WITH_THEM:
-        return FateKind.DROPPED, f"no {credential} is needed here, and the job gets none; list it as an input file"
-    if order.managed:
-        return FateKind.EMULATED, f"the gateway logs in to the site with this {credential}"
-    return FateKind.DROPPED, f"a job description names no {credential}; give it to the client that sends the job"
-
-
-def _attribute(order: Order, target: str) -> tuple[FateKind, str]:
+def _timed(order: Order, target: str) -> tuple[FateKind, str]:
     if not order.managed:
-        return FateKind.DROPPED, "only HTCondor has job attributes; pass the value in environment"
+        return FateKind.DROPPED, _SEND_IT
     if target == "local":
-        return FateKind.EMULATED, "it is in the job's ad, for queries and job policy"
-    return FateKind.DROPPED, "the site never sees it, though queries and job policy do; pass the value in environment"
+        return FateKind.EMULATED, "the gateway starts the job at that time"
+    return FateKind.APPROXIMATE, "the gateway sends the job at that time, and the site starts it when it can"
+
+
+def _login(credential: str, order: Order, target: str) -> tuple[FateKind, str]:
+    if not order.managed:
+        return FateKind.DROPPED, f"a job description names no {credential}; give it to the client that sends the job"
+    if target in _LOGS_IN_WITH_THEM:
+        return FateKind.EMULATED, f"the gateway logs in to the site with this {credential}"
+    return FateKind.DROPPED, f"there is no {credential} to give the job; make one, or name its file"
+
+
+def _attribute(command: str, order: Order, target: str) -> tuple[FateKind, str]:
+    job = order.job
+    if order.managed and (target == "local" or command[1:] in _read_by_gateway(job)):
+        return FateKind.EMULATED, "it is in the job's ad, for queries, routes and job policy"
+    seen = "the site does not act on it, though the job's ad has it" if order.managed else "only HTCondor has it"
+    return FateKind.DROPPED, f"{seen}; {_MEANT.get(command, 'remove it, or pass the value in environment')}"
+
+
+def _read_by_gateway(job: Job) -> set[str]:
+    """The attributes that the job's own commands read, and those that a route has acted on."""
+    meanings = (name for line in job.commands for name in line.means if name in _BY_GATEWAY or name in _EVALUATED)
+    own = (known.attribute for name in meanings if (known := lookup(name)))
+    read = {word for name in own for word in classads.references(job.ad.value(name))}
+    return {*reachable(job.ad, read), *map(str, own_attributes.listed(job.ad, own_attributes.ROUTED_BY))}

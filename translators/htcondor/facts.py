@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 # Not s3 or gs: a pool signs those with key files, which would have to be on its access point.
-SITE_SCHEMES = frozenset(("osdf", "pelican", "stash", "ftp", "dav", "davs", "box", "gdrive", "onedrive"))
+_PLUG_INS = ("osdf", "pelican", "stash", "dav", "davs", "box", "gdrive", "onedrive")
+# `SERVICE+https://` is fetched with that service's token, which only the pool has.
+SITE_SCHEMES = frozenset((*_PLUG_INS, "ftp", *(f"+{scheme}" for scheme in (*_PLUG_INS, "http", "https"))))
 
 
 @dataclass(frozen=True, kw_only=True)

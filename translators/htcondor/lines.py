@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from translators import formats
 from translators.ad import Expr, Value
-from translators.classad import classads
+from translators.classad import classads, standard
 from translators.classad.jobad import join_remaps
 from translators.classad.known import COMMANDS, Known, lookup
 from translators.job import KIB, MIB, Command, Job, divide_up
@@ -32,6 +32,7 @@ _RULES: dict[str, Known] = {
     "image_size": Known("expression", "ImageSize"),
     "disk_usage": Known("expression", "DiskUsage"),
 }
+_MEASURED = ("image_size", "disk_usage")  # the gateway sets their attributes for every job
 _FAMILY = re.compile(r"(request|require)_\w+|\w+_container_port")
 
 
@@ -119,6 +120,8 @@ class Lines:
                 continue
             if self.ledger.is_claimed(command) or f"+{entry.attribute.lower()}" in self._stated:
                 continue
+            if command in _MEASURED and command not in self._stated:
+                continue
             value = ad[entry.attribute]
             if command.startswith("concurrency_limits") and isinstance(value, str) == command.endswith("_expr"):
                 continue
@@ -145,7 +148,7 @@ class Lines:
             ("request_gpus", "RequestGPUs", job.gpus),
         )
         for command, attribute, amount in amounts:
-            if isinstance(ad.value(attribute), Expr) and not (evaluated and amount):
+            if isinstance(standard.asked(ad, attribute), Expr) and not (evaluated and amount):
                 self.expression(command, ad[attribute])
             elif amount:
                 self.expression(command, amount)

@@ -14,7 +14,7 @@ from translators.htcondor import writer
 from translators.htcondor.facts import PoolFacts
 from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.job import MIB, Job, Status, divide_up, url_scheme
-from translators.runner import checkpoints, parallel, top_level
+from translators.runner import checkpoints, parallel, sharing, top_level
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
 TARGET = "condor"
@@ -118,11 +118,11 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
         _pass_on(lines, name, remote, means)
     if job.universe == "parallel":
         order = order._replace(job=dataclasses.replace(order.job, universe=job.universe, nodes=job.nodes))
-    runner.claim(lines.ledger, order, _CHECKPOINT_LOSS)
+    runner.claim(lines.ledger, order, _CHECKPOINT_LOSS, reach=False)
     for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
-        if any("$$(" in word for word in words):
+        if any(re.search(r"(?i)\$\$\((?!CondorScratchDir\))", word) for word in words):
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
-    directory = order.job.iwd if order.job.shared_filesystem else ""
+    directory = sharing.directory_of(order.job) if order.job.shared_filesystem else ""
     travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
     shared = SharedCommands(lines.text(), job.universe == "parallel")
     description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{shared.text}queue\n")
@@ -202,8 +202,6 @@ def _placement(lines: Lines) -> None:
             ledger.approximate("machine_count", "", f'{loss}; set +ParallelShutdownPolicy = "WAIT_FOR_ALL"')
     elif job.nodes > 1:
         ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
-    for command in ("x509userproxy", "use_x509userproxy"):
-        ledger.dropped(command, "the gateway logs in to a pool with a token, and the job gets no proxy; remove it")
     lines.mail()
     if job.notification != "never":
         ledger.approximate("notification", "", "the pool sends the mail, for each attempt")
@@ -267,6 +265,10 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
     lines.say("transfer_input_files", ", ".join((*ours, INPUT_ARCHIVE, *image, *urls.values())))
     lines.say("transfer_output_files", ", ".join((archive, *sent)))
     lines.remaps(sent)
+    named = (*(item.source for item in job.inputs), *sent.values())
+    if (services := job.ad.text("OAuthServicesNeeded")) and any(url_scheme(url).startswith("+") for url in named):
+        lines.attribute("OAuthServicesNeeded", " ".join(re.findall(r"[^\s,]+", services)), ["use_oauth_services"])
+        lines.ledger.approximate("use_oauth_services", "", "the pool's access point must have your tokens already")
     return ""
 
 

@@ -11,16 +11,20 @@ from pathlib import Path
 from shlex import join, quote
 from urllib.parse import quote as quote_url
 
-from translators.classad.jobad import input_named
-from translators.job import MASK, NODE, Job, url_scheme
+from translators.ad import Ad
+from translators.classad import own_attributes
+from translators.classad.jobad import input_named, is_script
+from translators.classad.words import split_words, to_variables
+from translators.job import MASK, NODE, SCRATCH, Job, url_scheme
 from translators.ledger import Ledger
-from translators.runner import checkpoints, parallel
+from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
 from translators.translation import Document, Manifest, Order
 
 FOLDER = ".gridgate"
 SCRIPT = ".gridgate/runner.sh"
 SPEC = ".gridgate/job.sh"
 RECORD = ".gridgate/record"
+USAGE = ".gridgate/usage"  # a record of the run so far
 STDOUT = ".gridgate/stdout"
 STDERR = ".gridgate/stderr"
 STDIN = ".gridgate/stdin"  # only when another input has taken stdin's own name
@@ -49,7 +53,9 @@ TRANSFER_COMMANDS = {
     "output_destination": "the gateway delivers the outputs there",
     "preserve_relative_paths": "the gateway keeps the paths",
 }
+MIRRORED = "the gateway copies what is new about twice a minute, where it can read the job's folder"
 
+_NO_FILES = Manifest()
 _INCLUDE = re.compile(r"'@(\w+\.\w+)@'")
 _NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
 # Whatever started the other nodes on this disk has listed the files of theirs that must come home.
@@ -74,10 +80,13 @@ def documents(
     directory: str = "",
     site_schemes: frozenset[str] = frozenset(),
     stand_ins: Mapping[str, str] = {},
+    names_at_node: Mapping[str, str] = {},
+    setup: str = "",
 ) -> tuple[Document, ...]:
     """The scripts, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox.
 
-    `stand_ins` gives outputs a second path in the sandbox.
+    `stand_ins` gives outputs a second path in the sandbox. `names_at_node` has a shell word for each of STDIN, STDOUT
+    and STDERR whose name only the node knows. `setup` is shell text that runs last before the payload.
     """
     job = order.job
     by_site = sent_by_site(job, site_schemes)
@@ -91,11 +100,12 @@ def documents(
         prepare.append("{ remember_files || :; }")
     if rules:
         prepare.append("resume")
-    staying = (executable_name(job) if job.transfer_executable else FOLDER, *SITE_FILES, *by_site)
+    staying = (FOLDER, *staying_files(job), *by_site)
     lines = [
         f"gg_directory={quote(directory)}",
         f"gg_pack={'yes' if pack else ''}",
-        *_locate(job, order.manifest, directory),
+        f"gg_received={sum(file.size for file in order.manifest.files)}",
+        *_locate(job, order.manifest, directory, names_at_node.get(STDIN, "")),
         f"gg_stdout={_in_sandbox(STDOUT) if job.stdout else '/dev/null'}",
         f"gg_stderr={_in_sandbox(STDOUT if joins_streams(job) else STDERR) if job.stderr else '/dev/null'}",
         f'with_arguments() {{ "$@" {join(job.arguments)}; }}',
@@ -103,30 +113,44 @@ def documents(
         f"stays() {{ case $1 in {' | '.join(map(quote, staying))}) ;; *) return 1 ;; esac; }}",
         _function("prepare", " &&\n    ".join(prepare)),
         _function("finish", "\n    ".join(finish)),
+        _function("set_up", "\n    ".join(filter(None, (*_set_up(job, names_at_node), setup)))),
     ]
+    if (umask := surroundings.umask_of(job)) is not None:
+        lines.append(f"umask {umask:03o}")
     if stand_ins:
         lines.append(_function("lift_outputs", "\n    ".join(join(["lift", *pair]) for pair in stand_ins.items())))
     if rules:
         lines += _checkpointing(job, rules, directory)
 
-    def text(variables: Mapping[str, str]) -> str:
-        spec = "\n".join((*lines, _environment(variables, job.nodes if is_parallel else 0)))
-        # The placeholder has a `#`, so it is always within single quotes.
+    def text(variables: Mapping[str, str], ad: str) -> str:
+        ads = f"gg_job_ad={quote(ad)}", f"gg_machine_ad={quote(surroundings.ad_text(Ad(surroundings.slot_of(job))))}"
+        spec = "\n".join((*lines, *ads, _environment(job, variables)))
+        # A placeholder has a `#`, so it is always within single quotes.
+        spec = spec.replace(SCRATCH, "'\"$gg_sandbox\"'")
         return "gg_node=${_CONDOR_PROCNO:-0}\n" + spec.replace(NODE, "'\"$gg_node\"'") if is_parallel else spec
 
-    variables = variables_of(job)
-    shown = text(variables | dict.fromkeys(job.inherited & variables.keys(), MASK)) if job.inherited else None
+    variables = variables_of(job, order.manifest)
+    inherited = [name for name in job.inherited if variables.get(name) == job.environment.get(name) is not None]
+    shown = text(variables | dict.fromkeys(inherited, MASK), MASK)  # the ad has the variables too
     scripts = (script(SCRIPT), script(CHECKPOINT_SCRIPT)) if rules else (script(SCRIPT),)
-    return *scripts, Document(SPEC, text(variables), shown)
+    return *scripts, Document(SPEC, text(variables, surroundings.job_ad(job, private=False)), shown)
 
 
-def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "") -> None:
-    """The fates of what the runner and staging do. Nobody does these for a standalone order."""
+def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "", *, reach: bool = True) -> None:
+    """The fates of what the runner and staging do. Nobody does these for a standalone order.
+
+    Without `reach`, the gateway can neither read nor write the folder of a job that it has sent.
+    """
     if not order.managed:
         return
+    job = order.job
     for command, reason in (_CLAIMS | TRANSFER_COMMANDS).items():
         ledger.emulated(command, reason)
-    checkpoints.claim(ledger, order.job, checkpoint_loss)
+    checkpoints.claim(ledger, job, checkpoint_loss)
+    credentials.claim(ledger, job, "" if reach else "it is not renewed once the job is sent")
+    sharing.claim(ledger, job)
+    sharing.claim_streaming(ledger, job, MIRRORED if reach else "")
+    surroundings.claim(ledger, job)
 
 
 def grace_of(job: Job) -> int:
@@ -145,14 +169,33 @@ def stdin_name(job: Job, manifest: Manifest) -> str:
     return STDIN if displaced else _file_name(job.stdin)
 
 
-def variables_of(job: Job) -> dict[str, str]:
-    """The job's variables over HTCondor's thread counts. Inherited ones that describe another sandbox are left out."""
+def staying_files(job: Job) -> tuple[str, ...]:
+    """The names in the sandbox that never count as new files."""
+    return *[executable_name(job)] * job.transfer_executable, *SITE_FILES, *credentials.files_of(job)
+
+
+def variables_of(job: Job, manifest: Manifest = _NO_FILES) -> dict[str, str]:
+    """The job's variables over HTCondor's thread counts. Inherited ones that describe another sandbox are left out.
+
+    An sbatch script gets no thread counts, and keeps the TMPDIR of the shell that submitted it.
+    """
     threads = str(max(1, job.cpus // (job.tasks_per_node or 1)))
-    variables = dict.fromkeys(THREAD_VARIABLES, threads)
+    variables = {} if is_script(job) else dict.fromkeys(THREAD_VARIABLES, threads)
+    stale = ("PWD",) if is_script(job) else (*SCRATCH_VARIABLES, "PWD")
     for name, value in job.environment.items():
-        if name not in job.inherited or not (name in (*SCRATCH_VARIABLES, "PWD") or name.startswith("_CONDOR_")):
+        if name not in job.inherited or not (name in stale or name.startswith("_CONDOR_")):
+            variables[name] = value
+    for name, value in credentials.variables_of(job, manifest).items():
+        if name in job.inherited or name not in job.environment:
             variables[name] = value
     return variables
+
+
+def stand_in_variables(job: Job) -> dict[str, str]:
+    """What an sbatch script is told of its allocation where there is no Slurm."""
+    variables = to_variables(split_words(job.ad.text(own_attributes.LOCAL_ENVIRONMENT)))
+    restarts = job.ad.integer("NumJobStarts")
+    return variables | {"SLURM_RESTART_COUNT": str(restarts)} if variables and restarts else variables
 
 
 def joins_streams(job: Job) -> bool:
@@ -229,27 +272,48 @@ def _function(name: str, body: str) -> str:
     return f"{name}() {{\n    {body or ':'}\n}}"
 
 
-def _locate(job: Job, manifest: Manifest, directory: str) -> Iterator[str]:
-    """A job that runs in place uses the originals, unless copies were sent."""
+def _locate(job: Job, manifest: Manifest, directory: str, stdin_at_node: str) -> Iterator[str]:
+    """A job that runs in place uses the original program, which may look for its neighbours, if it is unchanged."""
     if job.transfer_executable:
         yield f"gg_program={_in_sandbox(executable_name(job))}"
         if directory:
-            yield f'[ -e "$gg_program" ] || gg_program={quote(posixpath.join(directory, job.executable))}'
+            yield f"gg_original={quote(job.path(job.executable))}"
     else:
         yield f"gg_program={quote(job.executable)}"
-    yield f"gg_stdin={_in_sandbox(stdin_name(job, manifest)) if job.stdin else '/dev/null'}"
-    if job.stdin and directory:
-        yield f'[ -e "$gg_stdin" ] || gg_stdin={quote(posixpath.join(directory, job.stdin))}'
+    if job.ad.value(own_attributes.SHELL_FALLBACK):
+        yield "gg_fallback=yes"
+    yield f"gg_stdin={stdin_at_node or (_in_sandbox(stdin_name(job, manifest)) if job.stdin else '/dev/null')}"
+    if job.stdin and directory and not stdin_at_node:
+        yield f'[ -e "$gg_stdin" ] || gg_stdin={quote(job.path(job.stdin))}'
 
 
-def _environment(variables: Mapping[str, str], nodes: int) -> str:
-    words = [f'{name}="$gg_sandbox"' for name in SCRATCH_VARIABLES]
-    words.append('_CONDOR_JOB_IWD="$PWD"')
+def _set_up(job: Job, names_at_node: Mapping[str, str]) -> Iterator[str]:
+    mode = "append" if job.ad.value(own_attributes.APPENDS) else "truncate"
+    for path, name in streams_of(job).items():
+        if sharing.is_live(job, name):
+            destination = job.stream_destination(name)
+            reach = "shared" if job.is_shared(destination) else "unsure"
+            yield f"go_live {posixpath.basename(path)} {names_at_node.get(path) or quote(destination)} {mode} {reach}"
+    if job.nodes == 1 and not is_script(job):  # other nodes would lack the link
+        yield f"shorten_tmp {surroundings.MAX_TMPDIR}"
+    if stand_ins := stand_in_variables(job):
+        yield f'[ -n "${{SLURM_JOB_ID-}}" ] || export {join(f"{name}={value}" for name, value in stand_ins.items())}'
+    yield surroundings.ulimit_commands(surroundings.own_limits(job)).rstrip("; ")
+
+
+def _environment(job: Job, variables: Mapping[str, str]) -> str:
+    words = ['_CONDOR_SCRATCH_DIR="$gg_sandbox"', '_CONDOR_JOB_IWD="$PWD"']
+    words += ('_CONDOR_JOB_AD="$gg_job_ad_file"', '_CONDOR_MACHINE_AD="$gg_machine_ad_file"')
+    if is_script(job):
+        words.append('TMPDIR="${TMPDIR:-/tmp}"')
+    else:
+        words += (f'{name}="$gg_tmp"' for name in SCRATCH_VARIABLES[1:])
     words += (quote(f"{name}={value}") for name, value in variables.items())
-    if nodes:
-        words += ('_CONDOR_PROCNO="$gg_node"', f"_CONDOR_NPROCS={nodes}")
+    if parallel.is_parallel(job):
+        words += ('_CONDOR_PROCNO="$gg_node"', f"_CONDOR_NPROCS={job.nodes}")
         words.append('_CONDOR_REMOTE_SPOOL_DIR="${_CONDOR_REMOTE_SPOOL_DIR:-$gg_own}"')
     path = quote(variables["PATH"]) if "PATH" in variables else "$PATH"
+    words.append('${gg_tools:+"PATH=$gg_tools:$gg_path"}')
     return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join(['"$@"', *words])) + "\n"
 
 

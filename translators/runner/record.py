@@ -10,8 +10,12 @@ interrupted                the signal that stopped the runner
 missing                    an output that was not made; one line for each
 in_place, waiter, host     where and how it ran
 started, ended             seconds, on any one clock
+began                      when it started, in seconds since 1970
 user, system, spent        CPU seconds; `spent` is what the shell's `times` printed before the last restart
-memory                     its peak, in bytes
+memory, disk               peaks, in bytes; the largest of each counts
+received                   the size of its inputs
+live                       `stdout` or `stderr`, written straight to its file; then `shared`, or else the file's inode
+requeue                    it asked to be run again
 starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
 """
 
@@ -39,6 +43,11 @@ class Record(NamedTuple):
     peak_memory: int | None = None
     problem_errno: int = 0
     problem_file: str = ""
+    began: float | None = None
+    peak_disk: int | None = None
+    received: int = 0
+    live: tuple[str, ...] = ()
+    requeue: bool = False
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -54,6 +63,9 @@ def read_record(data: bytes) -> Record | None:
 
     def whole(key: str) -> int | None:
         return int(_number(fields[key])) if fields.get(key) else None
+
+    def peak(key: str) -> int | None:
+        return max((int(_number(value)) for name, value in pairs if name == key and value.isdecimal()), default=None)
 
     try:
         errno = whole("errno") or 0
@@ -73,9 +85,14 @@ def read_record(data: bytes) -> Record | None:
             wall_seconds=max(0, _number(fields["ended"]) - _number(fields["started"])) if timed else None,
             user_seconds=user + _number(fields.get("user", "0")),
             system_seconds=system + _number(fields.get("system", "0")),
-            peak_memory=whole("memory"),
+            peak_memory=peak("memory"),
             problem_errno=whole("cause") or 0,
             problem_file=fields.get("file", ""),
+            began=_number(fields["began"]) if fields.get("began") else None,
+            peak_disk=peak("disk"),
+            received=whole("received") or 0,
+            live=tuple(value for key, value in pairs if key == "live"),
+            requeue="requeue" in fields,
         )
     except ValueError:
         return None

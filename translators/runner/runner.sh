@@ -5,8 +5,9 @@
 set +efu
 gg_sandbox=$PWD
 gg_own=$PWD/.gridgate
-gg_record=$gg_own/record gg_list=$gg_own/outputs
+gg_record=$gg_own/record gg_list=$gg_own/outputs gg_tmp=$PWD
 gg_child='' gg_pending='' gg_interrupted='' gg_status=126
+gg_original='' gg_fallback='' gg_shell='' gg_tools='' gg_link='' gg_shared='' gg_sampler=''
 
 note() { printf '%s\n' "$@" >>"$gg_record"; }
 list() { printf '%s\0' "$@" >>"$gg_list"; }
@@ -17,6 +18,7 @@ list() { printf '%s\0' "$@" >>"$gg_list"; }
 # The gateway puts each file's text in place of its name.
 gg_perl='@waiter.pl@'
 gg_python='@waiter.py@'
+gg_awk='@usage.awk@'
 
 export_for_waiter() {
     gg_count=0
@@ -39,11 +41,12 @@ exec_directly() {
     done
     shift "$gg_count"
     exec <"$gg_stdin" >>"$gg_stdout" 2>>"$gg_stderr"
-    [ $# -eq 0 ] || with_arguments exec "$gg_env" -- "$@" "$gg_program"
-    with_arguments exec "$gg_program"
+    [ $# -eq 0 ] || with_arguments exec "$gg_env" -- "$@" $gg_shell "$gg_program"
+    with_arguments exec $gg_shell "$gg_program"
 }
 
 become() {
+    exec 5<&- 6<&- 7<&- 8<&- 9<&-
     if [ "$1" = sh ]; then
         note waiter=sh
         with_variables exec_directly
@@ -53,7 +56,7 @@ become() {
     perl) set -- perl -e "$gg_perl" -- ;;
     python3) set -- python3 -I -S -c "$gg_python" ;;
     esac
-    with_arguments exec "$@" "$gg_record" "$gg_stdin" "$gg_stdout" "$gg_stderr" "$gg_program"
+    with_arguments exec "$@" "$gg_record" "$gg_stdin" "$gg_stdout" "$gg_stderr" $gg_shell "$gg_program"
 }
 
 pass_on() {
@@ -69,6 +72,94 @@ was_started() {
     return 1
 }
 
+# The job may remove, rename or chmod anything in its sandbox. So our files are held open, to be put back afterwards.
+hold_files() {
+    for gg_file in stdout stderr marker usage; do true >>"$gg_own/$gg_file"; done
+    command exec 5<"$gg_record" 6<"$gg_own/stdout" 7<"$gg_own/stderr" 8<"$gg_own/marker" 9<"$gg_own/usage"
+}
+
+put_back() {
+    gg_held=/proc/$$/fd/$1 gg_file=$gg_own/$2
+    [ -f "$gg_held" ] && [ ! -L "$gg_file" ] || return 0
+    [ -r "$gg_held" ] && [ -w "$gg_held" ] || chmod u+rw "$gg_held"
+    [ "$gg_file" -ef "$gg_held" ] || { rm -rf -- "$gg_file" && cp -p "$gg_held" "$gg_file" && eval "exec $1<\"\$gg_file\""; }
+}
+
+repair() {
+    for gg_file in "$gg_sandbox" "$gg_own"; do
+        [ -d "$gg_file" ] || { rm -f -- "$gg_file"; mkdir -p "$gg_file"; }
+        [ -r "$gg_file" ] && [ -w "$gg_file" ] && [ -x "$gg_file" ] || chmod u+rwx "$gg_file"
+    done
+    put_back 5 record; put_back 6 stdout; put_back 7 stderr; put_back 8 marker; put_back 9 usage
+    [ -w "$gg_list" ] || { chmod u+rw "$gg_list"; true >>"$gg_list"; }
+} 2>/dev/null
+
+# Writes a stream straight to its file, if the node can. The inode tells the gateway whether that is its own file.
+go_live() {
+    [ -d "${2%/*}/" ] || mkdir -p "${2%/*}/"
+    true >>"$2" && [ -f "$2" ] && [ -r "$2" ] && ln -sf -- "$2" "$gg_own/$1" || return 0
+    [ "$3" = append ] || true >"$2"
+    if [ "$4" = shared ]; then
+        gg_shared="$gg_shared $1" && note "live=$1 shared"
+    else
+        note "live=$1 $(stat -L -c %i -- "$2")"
+    fi
+    # The link may go with the rest of the sandbox.
+    [ "$gg_stdout" != "$gg_own/$1" ] || gg_stdout=$2
+    [ "$gg_stderr" != "$gg_own/$1" ] || gg_stderr=$2
+} 2>/dev/null
+
+# The link leads to the folder above, so that TMPDIR itself is no link.
+shorten_tmp() {
+    [ ${#gg_sandbox} -gt "$1" ] && gg_link=$(mktemp -u /tmp/gg-XXXXXXXX) && ln -sT "${gg_sandbox%/*}" "$gg_link" &&
+        gg_tmp=$gg_link/${gg_sandbox##*/} || gg_link=''
+} 2>/dev/null
+
+# A pool has ads of its own under these names, which describe the runner's job.
+write_ads() {
+    gg_job_ad_file=$gg_sandbox/.job.ad gg_machine_ad_file=${_CONDOR_MACHINE_AD:-$gg_sandbox/.machine.ad}
+    [ ! -e "$gg_job_ad_file" ] || gg_job_ad_file=$gg_own/job.ad
+    (umask 077 && printf '%s' "$gg_job_ad" >"$gg_job_ad_file")
+    [ -e "$gg_machine_ad_file" ] || printf 'Machine = "%s"\n%s' "$gg_host" "$gg_machine_ad" >"$gg_machine_ad_file"
+}
+
+disk_used() { gg_disk=$(du -sk "$gg_sandbox" 2>/dev/null) gg_disk=${gg_disk%%[!0-9]*}; }
+
+write_usage() {
+    read_clock
+    printf '%s\n' "host=$gg_host" "began=$gg_began" "started=$gg_started" "ended=$gg_clock" "$@" end >/proc/$$/fd/9
+}
+
+# Runs beside the job, so that the gateway knows its use while it runs, and after it has been killed with us.
+sample() {
+    cd / && exec 5<&- 6<&- 7<&- 8<&- 9<&-
+    trap '' USR1 USR2
+    gg_round=0 gg_peak=0 gg_most=0
+    while [ -d /proc/$$ ]; do
+        gg_round=$((gg_round + 1))
+        sleep $((gg_round < 10 ? 1 : 5)) || exit
+        set -- $(cat /proc/[0-9]*/stat | awk -v waiter="$gg_child" -v peak=$gg_peak "$gg_awk")
+        gg_news=$((${1:-0} > gg_peak || gg_round % 6 == 1))
+        [ "${1:-0}" -le $gg_peak ] || gg_peak=$1
+        # Walking a large sandbox is slow, so it is done ever less often, and then every ten minutes.
+        if [ $((gg_round & (gg_round - 1))) -eq 0 ] || [ $((gg_round % 120)) -eq 0 ]; then
+            disk_used
+            [ "${gg_disk:-0}" -le $gg_most ] || gg_most=$gg_disk gg_news=1
+        fi
+        [ $gg_news -eq 0 ] || write_usage "memory=$((gg_peak * 1024))" "disk=$((gg_most * 1024))" "user=${2:-0}" "system=${3:-0}"
+    done
+} >/dev/null 2>&1
+
+note_usage() {
+    read_clock
+    note "began=$gg_began" "started=$gg_started" "ended=$gg_clock" "received=$gg_received"
+    disk_used
+    note "disk=$((${gg_disk:-0} * 1024))"
+    while read -r gg_line; do
+        case $gg_line in memory=* | disk=*) note "$gg_line" ;; esac
+    done <"$gg_own/usage"
+}
+
 # A waiter that is installed but broken has started nothing, so the next one is tried.
 run() {
     for gg_waiter in perl python3 sh; do
@@ -76,6 +167,8 @@ run() {
         [ $gg_waiter = sh ] || command -v $gg_waiter >/dev/null || continue
         become $gg_waiter &
         gg_child=$!
+        sample &
+        gg_sampler=$!
         [ -z "$gg_interrupted" ] || kill -s "$gg_interrupted" $gg_child
         while
             gg_pending=''
@@ -84,6 +177,8 @@ run() {
             [ -n "$gg_pending" ] && [ $gg_status -gt 128 ]
         do :; done 2>/dev/null
         gg_child=''
+        { kill -s KILL $gg_sampler; wait $gg_sampler; } 2>/dev/null
+        repair
         [ $gg_waiter != sh ] || note "exit=$gg_status"
         if was_started; then return; fi
     done
@@ -93,6 +188,9 @@ run() {
 supervise() { run; }
 
 find_program() {
+    if [ -x "$gg_original" ] && { [ ! -e "$gg_program" ] || cmp -s "$gg_program" "$gg_original"; }; then
+        gg_program=$gg_original
+    fi 2>/dev/null
     case $gg_program in /*) return ;; esac
     gg_rest=$gg_path:
     case $gg_program in */*) gg_rest='' ;; esac
@@ -126,7 +224,7 @@ check_program() {
         gg_line=${gg_line#"${gg_line%%[! 	]*}"}
         [ -e "${gg_line%%[ 	]*}" ] || refuse errno=2
         ;;
-    *) refuse errno=8 ;;
+    *) [ -n "$gg_fallback" ] && gg_shell=$(command -v bash || echo /bin/sh) || refuse errno=8 ;;
     esac
 }
 
@@ -155,6 +253,8 @@ is_site_log() {
     [ "$1" = log ] && [ -f condorjob.jdl ] && read -r gg_line <log && [ "${gg_line#000 \(}" != "$gg_line" ]
 }
 
+readable() { [ -r "$1" ] || chmod u+r -- "$1" 2>/dev/null; }
+
 list_new_files() {
     take_stock
     set -f
@@ -164,7 +264,7 @@ list_new_files() {
     set +f
     for gg_entry; do
         gg_file=${gg_entry#* }
-        [ "$gg_file" != "$gg_entry" ] && [ -f "$gg_file" ] && [ -r "$gg_file" ] || continue
+        [ "$gg_file" != "$gg_entry" ] && [ -f "$gg_file" ] && readable "$gg_file" || continue
         case $gg_file in .gridgate-*) continue ;; esac
         if stays "$gg_file" || is_site_log "$gg_file"; then continue; fi
         for gg_theirs in "${X509_USER_PROXY-}" "${BEARER_TOKEN_FILE-}" /proc/$$/fd/1 /proc/$$/fd/2; do
@@ -178,7 +278,11 @@ list_new_files() {
 }
 
 # The job's own `finish` calls these three.
-expect() { { [ -f "$1" ] || [ -d "$1" ]; } && [ -r "$1" ] || refuse "missing=${2-$1}"; }
+expect() {
+    case $1 in */*) [ -e "$1" ] || chmod -R u+rX -- "${1%%/*}" ;; esac 2>/dev/null
+    [ ! -d "$1" ] || [ -L "$1" ] || chmod -R u+rX -- "$1" 2>/dev/null
+    { [ -f "$1" ] || [ -d "$1" ]; } && readable "$1" || refuse "missing=${2-$1}"
+}
 bring() { expect "$@" && list "$1"; }
 stand_in() { [ -e "$2" ] || cp -- "$1" "$2"; }
 
@@ -211,7 +315,7 @@ if [ "${0##*/}" = .gridgate-runner.sh ]; then
         [ ! -e .gridgate-$gg_file ] || mv -f .gridgate-$gg_file .gridgate/$gg_file || exit 126
     done
 fi
-gg_host=''
+gg_host='' gg_task=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
 [ ! -r /proc/sys/kernel/hostname ] || read -r gg_host </proc/sys/kernel/hostname
 printf 'host=%s\n' "$gg_host" >"$gg_record" || exit 126
 [ ! -e .gridgate/out.tar ] || rm -f .gridgate/out.tar
@@ -220,6 +324,7 @@ if [ -f .gridgate/in.tar ]; then
     tar -xpf .gridgate/in.tar && rm -f .gridgate/in.tar || gg_unpacked=''
 fi
 . "$gg_own/job.sh"
+rm -f .gridgate/stdout .gridgate/stderr .gridgate/usage 2>/dev/null # a requeued job has them, perhaps as links
 : >"$gg_stdout"
 : >"$gg_stderr"
 : >"$gg_list"
@@ -232,15 +337,22 @@ elif [ -n "$gg_directory" ] && ! cd -- "$gg_directory"; then
 elif [ ! -r "$gg_stdin" ]; then
     note problem=stdin
 elif find_program; check_program; then
+    # They tell of the gateway's array, which is not the job's.
+    unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP
+    write_ads
+    set_up
+    hold_files
     read_clock
-    gg_started=$gg_clock
+    gg_started=$gg_clock gg_began=$(date +%s.%N 2>/dev/null)
+    write_usage 2>/dev/null
     supervise
-    read_clock
-    note "started=$gg_started" "ended=$gg_clock"
+    note_usage
+    [ -z "$gg_link" ] || rm -f "$gg_link"
     cd -- "$gg_sandbox" && finish
 fi
 
 cd -- "$gg_sandbox" || exit 126
+for gg_file in $gg_shared; do rm -f .gridgate/$gg_file && : >.gridgate/$gg_file; done # they are home already
 with_streams list .gridgate/record .gridgate/outputs
 [ -z "$gg_directory" ] || note in_place=1
 [ -z "$gg_interrupted" ] || note "interrupted=$gg_interrupted"

@@ -28,4 +28,11 @@ kill $_, $pid for @early;
 waitpid($pid, 0) == $pid or exit 126;
 my ($signal, $code, @times) = ($? & 127, $? >> 8, times);
 syswrite $log, ($signal ? "signal=$signal" : "exit=$code") . "\nuser=$times[2]\nsystem=$times[3]\n";
+# Perl has no getrusage, so it is called by its number on this kind of processor: x86-64, POWER, ARM or RISC-V.
+my $program;
+if (open($program, "<", "/proc/self/exe") and sysread($program, my $header, 20)) {
+    my ($bits, $machine) = unpack "x4 C x13 S", $header;
+    my ($call, $usage) = ({62 => 98, 21 => 77, 183 => 165, 243 => 165}->{$machine}, "\0" x 144);
+    syswrite $log, "memory=" . 1024 * unpack("x32 l!", $usage) . "\n" if $bits == 2 and $call and !syscall($call, -1, $usage);
+}
 exit($signal ? 128 + $signal : $code);

@@ -15,8 +15,8 @@ from backends.batch.slurm.kind import SLURM
 from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
 from backends.batch.slurm.rehearsal import rehearse
 from backends.batch.tasks import Task, TaskStatus
-from translators.batch.script import shell_path, tag_in
-from translators.batch.slurm import managed
+from translators.batch.script import JobArray, shell_path, tag_in
+from translators.batch.slurm import managed, patterns
 from translators.batch.slurm.facts import SlurmFacts
 from translators.job import Job
 from translators.translation import Order, Translation
@@ -63,6 +63,7 @@ class SlurmCommands(CommandDialect):
     unconfigured = r"Could not establish a configuration source|Unable to process configuration file"
     prelude = _UNSET
     ending = staticmethod(states.ending)
+    streams_as_named = staticmethod(patterns.as_run)
 
     def __init__(self, site: Site, login: Mapping[str, str], gateway_id: str) -> None:
         super().__init__(site, login, gateway_id)
@@ -76,7 +77,9 @@ class SlurmCommands(CommandDialect):
         return managed.write(orders, self._facts, workdir=self.access.workdir, max_array_size=max_array_size)
 
     def submit(self, translation: Translation, indexes: Sequence[range]) -> tuple[str, str]:
-        reply = self.submit_script(translation, f"{_SBATCH} --array={array_option(indexes)}" if indexes else _SBATCH)
+        assert isinstance(translation.group, JobArray)
+        command = f"{_SBATCH} --array={array_option(indexes)}" if indexes else _SBATCH
+        reply = self.submit_script(translation, f"{{ {translation.group.before_submit}{command}; }}")
         if submitted := _SUBMITTED.findall(reply.out):
             number, slurm_cluster = submitted[-1]
             return number, slurm_cluster

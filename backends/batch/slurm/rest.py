@@ -25,7 +25,7 @@ from backends.credentials.files import absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
 from backends.transport.shell import CutShortError
 from translators.batch.script import tag_in
-from translators.batch.slurm import managed, rest_job
+from translators.batch.slurm import managed, patterns, rest_job
 from translators.batch.slurm.facts import SlurmFacts
 from translators.errors import InputError
 from translators.translation import Order, Translation
@@ -48,6 +48,7 @@ class SlurmRest(BatchDialect):
     default_array_size = managed.DEFAULT_ARRAY_SIZE
     takes_several_ranges = True
     ending = staticmethod(states.ending)
+    streams_as_named = staticmethod(patterns.as_run)
 
     def __init__(self, site: Site, login: Mapping[str, str], gateway_id: str) -> None:
         self._url = _url(site)

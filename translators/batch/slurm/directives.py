@@ -77,6 +77,10 @@ def is_known(name: str) -> bool:
     return name in _TAKES
 
 
+def needs_value(name: str) -> bool:
+    return _TAKES.get(name) == "="
+
+
 def likely_name(name: str) -> str:
     """The known option that `name` may be a slip for; empty if there is none."""
     return next(iter(difflib.get_close_matches(name[:100].lower().replace("_", "-"), _TAKES, 1, 0.8)), "")

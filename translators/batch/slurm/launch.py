@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from translators.job import CLUSTER
+
 SHEBANG = "#!/bin/sh"
 
 _ENV = ("/usr/bin/env", "--")
@@ -35,6 +37,8 @@ class Launch(NamedTuple):
 
 def quote(word: str) -> str:
     """sbatch refuses a script with CRLF, and obeys a `#PBS` that starts a line even inside quotes."""
+    if CLUSTER in word:
+        return '"$SLURM_JOB_ID"'.join(part and quote(part) for part in word.split(CLUSTER))
     return shlex.quote(word).replace("\r", f"'{_RETURN}'").replace("\n#", "\n''#")
 
 

@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from shlex import quote
 
 from translators import runner
-from translators.batch.script import DEFAULT_WORKDIR, JobArray, Launch, Options, ScriptWriter
-from translators.batch.slurm import directives, rest_job
+from translators.batch.script import DEFAULT_WORKDIR, JobArray, Launch, Options, ScriptWriter, may_be_requeued
+from translators.batch.slurm import directives, patterns, rest_job, scontrol
 from translators.batch.slurm.facts import SlurmFacts
 from translators.batch.slurm.options import options_for
+from translators.classad.jobad import NULL_FILE, is_script, warning_signal
+from translators.job import Job
 from translators.ledger import Ledger
 from translators.runner import parallel
 from translators.translation import Document, Order, Translation
@@ -20,6 +23,9 @@ DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 NODES_SCRIPT = f"{runner.FOLDER}/nodes.sh"
 
 _MAX_NAME = 100
+_AS_THE_SITE_LIKES = "requeue-unsaid"  # no option of sbatch's: the header is to say neither --requeue nor --no-requeue
+_PASSED_ON = ("TERM", "INT", "HUP", "QUIT", "XCPU", "USR1", "USR2")  # by the runner
+_STREAMS = {"In": runner.STDIN, "Out": runner.STDOUT, "Err": runner.STDERR}
 # A job sent by REST starts with no variables but those that were sent.
 _ACCOUNT = 'export USER="$SLURM_JOB_USER" LOGNAME="$SLURM_JOB_USER"\neval "export HOME; HOME=~$USER"\n'
 
@@ -48,7 +54,8 @@ class _SlurmWriter(ScriptWriter):
 
     def options(self, order: Order, ledger: Ledger) -> Options:
         options = {"job-name": _name(order, ledger)} | options_for(order, self._facts, ledger)
-        return rest_job.keep_sayable(options, ledger) if self._rest else options
+        options = rest_job.keep_sayable(options, ledger) if self._rest else options
+        return {**options, **_for_script(order.job, ledger)} if is_script(order.job) else options
 
     def servers(self, options: Options) -> str:
         slurm_clusters = options.get("clusters") or ""
@@ -59,13 +66,16 @@ class _SlurmWriter(ScriptWriter):
         if parallel.is_parallel(job):
             parallel.claim(ledger, "the gateway starts the executable on each node, with srun")
         if parallel.node_count(job) == 1:
-            return Launch()
+            return _as_script(job) if is_script(job) else Launch()
         linger = "all" if parallel.waits_for_all(job) else parallel.LINGER
         command = f"exec /bin/sh {NODES_SCRIPT} {job.nodes} {linger} {runner.grace_of(job)}"
         return Launch(command, (runner.script(NODES_SCRIPT, Path(__file__).parent),))
 
     def describe(self, array: JobArray, options: Options, folder: str, body: str) -> tuple[Document, ...]:
-        header = {**options, "job-name": f"{options['job-name']}.{array.tag}", "no-requeue": None, "export": "ALL"}
+        header = {**options, "job-name": f"{options['job-name']}.{array.tag}"}
+        if header.pop(_AS_THE_SITE_LIKES, "") is not None and "requeue" not in header:
+            header["no-requeue"] = None
+        header["export"] = "ALL"
         log = array.log("%a")
         if folder.startswith("/"):
             header["chdir"] = folder
@@ -78,6 +88,21 @@ class _SlurmWriter(ScriptWriter):
             return (Document(SCRIPT, script),)
         job = rest_job.job_for({"chdir": folder} | header, script)
         return Document(SCRIPT, script), Document(REST_JOB, json.dumps({"job": job}, indent=1) + "\n")
+
+
+def _for_script(job: Job, ledger: Ledger) -> Options:
+    if (warning := warning_signal(job)) and warning[0] not in _PASSED_ON:
+        ledger.dropped("--signal", f"only these reach a script: {', '.join(_PASSED_ON)}")
+    return {_AS_THE_SITE_LIKES: None} if may_be_requeued(job) else {}
+
+
+def _as_script(job: Job) -> Launch:
+    names = {_STREAMS[stream]: word for stream, word in patterns.at_node(job).items()}
+    output = names.get(runner.STDOUT) or quote(job.path(job.stdout or NULL_FILE))
+    if not (text := scontrol.text_for(job, output, task='$(cat "${0%/*}/task")')):
+        return Launch(names_at_node=names)
+    setup = f'gg_tools=$gg_sandbox/{scontrol.FOLDER}; chmod u+x "$gg_tools/scontrol"; echo "$gg_task" >"$gg_tools/task"'
+    return Launch(documents=(Document(scontrol.NAME, text),), names_at_node=names, setup=setup)
 
 
 def _name(order: Order, ledger: Ledger) -> str:

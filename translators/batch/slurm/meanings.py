@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from translators.batch.slurm import directives, patterns, values
+from translators.ad import Value
+from translators.batch.slurm import directives, values
 from translators.batch.slurm.directives import Options
 from translators.batch.slurm.script import Directive
 from translators.batch.slurm.values import GPU_OPTIONS, LAYOUT_OPTIONS, MEMORY_OPTIONS
+from translators.classad import own_attributes
 from translators.errors import InputError
+from translators.htcondor.read.values import signal_name
 from translators.job import MIB, Command, FateKind
 
 _MEANS = {
@@ -27,9 +31,9 @@ _MEANS = {
     **dict.fromkeys(MEMORY_OPTIONS, "request_memory"),
     **dict.fromkeys(GPU_OPTIONS, "request_gpus"),
 }
-_CLIENT_ONLY = ("parsable", "quiet", "verbose", "ignore-pbs")
+_CLIENT_ONLY = ("parsable", "quiet", "verbose", "ignore-pbs", "wrap")  # sbatch ignores --wrap in a script
 _MAIL_EVENTS = re.compile(r"NONE|BEGIN|END|FAIL|REQUEUE|ALL|INVALID_DEPEND|STAGE_OUT|TIME_LIMIT(_[589]0)?|ARRAY_TASKS")
-_STAND_INS = {"j": "the job's id", "J": "the job's id", "A": "its cluster id", "N": "`node`", "s": "`batch`"}
+_SIGNAL = re.compile(r"R?:?BR?:(\w+)(?:@([0-9]{1,5}))?", re.IGNORECASE)
 
 
 def check(directive: Directive) -> None:
@@ -75,13 +79,29 @@ def requests(options: Options) -> dict[str, Any]:
     }
 
 
+def attributes(options: Options, limits: Mapping[str, int]) -> dict[str, Value]:
+    """What the gateway must know to do its part of the options. `limits` are the submitter's."""
+    propagated = (options.get("propagate") or "ALL").upper().split(",")
+    found: dict[str, Value] = {
+        own_attributes.SOFT_LIMITS: tuple(pair for pair in limits.items() if {"ALL", pair[0]} & set(propagated)),
+        own_attributes.LAYOUT: directives.join({name: options[name] for name in LAYOUT_OPTIONS if name in options}),
+        own_attributes.SINGLETON: values.without_singleton(options.get("dependency") or "") is not None,
+        own_attributes.APPENDS: (options.get("open-mode") or "").lower().startswith("a"),
+        own_attributes.NO_REQUEUE: [name for name in options if name.endswith("requeue")][-1:] == ["no-requeue"],
+    }
+    if warning := _SIGNAL.fullmatch(options.get("signal") or ""):
+        with suppress(InputError):
+            found[own_attributes.WARNING] = signal_name(warning[1]).removeprefix("SIG"), int(warning[2] or 60)
+    return {name: value for name, value in found.items() if value}
+
+
 def commands_of(directive: Directive, file: str) -> list[Command]:
     """An option that only Slurm can honour means `--NAME`. One that is partly so is listed twice."""
     name, value = directive.name, directive.value or ""
-    command = Command(name, value, file, directive.line)
+    command = Command(name, value, directive.variable or file, directive.line)
     if directive.ignored:
         return [command._replace(fate=FateKind.DROPPED, reason=directive.ignored)]
-    if name in _CLIENT_ONLY:
+    if name in _CLIENT_ONLY or directive.is_void:
         return [command._replace(fate=FateKind.EXACT, reason="it has no effect on the job")]
     if name == "array":
         tasks = command._replace(fate=FateKind.EMULATED, reason="each index is a job, with SLURM_ARRAY_TASK_ID set")
@@ -96,8 +116,7 @@ def commands_of(directive: Directive, file: str) -> list[Command]:
     if name not in _MEANS or _asks_for_all(name, value):
         return [for_slurm]
     command = command._replace(means=(_MEANS[name],))
-    difference = _difference(name, value)
-    return [command._replace(fate=FateKind.APPROXIMATE, reason=difference) if difference else command]
+    return [command, for_slurm] if name == "mail-type" and not _is_notification(value) else [command]
 
 
 def _rides(name: str, options: Mapping[str, str | None]) -> bool:
@@ -109,6 +128,8 @@ def _rides(name: str, options: Mapping[str, str | None]) -> bool:
         return spread_freely or total != nodes * tasks or not (options.get("nodes") or "1").isdigit()
     if name == "gres":
         return not re.fullmatch(r"gpu(:[0-9]+)?", value) or any(other in options for other in GPU_OPTIONS)
+    if name == "mail-type":
+        return not _is_notification(value)
     if name in (*GPU_OPTIONS, "mem-per-cpu", "mem-per-gpu") or _asks_for_all(name, value):
         return True
     return name not in (*_MEANS, *_CLIENT_ONLY, "array", "export")
@@ -118,14 +139,9 @@ def _asks_for_all(name: str, value: str) -> bool:
     return (name == "time" and not values.seconds(value)) or (name in MEMORY_OPTIONS and not values.size(value))
 
 
-def _difference(name: str, value: str) -> str:
-    if name in ("output", "error", "input"):
-        changed = dict.fromkeys(letter for letter in patterns.letters(value) if letter in _STAND_INS)
-        listed = ", ".join(f"%{letter} becomes {_STAND_INS[letter]}" for letter in changed)
-        return listed and f"the name is fixed when the script is read: {listed}"
-    if name == "mail-type" and _mail_events(value) not in ({"NONE"}, {"ALL"}, {"END"}, {"FAIL"}, {"END", "FAIL"}):
-        return f"the nearest is notification = {_notification(_mail_events(value))}"
-    return ""
+def _is_notification(mail_type: str) -> bool:
+    """Whether `notification` has a value for just these events."""
+    return _mail_events(mail_type) in ({"NONE"}, {"ALL"}, {"END"}, {"FAIL"})
 
 
 def _mail_events(text: str) -> set[str]:

@@ -7,8 +7,10 @@ from translators.batch.slurm.constraints import NO_TMP_DISK, constrain, extend
 from translators.batch.slurm.directives import Options, spell
 from translators.batch.slurm.facts import SlurmFacts
 from translators.batch.slurm.values import GPU_OPTIONS, LAYOUT_OPTIONS, MEMORY_OPTIONS
-from translators.classad.jobad import execute_limit
+from translators.classad import own_attributes
+from translators.classad.jobad import execute_limit, is_script
 from translators.errors import InputError
+from translators.fates.unclaimed import SINGLETON
 from translators.job import MIB, Job, divide_up
 from translators.ledger import Ledger
 from translators.translation import Order
@@ -48,16 +50,16 @@ def options_for(order: Order, facts: SlurmFacts, ledger: Ledger) -> Options:
     """The site's defaults, under what the job's commands ask for, under the job's own extra arguments."""
     job = order.job
     reserved = _RESERVED if order.managed else _NEVER
-    extra = _extra_options(job, reserved, ledger)
+    extra = _extra_options(order, reserved, ledger)
     own = _simple_options(order, facts, ledger, extra)
     own |= _layout(order, extra, ledger)
-    own |= _memory(job, own | extra, ledger)
-    own |= _gpus(job, own | extra, ledger)
+    gpus = _gpus(job, own | extra, ledger)
+    own |= _memory(job, own | gpus | extra, ledger) | gpus
     constrain(own, job, facts, ledger)
     site: Options = {name: value for name, value in facts.extra_args.items() if name not in reserved}
     site |= {name: value for name, value in (("partition", facts.queue), ("account", facts.project)) if value}
     for name in own.keys() & extra.keys() & _COMMANDS.keys():
-        if own[name] != extra[name]:
+        if own[name] != extra[name] and not (name == "mail-type" and is_script(job)):
             _overridden(_COMMANDS[name], {name: extra[name]}, ledger)
     return _lay_over(_lay_over(site, own), extra)
 
@@ -75,8 +77,9 @@ def _lay_over(base: Options, top: Options) -> Options:
     return merged
 
 
-def _extra_options(job: Job, reserved: Mapping[str, str], ledger: Ledger) -> Options:
+def _extra_options(order: Order, reserved: Mapping[str, str], ledger: Ledger) -> Options:
     """Claims go to the command, and to each option by itself for an imported script."""
+    job = order.job
     try:
         written = dict(directives.parse(directives.split(job.extra_sbatch)))
         directives.render(written)
@@ -87,6 +90,9 @@ def _extra_options(job: Job, reserved: Mapping[str, str], ledger: Ledger) -> Opt
         return {}
     if not written:
         ledger.exact(EXTRA, "", "asks for nothing")
+    if order.managed:
+        written = _less_the_gateways(job, written, ledger)
+        reserved = {name: why for name, why in reserved.items() if name != "requeue" or not is_script(job)}
     for name, value in written.items():
         for command in (EXTRA, f"--{name}"):
             if name in reserved:
@@ -94,6 +100,22 @@ def _extra_options(job: Job, reserved: Mapping[str, str], ledger: Ledger) -> Opt
             else:
                 ledger.exact(command, spell(name, value))
     return {name: value for name, value in written.items() if name not in reserved}
+
+
+def _less_the_gateways(job: Job, written: Options, ledger: Ledger) -> Options:
+    """The options without those that the gateway carries out."""
+    left = dict(written)
+    if "open-mode" in left and is_script(job):
+        del left["open-mode"]
+        ledger.emulated("--open-mode", "the runner opens the files so")
+    if (others := values.without_singleton(left.get("dependency") or "")) is not None:
+        left["dependency"] = others
+        if not job.ad.value(own_attributes.SINGLETON):
+            ledger.dropped(
+                EXTRA, "`singleton` is left out, since each job has a name of its own; use concurrency_limits"
+            )
+        ledger.emulated("--dependency", SINGLETON)
+    return {name: value for name, value in left.items() if value or name != "dependency"}
 
 
 def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Options) -> Options:
@@ -106,6 +128,8 @@ def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Opti
             ledger.dropped(command, "an #SBATCH line can't hold a line break; remove it")
             return
         options[name] = value
+        if name == "mail-type" and name in extra and is_script(job):
+            ledger.exact(command, spell(name, extra[name]))
         if extra.get(name, value) != value:
             return
         if difference:
@@ -146,6 +170,12 @@ def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Opti
 def _layout(order: Order, extra: Options, ledger: Ledger) -> Options:
     job = order.job
     tasks = job.tasks_per_node or 1
+    written = dict(directives.parse(directives.split(job.ad.text(own_attributes.LAYOUT))))
+    if is_script(job) and values.layout(written) == (job.nodes, tasks, job.cpus):
+        # Slurm tells a script only of the options that it was given, and some rule others out.
+        ledger.exact("request_cpus", directives.join({name: each for name, each in written.items() if name != "nodes"}))
+        ledger.exact("machine_count", spell("nodes", written["nodes"]) if "nodes" in written else "")
+        return written
     options: Options = {"nodes": str(job.nodes)} if job.nodes > 1 or tasks > 1 else {}
     if options:
         options["ntasks-per-node"] = str(tasks)

@@ -23,7 +23,7 @@ _NOT_AN_ARRAY = 4294967294  # what Slurm puts for %a
 
 
 def read(text: str, context: ReadContext) -> Iterator[Description]:
-    script = take_apart(text, context)
+    script = _with_submitters_options(take_apart(text, context), context)
     options, array = _checked(script, context)
     iwd = posixpath.normpath(posixpath.join(context.cwd, options.get("chdir") or ""))
     job = Job(
@@ -32,7 +32,7 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
         executable="",
         iwd=iwd,
         shared_filesystem=True,
-        ad=Ad(ON_HOLD if "hold" in options else {}),
+        ad=Ad(ON_HOLD if "hold" in options else {}) | meanings.attributes(options, context.limits),
         commands=tuple(line for found in script.directives for line in meanings.commands_of(found, context.file)),
         **meanings.requests(options),
     )
@@ -42,16 +42,19 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
     else:
         job = _with_variables(_as_script(job, text, script, context), options, array, context)
     ad, commands = describe(job)
-    if array and array.throttle:
-        ad["JobMaterializeLimit"] = array.throttle
+    if array and (throttle := 1 if own_attributes.SINGLETON in ad else array.throttle):
+        ad["JobMaterializeLimit"] = throttle
     files = _file_patterns(options, array, plain, iwd, job.iwd)
     known = {"x": job.name or posixpath.basename(context.file), "u": context.environ.get("USER", "user")}
-    known |= {"A": str(job.cluster), "N": "node", "n": "0", "t": "0", "s": "batch"}
+    known |= {"A": context.cluster_text, "N": context.host.partition(".")[0], "n": "0", "t": "0", "s": "batch"}
     for proc, index in enumerate(array.indexes if array else [_NOT_AN_ARRAY]):
-        job_id = f"{job.cluster}.{proc}" if array else str(job.cluster)
+        job_id = f"{context.cluster_text}.{proc}" if array else context.cluster_text
         known |= {"j": job_id, "J": job_id, "a": str(index), "b": str(index % 10)}
         own: dict[str, Value] = {name: patterns.expand(pattern, known) for name, pattern in files.items()}
         own["ProcId"] = proc
+        for name, pattern in files.items():
+            if left := patterns.left_for_the_run(pattern, known, is_array=bool(array)):
+                own[own_attributes.PATTERNS[name]] = left
         if array:
             own["Environment"] = f"{ad['Environment']} SLURM_ARRAY_TASK_ID={index}"
         if not plain:
@@ -61,11 +64,28 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
         yield Description(ad | own, commands)
 
 
+def _with_submitters_options(script: Script, context: ReadContext) -> Script:
+    found = script.directives
+    for option in variables.as_options(context.environ):
+        try:
+            meanings.check(option)
+            if option.name == "array":
+                read_array(option.value or "", context.max_jobs)
+        except InputError as error:
+            context.warn_at(None, f"{option.variable} is ignored: {error.cause}")
+            continue
+        rivals = MEMORY_OPTIONS if option.name in MEMORY_OPTIONS else (option.name,)
+        outranked = f"{option.variable} is set, and outranks it; unset that"
+        found = [each._replace(ignored=each.ignored or outranked) if each.name in rivals else each for each in found]
+        found.append(option)
+    return script._replace(directives=found)
+
+
 def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | None]:
     options: Options = {}
     array = None
     for directive in script.directives:
-        if directive.ignored:
+        if directive.ignored or directive.is_void:
             continue
         name, value = directive.name, directive.value
         try:
@@ -77,7 +97,7 @@ def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | Non
         except InputError as error:
             raise InputError(f"--{name}: {error.cause}", context.file, directive.line) from None
         options[name] = value
-    for name, value, line, ignored in script.directives:
+    for name, value, line, ignored, _ in script.directives:
         if name in ("output", "error") and not array and not ignored and "a" in patterns.letters(value or ""):
             cause = f"%a is {_NOT_AN_ARRAY} in a job that is not an array; add --array, or use %j"
             context.warn_at(line, cause)
@@ -87,7 +107,7 @@ def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | Non
 def _as_program(job: Job, plain: launch.Launch, script: Script, options: Options, context: ReadContext) -> Job:
     """A script that only starts one program is that program's job."""
     program, *arguments = plain.words
-    inherited, declared = variables.exported(options.get("export") or "", context.environ)
+    inherited, declared = variables.exported(options.get("export") or "", context)
     commands = [Command("cd", plain.folder, context.file, script.body_line, ("initialdir", "should_transfer_files"))]
     line = script.body_line + plain.folder.count("\n") + 1
     for name, value in plain.variables.items():
@@ -113,14 +133,18 @@ def _as_script(job: Job, text: str, script: Script, context: ReadContext) -> Job
     first_line = Command("#!", script.interpreter, context.file, 1, ("executable", "should_transfer_files"))
     if re.search(r"^[^#\n]*\bsrun\b", script.body, re.MULTILINE):
         first_line = first_line._replace(fate=FateKind.EXACT, reason="the script calls srun, which only Slurm has")
-    job = replace(job, name=job.name or posixpath.basename(path), commands=(first_line, *job.commands))
+    ad = job.ad | {own_attributes.SCRIPT: path} | ({own_attributes.USES_SCONTROL: True} if "scontrol" in text else {})
+    job = replace(job, name=job.name or posixpath.basename(path), commands=(first_line, *job.commands), ad=ad)
+    if context.arguments:
+        given = Command("arguments", shlex.join(context.arguments), context.file, 0, ("arguments",))
+        job = replace(job, arguments=context.arguments, commands=(*job.commands, given))
     interpreter = script.interpreter.split(maxsplit=1)
     if _runs_as_saved(path, context):
         return replace(job, executable=path, ad=job.ad | {own_attributes.INTERPRETER: shlex.join(interpreter)})
     if not re.search(r"sh\b|python", script.interpreter):
         raise InputError("the script can't run as saved; save it as UTF-8 with no BOM and Unix line ends", context.file)
     context.warn_at(None, "the script is not a plain Unix text file, so its text is run with -c")
-    arguments = (*interpreter[1:], "-c", text, path)
+    arguments = (*interpreter[1:], "-c", text, *[path] * ("python" not in script.interpreter), *context.arguments)
     return replace(job, executable=interpreter[0], transfer_executable=False, arguments=arguments)
 
 
@@ -139,8 +163,8 @@ def _runs_as_saved(path: str, context: ReadContext) -> bool:
 
 
 def _with_variables(job: Job, options: Options, array: Array | None, context: ReadContext) -> Job:
-    inherited, declared = variables.exported(options.get("export", "ALL") or "", context.environ)
-    declared |= variables.of_script(job, options, array, context.cwd)
+    inherited, declared = variables.exported(options.get("export", "ALL") or "", context)
+    declared |= variables.of_script(job, options, array, context)
     return replace(
         job,
         environment=inherited | declared,

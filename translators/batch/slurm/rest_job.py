@@ -73,6 +73,7 @@ _FIELDS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "open-mode": ("open_mode", lambda mode: [mode.upper()]),
     "output": ("standard_output", str),
     "oversubscribe": ("shared", lambda _: ["oversubscribe"]),
+    "requeue": ("requeue", lambda _: True),
     "threads-per-core": ("threads_per_core", values.count),
     "time": ("time_limit", _minutes),
     "time-min": ("time_minimum", _minutes),

@@ -13,6 +13,24 @@ MAX_SCRIPT_SIZE = 4 * MIB  # Slurm's own
 MAX_DIRECTIVES = 1_000
 MAX_LINE_LENGTH = 20_000
 
+# With no value, sbatch takes these as not given.
+MAY_BE_EMPTY = (
+    *(
+        "account",
+        "acctg-freq",
+        "array",
+        "chdir",
+        "constraint",
+        "dependency",
+        "error",
+        "exclude",
+        "gpus",
+        "gres",
+        "input",
+    ),
+    *("job-name", "licenses", "mail-user", "nice", "nodelist", "output", "prefer", "qos", "reservation", "wckey"),
+)
+
 _DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM(?=\s+-))(.*)", re.DOTALL)
 _LOOKALIKE = re.compile(r"\s*(#!?|)([A-Za-z]{4,8})\s+-")
 _QUOTED_OR_NO_BREAK = re.compile(r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|[\u00a0\u202f]""")
@@ -23,6 +41,11 @@ class Directive(NamedTuple):
     value: str | None
     line: int
     ignored: str = ""  # why it has no effect
+    variable: str = ""  # the one of the submitter's that gave it, if it is on no line
+
+    @property
+    def is_void(self) -> bool:
+        return self.value == "" and self.name in MAY_BE_EMPTY
 
 
 class Script(NamedTuple):
@@ -68,7 +91,7 @@ def _read(text: str, line: int, context: ReadContext) -> list[Directive]:
             if not name.startswith("container-") and (likely := directives.likely_name(name)):
                 raise InputError(f"--{name} is not an option of sbatch; did you mean --{likely}?", context.file, line)
             context.warn_at(line, f"--{name} is not an option of sbatch, unless the site adds it")
-        if value == "=" or (value == "" and name not in ("export", "comment")):
+        if value == "=" or (value == "" and name not in (*MAY_BE_EMPTY, "export", "comment")):
             raise InputError(f"--{name} has no value; write --{name}=VALUE with no spaces", context.file, line)
         if re.search(r"\$[{(A-Za-z]|\A~", value or ""):
             cause = f"sbatch does not expand variables or ~ in directives, so --{name} is taken letter for letter"

@@ -83,3 +83,9 @@ def memory(options: Mapping[str, str | None]) -> int | None:
     """None also for 0, which asks for all that the node has."""
     per_node, per_cpu, per_gpu = (size(options.get(name) or "0") for name in MEMORY_OPTIONS)
     return per_node or per_cpu * layout(options).cpus or per_gpu * gpus(options) or None
+
+
+def without_singleton(dependency: str) -> str | None:
+    """The conditions of a --dependency that must be met besides `singleton`; None if that is not among them."""
+    conditions = dependency.split(",")
+    return ",".join(each for each in conditions if each != "singleton") if "singleton" in conditions else None

@@ -2,38 +2,72 @@
 
 from collections.abc import Mapping
 
+from translators.batch.slurm import directives
 from translators.batch.slurm.arrays import Array
 from translators.batch.slurm.directives import Options
+from translators.batch.slurm.script import Directive
 from translators.htcondor.read.environment import is_credential
 from translators.job import MIB, Job
+from translators.reading import ReadContext
+
+_ANY_OPTION = "SBATCH_"
+# sbatch reads these as options. Most are named after theirs.
+_OPTIONS = {
+    **{
+        name.upper().replace("-", "_"): name
+        for name in """account acctg-freq batch cluster-constraint clusters constraint container container-id core-spec
+        cpus-per-gpu delay-boot distribution error exclusive export gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket
+        gpus-per-task gres gres-flags hint input job-name mem-bind mem-per-cpu mem-per-gpu network no-kill no-requeue
+        open-mode output overcommit partition profile qos requeue reservation signal spread-job thread-spec
+        threads-per-core tres-bind tres-per-task use-min-nodes wait-all-nodes wckey""".split()  # noqa: SIM905
+    },
+    "ARRAY_INX": "array",
+    "BURST_BUFFER": "bb",
+    "CPU_FREQ_REQ": "cpu-freq",
+    "MEM_PER_NODE": "mem",
+    "REQ_SWITCH": "switches",
+    "TIMELIMIT": "time",
+}
 
 
-def exported(export: str, environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def as_options(environ: Mapping[str, str]) -> list[Directive]:
+    """The submitter's `SBATCH_*` variables, which outrank the script's directives."""
+    found = ((variable, _OPTIONS.get(variable.removeprefix(_ANY_OPTION)), value) for variable, value in environ.items())
+    return [
+        Directive(name, value if directives.needs_value(name) else None, 0, variable=variable)
+        for variable, name, value in found
+        if name and value and variable.startswith(_ANY_OPTION)
+    ]
+
+
+def exported(export: str, context: ReadContext) -> tuple[dict[str, str], dict[str, str]]:
     """The variables that --export takes from the submitter, and those that it sets."""
-    entries = export.split(",")
-    everything = "ALL" in map(str.upper, entries)
+    entries, environ = export.split(","), context.environ
     declared = {name: value for name, equals, value in (entry.partition("=") for entry in entries) if name and equals}
-    inherited = {
-        name: value
-        for name, value in environ.items()
-        if name not in declared and (name in entries or (everything and _travels(name, value)))
-    }
-    return inherited, declared
+    named = [name for name in environ if name in entries and name not in declared]
+    others = [name for name in environ if "ALL" in map(str.upper, entries) and name not in (*declared, *named)]
+    if secret := sorted(
+        name for name in others if is_credential(name, environ[name]) and not _is_slurms(name, environ)
+    ):
+        cure = f"to pass one on, and have it stored with the job, add `#SBATCH --export=ALL,{secret[0]}`"
+        context.warn_at(None, f"the job does not get what may be credentials: {', '.join(secret)}; {cure}")
+    kept = (name for name in others if name not in secret and not _is_slurms(name, environ))
+    return {name: environ[name] for name in (*named, *kept)}, declared
 
 
-def _travels(name: str, value: str) -> bool:
-    """The variables of an allocation that the submitter sits in would mislead the new job."""
-    return not name.startswith(("SLURM_", "SBATCH_")) and not is_credential(name, value)
+def _is_slurms(name: str, environ: Mapping[str, str]) -> bool:
+    """Those of an allocation that the submitter sits in, or of the submitter's cluster, would mislead the job."""
+    return name.startswith("SLURM_" if "SLURM_JOB_ID" in environ else ("SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS"))
 
 
-def of_script(job: Job, options: Options, array: Array | None, cwd: str) -> dict[str, str]:
+def of_script(job: Job, options: Options, array: Array | None, context: ReadContext) -> dict[str, str]:
     """Set everywhere. At a real Slurm they agree with its own, or correct what it would say of the gateway's job."""
-    variables = {"SLURM_SUBMIT_DIR": cwd, "SLURM_JOB_NAME": job.name}
+    variables = {"SLURM_SUBMIT_DIR": context.cwd, "SLURM_JOB_NAME": job.name}
     if "cpus-per-task" in options:
         variables["SLURM_CPUS_PER_TASK"] = str(job.cpus // (job.tasks_per_node or 1))
     if array:
         variables |= {
-            "SLURM_ARRAY_JOB_ID": str(job.cluster),
+            "SLURM_ARRAY_JOB_ID": context.cluster_text,
             "SLURM_ARRAY_TASK_COUNT": str(len(array.indexes)),
             "SLURM_ARRAY_TASK_MIN": str(array.indexes[0]),
             "SLURM_ARRAY_TASK_MAX": str(array.indexes[-1]),

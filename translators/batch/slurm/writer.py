@@ -11,7 +11,7 @@ from translators.batch.slurm.options import options_for
 from translators.batch.slurm.script import MAX_SCRIPT_SIZE
 from translators.classad import own_attributes
 from translators.classad.jobad import NULL_FILE, is_held
-from translators.job import Job, url_scheme
+from translators.job import CLUSTER, Job, url_scheme
 from translators.ledger import Ledger
 from translators.translation import USE_THE_GATEWAY, Document, Order, Translation
 
@@ -66,9 +66,15 @@ def _streams(job: Job, ledger: Ledger) -> tuple[Options, dict[str, str]]:
         paths[name] = job.path(stream) if stream and (not plain_folder or stream.lower() == "none") else stream
     redirected = {} if all(map(directives.fits_a_line, paths.values())) else paths
     for name, path in paths.items():
-        options[name] = patterns.literal(path) if path and not redirected else NULL_FILE
+        options[name] = _pattern(job, name, path) if path and not redirected else NULL_FILE
         ledger.exact(name, f"> {launch.quote(path)}" if redirected and path else spell(name, options[name]))
     return options, redirected
+
+
+def _pattern(job: Job, stream: str, path: str) -> str:
+    own = patterns.of_job(job).get("Out" if stream == "output" else "Err") if path in (job.stdout, job.stderr) else ""
+    pattern = own or patterns.literal(path)
+    return pattern if "\\" in pattern else pattern.replace(CLUSTER, "%j")
 
 
 def _launch(job: Job, ledger: Ledger) -> launch.Launch:

@@ -65,7 +65,7 @@ class Accounts:
 
     def add(self, commands: Iterable[Command]) -> None:
         for command in commands:
-            if command.name == "include":
+            if command.name in ("include", "use"):
                 self._includes[command] = None
             else:
                 self._once.append(command)

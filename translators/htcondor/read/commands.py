@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from translators.ad import Expr, Value
-from translators.classad import classads, known, own_attributes
+from translators.classad import classads, cron, known, own_attributes
 from translators.classad.jobad import NOTIFICATIONS, ON_HOLD
 from translators.errors import InputError
 from translators.htcondor.read import payload, values
@@ -34,6 +34,10 @@ _SIZE_UNITS = {
 _DURATIONS = ("batch_runtime", "allowed_job_duration", "allowed_execute_duration")
 # Attributes of jobs and machines that can stand alone for an amount.
 _MEASURES = re.compile(r"(?:total|detected|request|machine).*|.*(?:usage|size)|cpus|gpus|memory|disk")
+_CREDENTIALS = {
+    "proxy": ("x509userproxy", "use_x509userproxy", "my.x509userproxy", own_attributes.PROXY_FILE),
+    "token": ("scitokens_file", "use_scitokens", "my.scitokensfile", own_attributes.TOKEN_FILE),
+}
 # The gateway gives these out, and its store relies on them.
 _RESERVED = ("clusterid", "procid")
 
@@ -200,6 +204,25 @@ def _accounting(settings: Settings) -> Attributes:
     return attributes
 
 
+def _credentials(settings: Settings) -> Attributes:
+    """The files that the job itself gets."""
+    attributes: Attributes = {}
+    for kind, (named, wanted, custom, attribute) in _CREDENTIALS.items():
+        if name := settings[named] or values.unquoted(settings[custom]):
+            attributes[attribute] = full_path(settings.iwd(), name)
+        elif values.flag(settings[wanted] or "false") and (usual := settings.context.find_credential(kind)):
+            attributes[attribute] = usual
+    return attributes
+
+
+def _schedule(settings: Settings) -> Attributes:
+    fields = {command: settings[command] for command in cron.COMMANDS}
+    if fault := any(fields.values()) and cron.fault(tuple(fields.values())):
+        for command in filter(fields.get, fields):
+            settings.judge(command, FateKind.DROPPED, f"{fault}, so the job is held")
+    return {}
+
+
 def _extra_xrsl(settings: Settings) -> Attributes:
     """All spellings count, since each holds relations of its own."""
     spellings = ("arc_rsl", *known.COMMANDS["arc_rsl"].aliases)
@@ -221,6 +244,8 @@ RULES: tuple[Rule, ...] = (
     _memory_steps,
     _gpu_runtime,
     _accounting,
+    _credentials,
+    _schedule,
     _extra_xrsl,
     partial(payload.stream, "input", "In"),
     partial(payload.stream, "output", "Out"),

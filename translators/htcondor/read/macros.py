@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from translators.errors import InputError
 from translators.htcondor.read import functions
+from translators.job import CLUSTER
 from translators.reading import ReadContext
 
 MAX_DEPTH = 50
@@ -21,6 +22,7 @@ _PARENTHESIS = re.compile(r"[()]")
 _NAME = re.compile(r"[A-Za-z0-9_./]+")
 _HEAD = re.compile(r"[A-Za-z0-9_./]*+(?:[$)]|:(?:[A-Za-z0-9_./$ ,\\:]++|\([^)]{0,200}+\))*+\))")
 _BAD_DEFAULT = re.compile(r"(?<!\$)\$\((?=[\w.]++:)")
+_CLUSTER_NAMES = ("cluster", "clusterid", "joblistid")
 _TOO_LONG = f"macros make this value longer than the limit of {MAX_LENGTH:,} characters"
 _TOO_DEEP = f"macros nest deeper than the limit of {MAX_DEPTH}; check that none is defined through itself"
 
@@ -47,9 +49,7 @@ class Macros:
         self.cwd = context.cwd
         self.touched: set[str] = set()  # the names that were read, which tells a reader what must be read again
         self.values = {
-            "cluster": str(context.cluster),
-            "clusterid": str(context.cluster),
-            "joblistid": str(context.cluster),
+            **dict.fromkeys(_CLUSTER_NAMES, context.cluster_text),
             "jobid": "$(ClusterId).$(ProcId)",
             **dict.fromkeys(("process", "procid", "taskid", "step", "row", "itemindex"), "0"),
             "request_cpus": "$(RequestCpus)",
@@ -64,6 +64,7 @@ class Macros:
             "month": f"{today:%m}",
             "day": f"{today:%d}",
         }
+        self._context = context
         self._depth = 0
         self._references = 0
 
@@ -113,10 +114,29 @@ class Macros:
             text = self.values.get(part.key) or part.default or ""
             return self.expand(text) if "$" in text else text
         if part.function:
-            return functions.call(part.function, self.expand(part.body), self)
+            return self._call(part) if self._context.keeps_cluster else self._result(part)
         source = f"$({self.expand(part.body)})"
         reference = _reference(source)
         return self._value(reference) if reference else source
+
+    def _result(self, call: _Call) -> str:
+        return functions.call(call.function, self.expand(call.body), self)
+
+    def _call(self, call: _Call) -> str:
+        """A translation can keep `$(Cluster)`, but not what is computed from it. That is fixed, with a warning."""
+        before, self.touched = self.touched, set()
+        kept = {name: CLUSTER for name in _CLUSTER_NAMES if self.values[name] == CLUSTER}
+        self.values |= dict.fromkeys(kept, str(self._context.cluster))
+        try:
+            fixed = self._result(call)
+        finally:
+            self.values |= kept
+            reads_cluster, self.touched = not self.touched.isdisjoint(kept), self.touched | before
+        if reads_cluster and (call.function.startswith("F") or call.function in ("BASENAME", "DIRNAME")):
+            return self._result(call)
+        if reads_cluster:
+            self._context.warn_at(None, f"{call.source} reads $(Cluster), and is fixed as it would be in cluster 1")
+        return fixed
 
     def _without(self, key: str, part: _Reference | _Call) -> str:
         if isinstance(part, _Reference) and part.key == key:

@@ -7,6 +7,7 @@ from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
 from translators.classad.words import join_environment, split_words, to_variables
 from translators.errors import InputError
+from translators.job import SCRATCH
 
 _REFERENCE = re.compile(r"\$\$\((?:\[((?:(?!\$\$\().)*?)\]|([A-Za-z_][\w.]*+)(?::([^()]*+))?)\)", re.DOTALL)
 
@@ -16,7 +17,7 @@ def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
     waiting = [name for name, value in ad.pairs() if type(value) in (str, Expr) and "$$(" in str(value)]
     if not waiting:
         return ad
-    target = Ad(machine)
+    target = Ad(machine) | {"CondorScratchDir": SCRATCH}
 
     def filled(reference: re.Match[str]) -> str:
         expression, name, default = reference.groups()

@@ -13,7 +13,7 @@ _HOME = re.compile(r"(?:^|,)\s*+~(?:/|$)")
 _QUEUE = re.compile(r"^[ \t]*+queue\b", re.MULTILINE | re.IGNORECASE)
 _OTHER_LANGUAGES = (
     (r"^#(?:PBS|BSUB|\$) +-", "a script for PBS, LSF or SGE; name it as `executable` in a submit file"),
-    (r"\A#!", "a script with no #SBATCH line; name it as `executable` in a submit file, or end its name in .sbatch"),
+    (r"\A#!", "a script; name it as `executable` in a submit file, or give it an #SBATCH line"),
     (r"\A\s*+<", "XML; gridgate writes ADL, but reads only submit files, xRSL and sbatch scripts"),
     (r"\A\s*+\[\s*+\w++\s*+=", "JDL or a ClassAd; gridgate reads only submit files, xRSL and sbatch scripts"),
     (r"^JOB +[^\s=]++ +[^\s=]", "a DAG, and gridgate has no DAGMan; submit each step's file with --wait"),

@@ -18,6 +18,11 @@ TRANSFER_WORDS = {
     "shouldtransferfiles": ("YES", "NO", "IF_NEEDED"),
     "whentotransferoutput": ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER"),
 }
+_LISTINGS = (
+    *("transfer_input_files", "transfer_output_files", "transfer_output_remaps", "output_destination"),
+    *("transfer_common_input", "public_input_files", "transfer_checkpoint_files", "preserve_relative_paths"),
+    *("my.transferinput", "my.transferoutput"),
+)
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
 
@@ -155,7 +160,10 @@ def _transfer_mode(settings: Settings) -> Attributes:
     if should == "NO" or when == "NEVER" or (should, when) == ("IF_NEEDED", "ON_EXIT_OR_EVICT"):
         raise InputError(f"{when} contradicts should_transfer_files = {should or 'IF_NEEDED'}; remove one of them")
     default = "YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED"
-    return {"ShouldTransferFiles": should or default, "WhenToTransferOutput": when or "ON_EXIT"}
+    mode: Attributes = {"ShouldTransferFiles": should or default, "WhenToTransferOutput": when or "ON_EXIT"}
+    if should == "IF_NEEDED" or not (should or when or any(settings[command] for command in _LISTINGS)):
+        mode[own_attributes.MAY_RUN_IN_PLACE] = True
+    return mode
 
 
 def _executable(settings: Settings, optional: bool, in_image: bool) -> Attributes:

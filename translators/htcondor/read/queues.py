@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from translators.errors import InputError
-from translators.htcondor.read import values
+from translators.htcondor.read import tables, values
 from translators.htcondor.read.sources import Sources
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])\s*", re.IGNORECASE)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 _QUALIFIER = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
 _SLICE = re.compile(r"\[\s*+(-?\d{1,18})?\s*+(?:(:)\s*+(-?\d{1,18})?\s*+(?::\s*+(-?\d{1,18})?\s*+)?)?\]\s*")
-_TABLE = re.compile(r"table(?:\s*\(|\s+\S)", re.IGNORECASE)
+_TABLE = re.compile(r"table(?:\(([^()]*)\)\s*|\s+|(?=\())(?=\S)", re.IGNORECASE)
 _WORD = re.compile(r"[^\s,]+")
 _SEPARATOR = re.compile(r"[, \t][ \t\xa0]*+")
 # Rows as spreadsheets save them, which HTCondor reads otherwise than their author meant.
@@ -65,6 +65,8 @@ def opens_list(arguments: str) -> bool:
     """Whether the statement's items go on in the lines that follow."""
     keyword = _KEYWORD.search(arguments)
     rest = _options(arguments[keyword.end() :])[2] if keyword else ""
+    if table := _TABLE.match(rest):
+        rest = _options(rest[table.end() :], qualified=False)[2]
     return rest.startswith("(") and not rest.endswith(")")
 
 
@@ -78,11 +80,10 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     qualifier, selection, rest = _options(arguments[keyword.end() :], form == "matching")
     if not rest:
         raise InputError(f"nothing follows `{form}`; a list of several lines needs its `(` on this line")
-    if form == "from" and _TABLE.match(rest) and not rest.endswith("|") and not sources.exists(rest):
-        raise InputError(
-            "`queue from table` is not supported; remove the word `table` and the row of headings, "
-            "and name the columns here, as in `queue a, b from FILE`"
-        )
+    table = None
+    if form == "from" and (named := _TABLE.match(rest)) and not rest.endswith("|") and not sources.exists(rest):
+        table, (_, own, rest) = tables.with_options(named[1] or ""), _options(rest[named.end() :], qualified=False)
+        selection = selection if own == slice(None) else own
     if body is not None:
         lines = [line for line in (rest[1:].strip(), *body) if line]
     elif rest.startswith("("):
@@ -90,9 +91,14 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     elif form == "from":
         listed = sources.items(rest)
         lines = [""] if listed is None else listed
-        selection = slice(None) if listed is None else selection
+        selection, table = (slice(None), None) if listed is None else (selection, table)
     else:
         lines = [rest]
+    if table:
+        if quoted := next(filter(re.compile(f'(?:^|[{re.escape(table.separator)} ])"').search, lines), ""):
+            sources.warn(f"the row {values.shown(quoted)} has quotes, which stay in the value and group nothing")
+        variables, rows = table.read(lines, variables or ("Item",))
+        return Queue(count, variables, rows, range(len(rows))[selection])
     items = lines if form == "from" else [word for line in lines for word in _WORD.findall(line)]
     if form == "from" and len(variables) > 1:
         for shape, doubt in _DOUBTS:

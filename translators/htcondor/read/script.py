@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from translators.classad import known
 from translators.errors import InputError
-from translators.htcondor.read import mistakes, queues
+from translators.htcondor.read import mistakes, queues, templates
 from translators.htcondor.read.accounts import Usage, masked
 from translators.htcondor.read.conditions import Conditions
 from translators.htcondor.read.lines import Assignment, Line, assignment, bracketed, logical_lines
@@ -168,8 +168,6 @@ class Script:
         sources = Sources(self._context, line)
         if keyword == "error":
             raise line.error(argument or "the file stops itself with `error`")
-        if keyword == "use":
-            raise InputError("`use` needs a template from an HTCondor configuration; put its lines in the file")
         if keyword == "warning":
             sources.warn(argument)
             self._note(line, keyword, written, FateKind.EXACT, "shown when the file is read")
@@ -179,6 +177,11 @@ class Script:
             raise InputError(
                 f"includes are limited to {MAX_INCLUDES:,} in all, {MAX_INCLUDE_DEPTH} deep; does one include itself?"
             )
+        if keyword == "use":
+            self._note(line, keyword, written, FateKind.EXACT, "the template's lines are read in its place")
+            for name, lines in templates.texts(options, argument, self._context):
+                self.run(lines, f"template {name}", depth + 1, may_queue)
+            return
         text = self._included(self._macros.expand(options), argument, sources)
         fate = FateKind.DROPPED if sources.skipped else FateKind.EXACT
         self._note(line, keyword, written, fate, sources.skipped or "read in its place")

@@ -10,6 +10,8 @@ is_set() { eval "[ -n \"\${$1+set}\" ]"; }
 # Sets gg_value to a variable as the job is to see it, with the working folder under its name in the container.
 look_up() {
     eval "gg_value=\$$1"
+    # The link that keeps TMPDIR short is not there.
+    case $1 in TMPDIR | TMP | TEMP) [ ! "$gg_value" -ef "$_CONDOR_SCRATCH_DIR" ] || gg_value=$_CONDOR_SCRATCH_DIR ;; esac
     [ "$gg_value" != "$PWD" ] || gg_value=$gg_inside
 }
 

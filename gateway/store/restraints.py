@@ -1,0 +1,21 @@
+"""The gateway's own rules that keep a job back, whatever room its sites have. The agent and `why` both ask here."""
+
+from collections.abc import Mapping
+
+from gateway.placement import limits
+from gateway.placement.demand import THROTTLE
+from gateway.store.database import Store
+from translators.ad import Ad
+from translators.classad import own_attributes
+
+
+def restraint(store: Store, cluster: int, ad: Ad, sizes: Mapping[str, float]) -> str:
+    """What the job waits for; empty if nothing. Of the ad it reads only what the job's demand holds."""
+    if ad.value(own_attributes.SINGLETON) and (
+        earlier := store.jobs.earlier_namesake(cluster, ad.text("JobBatchName"))
+    ):
+        return f"cluster {earlier}, which has its name: `singleton` runs them one after the other"
+    if (most := ad.integer(THROTTLE)) > 0 and store.attempts.under_way(cluster) >= most:
+        return f"its cluster: max_materialize lets only {most} of its jobs be under way at once"
+    wanted = sizes and limits.of_job(ad)
+    return limits.shortage(wanted, store.attempts.limits_in_use(), sizes) if wanted else ""

@@ -1,0 +1,40 @@
+"""The attributes that every job of HTCondor's has, and that its clients read without looking first."""
+
+from translators.ad import Ad, Expr, Value
+from translators.classad.likeness import reachable
+
+# HTCondor's defaults follow what the job uses. So they ask a site for nothing, and set no limit.
+_REQUESTS = {
+    "RequestMemory": Expr("ifThenElse(MemoryUsage isnt undefined,MemoryUsage,(ImageSize + 1023) / 1024)"),
+    "RequestDisk": Expr("DiskUsage"),
+}
+_COUNTS = (
+    *("ExitStatus", "NumHolds", "NumSystemHolds", "NumShadowStarts", "NumRestarts", "NumCkpts", "CurrentHosts"),
+    *("CommittedTime", "CommittedSlotTime", "TotalSuspensions", "LastSuspensionTime"),
+    *("CumulativeSuspensionTime", "CommittedSuspensionTime"),
+)
+_MEASURED = frozenset({"memoryusage", "residentsetsize", "imagesize", "diskusage", "remoteusercpu", "remotesyscpu"})
+_SUMS = ("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "CumulativeSlotTime")
+
+
+def defaults(executable_size: int) -> Ad:
+    """What a job has unless its file says otherwise. The size is in KiB."""
+    sizes = dict.fromkeys(("ExecutableSize", "ImageSize", "DiskUsage"), executable_size)
+    counts: dict[str, Value] = {**dict.fromkeys(_COUNTS, 0), **dict.fromkeys(_SUMS, 0.0)}
+    return Ad({"MyType": "Job", "TargetType": "Machine", **_REQUESTS, **sizes, **counts})
+
+
+def asked(ad: Ad, name: str) -> Value:
+    """An attribute as written; None for a request that is only the default."""
+    value = ad.value(name)
+    return None if type(value) is Expr and value == _REQUESTS.get(name) else value
+
+
+def without_default_requests(ad: Ad) -> Ad:
+    unasked = [name for name, default in _REQUESTS.items() if ad.value(name) == default]
+    return ad | dict.fromkeys(unasked) if unasked else ad
+
+
+def reads_usage(ad: Ad, *names: str) -> bool:
+    """Whether one of these attributes reads what is measured while the job runs."""
+    return not _MEASURED.isdisjoint(reachable(without_default_requests(ad), names))
