@@ -3,12 +3,13 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gateway.operations.site_checks import Finding, SiteChecks
 from gateway.placement import limits
 from gateway.placement.prepare import addressing
+from gateway.sites.config import Config
 from gateway.sites.router import Candidates, Destination, Router, Routing
 from gateway.store.events import log_of
 from translators.ad import Ad, Value
@@ -51,11 +52,18 @@ class Pipeline:
         *,
         routing: Routing,
         on_disk: bool,
+        limit_sizes: Mapping[str, float],
         manifest: Callable[[Job, str], Manifest] | None = None,
     ) -> None:
         self.sites = [SiteChecks(each, routing=routing, on_disk=on_disk, manifest=manifest) for each in destinations]
         self._environment = Memo(("Environment", "Env"), lambda job: job_from_ad(job.ad))
         self._log = Memo(("UserLog", "Iwd", own_attributes.SKIP_FILE_CHECKS), _check_log) if on_disk else None
+        # A remote pool keeps to concurrency limits of its own.
+        unlimited = any(
+            site.kind.gateway_allots_slots or not site.kind.matches_requirements for site, _ in destinations
+        )
+        self._limits = Memo((limits.ATTRIBUTE,), lambda job: _unknown_limits(job, limit_sizes) if unlimited else ())
+        self._remarked = functools.lru_cache(256)(lambda old, more: replace(old, remarks=(*old.remarks, *more)))
         self._verdict = functools.lru_cache(256)(_at_own_site if routing is Routing.BOUND else _among)
 
     def judge(self, job: Variant) -> Verdict:
@@ -69,6 +77,8 @@ class Pipeline:
             verdict = self._verdict(*[site.finding(job) for site in self.sites])
             if self._log and not verdict.refusal:
                 self._log(job)
+            if remarks := self._limits(job):
+                verdict = self._remarked(verdict, remarks)
         except InputError as error:
             raise at_line(error, job.commands, "queue") from None
         return verdict
@@ -121,7 +131,6 @@ class Admission:
         self._keep = keep and functools.cache(lambda path: keep(path) if os.path.isfile(path) else None)
         self._pipelines: dict[Candidates, Pipeline] = {}
         self._routed = Memo(router.reads, self._route, whole=True)  # a plug-in's `login` may read anything
-        self._limits = Memo((limits.ATTRIBUTE,), self._check_limits)
         self._told: Verdict | None = None
         self._notes_for: object = None
         self._notes: dict[str, Value] = {}
@@ -134,7 +143,6 @@ class Admission:
         if routed_by := address.get(own_attributes.ROUTED_BY):
             job.ad[own_attributes.ROUTED_BY] = routed_by
         verdict = pipeline.judge(job)
-        self._limits(job)
         if verdict is not self._told:
             self._tell(verdict, job.commands)
         executable = pipeline.sites[verdict.site_index].executable(job) if self._keep else ""
@@ -150,20 +158,11 @@ class Admission:
         except InputError as error:
             raise at_line(error, job.commands, "grid_resource", "universe") from None
         if candidates not in self._pipelines:
-            self._pipelines[candidates] = pipeline_for(candidates, on_disk=self._on_disk)
+            self._pipelines[candidates] = pipeline_for(candidates, self._router.config, on_disk=self._on_disk)
             for site, reason in candidates.passed_over:
                 self._warnings.add(left_out(site, reason))
         address = candidates.brokered or addressing(job.ad, candidates.options[0].site)
         return candidates, self._pipelines[candidates], address
-
-    def _check_limits(self, job: Description) -> None:
-        sizes = self._router.config.concurrency_limits
-        for name in limits.claims(limits.of_job(job.ad)):
-            if limits.size_of(name, sizes) is None:
-                cause = f"the config's [concurrency_limits] has no `{name}`, so the gateway sets it no limit"
-                self._warnings.add(
-                    Reason(Cause.OTHER, str(at_line(InputError(cause), job.commands, "concurrency_limits")))
-                )
 
     def _tell(self, verdict: Verdict, commands: tuple[Command, ...]) -> None:
         if verdict.refusal:
@@ -188,8 +187,9 @@ class Admission:
         return Variant.of(job.ad, job.commands, self._first)
 
 
-def pipeline_for(candidates: Candidates, *, on_disk: bool) -> Pipeline:
-    return Pipeline(candidates.options, routing=Routing.of(candidates.brokered), on_disk=on_disk)
+def pipeline_for(candidates: Candidates, config: Config, *, on_disk: bool) -> Pipeline:
+    routing = Routing.of(candidates.brokered)
+    return Pipeline(candidates.options, routing=routing, on_disk=on_disk, limit_sizes=config.concurrency_limits)
 
 
 def left_out(site: str, reason: str) -> Reason:
@@ -211,6 +211,13 @@ def _check_log(job: Description) -> None:
     if os.path.isdir(log) or not os.access(log if os.path.exists(log) else os.path.dirname(log), os.W_OK):
         cause = f"can't write the log {os.fsdecode(log)}; name a file in a folder that exists and is yours"
         raise at_line(InputError(cause), job.commands, "log")
+
+
+def _unknown_limits(job: Description, sizes: Mapping[str, float]) -> tuple[Reason, ...]:
+    unknown = [name for name in limits.claims(limits.of_job(job.ad)) if limits.size_of(name, sizes) is None]
+    causes = (f"the config's [concurrency_limits] has no `{name}`, so nothing limits it" for name in unknown)
+    errors = (at_line(InputError(cause), job.commands, "concurrency_limits") for cause in causes)
+    return tuple(Reason(Cause.OTHER, str(error)) for error in errors)
 
 
 def _at_own_site(*findings: Finding) -> Verdict:

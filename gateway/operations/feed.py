@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from gateway.lifecycle.events import EventCode
 from gateway.operations import waiting
 from gateway.operations.records import Event
 from gateway.store import userlog
@@ -35,6 +36,9 @@ def events(store: Store, selection: Selection, after: int, *, follow: bool, time
         while batch := store.events.read(selection, after):
             after = batch[-1].id
             for number, job, when, code, text in batch:
-                yield Event(job=str(job), time=when, kind=code.name.lower(), text=text, cursor=f"{gateway}:{number}")
+                if code is not EventCode.IMAGE_SIZE:  # it changes no state, and programs count on the kinds they know
+                    yield Event(
+                        job=str(job), time=when, kind=code.name.lower(), text=text, cursor=f"{gateway}:{number}"
+                    )
         if over:
             return

@@ -34,7 +34,7 @@ class Readmission:
         """At the `candidates`, or else at the sites that the job has."""
         candidates, commands = candidates or self._sites_of(job), self._store.jobs.commands(job)
         if candidates not in self._pipelines:
-            self._pipelines[candidates] = pipeline_for(candidates, on_disk=True)
+            self._pipelines[candidates] = pipeline_for(candidates, self._config, on_disk=True)
         if commands is not self._first[0]:
             self._first = commands, job.ad
         try:

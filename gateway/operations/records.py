@@ -87,9 +87,7 @@ class Progress:
 class Event:
     job: str
     time: int  # seconds since 1970
-    # One of submitted, sent, executing, image_size, evicted, terminated, held, released, aborted, site_down, site_up
-    # and generic.
-    kind: str
+    kind: str  # submitted, sent, executing, evicted, terminated, held, released, aborted, site_down, site_up or generic
     text: str  # as in the user log
     cursor: str = field(default="", compare=False)  # pass it to `events` as `after`, to resume after this event
 

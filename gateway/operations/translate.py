@@ -160,7 +160,11 @@ def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
         sites = [Destination(site, {}) for site in chosen.sites]
         manifest = None if file.sealed else functools.partial(_manifest, refuse_clash=True)
         groups = [[site] for site in sites] if chosen.routing is Routing.BOUND else [sites]
-        return chosen, [Pipeline(group, routing=chosen.routing, on_disk=False, manifest=manifest) for group in groups]
+        sizes = chooser.config.concurrency_limits
+        return chosen, [
+            Pipeline(group, routing=chosen.routing, on_disk=False, limit_sizes=sizes, manifest=manifest)
+            for group in groups
+        ]
 
     warnings, now, routed = admission.Warnings(), int(time.time()), Memo(chooser.reads, pipelines)
     kinds: Counter[tuple[str, tuple[Verdict, ...]]] = Counter()

@@ -7,6 +7,7 @@ import contextlib
 import http.server
 from pathlib import Path
 
+import htcondor2
 import pytest
 
 from tests.support import places
@@ -20,6 +21,15 @@ pytestmark = pytest.mark.timeout(600)
 AWKWARD = ["two  words", "", "it's", '"q"', "$HOME", "`id`", "a\\b", "\\\\n", "x;y,z", "naïve 日本", "*", "%j #1", "-n"]
 VARIABLES = {f"V{number}": value for number, value in enumerate(AWKWARD)}
 NOT_A_SHELL_S_WORD = "fit(a,b) $HOME #1"
+# It uses memory, CPU and disk, and then wrecks its sandbox.
+SURROUNDINGS = """
+    [ "$1 $V" = "$_CONDOR_SCRATCH_DIR/a $_CONDOR_SCRATCH_DIR" ] && [ "$TMPDIR" -ef . ] && [ ${#TMPDIR} -le 75 ] && echo here
+    grep -e ^Colour -e ^ProcId "$_CONDOR_JOB_AD" | sort; grep -c ^Cpus.=.1 "$_CONDOR_MACHINE_AD"; ulimit -c
+    date +%s >&2; head -c 3000000 /dev/urandom >large
+    perl -e 'vec($x, 60e6, 8) = 1; 1 until (times)[0] >= 0.5'
+    for name in * .[!.]*; do [ "$name" = large ] || { chmod 0 "$name"; mv "$name" gone && rm -rf gone; }; done 2>/dev/null
+    echo still; echo made >result; chmod 0 large .; exit 3
+"""
 
 
 def quoted(words):
@@ -37,11 +47,15 @@ CASES = {
     "old-syntax": ('printf "%s|" "$@" "$A" "$B"', "args = -l  two\nenvironment = A=1;B=x y", {}),
     "stdin": ("tr a-z A-Z", "input = in/words", {"in/words": "hello\n"}),
     "input-folder": (
-        "cat data/a data/deep/b flat",
+        "cat data/a data/deep/b flat; ls -A data",
         "transfer_input_files = data, other/",
         {"data/a": "a", "data/deep/b": "b", "other/flat": "c"},
     ),
-    "output-folder": ("mkdir -p sub/deep; echo x >sub/deep/x; echo >top", "transfer_output_files = sub", {}),
+    "output-folder": (
+        "mkdir -p sub/deep; echo x >sub/deep/x; echo y >sub/deep/y; echo >top; chmod 0 sub/deep/x sub/deep sub",
+        'transfer_output_files = sub\ntransfer_output_remaps = "sub/deep/y = moved"',
+        {},
+    ),
     "output-in-folder": ("mkdir d; echo x >d/x; echo >d/y", "transfer_output_files = d/x", {}),
     "url-input": (
         "cat web.txt here.txt",
@@ -65,6 +79,12 @@ CASES = {
         f"transfer_input_files = in 5%.txt\nbatch_name = {NOT_A_SHELL_S_WORD}",
         {"my runs/a/in 5%.txt": "odd"},
     ),
+    "surroundings": (
+        SURROUNDINGS,
+        "should_transfer_files = YES\narguments = $$(CondorScratchDir)/a\n+Colour = 7\ncore_size = 4096\n"
+        "request_memory = 300\nenvironment = V=$$(CondorScratchDir)",
+        {},
+    ),
     "exit-3": ("echo out; echo err >&2; exit 3", "", {}),
     "signal-9": ("kill -9 $$", "", {}),
     "exit-137": ("exit 137", "", {}),
@@ -75,7 +95,7 @@ CASES = {
     "too-long": ("sleep 200", "allowed_execute_duration = 2", {}),
     "resources": (
         'echo "$OMP_NUM_THREADS"\n'
-        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "${_CONDOR_JOB_AD:-/dev/null}"; fi',
+        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "${_CONDOR_MACHINE_AD%/*}/.job.ad"; fi',
         "request_cpus = 2\nrequest_memory = 600MB",
         {},
     ),
@@ -98,6 +118,8 @@ class Run:
         self.user.script(folder / "run.sh", script)
         for file, text in files.items():
             self.user.write(folder / file, text, 0o755 if file.endswith(".sh") else 0o644)
+        if name == "input-folder":
+            (folder / "data/.#a").symlink_to("an editor's lock")
         where = "" if self.place == "local" else f"universe = grid\ngrid_resource = site {self.place}\n"
         where += '+Route = "Slurm"\n' * (self.place == "ce-slurm")
         commands = commands.replace("{folder}", str(folder)).replace("{web}", web)
@@ -193,13 +215,13 @@ def test_stdin(run):
     assert run.stdout("stdin") == "HELLO\n"
 
 
-def test_input_folders(run):
-    assert run.stdout("input-folder") == "abc"
+def test_input_folders_without_their_dangling_links(run):
+    assert run.stdout("input-folder") == "abca\ndeep\n"
 
 
-def test_an_output_folder(run):
+def test_an_unreadable_output_folder_with_a_remap_inside(run):
     assert (run.finished("output-folder") / "sub/deep/x").read_text() == "x\n"
-    assert run.brought_home("output-folder") == {"sub/deep/x"}
+    assert run.brought_home("output-folder") == {"sub/deep/x", "moved"}
 
 
 def test_an_output_inside_a_folder_lands_by_its_last_name(run):
@@ -232,6 +254,25 @@ def test_spaces_and_percent_signs_in_paths_and_shell_words_in_a_name(run):
     assert (folder / "abs 2.err").read_text() == "err\n"
     assert (folder / "my runs/a/out 100%s.txt").read_text() == "made\n"
     assert run.ad("odd-paths")["JobBatchName"] == NOT_A_SHELL_S_WORD
+
+
+def test_a_job_finds_its_ad_and_a_short_tmpdir_and_may_wreck_its_sandbox(run):
+    assert (run.ad("surroundings")["JobStatus"], run.ad("surroundings")["ExitCode"]) == (4, 3)
+    assert run.user.read("surroundings/out").splitlines() == ["here", "Colour = 7", "ProcId = 0", "1", "8", "still"]
+    assert run.brought_home("surroundings") == {"large", "result"}
+    modes = {(run.user.folder / "surroundings" / name).stat().st_mode & 0o777 for name in ("out", "result")}
+    assert modes == {0o644}
+
+
+def test_what_was_used_and_when_is_in_the_ad_and_the_log(run):
+    ad, log = run.ad("surroundings"), htcondor2.JobEventLog(str(run.user.folder / "surroundings/log"))
+    assert 57 <= ad["MemoryUsage"] < 100 and 2900 < ad["DiskUsage"] < 4000 and 0.4 < ad["RemoteUserCpu"] < 5
+    assert 3_000_000 < ad["BytesSent"] < 3_001_000 and ad["BytesRecvd"] == len(run.user.read("surroundings/run.sh"))
+    assert 0 <= int(run.user.read("surroundings/err")) - ad["JobStartDate"] <= 3
+    assert ad["CompletionDate"] - ad["JobStartDate"] == ad["RemoteWallClockTime"] == ad["CommittedTime"]
+    *_, size, end = log.events(0)
+    assert size["MemoryUsage"] == end["MemoryUsage"] == ad["MemoryUsage"] and end.timestamp == ad["CompletionDate"]
+    assert (end["RequestMemory"], end["DiskUsage"], end["SentBytes"]) == (300, ad["DiskUsage"], ad["BytesSent"])
 
 
 def test_exit_code_3_completes_with_its_streams(run):
@@ -272,9 +313,7 @@ def test_policy_holds(run):
 def test_cpus_and_memory_as_the_site_sees_them(run):
     threads, *record = run.stdout("resources").split("\n")
     assert threads == "2"
-    if run.place == "arc6":
-        assert record == [""]  # it has no batch system
-    elif run.place in ("local", "condor", "ce", "arc-condor"):
+    if run.place in ("local", "condor", "ce", "arc-condor", "arc6"):  # the last has no batch system to ask
         assert {"RequestCpus = 2", "RequestMemory = 600"} <= set(record)
     else:
         assert "AllocTRES=cpu=2,mem=600M,node=1" in "".join(record)

@@ -38,7 +38,12 @@ CASES = {
         {},
     ),
     "wait-for-all": ("sleep 1000 &", "sleep 1000 & sleep 4; echo late; exit 7", WAIT_FOR_ALL, {}),
-    "one-name": ("echo zero; echo 0 >same", "echo one; echo 1 >same", f"output = all\n{WAIT_FOR_ALL}", {}),
+    "one-name": (
+        "echo zero; echo 0 >same",
+        "echo one; echo 1 >same",
+        f"output = all\nshould_transfer_files = YES\n{WAIT_FOR_ALL}",
+        {},
+    ),
     "listed": ("echo >result", "echo >r.1", f"transfer_output_files = result, r.$(Node)\n{WAIT_FOR_ALL}", {}),
     "in-place": ("echo zero", 'echo one >"$PWD/here"', f"should_transfer_files = NO\n{WAIT_FOR_ALL}", {}),
     "cannot-start": (

@@ -63,11 +63,11 @@ class Tally:
         assert [path.name for path in self.user.folder.glob(".*")] == []
 
     def logged(self):
-        """Each job's events, but for outages."""
+        """Each job's events, but for outages and updates of memory use."""
         events = {}
         for block in filter(None, self.user.read("log").split("\n...\n")):
             code, job = block.split()[:2]
             cluster, proc, _ = map(int, job.strip("()").split("."))
-            if int(code) not in (25, 26):
+            if int(code) not in (6, 25, 26):
                 events.setdefault(f"{cluster}.{proc}", []).append(int(code))
         return events

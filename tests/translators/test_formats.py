@@ -36,3 +36,18 @@ def test_the_format_is_told_by_name_or_content(name, text, expected):
 )
 def test_job_files_are_told_from_their_neighbours(name, text, expected):
     assert is_job_file(name, text) is expected
+
+
+@pytest.mark.parametrize("name", ["a", "a.sub", "a.sbatch", "a.xrsl", "a.sh"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("executable = x\nqueue\n", "submit"),
+        ("&(executable=x)", "xrsl"),
+        (SCRIPT, "sbatch"),
+        ("#!/bin/bash\ndate\n", "sbatch"),
+        (f"{SCRIPT}cat <<END\nexecutable = x\nqueue\nEND\n", "sbatch"),
+    ],
+)
+def test_the_content_outranks_the_name(name, text, expected):
+    assert format_of(name, text) == expected

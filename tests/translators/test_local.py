@@ -28,7 +28,7 @@ def test_the_document_says_what_runs_and_masks_what_was_inherited():
 def test_jobs_with_the_same_commands_can_have_different_fates():
     copied, in_place = local.write([order(), order(shared_filesystem=True)])
     assert [fate.kind for fate in copied.fates] == [FateKind.EXACT, FateKind.EXACT, FateKind.DROPPED]
-    assert [fate.kind for fate in in_place.fates] == [FateKind.EXACT, FateKind.DROPPED, FateKind.DROPPED]
+    assert [fate.kind for fate in in_place.fates] == [FateKind.EXACT, FateKind.APPROXIMATE, FateKind.DROPPED]
 
 
 def test_a_parallel_job_is_run_and_its_document_shows_the_nodes():

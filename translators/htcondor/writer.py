@@ -155,14 +155,17 @@ def _files(lines: Lines) -> None:
             lines.say(command, path)
         ledger.exact(command, "")
     mode = job.ad.text("ShouldTransferFiles").upper()
-    lines.say("should_transfer_files", "NO" if job.shared_filesystem else mode if mode == "IF_NEEDED" else "YES")
+    # Spelt out, IF_NEEDED would let gridgate run a job in place that lists its transfers.
+    unsaid = mode == "IF_NEEDED" and not job.ad.value(own_attributes.MAY_RUN_IN_PLACE)
+    if not unsaid:
+        lines.say("should_transfer_files", "NO" if job.shared_filesystem else mode if mode == "IF_NEEDED" else "YES")
     for command in ("transfer_input_files", "transfer_output_files", "transfer_output_remaps"):
         ledger.exact(command, "")
     ledger.exact("when_to_transfer_output", "")
     ledger.exact("preserve_relative_paths", "")
     if job.shared_filesystem:
         return
-    if (when := job.ad.text("WhenToTransferOutput").upper()) not in ("", "ON_EXIT"):
+    if (when := job.ad.text("WhenToTransferOutput").upper() or "ON_EXIT") != "ON_EXIT" or unsaid:
         lines.say("when_to_transfer_output", when)
     for item in job.inputs:
         if (name := input_named(item.source, job.preserve_relative_paths).name) != item.name:

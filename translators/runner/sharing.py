@@ -48,11 +48,9 @@ def claim(ledger: Ledger, job: Job) -> None:
     """Say where the job runs. It is said of the executable too, since the file may have no other line for it."""
     if job.sandbox_reason:
         for command in ("executable", "should_transfer_files"):
-            ledger.exact(
-                command, "", f"the job runs in a sandbox, with only the files that it lists: {job.sandbox_reason}"
-            )
+            ledger.exact(command, "", f"it runs in a sandbox, since {job.sandbox_reason}")
     elif job.shared_filesystem:
-        ledger.exact("executable", "", "the job runs in its initialdir")
+        ledger.exact("executable", "", "it runs in its initialdir")
         ledger.emulated("remote_initialdir", "the job starts there")
         for command in ("transfer_input_files", "transfer_output_files"):
             ledger.approximate(command, "", _NOT_COPIED)
@@ -79,15 +77,15 @@ def _goes_to_url(job: Job, stream: str) -> bool:
 
 def _why_sandbox(job: Job) -> str:
     if job.universe == "java" or image_of(job.ad) or is_interactive(job.ad):
-        return "Java, container and interactive jobs have one unless should_transfer_files = NO"
+        return "it is a Java, container or interactive job, and should_transfer_files is not NO"
     if job.remaps or job.output_destination:
         return "its outputs have to be moved"
-    if job.ad.value("SuccessCheckpointExitCode") is not None and checkpoints.listed_files(job):
+    if checkpoints.are_asked_for(job.ad):
         return "its checkpoints have to be saved"
     files = [job.iwd, *[job.executable] * job.transfer_executable, *(item.source for item in job.inputs)]
     if url := next(filter(url_scheme, (*files, job.stdin)), ""):
         return f"a {url_scheme(url).lstrip('+')} URL has to be fetched"
     if not job.shared_paths:
-        return "the site is not known to share any folder"
+        return "the site shares no folder"
     unshared = next((name for name in files if not job.is_shared(name)), "")
     return unshared and f"{unshared} is not under the site's shared_paths"

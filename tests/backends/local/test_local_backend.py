@@ -97,7 +97,8 @@ def test_a_job_gets_its_arguments_and_htcondors_environment_and_nothing_of_the_a
     assert pool.run(job).exit_code == 0
     seen, environment, folder = json.loads(pool.text("out"))
     assert tuple(seen) == arguments and variables.items() <= environment.items()
-    assert environment["_CONDOR_SCRATCH_DIR"] == environment["TMPDIR"] == folder != str(pool.home)
+    assert environment["_CONDOR_SCRATCH_DIR"] == folder != str(pool.home)
+    assert environment["TMPDIR"].endswith(folder.rpartition("/")[2]) and len(environment["TMPDIR"]) <= 50
     assert (environment["OMP_NUM_THREADS"], environment["CUDA_VISIBLE_DEVICES"]) == ("2", "")
     assert "AGENT_ONLY" not in environment
     assert {'Tag = "t"', "Cpus = 2"} <= set(pool.text("err").splitlines())

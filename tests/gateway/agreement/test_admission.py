@@ -111,7 +111,7 @@ def test_strict_finds_a_loss_in_any_job_of_a_statement(bench, order):
 
 
 def test_strict_asks_a_plug_in(bench):
-    text = "executable = run.sh\nconcurrency_limits = licence\nqueue"
+    text = "executable = run.sh\nwant_io_proxy = true\nqueue"
     assert "dropped at plug-in" in str(bench.submit(bench.home(), text, site="plug-in", strict=True))
 
 
@@ -132,7 +132,7 @@ def test_a_big_cluster_is_written_only_a_few_times(bench, monkeypatch):
 
 
 def comparable(ad, *unlike):
-    skipped = ("ClusterId", "QDate", "EnteredCurrentStatus", own_attributes.EXECUTABLE_COPY, *unlike)
+    skipped = ("ClusterId", "GlobalJobId", "QDate", "EnteredCurrentStatus", own_attributes.EXECUTABLE_COPY, *unlike)
     return {name: value for name, value in ad.pairs() if value is not None and name not in skipped}
 
 

@@ -38,8 +38,8 @@ PUBLIC = {
 }
 SIGNATURES = {
     "__init__": "home=None",
-    "submit": f"{SUBMIT}, key=''",
-    "dry_run": SUBMIT,
+    "submit": f"{SUBMIT}, key='', arguments=()",
+    "dry_run": f"{SUBMIT}, arguments=()",
     "query": "*ids, constraint=''",
     "history": "*ids, constraint=''",
     "wait": "*ids, timeout=None, progress=None",

@@ -33,7 +33,7 @@ def column(user, name):
         ([user_name(), "E", "1"], "E", ["1"] * 4),
         (["-constraint", "ProcId == 1", "F", "F == 1 || true"], "F =!= 7", ["true"] * 4),
         (["-jobids", "1.0,2.1", "-owner", user_name(), "-const", "ProcId == 1", "G=1"], "G", ["_", "_", "_", "1"]),
-        (["2", "RequestMemory", "2GB"], "RequestMemory", ["_", "_", "2048", "2048"]),
+        (["2", "RequestMemory", "2GB"], "RequestMemory", ["1", "1", "2048", "2048"]),
         (["2.0", "-edits", "edits.txt"], "Long", ["_", "_", "a b", "_"]),
         (["2", "-edits", "edits.json"], "Json", ["_", "_", "1", "2"]),
         (["1", "-dry-run", "H", "1"], "H", ["_"] * 4),

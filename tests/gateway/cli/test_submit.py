@@ -113,11 +113,11 @@ def test_a_dry_run_queues_nothing(user):
 
 
 def test_a_dropped_command_warns_once_and_strict_refuses(user):
-    user.write("job.sub", ECHO + "hold = true\nconcurrency_limits = x\nqueue 3\nqueue")
-    assert user.run("submit", "job.sub").stderr.count("job.sub:4: `concurrency_limits` is dropped") == 1
+    user.write("job.sub", ECHO + "hold = true\nwant_io_proxy = true\nqueue 3\nqueue")
+    assert user.run("submit", "job.sub").stderr.count("job.sub:4: `want_io_proxy` is dropped") == 1
     user.write("typo.sub", ECHO + "requests_cpus = 2\nqueue")
     assert user.run("submit", "typo.sub", "-dry-run", "-").stderr.count("typo.sub:3:") == 1
-    assert "concurrency_limits" in user.run("submit", "job.sub", "--strict", status=1).stderr
+    assert "want_io_proxy" in user.run("submit", "job.sub", "--strict", status=1).stderr
     assert len(user.jobs()) == 4
 
 

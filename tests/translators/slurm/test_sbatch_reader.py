@@ -88,11 +88,9 @@ def test_file_name_patterns(pattern, name):
     assert jobs_of(f"-J fit -a 12 -o {pattern}", environ={"USER": "me"})[0].stdout == name
 
 
-def test_patterns_that_change_meaning_are_reported():
-    fates = {fate.command: fate for fate in written(jobs_of("-o %N.%j -e %x")[0]).fates}
-    assert fates["output"].kind == "approximate"
-    assert "%N" in fates["output"].reason
-    assert fates["error"].kind == "exact"
+def test_patterns_that_only_a_run_can_fill_in_are_kept():
+    text = written(jobs_of("-J fit -o %N.%3j.%x.%A.100%% -e %x")[0]).documents[0].text
+    assert {"#SBATCH --output=%N.%3j.fit.%j.100%%", "#SBATCH --error=fit"} <= set(text.splitlines())
 
 
 @pytest.mark.parametrize(
@@ -180,3 +178,22 @@ def test_a_script_runs_however_it_was_saved(tmp_path, encoding, newline):
     (description,) = reader.read(read_text(path), ReadContext(file=path.name, cwd=str(tmp_path)))
     script = written(job_from_ad(*description)).documents[0].content
     assert subprocess.run(["/bin/sh"], input=script, capture_output=True, check=True).stdout == b"task 4\n"
+
+
+@pytest.mark.parametrize("option", ["mail-user", "account", "job-name", "output", "array", "gres", "constraint"])
+def test_an_empty_value_that_sbatch_accepts_asks_for_nothing(option):
+    assert jobs_of(f"--{option}=") == jobs_of()
+
+
+def test_the_submitter_s_variables_outrank_directives_unless_they_are_faulty():
+    warnings = []
+    environ = {"SBATCH_PARTITION": "big", "SBATCH_MEM_PER_CPU": "2G", "SBATCH_TIMELIMIT": "soon"}
+    (job,) = jobs_of("-p small --mem=1G -t 5", environ=environ, warn=warnings.append)
+    assert (job.queue, job.memory, job.wall_time) == ("big", 2048 * MIB, 300)
+    assert "SBATCH_TIMELIMIT is ignored" in str(warnings)
+
+
+def test_variables_that_are_kept_back_are_named():
+    warnings = []
+    (job,) = jobs_of("--export=ALL,A_KEY", environ={"SORT_KEY": "x", "A_KEY": "y"}, warn=warnings.append)
+    assert "A_KEY" in job.environment and "SORT_KEY" not in job.environment and "SORT_KEY" in str(warnings)

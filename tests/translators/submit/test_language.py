@@ -104,7 +104,7 @@ def test_a_value_that_may_not_read_as_meant_gets_a_warning(lines, doubt):
 @pytest.mark.parametrize(
     ("text", "what"),
     [
-        ("#!/bin/sh\necho hi", "looks like a script with no #SBATCH"),
+        ("#!/bin/sh\necho hi", "looks like a script"),
         ("#!/bin/sh\n#PBS -l nodes=1\necho hi", "looks like a script for PBS"),
         ("<ActivityDescription/>", "looks like XML"),
         ('[\nExecutable = "x";\n]', "looks like JDL"),
@@ -167,9 +167,11 @@ def test_no_file_is_read_when_forbidden(folder):
         ("if true", ":2: this `if` has no `endif`"),
         ("else", ":2: `else` has no `if`"),
         ("error : no $(Cluster)", ":2: no 1"),
-        ("queue a, b from table rows.txt", ":2: `queue from table` is not supported"),
-        ("queue from TABLE (\na,b\n1,2\n)", ":2: `queue from table` is not supported"),
-        ("use template : x", ":2: `use` needs a template"),
+        ("queue a, b from table rows.txt", ":2: the heading `a 1 x y` can't name a variable"),
+        ("queue from TABLE(quotes) (\na,b\n1,2\n)", ":2: `quotes` is no option of a table"),
+        ("queue from table(header=5) (\na,b\n)", ":2: the table has no row 6"),
+        ("use feature : GPUs", ":2: a submit file can `use` only a template"),
+        ("use template : x", ":2: there is no template `x`"),
         ("batch_runtime = 1:00:00\nqueue", ":2: batch_runtime: .*not a number of seconds"),
         ('batch_runtime = "60"\nqueue', ":2: batch_runtime: .*not a number of seconds"),
         ("allowed_job_duration = 2h\nqueue", ":2: allowed_job_duration: .*not a number of seconds"),

@@ -21,7 +21,7 @@ TRANSFER_WORDS = {
 _LISTINGS = (
     *("transfer_input_files", "transfer_output_files", "transfer_output_remaps", "output_destination"),
     *("transfer_common_input", "public_input_files", "transfer_checkpoint_files", "preserve_relative_paths"),
-    *("my.transferinput", "my.transferoutput"),
+    *("checkpoint_exit_code", "my.transferinput", "my.transferoutput"),
 )
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
