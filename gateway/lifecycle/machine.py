@@ -206,6 +206,7 @@ class _Job:
         else:
             self.maybe_attempt = AttemptState(order.token, order.endpoint, self.now)
             self._set(GridgateSite=order.endpoint.site, LastMatchTime=self.now, **order.attributes)
+            self._add("NumJobMatches", 1)
             self._set(**{NOT_BEFORE: None})
 
     def _created(self, remote_id: str) -> None:
@@ -269,7 +270,7 @@ class _Job:
         if hold := policy.overrun(self.ad, outcome.wall_seconds or 0) or policy.hold_on_exit(at_exit, self.now):
             self._hold(hold)
         elif reason := policy.requeue_on_exit(at_exit, self.now):
-            self._enter(Status.IDLE)
+            self._enter(Status.IDLE, RequeueReason=reason)
             self.events.append(events.requeued(self.ad, outcome, reason, self.ended))
         else:
             self._complete(outcome)
@@ -324,6 +325,7 @@ class _Job:
         self._enter(
             Status.RUNNING,
             EnteredCurrentStatus=started,
+            JobLastStartDate=self.ad.value("JobCurrentStartDate"),
             JobCurrentStartDate=started,
             JobCurrentStartExecutingDate=started,
             JobStartDate=self.ad.value("JobStartDate") or started,

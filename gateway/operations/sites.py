@@ -70,8 +70,7 @@ def named(home: Home, name: str) -> Site:
     if name not in loaded.site_names:
         tables = {site: table for site, table in loaded.tables.get("sites", {}).items() if isinstance(table, dict)}
         words = {site: str(table.get("resource")).split()[1:] for site, table in tables.items()}
-        found = [site for site in words if name in words[site]]
-        found = found or [site for site in words if name in map(_host, words[site])]
+        found = [site for site in words if name in (*words[site], *map(_host, words[site]))]
         if len(found) > 1:
             raise InputError(f"several sites are at {name}; name one of them: {', '.join(found)}")
         if found:

@@ -115,11 +115,12 @@ def follow_log(
 
 
 def all_left_or_held(store: Store, selection: Selection) -> bool:
-    """Whether each job has left the queue, or is held with no `periodic_release` to come."""
+    """Whether each job has ended, or is held with no `periodic_release` to come."""
     if store.jobs.any_queued(selection, besides_held=True):
         return False
     now = int(time.time())
     return all(
-        job.ad.integer("JobStatus") == Status.HELD and not policy.will_leave_hold(job.ad, now)
+        job.ad.integer("JobStatus") == Status.COMPLETED
+        or (job.ad.integer("JobStatus") == Status.HELD and not policy.will_leave_hold(job.ad, now))
         for job in store.jobs.queued(selection)
     )

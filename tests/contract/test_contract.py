@@ -23,11 +23,14 @@ VARIABLES = {f"V{number}": value for number, value in enumerate(AWKWARD)}
 NOT_A_SHELL_S_WORD = "fit(a,b) $HOME #1"
 # It uses memory, CPU and disk, and then wrecks its sandbox.
 SURROUNDINGS = """
-    [ "$1 $V" = "$_CONDOR_SCRATCH_DIR/a $_CONDOR_SCRATCH_DIR" ] && [ "$TMPDIR" -ef . ] && [ ${#TMPDIR} -le 75 ] && echo here
+    [ "$1 $V" = "$_CONDOR_SCRATCH_DIR/a $_CONDOR_SCRATCH_DIR" ] && [ "$TMPDIR" -ef . ] &&
+        [ ${#TMPDIR} -le 75 ] && echo here
     grep -e ^Colour -e ^ProcId "$_CONDOR_JOB_AD" | sort; grep -c ^Cpus.=.1 "$_CONDOR_MACHINE_AD"; ulimit -c
     date +%s >&2; head -c 3000000 /dev/urandom >large
     perl -e 'vec($x, 60e6, 8) = 1; 1 until (times)[0] >= 0.5'
-    for name in * .[!.]*; do [ "$name" = large ] || { chmod 0 "$name"; mv "$name" gone && rm -rf gone; }; done 2>/dev/null
+    for name in * .[!.]*; do
+        [ "$name" = large ] || { mv "$name" gone && rm -rf gone; }
+    done 2>/dev/null
     echo still; echo made >result; chmod 0 large .; exit 3
 """
 
@@ -95,7 +98,8 @@ CASES = {
     "too-long": ("sleep 200", "allowed_execute_duration = 2", {}),
     "resources": (
         'echo "$OMP_NUM_THREADS"\n'
-        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"; else cat "${_CONDOR_MACHINE_AD%/*}/.job.ad"; fi',
+        'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"\n'
+        'else cat "${_CONDOR_MACHINE_AD%/*}/.job.ad"; fi',
         "request_cpus = 2\nrequest_memory = 600MB",
         {},
     ),

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from tests.support import places
-from tests.support.differences import tree, without_known
+from tests.support.differences import differing, tree, without_known
+from tests.support.jobs import settled
 from tests.support.user import User
 from tests.support.waiting import eventually
 from translators import formats, targets
@@ -62,12 +63,16 @@ def folders(sites):
     with sites.scratch() as base:
         user = places.connect(User(base), sites, "[pool]\ncpus = 8\n")
         user.env["USER"] = "griduser"
-        commands = {"real": ["sbatch", "job"]}
+        commands = {"real": ["/usr/bin/sbatch", "job"]}
         commands |= {site: user.command("submit", "--site", site, "job", "--") for site in ("slurm", "local")}
         found = {(tool, seed): prepare(user, tool, seed) for tool in commands for seed in SEEDS}
         for (tool, seed), folder in found.items():
             script = f"{SHELL}; {shlex.join([*commands[tool], *ARGUMENTS[seed % 2]])}"
-            subprocess.run(["bash", "-c", script], cwd=folder, env=user.env, check=True, capture_output=True)
+            command = ["env", "-i", *(f"{name}={value}" for name, value in user.env.items()), "bash", "-c", script]
+            if tool == "real":
+                sites.run(*command, cwd=folder)
+            else:
+                subprocess.run(command, cwd=folder, check=True, capture_output=True)
         user.wait(*{ad["ClusterId"] for ad in user.jobs().values()})
         eventually(lambda: str(base) not in sites.run("squeue", "-h", "-o", "%Z").stdout, 200, pause=1)
         yield found
@@ -78,19 +83,13 @@ def comparable(folder):
     """The files, with each job's id and folder replaced by a word, and the variables apart."""
     files, variables = tree(folder), {}
     ids = {word for name, (_, text) in files.items() if re.fullmatch(r"(sub/)?id\d?", name) for word in text.split()}
-
-    def plain(text, before=""):
-        for word in sorted(ids, key=len, reverse=True):
-            text = re.sub(rf"(?<![\d])0*{re.escape(word)}(?={before})", "ID", text)
-        return text.replace(str(folder), "FOLDER")
-
+    an_id = re.compile(rf"(?<!\d)0*({'|'.join(map(re.escape, ids))})(?=_|\.(out|err|batch))")
     named = {}
     for name, (mode, text) in files.items():
         lines = text.replace(str(folder), "FOLDER").splitlines()
         variables[name] = dict(line[9:].split("=", 1) for line in lines if line.startswith("variable "))
         if not re.fullmatch(r"(sub/)?id\d?", name):
-            key = plain(name, r"_|\.(out|err|batch)") if re.search(r"\d[_.]", name) else name
-            named[key] = mode, [line for line in lines if not line.startswith("variable ")]
+            named[an_id.sub("ID", name, 1)] = mode, [line for line in lines if not line.startswith("variable ")]
     return named, {name: some for name, some in variables.items() if some}
 
 
@@ -102,25 +101,26 @@ def test_a_script_sees_and_leaves_the_same(folders, site, seed):
         for files in (their_files, our_files):
             for _, lines in files.values():
                 lines[:1] = [re.sub(r"files \d+", "", line) for line in lines[:1]]
-    assert our_files == their_files
+    assert not (unlike := differing(their_files, our_files) | differing(our_files, their_files)), str(unlike)
     for name, variables in theirs.items():
         wanted = without_known("sbatch", "Variables", variables)
         if site == "local":
             wanted = without_known("sbatch", "Variables in the built-in pool", wanted)
-        assert {key: ours[name].get(key) for key in wanted} == wanted
-        assert site == "local" or not without_known("sbatch", "Variables", ours[name]).keys() - wanted.keys()
+        extra = without_known("sbatch", "Variables", ours[name]) if site == "slurm" else {}
+        assert not (unlike := differing(wanted, ours[name]) | differing(extra, wanted)), str(unlike)
 
 
 # Each option of sbatch that reaches Slurm, with a value that the test cluster takes.
 OPTIONS = """
     -A lab; --acctg-freq=task=30; --begin=2031-01-01; --comment=hello; --contiguous; -C avx2; --cores-per-socket=1;
     --cpu-freq=high; -c 2; --deadline=2031-01-01; --delay-boot=5; -d singleton; -m cyclic; -x node2; --exclusive;
-    --exclusive=user; --extra=more; -B 1:1:1; -G 1; -G 1 --cpus-per-gpu=2; -G 1 --gpu-bind=closest; -G 1 --mem-per-gpu=70;
+    --exclusive=user; --extra=more; -B 1:1:1; -G 1; -G 1 --cpus-per-gpu=2; -G 1 --gpu-bind=closest;
     --gpus-per-node=2; -n 2 --gpus-per-task=1; -G 2 --ntasks-per-gpu=1; --gres=gpu:1 --mem-per-gpu=70;
     --gres=gpu:1 --gres-flags=enforce-binding; --hint=nomultithread; --kill-on-invalid-dep=yes;
     --mail-type=BEGIN,TIME_LIMIT_50 --mail-user=a@example.org; --mail-type=FAIL --mail-user=a@example.org; --mem=70;
-    --mem=0; --mem-bind=local; --mem-per-cpu=70 -c 2; --mincpus=2; --nice=5; -k; --no-requeue; --requeue; -w node1; -N 2;
-    -N 1-2; -n 1; -n 3; -n 3 -N 2; --ntasks-per-core=1; --ntasks-per-node=2; --ntasks-per-socket=1; -O -n 4; -s;
+    --mem=0; --mem-bind=local; --mem-per-cpu=70 -c 2; --mincpus=2; --nice=5; -k; --no-requeue; --requeue; -w node1;
+    -G 1 --mem-per-gpu=70; -N 2; -N 1-2;
+    -n 1; -n 3; -n 3 -N 2; --ntasks-per-core=1; --ntasks-per-node=2; --ntasks-per-socket=1; -O -n 4; -s;
     -p short; --prefer=avx2; --signal=B:USR1@30; --sockets-per-node=1; --spread-job; --switches=1; --threads-per-core=1;
     -t 90; -t 0:30; -t 60 --time-min=10; --use-min-nodes -N 1-2; --wait-all-nodes=1; --wckey=k
 """
@@ -148,8 +148,8 @@ def test_each_option_asks_slurm_for_the_same(sites, scratch):
         fields = re.findall(r"(\S+?)=(\S*)", (scratch / f"{name}.job").read_text())
         return {key: value for key, value in fields if not OF_THE_GATEWAY.fullmatch(key)}
 
-    differing = {option: dict(asked(real).items() ^ asked(ours).items()) for option, real, ours in scripts}
-    assert {option: fields for option, fields in differing.items() if fields} == {}
+    unlike = {option: dict(asked(real).items() ^ asked(ours).items()) for option, real, ours in scripts}
+    assert {option: fields for option, fields in unlike.items() if fields} == {}
 
 
 @pytest.mark.parametrize("site", ["ssh", "rest"])
@@ -166,6 +166,6 @@ exit 3
     number = eventually(lambda: (user.folder / "id").exists() and user.read("id").strip(), 120)
     eventually(lambda: sites.run("squeue", "-h", "-j", number, "-o", "%T").stdout == "PENDING\n", 60)
     sites.run("scontrol", "update", f"job={number}", "StartTime=now", user="root")  # else Slurm waits two minutes
-    user.wait(1)
+    assert settled(user, 1)[0].get("HoldReason") is None, (user.run("history","-epochs","-long").stdout[-600:], [p.read_text() for p in user.folder.glob("out*")], user.read("id"), number)
     assert (user.read(f"out.{number}"), user.job(1)["ExitCode"]) == ("run 0\nrun 1\n", 3)
     assert user.job(1)["Out"] == f"out.{number}"

@@ -21,3 +21,7 @@ def tree(folder):
     """Each file's mode and text."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): (oct(path.stat().st_mode & 0o777), path.read_text()) for path in files}
+
+
+def differing(theirs, ours):
+    return {name: (value, ours.get(name)) for name, value in theirs.items() if ours.get(name) != value}

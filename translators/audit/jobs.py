@@ -17,9 +17,10 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
     Translations with the same fates are shown once.
     """
     folded: dict[Hashable, JobAudit] = {}
-    secret_lines = set()
+    secret_lines, total = set(), 0
     for job, translations, count in kinds:
         secret_lines |= {command.line for command in job.commands if command.value == MASK and command.file == file}
+        total += count
         distinct: dict[Hashable, Translation] = {}
         for each in translations:
             distinct.setdefault((each.target, bool(each.refusal), *(fate[:4] for fate in each.fates)), each)
@@ -35,7 +36,7 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
                     refusal=written.refusal,
                     count=count,
                 )
-    return FileAudit(file=file, source=_masked(source, secret_lines), jobs=tuple(folded.values()))
+    return FileAudit(file=file, source=_masked(source, secret_lines), jobs=tuple(folded.values()), count=total)
 
 
 def _masked(source: str, secret_lines: set[int]) -> str:

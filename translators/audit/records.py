@@ -48,6 +48,7 @@ class FileAudit:
     source: str = ""
     jobs: tuple[JobAudit, ...] = ()
     warnings: tuple[str, ...] = ()
+    count: int = 0  # of its jobs; one with several targets is in `jobs` for each
     error: str = ""  # why the file could not be read
 
     @property

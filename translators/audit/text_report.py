@@ -50,14 +50,13 @@ def _fates(file: FileAudit, jobs: list[JobAudit], width: int) -> Iterator[str]:
 def _side_by_side(file: FileAudit, width: int) -> Iterator[str]:
     columns = {target: merged_fates(file.at(target)) for target in file.targets}
     commands = {key: fate for column in columns.values() for key, fate in column.items()}
-    jobs = max(sum(job.count for job in file.at(target)) for target in columns)
     # Six full words side by side would not fit 80 columns.
     words = {kind: "approx." if kind is FateKind.APPROXIMATE else kind.value for kind in FateKind}
     rows = [
         (place(fate, file.file), fate.command, *(words[at[key].kind] if key in at else "-" for at in columns.values()))
         for key, fate in commands.items()
     ]
-    yield from (f"{file.file}: {counted(jobs, 'job')}", "")
+    yield from (f"{file.file}: {counted(file.count, 'job')}", "")
     yield from _table(("LINE", "COMMAND", *map(str.upper, columns)), rows, width, wrap_last=False)
     for kind in _LOSSES:
         notes: dict[tuple[str, str, str], list[str]] = {}

@@ -5,12 +5,12 @@ from translators.classad.likeness import reachable
 
 # HTCondor's defaults follow what the job uses. So they ask a site for nothing, and set no limit.
 _REQUESTS = {
-    "RequestMemory": Expr("ifThenElse(MemoryUsage isnt undefined,MemoryUsage,(ImageSize + 1023) / 1024)"),
+    "RequestMemory": Expr("ifthenelse(MemoryUsage isnt undefined,MemoryUsage,(ImageSize + 1023) / 1024)"),
     "RequestDisk": Expr("DiskUsage"),
 }
 _COUNTS = (
-    *("ExitStatus", "NumHolds", "NumSystemHolds", "NumShadowStarts", "NumRestarts", "NumCkpts", "CurrentHosts"),
-    *("CommittedTime", "CommittedSlotTime", "TotalSuspensions", "LastSuspensionTime"),
+    *("ExitStatus", "NumHolds", "NumSystemHolds", "NumShadowStarts", "NumRestarts", "NumCkpts", "NumJobMatches"),
+    *("CurrentHosts", "CommittedTime", "CommittedSlotTime", "TotalSuspensions", "LastSuspensionTime"),
     *("CumulativeSuspensionTime", "CommittedSuspensionTime"),
 )
 _MEASURED = frozenset({"memoryusage", "residentsetsize", "imagesize", "diskusage", "remoteusercpu", "remotesyscpu"})
@@ -21,7 +21,8 @@ def defaults(executable_size: int) -> Ad:
     """What a job has unless its file says otherwise. The size is in KiB."""
     sizes = dict.fromkeys(("ExecutableSize", "ImageSize", "DiskUsage"), executable_size)
     counts: dict[str, Value] = {**dict.fromkeys(_COUNTS, 0), **dict.fromkeys(_SUMS, 0.0)}
-    return Ad({"MyType": "Job", "TargetType": "Machine", **_REQUESTS, **sizes, **counts})
+    flags = dict.fromkeys(("LeaveJobInQueue", "OnExitHold", "StreamIn", "StreamOut", "StreamErr"), False)
+    return Ad({"MyType": "Job", "TargetType": "Machine", "Rank": 0.0, **_REQUESTS, **sizes, **counts, **flags})
 
 
 def asked(ad: Ad, name: str) -> Value:

@@ -32,7 +32,7 @@ _RULES: dict[str, Known] = {
     "image_size": Known("expression", "ImageSize"),
     "disk_usage": Known("expression", "DiskUsage"),
 }
-_MEASURED = ("image_size", "disk_usage")  # the gateway sets their attributes for every job
+_STANDARD = standard.defaults(1)  # every job has these attributes, whatever its file says
 _FAMILY = re.compile(r"(request|require)_\w+|\w+_container_port")
 
 
@@ -120,7 +120,7 @@ class Lines:
                 continue
             if self.ledger.is_claimed(command) or f"+{entry.attribute.lower()}" in self._stated:
                 continue
-            if command in _MEASURED and command not in self._stated:
+            if entry.attribute in _STANDARD and command not in self._stated:
                 continue
             value = ad[entry.attribute]
             if command.startswith("concurrency_limits") and isinstance(value, str) == command.endswith("_expr"):

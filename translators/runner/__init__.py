@@ -308,6 +308,7 @@ def _environment(job: Job, variables: Mapping[str, str]) -> str:
         words.append('TMPDIR="${TMPDIR:-/tmp}"')
     else:
         words += (f'{name}="$gg_tmp"' for name in SCRATCH_VARIABLES[1:])
+        words += ("BATCH_SYSTEM=HTCondor", '_CONDOR_SLOT="${_CONDOR_SLOT:-slot1}"')
     words += (quote(f"{name}={value}") for name, value in variables.items())
     if parallel.is_parallel(job):
         words += ('_CONDOR_PROCNO="$gg_node"', f"_CONDOR_NPROCS={job.nodes}")

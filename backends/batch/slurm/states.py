@@ -71,6 +71,6 @@ def _state_in_log(log: str, job_id: str) -> str:
     step = rf"(StepId=|step ){job_id}\.\w+"
     if re.search(rf"(?i)oom.kill event\S* in {step}|(job {job_id}|{step}) exceeded .*memory limit", log):
         return "OUT_OF_MEMORY"
-    if killed := re.search(rf"\*\*\* JOB {job_id} ON \S+ CANCELLED AT (.*)", log):
+    if killed := re.search(rf"\*\*\* JOB {job_id} ON \S+ CANCELLED AT (?!.*JOB REQUEUE)(.*)", log):
         return next((state for cause, state in _CAUSES.items() if cause in killed[1]), "CANCELLED")
     return ""

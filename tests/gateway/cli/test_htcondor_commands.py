@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support import fake_site
 from tests.support.jobs import hold_of, send, settled, stdout_of
 from tests.support.waiting import eventually
 
@@ -191,5 +192,8 @@ def test_an_audit_counts_all_jobs_of_a_file_that_mixes_sites(user):
 
 
 def test_a_site_that_passed_its_check_is_not_untried(user):
-    user.run("sites", "check", "local")
-    assert json.loads(user.run("sites", "list", "--json").stdout)[0]["state"] == "up"
+    fake_site.install(user, "fake")
+    assert "untried" in user.run("sites", "list").stdout
+    for site in ("local", "fake"):
+        user.run("sites", "check", site)
+    assert "untried" not in user.run("sites", "list").stdout

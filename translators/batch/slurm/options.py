@@ -159,7 +159,10 @@ def _simple_options(order: Order, facts: SlurmFacts, ledger: Ledger, extra: Opti
     elif job.disk:
         ledger.dropped("request_disk", NO_TMP_DISK)
     if job.notification != "never":
-        ask("mail-type", _MAIL_TYPES[job.notification] + (",ARRAY_TASKS" if order.managed else ""))
+        ask(
+            "mail-type",
+            _MAIL_TYPES[job.notification] + (",ARRAY_TASKS" if order.managed and not is_script(job) else ""),
+        )
     if job.notify_user:
         ask("mail-user", job.notify_user)
     if job.priority < 0:
