@@ -121,6 +121,8 @@ def test_the_job_sees_the_same(runs, site, seed):
     (*theirs, their_variables), (*ours, variables) = seen(runs["real", seed][0]), seen(runs[site, seed][0])
     assert ours == theirs
     wanted = without_known("HTCondor", "Variables", their_variables)
+    if (ad := runs["real", seed][1])["CpusProvisioned"] != ad["RequestCpus"]:  # it got a larger job's slot
+        wanted = {name: value for name, value in wanted.items() if value != str(ad["CpusProvisioned"])}
     assert not (unlike := differing(wanted, variables)), str(unlike)
 
 

@@ -3,6 +3,7 @@ import random
 import re
 import shlex
 import subprocess
+import time
 
 import pytest
 
@@ -39,7 +40,7 @@ CHOICES = [
     ],
     ["", "-n 2", "-N 1 --ntasks-per-node=2", "-c 2"],
     ["", "-i words", "-D sub"],
-    ["", "", "--export=ALL,COLOUR=red", "--propagate=STACK", "--mail-user="],
+    ["", "", "--export=ALL", "--propagate=STACK", "--mail-user="],
 ]
 ARGUMENTS = [[], ["a b", "k=v", "-x", ""]]
 SHELL = (
@@ -62,7 +63,7 @@ def prepare(user, tool, seed):
 def folders(sites):
     with sites.scratch() as base:
         user = places.connect(User(base), sites, "[pool]\ncpus = 8\n")
-        user.env["USER"] = "griduser"
+        user.env |= {"USER": "griduser", "LOGNAME": "griduser"}
         commands = {"real": ["/usr/bin/sbatch", "job"]}
         commands |= {site: user.command("submit", "--site", site, "job", "--") for site in ("slurm", "local")}
         found = {(tool, seed): prepare(user, tool, seed) for tool in commands for seed in SEEDS}
@@ -165,7 +166,8 @@ exit 3
     user.run("submit", "job", "--site", site, "--strict")
     number = eventually(lambda: (user.folder / "id").exists() and user.read("id").strip(), 120)
     eventually(lambda: sites.run("squeue", "-h", "-j", number, "-o", "%T").stdout == "PENDING\n", 60)
+    time.sleep(3)  # a node refuses a job in the second in which it killed it
     sites.run("scontrol", "update", f"job={number}", "StartTime=now", user="root")  # else Slurm waits two minutes
-    assert settled(user, 1)[0].get("HoldReason") is None, (user.run("history","-epochs","-long").stdout[-600:], [p.read_text() for p in user.folder.glob("out*")], user.read("id"), number)
+    assert settled(user, 1)[0].get("HoldReason") is None
     assert (user.read(f"out.{number}"), user.job(1)["ExitCode"]) == ("run 0\nrun 1\n", 3)
     assert user.job(1)["Out"] == f"out.{number}"

@@ -11,11 +11,7 @@ _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
 class Array(NamedTuple):
     indexes: list[int]  # rising, each once
     throttle: int  # how many may run at once; 0 is all
-
-    @property
-    def step(self) -> int:
-        gaps = {later - earlier for earlier, later in zip(self.indexes, self.indexes[1:], strict=False)}
-        return gaps.pop() if len(gaps) == 1 else 1
+    step: int  # as it was written; a list has none, however evenly it is spaced
 
 
 def read_array(text: str, max_jobs: int) -> Array:
@@ -27,7 +23,7 @@ def read_array(text: str, max_jobs: int) -> Array:
     ranges = list(map(_range, listed.removesuffix(",").split(",")))
     if (total := sum(map(len, ranges))) > max_jobs:
         raise InputError(f"the array has {total:,} tasks, over the limit of {max_jobs:,} jobs; split it")
-    return Array(sorted(set().union(*ranges)), int(throttle or 0))
+    return Array(sorted(set().union(*ranges)), int(throttle or 0), max(each.step for each in ranges))
 
 
 def _range(text: str) -> range:
