@@ -74,7 +74,8 @@ def receive(file: str) -> Forwarded:
 def _end_with_the_session() -> None:
     """Without a terminal, no signal tells of an interrupted ssh; its pipes just close."""
     poller = select.poll()
-    poller.register(2, 0)
+    for stream in (1, 2):  # a shared connection closes only the first
+        poller.register(stream, 0)
     poller.poll()
     os.kill(os.getpid(), signal.SIGINT)
 

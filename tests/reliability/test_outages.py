@@ -49,7 +49,7 @@ def test_a_site_that_goes_away_mid_run_and_comes_back(request, sites, site, faul
     tally.assert_each_ran_once()
 
 
-@pytest.mark.parametrize("place", ["arc", "condor"])
+@pytest.mark.parametrize("place", [pytest.param("arc", marks=pytest.mark.long), "condor"])
 def test_a_job_that_the_site_has_forgotten_is_held_and_not_run_again(request, sites, place):
     tally = Tally.at(place, request)
     user = tally.user
@@ -78,7 +78,7 @@ def test_a_job_that_the_site_has_forgotten_is_held_and_not_run_again(request, si
             sites.run(*curl, "-d", body, f"{url}?action={action}", user="root")
     tally.assert_all_is_tidy()
     user.run("agent", "start")
-    assert user.await_job(1, JobStatus=5)["HoldReasonCode"] == 2
+    assert user.await_job(1, timeout=450, JobStatus=5)["HoldReasonCode"] == 2  # a CE is given five minutes
     assert tally.runs == {"1.0": 1}
 
 

@@ -47,7 +47,7 @@ class Tally:
         """The jobs in `held` may have been held and released before they ran."""
         user = self.user
         eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 900, pause=1)
-        assert user.run("q", "-af:j", "HoldReason").stdout == ""
+        assert not (reasons := user.run("q", "-af:j", "HoldReason").stdout), reasons
         assert self.runs == dict.fromkeys(self.jobs, 1)
         for job in self.jobs:
             assert (user.read(f"out.{job}"), (user.folder / f"copy.{job}").read_bytes()) == (f"{job}\n", self.data)

@@ -14,15 +14,19 @@ UNLIMITED = -1
 # A socket's path holds 107 bytes, and programs add up to 55 to TMPDIR. A longer sandbox gets a short second name.
 MAX_TMPDIR = 50
 
+_OF_THE_GATEWAY = ("Gridgate", "GridJobId", "GridJobStatus", "GridResourceUnavailableTime")
 _LIMITS = {"core_size": ("CORE", "CoreSize"), "stack_size": ("STACK", "StackSize")}
 # For each resource, the flag of `ulimit` and its unit in a POSIX shell.
 _ULIMIT = {"CORE": ("c", 512), "STACK": ("s", 1024), "NOFILE": ("n", 1)}
 
 
 def job_ad(job: Job, *, private: bool = True) -> str:
-    """Without `private`, the gateway's own attributes are left out, since they mean nothing at a site."""
+    """Without `private`, the gateway's own attributes are left out, since they mean nothing at a site.
+
+    So are those that change while the job is sent: a new agent must write the very files that the site was promised.
+    """
     ad = job.ad or Ad({"ClusterId": job.cluster, "ProcId": job.proc})
-    return ad_text(ad if private else Ad(pair for pair in ad.pairs() if not pair[0].startswith("Gridgate")))
+    return ad_text(ad if private else Ad(pair for pair in ad.pairs() if not pair[0].startswith(_OF_THE_GATEWAY)))
 
 
 def slot_of(job: Job) -> dict[str, Value]:

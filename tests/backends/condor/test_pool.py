@@ -91,7 +91,7 @@ def test_the_contract(gateway):
         gateway.job("mkdir d; echo y >d/y; echo z >z", outputs=("d", "z"), remaps={"z": "far/zed"}),
         gateway.job("echo said; exit 2", outputs=("never",), stdout="6.out"),
         Job(executable="run me.sh", iwd=str(iwd), stdout="7.out"),
-        gateway.job('cat "$_CONDOR_JOB_AD"', stdout="ad", cpus=2, memory=300 * MIB, requirements='OpSys == "LINUX"',
+        gateway.job("cat .job.ad", stdout="ad", cpus=2, memory=300 * MIB, requirements='OpSys == "LINUX"',
                     name="fit(a,b) $HOME #1",
                     **with_attributes(Note='$ENV(HOME) "x" \\', Remote_Flavour=Expr("1 + 1"))),
     ]  # fmt: skip

@@ -1,6 +1,7 @@
 """The backend against the real Slurm, all three ways."""
 
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -290,13 +291,14 @@ def test_an_outage_is_no_result(way, connect, context, tmp_path, scratch, sites)
 
 @pytest.mark.parametrize("site", ["slurm", "ssh", "rest"])
 def test_twenty_one_job_clusters_take_one_submit(grid_user, site):
-    grid_user.script("run.sh", 'echo "$1 $SLURM_ARRAY_JOB_ID"')
+    grid_user.script("run.sh", "echo $1")
     text = f"grid_resource = site {site}\nexecutable = run.sh\narguments = $(Cluster)\noutput = out.$(Cluster)\n"
     clusters = [grid_user.submit(f"{text}request_memory = 50\nhold = true\nqueue\n") for _ in range(20)]
     grid_user.run("release", "-all")
     grid_user.wait(*clusters)
-    seen = [grid_user.read(f"out.{cluster}").split() for cluster in clusters]
-    assert seen == [[str(cluster), seen[0][1]] for cluster in clusters]
+    assert [grid_user.read(f"out.{cluster}") for cluster in clusters] == [f"{cluster}\n" for cluster in clusters]
+    arrays = [re.search(r" (\d+)_\d+", ad["GridJobId"])[1] for ad in grid_user.jobs().values()]
+    assert arrays == arrays[:1] * 20
 
 
 @every_way

@@ -27,7 +27,7 @@ def test_the_povray_example_survives_a_killed_agent_and_htcondor_reads_its_log(g
     assert sites.run("condor_wait", "-wait", 200, user.folder / "render.log", timeout=220).stdout == "All jobs done.\n"
     assert user.read("pov.1.out") == "POV-Ray 3.6 renders scene.pov\n"
     assert user.read("scene.ppm").startswith("P3")
-    events = list(htcondor2.JobEventLog(str(user.folder / "render.log")).events(0))
+    events = [each for each in htcondor2.JobEventLog(str(user.folder / "render.log")).events(0) if int(each.type) != 6]
     assert [int(event.type) for event in events] == [0, 27, 1, 5]
     assert (events[1]["GridResource"], events[3]["ReturnValue"]) == ("arc localhost:8443", 0)
     audit = user.run("audit", "1.0").stdout

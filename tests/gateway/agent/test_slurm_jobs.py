@@ -29,11 +29,12 @@ def test_jobs_that_end_one_by_one_cost_few_calls_of_squeue(sites, scratch, count
 @pytest.mark.parametrize("site", ["ssh", "rest"])
 def test_jobs_are_collected_from_the_workdir_that_they_were_sent_to(grid_user, sites, site):
     user, old = grid_user, places.workdir(grid_user)
-    script = f"echo >>{user.folder}/ran.$1; echo early; until [ -e {user.folder}/go ]; do sleep 0.2; done; pwd"
+    where = "echo $_CONDOR_SCRATCH_DIR"
+    script = f"echo >>{user.folder}/ran.$1; echo early; until [ -e {user.folder}/go ]; do sleep 0.2; done; {where}"
     before = send(user, site, script, count=3)
     eventually(lambda: user.run("q", "-af", "JobStatus").stdout == "2\n" * 3, pause=0.3)
     user.configure((user.home / "config.toml").read_text().replace(str(old), f"{old}/new"))
-    after = send(user, site, "pwd")
+    after = send(user, site, where)
     eventually(lambda: user.run("tail", f"{before}.0").stdout == "early\n")
     user.run("rm", f"{before}.2")
     user.kill_agent()

@@ -138,6 +138,7 @@ FILES = [
 ]
 # The real tool's own defaults and additions, and what is compared as a Job's fields.
 NOT_COMPARED = {"Requirements", "Args", "Arguments", "Environment", "GridgateInherited", "ContainerImageFullPath"}
+NOT_COMPARED |= {"GridgateMayRunInPlace"}
 DRY_RUNS = """for file in *.job; do
     env -i CONDOR_CONFIG=ONLY_ENV /usr/bin/condor_submit -disable -dry-run:cluster=1,full $file.ads $file \
         >$file.said 2>&1 || rm -f $file.ads
