@@ -33,7 +33,7 @@ def format_of(name: str, text: str) -> Format:
         return "xrsl"
     has_directive, has_queue = _DIRECTIVE.search(text), _QUEUE.search(text)
     if _SHEBANG.match(text) and (has_directive or by_name == "sbatch" or not _OTHER_BATCH.search(text)):
-        has_commands = has_queue or _EXECUTABLE.search(text)
+        has_commands = has_queue or (by_name == "submit" and _EXECUTABLE.search(text))
         # A script may hold a submit file in a here-document, or have a variable called `executable`.
         is_script = not has_commands or by_name == "sbatch" or "<<" in text or (has_directive and not has_queue)
         return "sbatch" if is_script else "submit"

@@ -89,13 +89,14 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
         private = (credentials.FOLDER, *credentials.files_of(job))
         files = tuple(file for file in files if f"{sandbox}/{file.name}" in (program, stdin) or file.name in private)
     stdout = _stream(job, job.stdout, sandbox + layout.STDOUT)
+    stderr = stdout if runner.joins_streams(job) else _stream(job, job.stderr, sandbox + layout.STDERR)
     directory = sharing.directory_of(job) if in_place else sandbox
     environment = _environment(job, manifest, sandbox, directory, machine, gpus)
     texts = [
         (JOB_AD, os.fsencode(surroundings.job_ad(job)), 0o600),
         (MACHINE_AD, _slot_ad(machine, tuple(surroundings.slot_of(job).items()), gpus), 0o600),
     ]
-    if stand_in := scontrol.text_for(job, quote(stdout), quote(sandbox + layout.RECORD)):
+    if stand_in := scontrol.text_for(job, quote(stdout), quote(stderr), quote(sandbox + layout.RECORD)):
         texts.append((scontrol.NAME, os.fsencode(stand_in), 0o700))
         environment["PATH"] = f"{sandbox}/{scontrol.FOLDER}:{environment['PATH']}"
     is_long, warning = len(os.fsencode(sandbox)) > surroundings.MAX_TMPDIR, warning_signal(job)
@@ -112,7 +113,7 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
         environment=environment,
         stdin=stdin,
         stdout=stdout,
-        stderr=stdout if runner.joins_streams(job) else _stream(job, job.stderr, sandbox + layout.STDERR),
+        stderr=stderr,
         staying=runner.staying_files(job) if job.outputs is None and not in_place else None,
         memory=job.memory or 0,
         wall_time=job.wall_time or 0,

@@ -1,5 +1,6 @@
 """What looks wrong in the content of a job's files at submit."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -19,7 +20,11 @@ _CRLF = re.compile(rb"#![ \t]*[^\s]+([ \t][^\n]*)?\r\n")
 def about(job: Job) -> Iterator[InputError]:
     """Yield what deserves a warning. Raises InputError for a script that no node could start."""
     path = local_path(job.executable_copy or job.path(job.executable)) if job.transfer_executable else ""
-    if path and os.access(path, os.R_OK) and (first_line := _CRLF.match(read_file(path, 256))):
+    start = read_file(path, 256) if path and os.access(path, os.R_OK) else b""
+    if start.startswith(codecs.BOM_UTF8 + b"#!"):
+        cause = f"{job.path(job.executable)} starts with a byte order mark, so its #! line does not work"
+        yield refusal(job, "executable", f"{cause}; remove that with dos2unix")
+    elif first_line := _CRLF.match(start):
         cause = f"{job.path(job.executable)} has Windows (CRLF) line ends, so its #! line does not work"
         fault = refusal(job, "executable", f"{cause}; convert it with dos2unix")
         if not first_line[1] and not image_of(job.ad):

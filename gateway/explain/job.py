@@ -11,6 +11,7 @@ from gateway.explain.wording import exit_status, stderr_hint
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import AttemptState, Phase, Status
 from gateway.operations import query
+from gateway.placement import limits
 from gateway.sites import config
 from gateway.store import agent_lock
 from gateway.store.database import Store
@@ -96,7 +97,10 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     waiting = prospects.Waiting(job.ad, store.jobs.commands(job), backlog, program, store.endpoints.stall(job.demand))
     answer = prospects.explain(store, waiting, sites)
     cause = answer.summary or "its turn"
-    if answer.can_start is not False and (own := _own_rule(store, job)):
+    sizes = _limit_sizes(store)
+    if excess := limits.excess(limits.of_job(job.ad), sizes):
+        cause, answer = f"a larger concurrency limit: {excess}", replace(answer, can_start=False)
+    elif answer.can_start is not False and (own := _own_rule(store, job, sizes)):
         cause = own
     elif not answer.summary and (agent_lock.is_stopped(store.home) or notices.agent_trouble(store.home)):
         cause = "the agent"
@@ -108,17 +112,20 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     )
 
 
-def _own_rule(store: Store, job: StoredJob) -> str:
+def _own_rule(store: Store, job: StoredJob, sizes: dict[str, float]) -> str:
     if (due := job.ad.integer(own_attributes.NOT_BEFORE)) > time.time():
         moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(due))
         if job.ad.value("DeferralTime") is not None:
             return f"its time, {moment}"
         return f"a pause until {moment}, since its last {job.ad.integer(own_attributes.QUICK_RUNS)} runs were short"
-    try:
-        sizes = config.load(store.home).concurrency_limits
-    except InputError:
-        sizes = {}  # the site's own explanation tells of it
     return restraint(store, job.id.cluster, job.ad, sizes)
+
+
+def _limit_sizes(store: Store) -> dict[str, float]:
+    try:
+        return config.load(store.home).concurrency_limits
+    except InputError:
+        return {}  # the site's own explanation tells of it
 
 
 def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: bool) -> Explanation:

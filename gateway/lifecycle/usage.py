@@ -8,7 +8,7 @@ from translators.job import KIB, MIB, divide_up
 _CPU_TIMES = ("RemoteUserCpu", "RemoteSysCpu")
 _OF_A_RUN = (
     *(own_attributes.SITE, "GridJobId", "LastRemoteHost", "NumJobStarts", "JobStatus", "JobCurrentStartDate"),
-    *("LastRemoteWallClockTime", *_CPU_TIMES, "ResidentSetSize", "DiskUsage"),
+    *("LastRemoteWallClockTime", *_CPU_TIMES, "ResidentSetSize", "DiskUsage", "HoldReason", "HoldReasonCode"),
 )
 _OF_AN_EXIT = ("ExitCode", "ExitSignal", "ExitBySignal")
 
@@ -16,7 +16,10 @@ _OF_AN_EXIT = ("ExitCode", "ExitSignal", "ExitBySignal")
 def at_start(ad: Ad) -> dict[str, Value]:
     """MemoryUsage stays until it is measured anew, since a request may be built on it."""
     # The first release summed all runs in the figures that are now one run's.
-    sums = {f"Cumulative{name}": number(ad, name) for name in _CPU_TIMES if f"Cumulative{name}" not in ad}
+    sums: dict[str, Value] = {
+        f"Cumulative{name}": number(ad, name) for name in _CPU_TIMES if f"Cumulative{name}" not in ad
+    }
+    sums["MemoryProvisioned"] = request(ad, "RequestMemory")
     return {**sums, **dict.fromkeys(_CPU_TIMES, 0.0), "ResidentSetSize": None, "CpusUsage": None}
 
 
@@ -69,6 +72,8 @@ def of_run(ad: Ad, outcome: Outcome | None) -> dict[str, Value]:
     """The figures of the run that has just ended, to be laid over the job's ad."""
     figures = {name: ad.value(name) for name in _OF_A_RUN}
     figures["MemoryUsage"] = ad.value("MemoryUsage") if figures["ResidentSetSize"] else None
+    if provisioned := ad.value("MemoryProvisioned"):  # the request may have grown with the run's own use
+        figures["RequestMemory"] = provisioned
     figures |= {name: ad.value(name) if outcome else None for name in _OF_AN_EXIT}
     moved = (outcome.input_bytes, outcome.output_bytes) if outcome else (0, 0)
     return figures | {

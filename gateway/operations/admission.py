@@ -62,7 +62,7 @@ class Pipeline:
         unlimited = any(
             site.kind.gateway_allots_slots or not site.kind.matches_requirements for site, _ in destinations
         )
-        self._limits = Memo((limits.ATTRIBUTE,), lambda job: _unknown_limits(job, limit_sizes) if unlimited else ())
+        self._limits = Memo((limits.ATTRIBUTE,), lambda job: _doubtful_limits(job, limit_sizes) if unlimited else ())
         self._remarked = functools.lru_cache(256)(lambda old, more: replace(old, remarks=(*old.remarks, *more)))
         self._verdict = functools.lru_cache(256)(_at_own_site if routing is Routing.BOUND else _among)
 
@@ -213,9 +213,8 @@ def _check_log(job: Description) -> None:
         raise at_line(InputError(cause), job.commands, "log")
 
 
-def _unknown_limits(job: Description, sizes: Mapping[str, float]) -> tuple[Reason, ...]:
-    unknown = [name for name in limits.claims(limits.of_job(job.ad)) if limits.size_of(name, sizes) is None]
-    causes = (f"the config's [concurrency_limits] has no `{name}`, so nothing limits it" for name in unknown)
+def _doubtful_limits(job: Description, sizes: Mapping[str, float]) -> tuple[Reason, ...]:
+    causes = limits.doubts(limits.of_job(job.ad), sizes)
     errors = (at_line(InputError(cause), job.commands, "concurrency_limits") for cause in causes)
     return tuple(Reason(Cause.OTHER, str(error)) for error in errors)
 

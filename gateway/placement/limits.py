@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from translators.ad import Ad
 from translators.classad import classads
@@ -24,6 +24,24 @@ def claims(limits: str) -> dict[str, float]:
 def size_of(name: str, sizes: Mapping[str, float]) -> float | None:
     """`set.name` falls back on `set.*`, and any name on `*`. None is no limit."""
     return next((sizes[key] for key in (name, f"{name.partition('.')[0]}.*", "*") if key in sizes), None)
+
+
+def excess(limits: str, sizes: Mapping[str, float]) -> str:
+    """Why a job with these limits can never start; empty if it can."""
+    for name, amount in claims(limits).items():
+        if (size := size_of(name, sizes)) is not None and amount > size:
+            cure = "ask for less, or raise it under [concurrency_limits] in the config"
+            return f"the job needs {amount:g} of the limit `{name}`, which has only {size:g}; {cure}"
+    return ""
+
+
+def doubts(limits: str, sizes: Mapping[str, float]) -> Iterator[str]:
+    for word in limits.replace(",", " ").split():
+        if not (claim := _CLAIM.fullmatch(word)):
+            yield f"`{word}` has no count after its colon; write NAME or NAME:2"
+        elif size_of(claim[1], sizes) is None:
+            yield f"the config's [concurrency_limits] has no `{claim[1]}`, so nothing limits it"
+    yield from filter(None, [excess(limits, sizes)])
 
 
 def shortage(limits: str, in_use: Mapping[str, int], sizes: Mapping[str, float]) -> str:

@@ -25,6 +25,9 @@ BODY = r"""
     echo "umask $(umask) files $(ulimit -Sn) stack $(ulimit -Ss)"; printf 'argument %s\n' "$@"; sed 's/^/stdin /'
     echo "folder $PWD"; type -t greet; env | grep -v '^[ }]' | sed 's/^/variable /'
     scontrol show job "$SLURM_JOB_ID" | grep -o 'Command=.*' | sort -u
+    scontrol show job="$SLURM_JOB_ID" | grep -o -e 'Command=.*' -e 'TimeLimit=[^ ]*' | sort -u
+    [ -n "$SLURM_ARRAY_TASK_ID" ] || scontrol show job -o "$SLURM_JOB_ID" | wc -l
+    scontrol show job "$SLURM_JOB_ID" | grep -o 'StdErr=.*old.out' | sort -u
 } >"seen$SLURM_ARRAY_TASK_ID"
 echo "to stdout"; echo "to stderr" >&2
 echo "$SLURM_JOB_ID ${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}" >"id$SLURM_ARRAY_TASK_ID"
@@ -42,7 +45,7 @@ CHOICES = [
     ["", "-i words", "-D sub"],
     ["", "", "--export=ALL", "--propagate=STACK", "--mail-user="],
 ]
-ARGUMENTS = [[], ["a b", "k=v", "-x", ""]]
+ARGUMENTS = [[], ["a b", "k=v", "-x", "", "$$(Cpus)"]]
 SHELL = (
     "umask 027; ulimit -Sn 333; ulimit -Ss 4444; export PLAIN='x y' SBATCH_TIMELIMIT=7; greet() { :; }; export -f greet"
 )

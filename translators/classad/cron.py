@@ -23,7 +23,8 @@ def next_time(fields: Fields, after: int) -> int | None:
 
 
 def fault(fields: Fields) -> str:
-    return "" if next_time(fields, 0) else f"`{_crontab(fields)}` is not a time in the form of a crontab"
+    ranges = "minutes are 0-59, hours 0-23, days 1-31, months 1-12 and days of the week 0-7"
+    return "" if next_time(fields, 0) else f"the crontab time `{_crontab(fields)}` never comes ({ranges})"
 
 
 def _crontab(fields: Fields) -> str:

@@ -65,7 +65,7 @@ def test_concurrency_limits_count_across_clusters(user):
     never = send(user, "local", "true", "concurrency_limits = db.main:3")
     assert [ad["ExitCode"] for cluster in clusters for ad in settled(user, cluster)] == [0] * 4
     assert not (user.folder / "clashes").exists()
-    assert "concurrency limit `db.main`: it needs 3" in " ".join(user.run("why", never).stdout.split())
+    assert "needs 3 of the limit `db.main`" in " ".join(user.run("why", never).stdout.split())
 
 
 def test_singleton_scripts_run_in_turn(user):
@@ -197,3 +197,34 @@ def test_a_site_that_passed_its_check_is_not_untried(user):
     for site in ("local", "fake"):
         user.run("sites", "check", site)
     assert "untried" not in user.run("sites", "list").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("concurrency_limits = lic:2", "needs 2 of the limit `lic`, which has only 1"),
+        ("concurrency_limits = lic:x", "`lic:x` has no count"),
+        ("deferral_time = tomorrow", "`tomorrow` is no time"),
+        ("deferral_time = 60", "write time() + 60"),
+        ("deferral_window = -5", "it is negative"),
+        ('transfer_output_remaps = "b -> res/b"', "is not one remap"),
+        ('transfer_output_remaps = "b=res/b,c=res/c"', "is not one remap"),
+        ("queue from table(csv) rows", "add header=0"),
+        ("executable = marked.sh", "byte order mark"),
+        ('transfer_output_remaps = "a = b; c = https://localhost/c?x=1,y=2;"', ""),
+        ("deferral_time = time() + 60\nconcurrency_limits = lic\nqueue from table(sep=,) rows", ""),
+    ],
+)
+def test_a_slip_that_would_pass_in_silence_gets_a_warning(user, line, said):
+    user.configure("[concurrency_limits]\nlic = 1\n")
+    user.write("rows", "name,size\na,1\n")
+    user.write("marked.sh", "\ufeff#!/bin/sh\n", 0o755)
+    user.write("job.sub", f"executable = /bin/true\n{line}\nqueue\n")
+    warnings = user.run("submit", "job.sub", "-dry-run", "-").stderr
+    assert said in warnings and "job.sub:2" in warnings if said else not warnings
+
+
+def test_each_run_keeps_the_request_that_it_started_with(user):
+    request = "request_memory = 100 * (NumJobCompletions + 1)\nmax_retries = 1"
+    user.wait(user.submit(f"executable = /bin/false\n{request}\nqueue"))
+    assert user.run("history", "-epochs", "-af", "RequestMemory").stdout.split() == ["200", "100"]

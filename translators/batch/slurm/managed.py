@@ -99,7 +99,10 @@ def _for_script(job: Job, ledger: Ledger) -> Options:
 def _as_script(job: Job) -> Launch:
     names = {_STREAMS[stream]: word for stream, word in patterns.at_node(job).items()}
     output = names.get(runner.STDOUT) or quote(job.path(job.stdout or NULL_FILE))
-    if not (text := scontrol.text_for(job, output, task='$(cat "${0%/*}/task")')):
+    error = (
+        output if runner.joins_streams(job) else names.get(runner.STDERR) or quote(job.path(job.stderr or NULL_FILE))
+    )
+    if not (text := scontrol.text_for(job, output, error, task='$(cat "${0%/*}/task")')):
         return Launch(names_at_node=names)
     setup = f'gg_tools=$gg_sandbox/{scontrol.FOLDER}; chmod u+x "$gg_tools/scontrol"; echo "$gg_task" >"$gg_tools/task"'
     return Launch(documents=(Document(scontrol.NAME, text),), names_at_node=names, setup=setup)

@@ -38,6 +38,8 @@ _CREDENTIALS = {
     "proxy": ("x509userproxy", "use_x509userproxy", "my.x509userproxy", own_attributes.PROXY_FILE),
     "token": ("scitokens_file", "use_scitokens", "my.scitokensfile", own_attributes.TOKEN_FILE),
 }
+_REMAP_ENTRY = re.compile(r"(?:\\.|[^\\;])++")
+_DAY = 86400
 # The gateway gives these out, and its store relies on them.
 _RESERVED = ("clusterid", "procid")
 
@@ -91,11 +93,7 @@ def _amount(command: str, attribute: str, convert: Callable[[str], Value], setti
     attributes = _simple(command, attribute, convert, settings)
     value = attributes.get(attribute)
     word = value.text if isinstance(value, Expr) else ""
-    if (
-        word.isidentifier()
-        and not _MEASURES.fullmatch(word.lower())
-        and not settings.macros.lookup(f"my.{word.lower()}")
-    ):
+    if word.isidentifier() and not _MEASURES.fullmatch(word.lower()) and not _is_attribute(word, settings):
         advice = f"write a number, or $({word}) for a macro"
         settings.warn(command, f"`{word}` is read as an attribute, which this file does not set; {advice}")
     return attributes
@@ -223,6 +221,32 @@ def _schedule(settings: Settings) -> Attributes:
     return {}
 
 
+def _deferral(settings: Settings) -> Attributes:
+    for command in ("deferral_time", "deferral_window", "deferral_prep_time"):
+        text = settings[command]
+        value = classads.constant(text) if text else 0
+        if text.isidentifier() and not _is_attribute(text, settings) and text.lower() not in ("currenttime", "qdate"):
+            settings.warn(command, f"`{text}` is no time, so it has no effect; write seconds, as in time() + 3600")
+        elif isinstance(value, int | float) and value < 0:
+            settings.warn(command, "it is negative, so it has no effect; write a number of seconds")
+        elif command == "deferral_time" and text.isdecimal() and 0 < int(text[:18]) < settings.context.now - _DAY:
+            settings.warn(command, f"that Unix time is long past; for so many seconds from now, write time() + {text}")
+    return {}
+
+
+def _remaps(settings: Settings) -> Attributes:
+    for entry in _REMAP_ENTRY.findall(values.unquoted(settings["transfer_output_remaps"])):
+        signs = re.sub(r"\\.|://.*", "", entry).count("=")
+        if entry.strip() and (not signs or (signs > 1 and "," in entry)):
+            cause = f"{values.shown(entry.strip())} is not one remap"
+            settings.warn("transfer_output_remaps", f'{cause}; write them as in "a = dir/a; b = dir/b"')
+    return {}
+
+
+def _is_attribute(word: str, settings: Settings) -> bool:
+    return bool(settings.macros.lookup(f"my.{word.lower()}"))
+
+
 def _extra_xrsl(settings: Settings) -> Attributes:
     """All spellings count, since each holds relations of its own."""
     spellings = ("arc_rsl", *known.COMMANDS["arc_rsl"].aliases)
@@ -246,6 +270,8 @@ RULES: tuple[Rule, ...] = (
     _accounting,
     _credentials,
     _schedule,
+    _deferral,
+    _remaps,
     _extra_xrsl,
     partial(payload.stream, "input", "In"),
     partial(payload.stream, "output", "Out"),

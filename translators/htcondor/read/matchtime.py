@@ -15,7 +15,7 @@ _REFERENCE = re.compile(r"\$\$\((?:\[((?:(?!\$\$\().)*?)\]|([A-Za-z_][\w.]*+)(?:
 def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
     """The ad with its references filled in from `machine`; `ad` itself if it has none."""
     waiting = [name for name, value in ad.pairs() if type(value) in (str, Expr) and "$$(" in str(value)]
-    if not waiting:
+    if not waiting or own_attributes.SCRIPT in ad or own_attributes.SHELL_FALLBACK in ad:  # sbatch and xRSL have none
         return ad
     target = Ad(machine) | {"CondorScratchDir": SCRATCH}
 

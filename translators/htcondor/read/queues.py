@@ -97,6 +97,10 @@ def parse(arguments: str, body: list[str] | None, sources: Sources) -> Queue:
     if table:
         if quoted := next(filter(re.compile(f'(?:^|[{re.escape(table.separator)} ])"').search, lines), ""):
             sources.warn(f"the row {values.shown(quoted)} has quotes, which stay in the value and group nothing")
+        if table.header is None and not variables and any(len(table.cells(line)) > 1 for line in lines[:1]):
+            sources.warn(
+                "these options read no headings, so each row is one $(Item); add header=0, or name the variables"
+            )
         variables, rows = table.read(lines, variables or ("Item",))
         return Queue(count, variables, rows, range(len(rows))[selection])
     items = lines if form == "from" else [word for line in lines for word in _WORD.findall(line)]

@@ -40,7 +40,7 @@ _NAMED = {"standard": Table(None, blanks_separate=True), "csv": Table(None)}
 
 def with_options(written: str) -> Table:
     table = Table()
-    for option in filter(None, map(str.strip, written.split(","))):
+    for option in filter(None, map(str.strip, re.split(r"(?<!\bsep=),", written, flags=re.IGNORECASE))):
         name, _, value = (part.strip() for part in option.partition("="))
         match name.lower():
             case "standard" | "csv":
