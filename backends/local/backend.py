@@ -100,8 +100,8 @@ class LocalBackend:
                     self._state(parcel.attempt.token)  # takes it up, if an earlier agent started it
             except SiteError as error:
                 failures[parcel.attempt.token] = error
-            except OSError as error:
-                cause = f"the pool can't start jobs in {self._folder}: {error.strerror or error}"
+            except (OSError, RuntimeError) as error:  # the second is for want of a thread
+                cause = f"the pool can't start jobs in {self._folder}: {getattr(error, 'strerror', '') or error}"
                 failures[parcel.attempt.token] = TransientError(f"{cause}; they wait until it can")
         return failures
 
@@ -138,7 +138,8 @@ class LocalBackend:
         return tokens
 
     def describe(self) -> Sequence[Ad]:
-        return [self._machine.ad | {"Disk": free_disk(self._context.folder)}]
+        most = {"MaxJobsRunning": self._machine.max_jobs} if self._machine.max_jobs else {}
+        return [self._machine.ad | {"Disk": free_disk(self._context.folder), **most}]
 
     def check(self) -> Iterator[CheckStep]:
         try:

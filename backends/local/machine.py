@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from backends.local.processes import read
+from backends.local.processes import count_own, read
 from translators.ad import Ad, Value
 from translators.errors import InputError
 from translators.job import KIB, MIB
@@ -17,6 +18,8 @@ from translators.job import KIB, MIB
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 LOGIN_NODE_CPUS = 2
 
+_OWN_PROCESSES = 8  # the agent's threads, the fork server and a command
+_PROCESSES_PER_JOB = 3  # a starter, a script and the program that it runs
 _CGROUPS = Path("/sys/fs/cgroup")
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 
@@ -62,6 +65,15 @@ class Machine:
         if wanted is None:
             return found
         return found[:wanted] if len(found) >= wanted else tuple(map(str, range(wanted)))
+
+    @cached_property
+    def max_jobs(self) -> int | None:
+        """How many fit under the user's limit on processes, if that is fewer than the CPUs allow."""
+        limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+        if limit == resource.RLIM_INFINITY or not os.getuid():
+            return None
+        jobs = max(1, (limit - count_own() - _OWN_PROCESSES) // _PROCESSES_PER_JOB)
+        return jobs if jobs < self.cpus else None
 
     @cached_property
     def ad(self) -> Ad:

@@ -34,6 +34,13 @@ def descendants(root: int) -> list[int]:
     return found[1:]
 
 
+def count_own() -> int:
+    """This user's processes and threads, which `ulimit -u` counts together."""
+    statuses = (read(f"/proc/{pid}/status") for pid in _numbers_in("/proc"))
+    own = (status for status in statuses if b"\nUid:\t%d\t" % os.getuid() in status)
+    return sum(int(status.partition(b"\nThreads:")[2].split()[0]) for status in own)
+
+
 def send(pids: list[int], signal: int) -> None:
     for pid in pids:
         try:

@@ -9,6 +9,7 @@ import marshal
 import os
 import signal
 import socket
+import time
 
 from backends.local import processes
 from backends.local.checkpointing import CheckpointingRun
@@ -19,6 +20,7 @@ from backends.local.sandbox import IGNORED_BY_PYTHON
 
 LENGTH_BYTES = 8
 READY = b"."
+_FORK_PAUSE = 0.5
 
 
 def main() -> None:
@@ -29,13 +31,22 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     agent.sendall(READY)
     while descriptors := socket.recv_fds(agent, 1, 1)[1]:
-        if os.fork() == 0:
+        if _fork() == 0:
             try:
                 agent.close()
                 _serve(socket.socket(fileno=descriptors[0]))
             finally:
                 os._exit(0)
         os.close(descriptors[0])
+
+
+def _fork() -> int:
+    """At the user's limit on processes it waits, since the socket may already hold a job."""
+    while True:
+        try:
+            return os.fork()
+        except BlockingIOError:
+            time.sleep(_FORK_PAUSE)
 
 
 def _serve(agent: socket.socket) -> None:

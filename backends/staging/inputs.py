@@ -1,15 +1,16 @@
 """From a job's input lists to a manifest, and from a manifest to a sandbox on this machine."""
 
 import errno
+import functools
 import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from backends.base import HoldCode, PermanentError
-from backends.staging import urls
+from backends.staging import abandoning, urls
 from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, cure_for_scheme, name_fault
 from backends.staging.files import copy_file, failure, local_path, over_limit
@@ -22,25 +23,36 @@ from translators.translation import Document, Manifest, StagedFile
 
 # Our own, which may come and go while a folder is read: the runner's folder, a landing, and a credential's draft.
 _OURS = re.compile(re.escape(runner.FOLDER) + r"(-[0-9a-f]{16,}|-draft-\w{8})?")
+_FOLDERS_KEPT = 256
+
+_Listing = Callable[[str, str, bool, frozenset[str]], tuple[StagedFile, ...]]
 
 
 def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
     """Spell the inputs out. http(s) URLs outside `site_schemes` are fetched once, into `cache/CLUSTER`."""
-    return gather_with(job, site_schemes, Path(cache, str(job.cluster)))
+    return Gatherer(site_schemes).gather(job, Path(cache, str(job.cluster)))
 
 
-def gather_with(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
-    """As `gather`, with fetched files kept in `cache` itself, which jobs of several clusters may share."""
-    if not os.path.isdir(job.iwd):
-        cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
-        raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)
-    if not parallel.is_parallel(job) or not parallel.inputs_differ(job):
-        return _gather(job, site_schemes, cache)
-    by_node = [_gather(parallel.on_node(job, node), site_schemes, cache) for node in range(job.nodes)]
-    if any(manifest.urls != by_node[0].urls for manifest in by_node):
-        cause = "a URL that the site fetches can't have $(Node) in it; give all nodes the same URLs"
-        raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
-    return Manifest(parallel.merge_files([manifest.files for manifest in by_node]), by_node[0].urls)
+class Gatherer:
+    """For jobs that are sent together. A folder that they share is read once, and they share its entries."""
+
+    def __init__(self, site_schemes: frozenset[str]) -> None:
+        self._site_schemes = site_schemes
+        self._listing = functools.lru_cache(_FOLDERS_KEPT)(lambda *entry: tuple(_walk(*entry)))
+
+    def gather(self, job: Job, cache: Path) -> Manifest:
+        """Fetched files are kept in `cache`, which jobs of several clusters may share."""
+        if not os.path.isdir(job.iwd):
+            cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
+            raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)
+        if not parallel.is_parallel(job) or not parallel.inputs_differ(job):
+            return _gather(job, self._site_schemes, cache, self._listing)
+        nodes = (parallel.on_node(job, node) for node in range(job.nodes))
+        by_node = [_gather(each, self._site_schemes, cache, self._listing) for each in nodes]
+        if any(manifest.urls != by_node[0].urls for manifest in by_node):
+            cause = "a URL that the site fetches can't have $(Node) in it; give all nodes the same URLs"
+            raise PermanentError(cause, HoldCode.INPUT_TRANSFER)
+        return Manifest(parallel.merge_files([manifest.files for manifest in by_node]), by_node[0].urls)
 
 
 def names_url(job: Job) -> bool:
@@ -50,16 +62,19 @@ def names_url(job: Job) -> bool:
 
 def web_urls(job: Job) -> list[str]:
     """The http(s) URLs among its inputs, and among those outputs whose names are known."""
-    inputs = (source for source in _sources(job) if url_scheme(source) in urls.SCHEMES)
-    return [*inputs, *runner.sent_by_site(job, urls.SCHEMES).values()]
+    return [*web_inputs(job), *runner.sent_by_site(job, urls.SCHEMES).values()]
+
+
+def web_inputs(job: Job) -> tuple[str, ...]:
+    return tuple(source for source in _sources(job) if url_scheme(source) in urls.SCHEMES)
 
 
 def _sources(job: Job) -> tuple[str, ...]:
     return job.executable, job.stdin, *(item.source for item in job.inputs)
 
 
-def _gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
-    gathering = _Gathering(job, site_schemes, cache)
+def _gather(job: Job, site_schemes: frozenset[str], cache: Path, listing: _Listing) -> Manifest:
+    gathering = _Gathering(job, site_schemes, cache, listing)
     try:
         if job.transfer_executable and job.executable:
             gathering.add_executable()
@@ -102,8 +117,9 @@ def place(manifest: Manifest, documents: Iterable[Document], sandbox: Path) -> N
 
 
 class _Gathering:
-    def __init__(self, job: Job, site_schemes: frozenset[str], cache: Path) -> None:
+    def __init__(self, job: Job, site_schemes: frozenset[str], cache: Path, listing: _Listing) -> None:
         self._job = job
+        self._listing = listing
         self._site_schemes = site_schemes
         self._cache = cache
         self._origins: dict[str, str] = {}  # sandbox path -> the path or URL that it stands for
@@ -135,13 +151,13 @@ class _Gathering:
             self._add_implied_folder(parent, source)
         executable = executable or name in self._job.executable_inputs
         if path := local_path(source):
-            self._add_path(name, path, executable, ())
+            self._add_path(name, path, executable)
         elif not self._take(name, source):
             return
         elif url_scheme(source) in self._site_schemes and source not in self._job.gateway_urls:
             self.urls[name] = source
         elif url_scheme(source) in urls.SCHEMES:
-            path = urls.fetch(source, self._cache)
+            path = urls.fetch(source, self._cache, functools.partial(abandoning.check, self._job))
             self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
         else:
             cause = (
@@ -160,28 +176,11 @@ class _Gathering:
         if not (known and known.is_folder) and self._take(name, origin):
             self.files[name] = StagedFile(name, path, 0, mode | 0o700, is_folder=True)
 
-    def _add_path(self, name: str, path: str, executable: bool, above: tuple[tuple[int, int], ...]) -> None:
-        status = os.stat(path)
-        mode = status.st_mode & 0o777
-        if stat.S_ISREG(status.st_mode):
-            if not os.access(path, os.R_OK):
-                raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
-            if self._take(name, path):
-                self.files[name] = StagedFile(name, path, status.st_size, mode | (0o755 if executable else 0o400))
-        elif stat.S_ISDIR(status.st_mode):
-            identity = (status.st_dev, status.st_ino)
-            if identity in above:
-                raise OSError(errno.ELOOP, "it is a link to a folder that holds it", path)
-            if name:
-                self._add_folder(name, path, mode, path)
-            for entry in sorted(os.listdir(path)):
-                if not _OURS.fullmatch(entry) and not _leads_nowhere(os.path.join(path, entry)):
-                    inner = posixpath.join(name, entry)
-                    self._add_path(
-                        inner, os.path.join(path, entry), inner in self._job.executable_inputs, (*above, identity)
-                    )
-        elif not above:
-            raise OSError(errno.EINVAL, "it is neither a file nor a folder", path)
+    def _add_path(self, name: str, path: str, executable: bool) -> None:
+        for file in self._listing(name, path, executable, frozenset(self._job.executable_inputs)):
+            known = self.files.get(file.name)
+            if not (file.is_folder and known and known.is_folder) and self._take(file.name, file.source):
+                self.files[file.name] = file
 
     def _take(self, name: str, origin: str) -> bool:
         """False if this very input is there already."""
@@ -194,6 +193,31 @@ class _Gathering:
             return False
         reason = clash(name, self._origins[name], origin)
         raise PermanentError(reason, HoldCode.INPUT_TRANSFER, errno.EEXIST, cause=Cause.NAME_CLASH)
+
+
+def _walk(
+    name: str, path: str, executable: bool, executables: frozenset[str], above: tuple[tuple[int, int], ...] = ()
+) -> Iterator[StagedFile]:
+    status = os.stat(path)
+    mode = status.st_mode & 0o777
+    if stat.S_ISREG(status.st_mode):
+        if not os.access(path, os.R_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+        yield StagedFile(name, path, status.st_size, mode | (0o755 if executable else 0o400))
+    elif stat.S_ISDIR(status.st_mode):
+        identity = (status.st_dev, status.st_ino)
+        if identity in above:
+            raise OSError(errno.ELOOP, "it is a link to a folder that holds it", path)
+        if name:
+            yield StagedFile(name, path, 0, mode | 0o700, is_folder=True)
+        for entry in sorted(os.listdir(path)):
+            if not _OURS.fullmatch(entry) and not _leads_nowhere(os.path.join(path, entry)):
+                inner = posixpath.join(name, entry)
+                yield from _walk(
+                    inner, os.path.join(path, entry), inner in executables, executables, (*above, identity)
+                )
+    elif not above:
+        raise OSError(errno.EINVAL, "it is neither a file nor a folder", path)
 
 
 def _leads_nowhere(path: str) -> bool:

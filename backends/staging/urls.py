@@ -34,7 +34,7 @@ def shown(location: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", location, count=1).partition("?")[0]
 
 
-def fetch(url: str, folder: Path) -> str:
+def fetch(url: str, folder: Path, on_progress: Callable[[], None] = lambda: None) -> str:
     """The path of the URL's copy in `folder`, which is made once, however many ask at a time."""
     path = folder / hashlib.sha256(os.fsencode(url)).hexdigest()
     if not path.exists():
@@ -44,7 +44,11 @@ def fetch(url: str, folder: Path) -> str:
             if not path.exists():
                 part = path.with_suffix(".part")
                 try:
-                    _repeat(lambda: _get(url, part), f"can't fetch the input {shown(url)}", HoldCode.INPUT_TRANSFER)
+                    _repeat(
+                        lambda: _get(url, part, on_progress),
+                        f"can't fetch the input {shown(url)}",
+                        HoldCode.INPUT_TRANSFER,
+                    )
                     part.rename(path)
                 finally:
                     part.unlink(missing_ok=True)
@@ -76,13 +80,15 @@ def _session() -> "requests.Session":
     return trusting_session()
 
 
-def _get(url: str, path: Path) -> None:
+def _get(url: str, path: Path, on_progress: Callable[[], None]) -> None:
     headers = {"Accept-Encoding": "identity"}
     with _session() as session, session.get(url, stream=True, timeout=_TIMEOUT, headers=headers) as response:
         _require(response, response.status_code in (200, 203, 204))
         with open(path, "wb") as file:
             # Undecoded, since servers label `.gz` files as gzip-encoded.
-            file.writelines(response.raw.stream(CHUNK, decode_content=False))
+            while chunk := response.raw.read1(CHUNK, decode_content=False):
+                file.write(chunk)
+                on_progress()
             size = file.tell()
         promised = response.headers.get("Content-Length", "")
         if promised.isdecimal() and int(promised) != size:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gateway.agent.live_config import LiveConfig
@@ -13,7 +13,7 @@ from gateway.lifecycle import inputs
 from gateway.lifecycle.states import JobId, QueuePosition
 from gateway.placement import choice
 from gateway.placement.choice import Pace
-from gateway.placement.demand import Demand, Reservation
+from gateway.placement.demand import DEMANDS_KEPT, Demand, Reservation
 from gateway.placement.fit import Fit, fit
 from gateway.placement.offers import Prospect, Round
 from gateway.store.attempts import Unstarted
@@ -23,7 +23,6 @@ from translators.classad import own_attributes
 from translators.reasons import Cause, Reason
 
 LOOK_AGAIN_AFTER = 2.0
-_FITS_KEPT = 1000  # beyond those of waiting jobs
 _REFITS_AT_ONCE = 100  # after new machine ads; the other jobs go by the old ones until a later round
 
 
@@ -31,6 +30,13 @@ class Placement(NamedTuple):
     worker: SiteWorker
     share: Reservation
     attributes: dict[str, Value]
+
+
+class Wait(NamedTuple):
+    """A job stays at the gateway."""
+
+    endpoints: Collection[int]  # those that may come to take it
+    blocks: bool  # so would any other job that waits for them
 
 
 class Brokering:
@@ -44,40 +50,39 @@ class Brokering:
         self._backlogs: dict[int, int] = {}
         self._refits = 0
         self._look_at = 0.0
-        self.watching = False  # some job may come to move, so time alone calls for another round
+        self.watching = True  # some job may come to move, so time alone calls for another round
 
-    def begin_round(self, waiting: Set[int]) -> None:
-        """`waiting` holds the demands that have jobs at the gateway."""
+    def begin_round(self) -> None:
         self._paces.clear()
         if time.monotonic() >= self._look_at:
             self._backlogs.clear()  # counting a long one takes too long for every round
         self._refits = 0
-        if len(self._fits) > _FITS_KEPT:
-            self._fits = {key: known for key, known in self._fits.items() if key[0] in waiting}
+        if len(self._fits) > DEMANDS_KEPT * len({endpoint for _, endpoint in self._fits}):
+            self._fits.clear()
 
-    def place(self, position: QueuePosition, demand: Demand, now: Round) -> Placement | inputs.Hold | None:
+    def place(self, position: QueuePosition, demand: Demand, now: Round) -> Placement | inputs.Hold | Wait:
         prospects = {}
         if demand.ad.value(own_attributes.OVERFLOW):
             prospects = self._prospects(position, demand, demand.endpoints[:1], now)
         # While the built-in pool has room for a job that overflows, no site is even asked.
         if all(each.reason for each in prospects.values()):
             prospects = self._prospects(position, demand, demand.endpoints, now)
+        hoped_for = [worker.endpoint.id for worker, each in prospects.items() if not each.is_hopeless]
         if any(worker.connection.backend and worker.machine_ads.is_awaited for worker in prospects):
-            return None
+            return Wait(hoped_for, blocks=False)
         self._matches.note_stall(demand, _stall(prospects))
-        if demand.ad.value(own_attributes.REFUSED_BY) and all(each.is_hopeless for each in prospects.values()):
-            return self._give_up(position.job)
+        if demand.ad.value(own_attributes.REFUSED_BY) and not hoped_for:
+            return self._give_up(position.job) or Wait((), blocks=False)
         if all(each.reason for each in prospects.values()):
-            return None
-        return self._choose(position, demand, prospects)
+            return Wait(hoped_for, blocks=bool(hoped_for) and not any(each.has_gaps for each in prospects.values()))
+        return self._choose(position, demand, prospects) or Wait(hoped_for, blocks=False)
 
     def move_stuck_jobs(self, now: Round) -> None:
         """Call after placing, so that only slots which the backlog has left count as vacant."""
         if time.monotonic() < self._look_at:
             return
         self._look_at = time.monotonic() + LOOK_AGAIN_AFTER
-        demand_of = self._store.endpoints.demand
-        waiting = [item for item in self._store.attempts.unstarted() if len(demand_of(item.demand).endpoints) > 1]
+        waiting = self._store.attempts.unstarted() if self.watching else []
         self.watching = bool(waiting)
         down = {
             endpoint for endpoint in {item.endpoint for item in waiting} if self._worker(endpoint).health.stored.trouble

@@ -3,7 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -25,17 +26,21 @@ from backends.base import (
     UrlJudge,
 )
 from backends.halving import by_halves
-from backends.staging.inputs import gather_with, web_urls
+from backends.staging import abandoning
+from backends.staging.inputs import Gatherer, web_urls
 from gateway.agent import watching
 from gateway.lifecycle import inputs
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.translation import Order, Translation
 
+_FILES_AT_ONCE = 500_000  # in the manifests of one call; jobs share the entries, so each takes 8 bytes
+
 
 class Lane(Enum):
     """Calls in different lanes run side by side, so a long transfer delays no poll."""
 
+    DOWNLOAD = "download"
     SEND = "send"
     POLL = "poll"
     FETCH = "fetch"
@@ -54,6 +59,7 @@ class Call(Enum):
     CREATE = ("create", Lane.SEND, 1000)
     FIND = ("find", Lane.SEND, 1000)
     PREPARE = ("prepare", Lane.SEND, 1000)
+    DOWNLOAD = ("download", Lane.DOWNLOAD, 1_000_000)
     CANCEL = ("cancel", Lane.POLL, 1000)
     POLL = ("poll", Lane.POLL, 1_000_000)
     READ_RECORDS = ("read records", Lane.POLL, 1_000_000)
@@ -78,6 +84,7 @@ class Places(NamedTuple):
     site_schemes: frozenset[str]  # of the URLs that are left to the site
     url_caches: Mapping[int, Path]  # for each cluster that names a URL
     agent_log: Path
+    abandoned: set[str]  # the ids of the jobs that have been removed or held since the call began
     watches: Sequence[watching.Watch] = ()  # for WATCH, one for each attempt
     unseen: frozenset[str] = frozenset()  # for a poll, the attempts that may have started long before it
 
@@ -98,9 +105,10 @@ def perform(
 ) -> Answer:
     answer = Answer(call, [attempt.token for attempt in attempts])
     try:
-        _perform(answer, backend, places, attempts, parcels)
+        with abandoning.of(places.abandoned):
+            _perform(answer, backend, places, attempts, parcels)
     except PermanentError as error:
-        if call in (Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
+        if call in (Call.DOWNLOAD, Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
             answer.results = dict.fromkeys(answer.tokens, error)
         else:
             answer.trouble = error
@@ -123,6 +131,8 @@ def _perform(
 ) -> None:
     results = answer.results
     match answer.call:
+        case Call.DOWNLOAD:
+            deque(_gathered(answer, backend, places, attempts), 0)
         case Call.PREPARE:
             _prepare(answer, backend, places, attempts)
             answer.identity = backend.identity()
@@ -173,17 +183,23 @@ def _dated(
     return {**reports, **{token: reports[token]._replace(usage=usage) for token, usage in usages.items()}}
 
 
-def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:
-    orders, judge = [], backend if isinstance(backend, UrlJudge) else None
+def _gathered(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> Iterator[Order]:
+    judge, gatherer = backend if isinstance(backend, UrlJudge) else None, Gatherer(places.site_schemes)
     for token, job, _ in attempts:
         if judge and (declined := frozenset(filter(judge.leaves_to_gateway, web_urls(job)))):
             job = replace(job, gateway_urls=declined)
         try:
-            manifest = gather_with(job, places.site_schemes, places.url_caches.get(job.cluster, Path(os.devnull)))
+            yield Order(job, gatherer.gather(job, places.url_caches.get(job.cluster, Path(os.devnull))), token)
         except SiteError as error:
             answer.results[token] = error
-        else:
-            orders.append(Order(job, manifest, token))
+
+
+def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:
+    orders, files = [], 0
+    for order in _gathered(answer, backend, places, attempts):
+        orders.append(order)
+        if (files := files + len(order.manifest.files)) > _FILES_AT_ONCE:
+            break  # the others get no answer, and so come again
     for order, translation in zip(orders, _translate(backend, orders), strict=True):
         if isinstance(translation, InputError) or translation.refusal:
             refusal = str(translation) if isinstance(translation, InputError) else translation.refusal

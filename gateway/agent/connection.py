@@ -57,19 +57,22 @@ class Connection:
         return self._generation != self._config.generation
 
     def run(self, task: Callable[[], None], running: int) -> None:
-        """`running` counts the tasks under way, this one included; each gets a thread of its own."""
-        while self._threads < running:
+        """`running` counts the tasks under way, this one included; each gets a thread, if there is one."""
+        while self._threads < running and _start_thread(self._work):
             self._threads += 1
-            threading.Thread(target=self._work, name=self._endpoint.site, daemon=True).start()
-        self._tasks.put(task)
+        if self._threads:
+            self._tasks.put(task)
+        else:
+            task()
 
     def keep_credential_fresh(self, now: float) -> float:
         """Gives the time at which to be asked again."""
         command = self.site.settings.get("refresh_command")
         if not command:
             return math.inf
-        if now >= self._refresh.until and self._refreshing.acquire(blocking=False):
-            threading.Thread(target=self._run_refresh, args=(command,), daemon=True).start()
+        is_due = now >= self._refresh.until and self._refreshing.acquire(blocking=False)
+        if is_due and not _start_thread(lambda: self._run_refresh(command)):
+            self._refreshing.release()
         return max(self._refresh.until, now + 1)
 
     def explained(self, trouble: SiteError) -> SiteError:
@@ -105,3 +108,12 @@ class Connection:
     def _work(self) -> None:
         while task := self._tasks.get():
             task()
+
+
+def _start_thread(work: Callable[[], None]) -> bool:
+    """False at the user's limit on processes."""
+    try:
+        threading.Thread(target=work, daemon=True).start()
+    except RuntimeError:
+        return False
+    return True

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import IO
 
 from gateway.agent.calls import Answer
+from gateway.agent.clock import Clock
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
@@ -17,6 +18,7 @@ from gateway.agent.periodic import PolicyWatch
 from gateway.agent.polling import Budgets
 from gateway.agent.site_worker import SiteWorker
 from gateway.agent.wake_calls import WakeCalls
+from gateway.lifecycle.states import Phase
 from gateway.store import agent_failures, agent_lock, userlog
 from gateway.store.database import Store
 
@@ -36,6 +38,7 @@ class Agent:
         self._workers: dict[int, SiteWorker] = {}
         self._dispatcher = Dispatcher(store, self._config, self._worker)
         self._policies = PolicyWatch(store)
+        self._clock = Clock(store)
         self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
         self._answered = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = False
@@ -57,6 +60,8 @@ class Agent:
         return not self._stopping
 
     def _serve(self, calls: WakeCalls, stay: bool) -> None:
+        for endpoint in self._store.attempts.open_endpoints():
+            self._worker(endpoint)
         store_changed, beat_at, busy_at = True, 0.0, time.monotonic()
         while not self._stopping:
             now = time.monotonic()
@@ -86,24 +91,33 @@ class Agent:
         for worker in self._workers.values() if store_changed else ():
             worker.health.try_soon()
         answers = [self._answers.get() for _ in range(self._answers.qsize())]
-        due = store_changed or min(self._dispatcher.due, self._policies.due) <= now
+        self._clock.follow_steps()
+        store_changed |= self._policies.judge(now)
+        due = store_changed or self._dispatcher.due <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
         durable = any(answer and answer.call.must_last and not worker.endpoint.is_local for worker, answer in answers)
         with self._store.transaction(durable=durable):
             for worker, answer in answers:
                 worker.store_answer(answer)
-            store_changed |= self._policies.apply(now)
-            if store_changed:
-                for endpoint in self._store.attempts.open_endpoints():
-                    self._worker(endpoint).due = 0
-            if store_changed or answers or self._dispatcher.due <= now:
+            self._policies.apply()
+            for worker in self._workers.values() if store_changed else ():
+                worker.due = 0
+            if due or answers:
                 self._dispatcher.dispatch()
+            self._spread_news()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
+            self._spread_news()
             self._installation.check()  # what failed for want of our own files must not be stored
         self._flush_logs()
         for call in calls:
             call()
+
+    def _spread_news(self) -> None:
+        for job, attempt in self._store.attempts.take_news():
+            self._worker(attempt.endpoint.id).note(job, attempt)
+            if attempt.phase is Phase.STARTED and not attempt.running:
+                self._dispatcher.job_waits_at_site()
 
     def _worker(self, endpoint: int) -> SiteWorker:
         if endpoint not in self._workers:

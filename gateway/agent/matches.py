@@ -1,8 +1,6 @@
 """What the agent has worked out about waiting demands: their match in the built-in pool, and why they stall."""
 
-from collections.abc import Set
-
-from gateway.placement.demand import Demand
+from gateway.placement.demand import DEMANDS_KEPT, Demand
 from gateway.placement.local_pool import LocalPool, Match
 from gateway.store.database import Store
 from translators.reasons import Reason
@@ -19,9 +17,10 @@ class Matches:
         self._matches: dict[int, Match] = {}
         self._stalls: dict[int, Reason | None] = {}
 
-    def begin_round(self, waiting: Set[int]) -> None:
-        """`waiting` holds the demands that have jobs at the gateway."""
-        self._stalls = {demand: reason for demand, reason in self._stalls.items() if demand in waiting}
+    def begin_round(self) -> None:
+        for known in (self._matches, self._stalls):
+            if len(known) > DEMANDS_KEPT:
+                known.clear()
 
     def match(self, pool: LocalPool | None, demand: Demand) -> Match | None:
         """None for a site that is not the built-in pool. Raises DemandWidenedError."""

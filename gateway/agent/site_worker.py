@@ -8,18 +8,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from backends.base import (
-    Attempt,
     Backend,
     FullError,
     HoldCode,
-    Parcel,
     PermanentError,
     Report,
     SiteError,
     UnsureError,
     Usage,
 )
-from backends.staging.inputs import names_url
+from backends.staging.inputs import names_url, web_inputs
 from gateway.agent import calls
 from gateway.agent.calls import Answer, Call, Lane
 from gateway.agent.connection import Connection
@@ -28,6 +26,7 @@ from gateway.agent.live_config import LiveConfig
 from gateway.agent.machine_ads import MachineAds
 from gateway.agent.pacing import Backoff
 from gateway.agent.polling import Budgets, Polling
+from gateway.agent.roster import Roster, Tracked
 from gateway.agent.site_health import SiteHealth
 from gateway.agent.submit_limit import SubmitLimits
 from gateway.agent.watching import Pace, Watch
@@ -44,27 +43,10 @@ from translators.classad import own_attributes
 from translators.errors import InputError
 from translators.job import Job
 
-_LANE_WIDTH = {Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
+_LANE_WIDTH = {Lane.DOWNLOAD: 8, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
 _CANCEL_AGAIN_AFTER = 30
 _LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
 _LOOKS = (Call.POLL, Call.READ_RECORDS)
-
-
-class _AttemptCache:
-    """What the worker remembers of an attempt. A restart may lose all of it."""
-
-    __slots__ = ("backoff", "busy", "cancel_at", "job", "job_id", "parcel", "report", "unsent", "watch")
-
-    def __init__(self, job_id: JobId, job: Job) -> None:
-        self.job_id = job_id
-        self.job = job
-        self.parcel: Parcel | None = None
-        self.unsent = False  # stored as SENDING, but `create` has not been called since
-        self.busy = False
-        self.backoff: Backoff | None = None
-        self.cancel_at = 0.0
-        self.report: Report | None = None
-        self.watch: Watch | None = None  # once the site has the job
 
 
 class SiteWorker:
@@ -87,9 +69,16 @@ class SiteWorker:
         self._polling = Polling(endpoint.resource, budgets)
         self._looked_at = 0.0  # by the calendar, which goes on while the machine sleeps
         self._watching = Pace()
-        self._limits = SubmitLimits(store, endpoint.id, self._job_of)
-        self._caches: dict[str, _AttemptCache] = {}
+        self._roster = Roster()
+        self._limits = SubmitLimits(store, endpoint.id, self._roster.job_of)
         self._running: Counter[Lane] = Counter()
+        for job_id, state in store.attempts.open_at(endpoint.id):
+            self.note(job_id, state)
+
+    def note(self, job_id: JobId, state: AttemptState) -> None:
+        """One of its attempts is new, or has changed."""
+        self._roster.note(job_id, state)
+        self.due = 0
 
     @property
     def busy(self) -> bool:
@@ -100,10 +89,10 @@ class SiteWorker:
         if self.connection.update(in_use=self.busy):
             self.health.try_again()
             self._limits.forget()
-            self._discard_unsent(self._caches)  # they were written for the old settings
+            self._discard_unsent(self._roster.active)  # they were written for the old settings
             if backend := self.connection.backend:
                 self._polling.configure(self.connection.site, backend)
-                self._watching.configure(self.connection.site)
+                self._watching.configure(self.connection.site, self._watches().values())
                 self.machine_ads.configure(self.connection.site)
                 if self.connection.site.kind.gateway_allots_slots:
                     described = backend.describe()
@@ -134,38 +123,37 @@ class SiteWorker:
         """The calls to make once the present transaction is committed."""
         now = time.monotonic()
         backend = self.backend()
-        attempts = self._store.attempts.open_at(self.endpoint.id)
+        attempts = self._roster.all.values()
         needed = attempts or self._probe_is_due()
         self.due = min(self.health.next_look(now), self.connection.keep_credential_fresh(now)) if needed else math.inf
         if self.connection.problem and attempts and self.health.resumes_at(Lane.SEND) <= now:
             self.health.failed(Lane.SEND, self.connection.problem, now)
-        self.health.tell(attempt for _, attempt in attempts)
+        self.health.tell(each.state for each in attempts)
         if not backend:
             return []
-        ready = self._sort_by_next_call(attempts, now)
+        ready = self._sort_by_next_call(now)
         if self.connection.outdated:
             return []  # let the calls in flight end, so that the backend can be replaced
-        ready[Call.PREPARE], probe_at = self._limits.admit(ready[Call.PREPARE], attempts, now)
+        new = [each.state for each in ready[Call.PREPARE]]
+        admitted, probe_at = self._limits.admit(new, (each.state for each in attempts), now)
+        ready[Call.PREPARE] = [self._roster.all[state.token] for state in admitted]
         self.due = min(self.due, probe_at)
         look, look_at = self._polling.next_look(now)
-        polled = ready[look] = ready.pop(Call.POLL, [])
-        ready[Call.WATCH] = [attempt for attempt in polled if not attempt.stop]
-        not_before = {
-            look: look_at,
-            Call.WATCH: self._watching.due(self._watch(each, now) for each in ready[Call.WATCH]),
-        }
-        if not_before[Call.WATCH] <= now and not self._running[Lane.POLL] and look_at <= now:
+        ready[look] = ready.pop(Call.POLL, [])
+        not_before = {look: look_at, Call.WATCH: self._watching.due}
+        if self._roster.polled and max(self._watching.due, look_at) <= now and not self._running[Lane.POLL]:
             not_before[look] = math.inf  # a site that is polled without a pause must get its turn too
-        planned = []
+        has_work = {look: bool(self._roster.polled), Call.WATCH: bool(self._roster.polled)}
+        has_work[Call.DESCRIBE] = self._probe_is_due()
+        planned: list[Callable[[], None]] = []
         for call in Call:
-            has_work = self._probe_is_due() if call is Call.DESCRIBE else ready[call]
-            if not has_work or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
+            if not (ready.get(call) or has_work.get(call)) or self._running[call.lane] >= _LANE_WIDTH[call.lane]:
                 continue
             earliest = max(self.health.resumes_at(call.lane), not_before.get(call, 0))
             if earliest > now:
                 self.due = min(self.due, earliest)
             else:
-                planned.append(self._begin(call, backend, ready[call], now))
+                planned += (self._begin(call, backend, batch, now) for batch in self._batches(call, ready[call]))
         return planned
 
     def store_answer(self, answer: Answer | None) -> None:
@@ -179,151 +167,162 @@ class SiteWorker:
         self._running[call.lane] -= 1
         self._polling.answered(call, now)
         if call is Call.WATCH:
-            self._watching.ended(now)
+            self._watching.ended(now, self._watches().values())
         if answer.trouble:
             self.health.failed(call.lane, self.connection.explained(answer.trouble), now)
             self.machine_ads.doubt()
-        elif call not in (Call.PREPARE, Call.READ_RECORDS, Call.WATCH):
+        elif call not in (Call.DOWNLOAD, Call.PREPARE, Call.READ_RECORDS, Call.WATCH):
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):
                 self._polling.prompt(now)
             elif call is Call.DESCRIBE:
                 self.machine_ads.renew(answer.machines)
-        for token in answer.tokens:
-            cache = self._caches[token]
-            with held_on_fault(self._store, cache.job_id):  # a hold never frees the job for another attempt
-                self._store_result(token, cache, answer, now)
+        tokens, reports = answer.tokens, self._roster.reports
+        if call in _LOOKS:  # most of what they find is as it was
+            tokens = [token for token, result in answer.results.items() if result != reports.get(token)]
+        for tracked in filter(None, map(self._roster.all.get, tokens)):
+            with held_on_fault(self._store, tracked.job_id):  # a hold never frees the job for another attempt
+                self._store_result(tracked, answer, now)
         if call is Call.CREATE and self._limits.learn(answer.results, now):
             self._discard_unsent(answer.tokens)  # fewer are written anew
 
     def close(self) -> None:
         self.connection.close()
 
-    def _job_of(self, token: str) -> Job | None:
-        return cache.job if (cache := self._caches.get(token)) else None
-
-    def _watch(self, attempt: AttemptState, now: float) -> Watch:
-        cache = self._caches[attempt.token]
-        cache.watch = cache.watch or Watch(cache.job, now, mirrors=not self.pool)
-        cache.watch.note(attempt, now)
-        return cache.watch
+    def _watches(self) -> dict[str, Watch]:
+        return {token: watch for token in self._roster.polled if (watch := self._roster.all[token].watch)}
 
     def _discard_unsent(self, tokens: Iterable[str]) -> None:
-        for cache in map(self._caches.__getitem__, tokens):
-            if cache.unsent and not cache.busy:
-                cache.parcel = None
+        for tracked in filter(None, map(self._roster.all.get, tokens)):
+            if tracked.unsent and not tracked.busy:
+                tracked.parcel = None
 
     def _probe_is_due(self) -> bool:
         return not self.pool and self.machine_ads.is_due(self.health.stored.rested_until)
 
-    def _store_result(self, token: str, cache: _AttemptCache, answer: Answer, now: float) -> None:
-        call, result = answer.call, answer.results.get(token)
-        cache.busy = False
-        cache.parcel = answer.parcels.get(token, cache.parcel)
-        if call is Call.CREATE and (error := result or answer.trouble):
-            cache.unsent = False
-            if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
-                self._store.report(token, inputs.NotSent())
-        if isinstance(result, FullError):
-            return  # no fault of this attempt's
+    def _store_result(self, tracked: Tracked, answer: Answer, now: float) -> None:
+        call, token = answer.call, tracked.state.token
+        result = answer.results.get(token)
         if call is Call.WATCH:
             if isinstance(result, Usage):
                 self._store.report(token, result)
             return
+        if call not in _LOOKS:
+            tracked.busy, tracked.abandoned = False, None
+        tracked.parcel = answer.parcels.get(token, tracked.parcel)
+        if call is Call.CREATE and (error := result or answer.trouble):
+            tracked.unsent = False
+            if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
+                self._store.report(token, inputs.NotSent())
+        if isinstance(result, FullError):
+            return  # no fault of this attempt's
         if isinstance(result, SiteError) and not isinstance(result, PermanentError):
-            cache.backoff = cache.backoff or Backoff()
-            cache.backoff.fail(now)
+            tracked.backoff = tracked.backoff or Backoff()
+            tracked.backoff.fail(now)
             self._store.report(token, inputs.Delayed(str(result)))
+        elif call is Call.DOWNLOAD and not (result or answer.trouble):
+            tracked.downloads = ()
         elif call is Call.PREPARE and (parcel := answer.parcels.get(token)):
-            cache.unsent = True
-            self._store.sent.add(cache.job_id, token, parcel.translation, answer.identity)
+            tracked.unsent = True
+            self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
             self._store.report(token, inputs.Sending())
         elif call is Call.CANCEL and not answer.trouble:
-            cache.cancel_at, cache.report = now + _CANCEL_AGAIN_AFTER, None
-        elif result is not None and result != cache.report:
+            tracked.cancel_at = now + _CANCEL_AGAIN_AFTER
+            self._roster.reports.pop(token, None)
+        elif result is not None:
             if isinstance(result, Report):
-                cache.report = result
+                self._roster.reports[token] = result
                 self._polling.changed(now)
             elif isinstance(result, inputs.Started):
-                cache.parcel = cache.backoff = None
-            if cache.job.ad.value(own_attributes.SITES):
+                tracked.parcel = tracked.backoff = None
+            if tracked.job.ad.value(own_attributes.SITES):
                 self.health.judge(token, result)
             self._store.report(token, result)
-            if isinstance(result, inputs.Cleaned):
-                del self._caches[token]
 
-    def _sort_by_next_call(
-        self, attempts: list[tuple[JobId, AttemptState]], now: float
-    ) -> dict[Call, list[AttemptState]]:
-        ready: dict[Call, list[AttemptState]] = defaultdict(list)
+    def _sort_by_next_call(self, now: float) -> dict[Call, list[Tracked]]:
+        ready: dict[Call, list[Tracked]] = defaultdict(list)
         wanted_lanes = {lane for lane, count in self._running.items() if count}
         if self._probe_is_due():
             wanted_lanes.add(Lane.PROBE)
-        for job, attempt in attempts:
-            cache = self._caches.get(attempt.token) or self._remember(job, attempt)
-            if cache is None or cache.busy:
+        for tracked in list(self._roster.active.values()):
+            state = tracked.state
+            if tracked.busy or (tracked.downloads is None and not self._derive(tracked)):
                 continue
-            if cache.unsent and (attempt.stop or not cache.parcel) and attempt.phase is Phase.SENDING:
-                cache.unsent = False
-                self._store.report(attempt.token, inputs.NotSent())
-                self.due = 0
+            if tracked.unsent and (state.stop or not tracked.parcel) and state.phase is Phase.SENDING:
+                tracked.unsent = False
+                self._store.report(state.token, inputs.NotSent())
                 continue
-            call = _next_call(attempt, cache, now)
+            call = _next_call(tracked, now)
             wanted_lanes.add(call.lane)
-            if cache.backoff and cache.backoff.until > now and call is not Call.POLL:
-                self.due = min(self.due, cache.backoff.until)
+            if call is Call.POLL and not state.stop:
+                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool)
+                tracked.watch.note(state, now)
+                self._watching.include(tracked.watch)
+                self._roster.leave_to_polls(tracked)
+            elif tracked.backoff and tracked.backoff.until > now and call is not Call.POLL:
+                self.due = min(self.due, tracked.backoff.until)
             else:
-                ready[call].append(attempt)
+                ready[call].append(tracked)
         for lane in Lane:
-            if lane not in wanted_lanes:
+            if lane not in wanted_lanes and not (lane is Lane.POLL and self._roster.polled):
                 self.health.has_no_work(lane)
         return ready
 
-    def _remember(self, job_id: JobId, attempt: AttemptState) -> _AttemptCache | None:
+    def _derive(self, tracked: Tracked) -> bool:
+        """False if the job is held instead."""
+        job_id, state = tracked.job_id, tracked.state
         stored = self._store.jobs.get(job_id)
         assert stored is not None
         stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(self._store.spool.checkpoint_folder(job_id))
         machine = self.pool.machine if self.pool else Ad()
         try:
-            job = job_at(self.connection.site, stored.ad, self._store.jobs.commands(stored), machine)
+            tracked.job = job_at(self.connection.site, stored.ad, self._store.jobs.commands(stored), machine)
         except Exception as error:  # whatever it is, it is this job's alone
             if not isinstance(error, InputError):
                 logging.exception("job %s can't be derived", job_id)
-            if not attempt.stop and attempt.phase < Phase.SETTLED:
-                self._store.report(attempt.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
-                self.due = 0
-                return None
-            job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # enough to cancel and clean
-        return self._caches.setdefault(attempt.token, _AttemptCache(job_id, job))
+            if not state.stop and state.phase < Phase.SETTLED:
+                self._store.report(state.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
+                return False
+            tracked.job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # to cancel and clean
+        tracked.downloads = web_inputs(tracked.job)
+        return True
 
-    def _begin(self, call: Call, backend: Backend, ready: list[AttemptState], now: float) -> Callable[[], None]:
+    def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:
+        if call is Call.DOWNLOAD:  # one call for each set of URLs, so that a slow one delays only those that need it
+            begun = {each.downloads for each in self._roster.active.values() if each.busy}
+            by_urls = defaultdict(list)
+            for tracked in ready:
+                by_urls[tracked.downloads].append(tracked)
+            batches = [batch for urls, batch in by_urls.items() if urls not in begun]
+            return batches[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
+        if call in _LOOKS:
+            return [ready]
+        # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
+        return [[each for each in ready if not each.keeps_failing][: call.batch_size] or ready[:1]]
+
+    def _begin(self, call: Call, backend: Backend, batch: list[Tracked], now: float) -> Callable[[], None]:
         self._polling.began(call, now)
-        watches, unseen = {}, frozenset[str]()
+        self._running[call.lane] += 1
+        attempts, parcels = [each.attempt for each in batch], {}
+        places = calls.Places(self.connection.site.kind.site_schemes, {}, self._store.home.agent_log, set())
         if call is Call.WATCH:
-            watches = self._watching.chosen(((each.token, self._watch(each, now)) for each in ready), now)
-            ready = list(map({each.token: each for each in ready}.__getitem__, watches))
+            watches = self._watching.chosen(self._watches().items(), now)
+            attempts = list(map(self._roster.polled.__getitem__, watches))
+            places = places._replace(watches=list(watches.values()))
         elif call in _LOOKS:
+            attempts += self._roster.polled.values()
             if time.time() - self._looked_at > _LONG_GAP:
-                unseen = frozenset(each.token for each in ready if not each.running)
+                unseen = (token for token, each in self._roster.all.items() if not each.state.running)
+                places = places._replace(unseen=frozenset(unseen))
             self._looked_at = time.time()
         else:
-            # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
-            sound = [item for item in ready if not _keeps_failing(self._caches[item.token])]
-            ready = sound[: call.batch_size] or ready[:1]
-        attempts, parcels = [], {}
-        for state in ready:
-            cache = self._caches[state.token]
-            cache.busy = True
-            attempts.append(Attempt(state.token, cache.job, state.remote_id))
-            if cache.parcel:
-                parcels[state.token] = cache.parcel
-        self._running[call.lane] += 1
-        gathers = attempts if call in (Call.PREPARE, Call.START) else ()
-        clusters = {attempt.job.cluster for attempt in gathers if names_url(attempt.job)}
-        caches = {cluster: self._store.spool.url_cache(cluster) for cluster in clusters}
-        places = calls.Places(
-            self.connection.site.kind.site_schemes, caches, self._store.home.agent_log, list(watches.values()), unseen
-        )
+            for tracked in batch:
+                tracked.busy, tracked.abandoned = True, places.abandoned
+                if tracked.parcel:
+                    parcels[tracked.state.token] = tracked.parcel
+        if call in (Call.DOWNLOAD, Call.PREPARE, Call.START):
+            clusters = {attempt.job.cluster for attempt in attempts if names_url(attempt.job)}
+            places = places._replace(url_caches={cluster: self._store.spool.url_cache(cluster) for cluster in clusters})
         return functools.partial(
             self.connection.run,
             lambda: self._post(calls.perform(call, backend, places, attempts, parcels)),
@@ -331,14 +330,14 @@ class SiteWorker:
         )
 
 
-def _next_call(attempt: AttemptState, cache: _AttemptCache, now: float) -> Call:
-    match attempt.phase:
+def _next_call(tracked: Tracked, now: float) -> Call:
+    match tracked.state.phase:
         case Phase.NEW:
-            return Call.PREPARE
+            return Call.DOWNLOAD if tracked.downloads else Call.PREPARE
         case Phase.SENDING:
-            return Call.CREATE if cache.unsent else Call.FIND
-        case Phase.CREATED | Phase.STARTED if attempt.stop:
-            return Call.CANCEL if now >= cache.cancel_at else Call.POLL
+            return Call.CREATE if tracked.unsent else Call.FIND
+        case Phase.CREATED | Phase.STARTED if tracked.state.stop:
+            return Call.CANCEL if now >= tracked.cancel_at else Call.POLL
         case Phase.CREATED:
             return Call.START
         case Phase.STARTED:
@@ -346,7 +345,3 @@ def _next_call(attempt: AttemptState, cache: _AttemptCache, now: float) -> Call:
         case Phase.ENDED:
             return Call.COLLECT
     return Call.CLEAN
-
-
-def _keeps_failing(cache: _AttemptCache) -> bool:
-    return cache.backoff is not None and cache.backoff.failures > 1

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from backends.base import FullError
 from gateway.agent.pacing import Backoff
 from gateway.lifecycle import inputs
-from gateway.lifecycle.states import AttemptState, JobId, Phase
+from gateway.lifecycle.states import AttemptState, Phase
 from gateway.store.database import Store
 from translators.job import Job
 
 _Group = tuple[str, str]  # a queue and a project, each of which may have a limit of its own
-_Attempts = Iterable[tuple[JobId, AttemptState]]
+_Attempts = Iterable[AttemptState]
 
 _REFILL_SHARE = 4  # between probes, more jobs go only once this part of the limit is free
 _FIRST_PROBE = 3  # as a count of failures, so 8 s
@@ -74,7 +74,7 @@ class SubmitLimits:
         full = {t: error for t, error in results.items() if isinstance(error, FullError)}
         if not full and not self._limits:
             return False
-        there = self._count(self._store.attempts.open_at(self._endpoint))
+        there = self._count(state for _, state in self._store.attempts.open_at(self._endpoint))
         for group in {self._group(t) for t, result in results.items() if isinstance(result, inputs.Created)}:
             if limit := self._limits.get(group):
                 limit.accepted(there[group])
@@ -113,4 +113,4 @@ class SubmitLimits:
 
     def _count(self, attempts: _Attempts) -> Counter[_Group]:
         """Our jobs at the site."""
-        return Counter(self._group(each.token) for _, each in attempts if each.phase in (Phase.CREATED, Phase.STARTED))
+        return Counter(self._group(each.token) for each in attempts if each.phase in (Phase.CREATED, Phase.STARTED))

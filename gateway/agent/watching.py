@@ -75,12 +75,18 @@ class Pace:
     def __init__(self) -> None:
         self._pause: float = _PAUSE
         self._began = self._rests_until = 0.0
+        self._first_due = math.inf
 
-    def configure(self, site: Site) -> None:
+    @property
+    def due(self) -> float:
+        return max(self._rests_until, self._first_due)
+
+    def configure(self, site: Site, watches: Iterable[Watch]) -> None:
         self._pause = max(site.settings.get("min_poll", _PAUSE if site.kind.min_poll else 0), _SHORTEST_PAUSE)
+        self._count_only(watches)
 
-    def due(self, watches: Iterable[Watch]) -> float:
-        return max(self._rests_until, min((watch.due(self._pause) for watch in watches), default=math.inf))
+    def include(self, watch: Watch) -> None:
+        self._first_due = min(self._first_due, watch.due(self._pause))
 
     def chosen(self, watches: Iterable[tuple[str, Watch]], now: float) -> dict[str, Watch]:
         """Begin a round. Those that will soon be due join it, and those that were visited least lately come first."""
@@ -88,8 +94,12 @@ class Pace:
         due = sorted((pair for pair in watches if pair[1].due(self._pause) <= now + self._pause), key=_looked_at)
         return dict(due)
 
-    def ended(self, now: float) -> None:
+    def ended(self, now: float, watches: Iterable[Watch]) -> None:
         self._rests_until = now + max(self._pause, (now - self._began) * _REST_PER_SECOND)
+        self._count_only(watches)
+
+    def _count_only(self, watches: Iterable[Watch]) -> None:
+        self._first_due = min((watch.due(self._pause) for watch in watches), default=math.inf)
 
 
 def look(backend: Backend, attempts: Sequence[Attempt], watches: Sequence[Watch], now: float) -> dict[str, Usage]:

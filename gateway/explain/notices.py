@@ -26,10 +26,11 @@ _DAY = 86400
 
 def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = True) -> list[str]:
     """`misfits` are the jobs that can never start in the built-in pool."""
-    waiting = store.jobs.waiting_demands() if selection == _EVERY_JOB else store.jobs.demands_of_waiting(selection)
+    is_all = selection == _EVERY_JOB
+    waiting = store.lines.demands(0, _MOST_DEMANDS) if is_all else store.jobs.demands_of_waiting(selection)
     demands = [store.endpoints.demand(demand) for demand in waiting[:_MOST_DEMANDS]]
     endpoints = None
-    if selection != _EVERY_JOB:
+    if not is_all:
         endpoints = store.attempts.endpoints_of(selection).union(*(demand.endpoints for demand in demands))
     of_jobs = [*_stalls(store, demands), *(_misfits(store, demands) if misfits else ())]
     return [*site_notes(store, endpoints), *of_jobs[:_MOST_SHOWN]]

@@ -65,7 +65,7 @@ def explain(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> Explanati
 def prospects(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> list[Prospect]:
     """As the agent's next round would see them."""
     now = Round(SiteLoads(store.attempts.loads()), SlotAllocator())
-    now.slots.begin_round((), now.loads)
+    now.slots.begin_round(now.loads)
     found = []
     for known in sites:
         each = _prospect(job, known, now)

@@ -48,6 +48,11 @@ class Edit:
 
 
 @dataclass(eq=False, repr=False)
+class ClockStepped:
+    seconds: int
+
+
+@dataclass(eq=False, repr=False)
 class Tick:
     """Time has passed: periodic policy is due."""
 
@@ -111,7 +116,7 @@ class SiteUp:
     """The site answers again."""
 
 
-Action: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | Dispatched
+Action: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | ClockStepped | Dispatched
 AttemptUpdate: TypeAlias = (
     Sending | NotSent | Created | Started | Report | Outcome | Usage | PermanentError | Cleaned | Move
 )

@@ -139,6 +139,8 @@ class _Job:
                     self._set(**{NOT_BEFORE: None} | timing.schedule(self.ad, self.now))
                 if self.status == Status.IDLE and {name.lower() for name in attributes} != {"jobprio"}:
                     self._stop_attempt(Stop.SALVAGE)  # what waits at the site is out of date
+            case inputs.ClockStepped(seconds):
+                self._set(**timing.after_step(self.ad, seconds, self.now))
             case inputs.Tick():
                 if due := policy.periodic(self.ad, self.now):
                     self.obey(due)

@@ -8,6 +8,7 @@ from translators.classad.own_attributes import NOT_BEFORE, QUICK_RUNS
 
 READS = tuple(name.lower() for name in ("DeferralTime", *cron.ATTRIBUTES))
 
+_COUNTED_FROM = ("EnteredCurrentStatus", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "LastMatchTime")
 _QUICK = 60  # seconds; a shorter run may be part of a loop
 _FREE_RERUNS = 3
 _LONGEST_PAUSE = 60
@@ -30,6 +31,12 @@ def after_run(ad: Ad, now: int) -> dict[str, Value]:
     quick = (ad.integer(QUICK_RUNS) + 1) * (ad.integer("LastRemoteWallClockTime") < _QUICK)
     pause = min(quick - _FREE_RERUNS, _LONGEST_PAUSE)
     return {QUICK_RUNS: quick or None, NOT_BEFORE: now + pause if pause > 0 else None}
+
+
+def after_step(ad: Ad, seconds: int, now: int) -> dict[str, Value]:
+    """Move the times from which policies count, as the clock has moved. One that was set after the step stays."""
+    moved = {name: ad.integer(name) + seconds for name in _COUNTED_FROM if ad.integer(name)}
+    return {name: time for name, time in moved.items() if time <= now + 1 and (seconds > 0 or ad.integer(name) > now)}
 
 
 def is_missed(ad: Ad, now: int) -> bool:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
+from translators.classad.jobad import universe_of
 from translators.classad.likeness import reachable
 from translators.classad.standard import without_default_requests
 
 THROTTLE = "jobmaterializelimit"  # how many jobs of the cluster may be under way at once
+DEMANDS_KEPT = 500  # in each of the agent's caches; a round looks at fewer
 
 _MATCHED = (
     "jobuniverse",
@@ -69,3 +71,14 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
     ad, names = without_default_requests(ad), [*(_MATCHED if matched else ()), *also]
     names += (name for own, others in _RESTRAINTS.items() if ad.value(own) for name in (own, *others))
     return reachable(ad, [*names, *_MATCHED, *_BROKERED] if ad.value(own_attributes.SITES) else names)
+
+
+def line_of(ad: Ad, endpoints: Iterable[int]) -> str:
+    """Names what a demand waits for: room at one of these endpoints, and an end to its restraints."""
+    restraints = [[own, *map(ad.value, (own, *others))] for own, others in _RESTRAINTS.items() if ad.value(own)]
+    return ascii([list(endpoints), takes_slot(ad), *restraints])
+
+
+def takes_slot(job: Ad) -> bool:
+    """Jobs of the local and scheduler universes start at once, on this machine."""
+    return universe_of(job) not in ("local", "scheduler")

@@ -1,11 +1,12 @@
 """Whether a job can ever run in the built-in pool, and what share of it the job takes."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from backends.base import Site
 from gateway.placement import match
-from gateway.placement.demand import Reservation
+from gateway.placement.demand import Reservation, takes_slot
 from translators.ad import Ad
 from translators.classad import classads, standard
 
@@ -19,9 +20,10 @@ class LocalPool:
     def __init__(self, site: Site, described: Sequence[Ad]) -> None:
         self.machine = machine = match.advertised(site, described)[0]
         self.size = Reservation(machine.integer("Cpus"), machine.integer("Memory"), machine.integer("GPUs"))
+        self.max_jobs = machine.integer("MaxJobsRunning", sys.maxsize)
 
     def match(self, job: Ad) -> Match:
-        if not match.takes_slot(job):
+        if not takes_slot(job):
             return Match(Reservation())
         nodes = max(1, job.integer("MaxHosts", 1))
         cpus, memory, gpus = (

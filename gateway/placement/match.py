@@ -8,10 +8,11 @@ from itertools import compress
 from typing import NamedTuple
 
 from backends.base import Site
+from gateway.placement.demand import takes_slot
 from translators import targets
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes, standard
-from translators.classad.jobad import describe, job_from_ad, split_list, universe_of
+from translators.classad.jobad import describe, job_from_ad, split_list
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
 
@@ -54,11 +55,6 @@ def as_matched(ad: Ad, site: Site) -> Ad:
         ad, job = ad | describe(merged).ad.difference(before), merged
     queue = job.queue or (job.gpus and site.settings.get("gpu_queue")) or site.settings.get("queue")
     return ad | {"BatchQueue": queue or None}
-
-
-def takes_slot(job: Ad) -> bool:
-    """Jobs of the local and scheduler universes start at once, on this machine."""
-    return universe_of(job) not in ("local", "scheduler")
 
 
 def conditions(job: Ad, machines: Sequence[Ad]) -> list[Condition]:

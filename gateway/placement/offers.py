@@ -46,6 +46,7 @@ class Prospect(NamedTuple):
     offer: Offer | None = None  # if it will, at the latest once it has room
     fit: Fit = Fit()
     share: Reservation = Reservation()
+    has_gaps: bool = False  # a smaller job might start there now
 
     @property
     def is_hopeless(self) -> bool:
@@ -108,7 +109,8 @@ class Round(NamedTuple):
         """The pool has no queue: a job that it takes starts."""
         free = self.slots.vacancies(pool, position, share)
         offer = offer._replace(size=Size(fit.size.slots, free), idle=0, max_idle=free)
-        return Prospect(self.slots.shortage(pool, share) if offer.limit else None, offer, fit, share)
+        reason = self.slots.shortage(pool, share) if offer.limit else None
+        return Prospect(reason, offer, fit, share, not self.slots.is_full(pool))
 
 
 def _limit(offer: Offer, state: SiteState) -> Reason | None:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from backends import registry
 from backends.base import CredentialError, Site
 from gateway.placement import demand
-from gateway.placement.match import takes_slot
 from gateway.sites.config import LOCAL, Config, RouteRule
 from gateway.store.endpoints import Endpoints
 from translators.ad import Ad, Value
@@ -92,7 +91,7 @@ class Router:
         kind, *names = (self._forced or ad.text("GridResource")).split() or [""]
         if kind.lower() not in ("", "auto"):
             return Choices()
-        if not names and self._rules and takes_slot(ad):
+        if not names and self._rules and demand.takes_slot(ad):
             for matches, rule in self._rules:
                 if matches(ad):
                     sites = (LOCAL,) * rule.overflow + rule.sites

@@ -40,17 +40,20 @@ class Attempts:
     def __init__(self, connection: sqlite3.Connection, endpoints: Endpoints) -> None:
         self._sql = connection.execute
         self._endpoints = endpoints
-        self._open: dict[int, dict[Any, tuple[JobId, AttemptState]]] = {}
 
     def get(self, token: str) -> tuple[JobId, AttemptState] | None:
         row = self._sql(f"{_SELECT} WHERE token = ?", (token,)).fetchone()
         return self._read(row) if row else None
 
     def open_at(self, endpoint: int) -> list[tuple[JobId, AttemptState]]:
-        """The agent asks at every turn, and most rows are as they were the last time."""
-        rows, known = self._sql(f"{_SELECT} WHERE {OPEN} AND route = ?", (endpoint,)), self._open.get(endpoint, {})
-        self._open[endpoint] = {row: known.get(row) or self._read(row) for row in rows.fetchall()}
-        return list(self._open[endpoint].values())
+        rows = self._sql(f"{_SELECT} INDEXED BY attempts_open WHERE {OPEN} AND route = ? ORDER BY id", (endpoint,))
+        return list(map(self._read, rows.fetchall()))
+
+    def take_news(self) -> list[tuple[JobId, AttemptState]]:
+        """The attempts that anyone has changed since the last call. Only the agent asks."""
+        if rows := self._sql(f"{_SELECT} WHERE id IN (SELECT attempt FROM news) ORDER BY id").fetchall():
+            self._sql("DELETE FROM news")
+        return list(map(self._read, rows))
 
     def of_job(self, job: JobId) -> list[AttemptState]:
         rows = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ? ORDER BY id", job).fetchall()
@@ -65,10 +68,7 @@ class Attempts:
         return bool(self._sql(query, (settled_since,)).fetchone())
 
     def loads(self) -> dict[int, Load]:
-        rows = self._sql(
-            "SELECT route, COUNT(*), SUM(NOT running), SUM(cpus), SUM(memory), SUM(gpus)"
-            f" FROM attempts WHERE {UNDER_WAY} GROUP BY route"
-        )
+        rows = self._sql("SELECT route, jobs, idle, cpus, memory, gpus FROM loads WHERE jobs")
         return {
             endpoint: Load(self._endpoints.get(endpoint).site, jobs, idle, Reservation(*reserved))
             for endpoint, jobs, idle, *reserved in rows.fetchall()
@@ -92,11 +92,13 @@ class Attempts:
         return Pace(count, now - (began or now), lately or 0)
 
     def unstarted(self) -> list[Unstarted]:
+        """Of the jobs that have a choice of sites."""
         rows = self._sql(
             f"SELECT a.cluster, a.proc, a.token, route, demand, began,"
             f" phase = {Phase.NEW:d} AND NOT doubtful, stop"
             " FROM attempts a INDEXED BY attempts_open JOIN jobs USING (cluster, proc)"
-            f" WHERE {UNDER_WAY} AND NOT running AND (NOT stop OR moved != '') ORDER BY id DESC"
+            f" WHERE {UNDER_WAY} AND NOT running AND (NOT stop OR moved != '')"
+            " AND (SELECT instr(routes, ',') FROM demands WHERE id = demand) ORDER BY id DESC"
         )
         return [Unstarted(JobId(cluster, proc), *rest) for cluster, proc, *rest in rows]
 

@@ -4,18 +4,20 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gateway.lifecycle import inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
 from gateway.placement import demand, limits
 from gateway.placement.demand import Demand, Reservation
-from gateway.store import pruning, schema, upgrade
+from gateway.store import codec, pruning, schema, upgrade
 from gateway.store.attempts import Attempts
 from gateway.store.endpoints import Endpoints
 from gateway.store.events import Events
 from gateway.store.home import Home
 from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
+from gateway.store.lines import Lines
 from gateway.store.overview import Overview
 from gateway.store.runs import Runs
 from gateway.store.sent import SentRecords
@@ -25,6 +27,14 @@ _CLEANUP_PATIENCE = 120  # seconds for which a clean-up at a silent site keeps t
 _NO_SHARE = Reservation()
 
 
+class Foreseen(NamedTuple):
+    """A step that was worked out with no lock held, and the state that it starts from."""
+
+    job: StoredJob
+    attempt: AttemptState | None
+    step: machine.Step
+
+
 class Store:
     def __init__(self, home: Home, connection: sqlite3.Connection) -> None:
         self.home = home
@@ -32,6 +42,7 @@ class Store:
         self._durable: bool | None = None
         self.endpoints = Endpoints(connection)
         self.jobs = Jobs(connection)
+        self.lines = Lines(connection, self.jobs)
         self.attempts = Attempts(connection, self.endpoints)
         self.sent = SentRecords(connection, self.endpoints)
         self.spool = Spool(home.spool, connection, self.jobs, lambda: self.transaction(durable=False))
@@ -46,6 +57,15 @@ class Store:
     @property
     def next_cluster(self) -> int:
         return int(self._connection.execute("SELECT value + 1 FROM meta WHERE key = 'cluster'").fetchone()[0])
+
+    def clock(self) -> tuple[str, float]:
+        """The id of the boot in which an agent last ran, and when that boot was by the clock of the time."""
+        stored = self._connection.execute("SELECT value FROM meta WHERE key = 'clock'").fetchone()
+        boot, booted_at = codec.load(stored[0]) if stored else ("", 0)
+        return boot, booted_at
+
+    def set_clock(self, boot: str, booted_at: float) -> None:
+        self._connection.execute("INSERT OR REPLACE INTO meta VALUES ('clock', ?)", (codec.dump([boot, booted_at]),))
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
@@ -69,8 +89,17 @@ class Store:
 
     def apply(self, job: StoredJob, action: inputs.Action, share: Reservation = _NO_SHARE) -> machine.Step:
         """Apply an action to a job that was read in this transaction."""
-        current = self.attempts.get(job.token) if job.token else None
-        return self._apply(job, current[1] if current else None, action, share)
+        return self._apply(job, self._attempt_of(job), action, share)
+
+    def foresee(self, job: StoredJob, action: inputs.Action) -> Foreseen:
+        attempt = self._attempt_of(job)
+        return Foreseen(job, attempt, machine.step(job.ad, attempt, action, int(time.time())))
+
+    def carry_out(self, foreseen: Foreseen) -> None:
+        """Call inside a transaction. It does nothing if the job has changed meanwhile."""
+        job, attempt, step = foreseen
+        if self.jobs.get(job.id) == job and self._attempt_of(job) == attempt:
+            self._record(job, attempt, step, _NO_SHARE, int(time.time()))
 
     def report(self, token: str, *items: inputs.Input) -> None:
         """Apply updates of one attempt. Its job may have been pruned since."""
@@ -105,7 +134,15 @@ class Store:
         self, job: StoredJob, before: AttemptState | None, item: inputs.Input, share: Reservation
     ) -> machine.Step:
         now = int(time.time())
-        step = machine.step(job.ad, before, item, now)
+        return self._record(job, before, machine.step(job.ad, before, item, now), share, now)
+
+    def _attempt_of(self, job: StoredJob) -> AttemptState | None:
+        current = self.attempts.get(job.token) if job.token else None
+        return current[1] if current else None
+
+    def _record(
+        self, job: StoredJob, before: AttemptState | None, step: machine.Step, share: Reservation, now: int
+    ) -> machine.Step:
         token = job.token
         if step.attempt and step.attempt != before:
             if before:

@@ -1,11 +1,12 @@
 """Where jobs may go: endpoints (the table `routes`) with their health, and the demands that point at them."""
 
+import functools
 import sqlite3
 from collections.abc import Mapping, Sequence
 
 from backends.base import Site
 from gateway.lifecycle.states import Endpoint
-from gateway.placement.demand import Demand
+from gateway.placement.demand import DEMANDS_KEPT, Demand, line_of
 from gateway.placement.health import Health
 from gateway.store import codec
 from translators.ad import Ad, Value
@@ -16,7 +17,7 @@ class Endpoints:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._sql = connection.execute
         self._endpoints: dict[int, Endpoint] = {}
-        self._demands: dict[int, Demand] = {}
+        self.demand = functools.lru_cache(DEMANDS_KEPT)(self._read_demand)
 
     def add(self, site: Site, login: Mapping[str, str]) -> Endpoint:
         place = codec.dump([site.name, site.resource, dict(sorted(login.items()))])
@@ -61,15 +62,14 @@ class Endpoints:
         key = codec.dump(list(endpoints)), codec.dump_attributes(dict(sorted(shape.items())))
         known = self._sql("SELECT id FROM demands WHERE routes = ? AND ad = ?", key).fetchone()
         if not known:
-            self._sql("INSERT OR IGNORE INTO demands (routes, ad) VALUES (?, ?)", key)
+            query = "INSERT OR IGNORE INTO demands (routes, ad, line) VALUES (?, ?, ?)"
+            self._sql(query, (*key, line_of(Ad(shape), endpoints)))
             return self.add_demand(endpoints, shape)
         return int(known[0])
 
-    def demand(self, demand: int) -> Demand:
-        if demand not in self._demands:
-            endpoints, ad = self._sql("SELECT routes, ad FROM demands WHERE id = ?", (demand,)).fetchone()
-            self._demands[demand] = Demand(demand, tuple(codec.load(endpoints)), Ad(codec.load_attributes(ad)))
-        return self._demands[demand]
+    def _read_demand(self, demand: int) -> Demand:
+        endpoints, ad = self._sql("SELECT routes, ad FROM demands WHERE id = ?", (demand,)).fetchone()
+        return Demand(demand, tuple(codec.load(endpoints)), Ad(codec.load_attributes(ad)))
 
     def stall(self, demand: int) -> Reason | None:
         """Why the agent last placed none of its jobs, where only the agent can know, or working it out takes long."""
@@ -85,4 +85,4 @@ class Endpoints:
     def forget(self) -> None:
         """After a rollback, an id may be given out again."""
         self._endpoints.clear()
-        self._demands.clear()
+        self.demand.cache_clear()

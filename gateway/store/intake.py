@@ -65,6 +65,13 @@ class Intake:
             " SELECT ?, proc, source, demand, status, turn, watched, due, ad FROM intake",
             (cluster,),
         )
+        sql(
+            "WITH firsts AS (SELECT demand, turn, MIN(proc) AS proc FROM intake WHERE status = 1 AND due IS NULL"
+            " GROUP BY demand, turn) UPDATE demands SET turn = first.turn, cluster = :cluster, proc = first.proc"
+            " FROM (SELECT demand, MIN(turn) AS turn, proc FROM firsts GROUP BY demand) AS first"
+            " WHERE id = first.demand AND (demands.turn IS NULL OR (demands.turn, cluster) > (first.turn, :cluster))",
+            {"cluster": cluster},
+        )
         sql("INSERT INTO tallies SELECT ?, status, COUNT(*) FROM intake GROUP BY status", (cluster,))
         sql(
             "INSERT INTO events (cluster, proc, time, code, text, owed_to)"

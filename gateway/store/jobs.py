@@ -114,15 +114,6 @@ class Jobs:
         """Let the jobs whose time has come join the waiting ones."""
         self._sql("UPDATE jobs INDEXED BY jobs_due SET due = NULL WHERE due IS NOT NULL AND due <= ?", (now,))
 
-    def waiting_demands(self) -> list[int]:
-        """Hops from each demand to the next, so the cost does not grow with the jobs."""
-        rows = self._sql(
-            f"WITH RECURSIVE hop (demand) AS (SELECT MIN(demand) FROM {_WAITING} UNION ALL"
-            f" SELECT (SELECT MIN(demand) FROM {_WAITING} AND demand > hop.demand) FROM hop WHERE demand IS NOT NULL)"
-            " SELECT demand FROM hop WHERE demand IS NOT NULL"
-        )
-        return [demand for (demand,) in rows]
-
     def demands_of_waiting(self, selection: Selection) -> list[int]:
         query = f"SELECT DISTINCT demand FROM jobs WHERE {selection.sql} AND +status = 1 AND token IS NULL"
         return [demand for (demand,) in self._sql(query)]
@@ -135,13 +126,18 @@ class Jobs:
     def count_waiting(self, demand: int) -> int:
         return int(self._sql(f"SELECT COUNT(*) FROM {_WAITING} AND demand = ?", (demand,)).fetchone()[0])
 
-    def watched(self, after: JobId, limit: int) -> list[JobId]:
+    def watched(self, after: JobId, limit: int, *, running: bool) -> list[JobId]:
         rows = self._sql(
-            "SELECT cluster, proc FROM jobs INDEXED BY jobs_watched WHERE watched AND (cluster, proc) > (?, ?)"
-            " ORDER BY cluster, proc LIMIT ?",
+            f"SELECT cluster, proc FROM jobs INDEXED BY jobs_watched WHERE watched AND (status = 2) = {running:d}"
+            " AND (cluster, proc) > (?, ?) ORDER BY cluster, proc LIMIT ?",
             (*after, limit),
         )
         return [JobId(*row) for row in rows]
+
+    def timed(self) -> list[JobId]:
+        """Those that are under way, or have a policy that time alone could fire."""
+        query = "SELECT cluster, proc FROM jobs WHERE left_at IS NULL AND (watched OR token IS NOT NULL)"
+        return [JobId(*row) for row in self._sql(query)]
 
     def save(self, job: StoredJob) -> None:
         status = Status(job.ad.integer("JobStatus"))

@@ -156,6 +156,50 @@ CREATE TABLE runs (id INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGE
 CREATE INDEX runs_of_job ON runs (cluster, proc);
 """
 
+_FORMAT_4 = """
+-- A demand's line, and a place in it that is no later than its first waiting job's; NULL if it has none.
+ALTER TABLE demands ADD COLUMN line TEXT NOT NULL DEFAULT '';
+ALTER TABLE demands ADD COLUMN turn INTEGER;
+ALTER TABLE demands ADD COLUMN cluster INTEGER;
+ALTER TABLE demands ADD COLUMN proc INTEGER;
+UPDATE demands SET (turn, cluster, proc) = (
+    SELECT turn, cluster, proc FROM jobs WHERE demand = demands.id AND status = 1 AND token IS NULL AND due IS NULL
+    ORDER BY turn, cluster, proc LIMIT 1
+);
+CREATE INDEX demands_in_line ON demands (line, turn, cluster, proc) WHERE turn IS NOT NULL;
+CREATE TRIGGER wait AFTER UPDATE OF status, token, due, turn, demand ON jobs
+WHEN new.status = 1 AND new.token IS NULL AND new.due IS NULL BEGIN
+    UPDATE demands SET turn = new.turn, cluster = new.cluster, proc = new.proc
+        WHERE id = new.demand AND (turn IS NULL OR (turn, cluster, proc) > (new.turn, new.cluster, new.proc));
+END;
+
+DROP INDEX jobs_watched;
+CREATE INDEX jobs_watched ON jobs (status = 2, cluster, proc) WHERE watched;
+DROP INDEX attempts_open;
+CREATE INDEX attempts_open ON attempts (cluster) WHERE phase < 6;
+
+-- The attempts that have changed since the agent last looked.
+CREATE TABLE news (attempt INTEGER PRIMARY KEY);
+-- The sums of each endpoint's attempts that are under way.
+CREATE TABLE loads (route INTEGER PRIMARY KEY, jobs, idle, cpus, memory, gpus);
+INSERT INTO loads SELECT route, COUNT(*), SUM(NOT running), SUM(cpus), SUM(memory), SUM(gpus)
+    FROM attempts WHERE phase < 4 GROUP BY route;
+CREATE TRIGGER attempt_added AFTER INSERT ON attempts BEGIN
+    INSERT OR IGNORE INTO news VALUES (new.id);
+    INSERT INTO loads VALUES (new.route, 1, 1, new.cpus, new.memory, new.gpus) ON CONFLICT DO UPDATE
+        SET jobs = jobs + 1, idle = idle + 1,
+        cpus = cpus + new.cpus, memory = memory + new.memory, gpus = gpus + new.gpus;
+END;
+CREATE TRIGGER attempt_changed AFTER UPDATE OF phase, running ON attempts BEGIN
+    INSERT OR IGNORE INTO news VALUES (new.id);
+    UPDATE loads SET idle = idle + old.running - new.running
+        WHERE old.running != new.running AND old.phase < 4 AND new.phase < 4 AND route = old.route;
+    UPDATE loads SET jobs = jobs - 1, idle = idle - (NOT old.running), cpus = cpus - old.cpus,
+        memory = memory - old.memory, gpus = gpus - old.gpus
+        WHERE old.phase < 4 AND new.phase >= 4 AND route = old.route;
+END;
+"""
+
 
 def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
@@ -177,6 +221,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _create,
     functools.partial(_run, _FORMAT_2),
     functools.partial(_run, _FORMAT_3),
+    functools.partial(_run, _FORMAT_4),
 ]
 
 
