@@ -20,6 +20,7 @@ class Cause(StrEnum):
     ACCOUNT = "account"  # the site takes no job under this account
     PERIODIC_HOLD = "periodic_hold"
     ON_EXIT_HOLD = "on_exit_hold"
+    CUT_OFF = "cut_off"  # a regular expression in the job's policy took too long
     OUT_OF_MEMORY = "out_of_memory"
     OUT_OF_DISK = "out_of_disk"
     ALLOWED_DURATION = "allowed_duration"  # the job's own allowed_job_duration or allowed_execute_duration

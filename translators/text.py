@@ -1,11 +1,13 @@
 """Reads a user's file as text, whatever its encoding and line endings."""
 
+import re
 from pathlib import Path
 
 from translators.errors import InputError
 
 MAX_FILE_SIZE = 64 * 1024 * 1024
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark; any bytes are Latin-1
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\udc80-\udc9f]")  # the last are such bytes in a file's name
 
 
 def read_text(path: str | Path, limit: int = MAX_FILE_SIZE) -> str:
@@ -32,3 +34,8 @@ def decode(data: bytes, file: str) -> str:
 
 def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """Text that a job or a site chose, with each character that a terminal would obey spelt out."""
+    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
-from backends.staging import urls
+from backends.staging import abandoning, links, urls
 from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path, over_limit, size_limit
 from translators import runner
@@ -73,8 +73,11 @@ class Landing:
 
     def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
         """Land the outputs, and return the names of those that are missing."""
+        names = list(filter(None, new_files) if self.job.outputs is None else runner.output_paths(self.job).values())
+        for name in names:
+            if name not in self._elsewhere:  # else the user has named a place outside
+                self._prune_links(name)
         if size_limit(self.job, _OUTPUT_LIMIT) is not None:
-            names = filter(None, new_files) if self.job.outputs is None else runner.output_paths(self.job).values()
             size = sum(_size_of(self._source(name)) for name in names)
             if excess := over_limit(self.job, _OUTPUT_LIMIT, size, HoldCode.OUTPUT_TOO_LARGE):
                 self.failure = excess
@@ -93,6 +96,12 @@ class Landing:
     def land_stream(self, source: str, destination: str) -> None:
         if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
             self._deliver(source, destination, trusted=True)
+
+    def _prune_links(self, name: str) -> None:
+        try:
+            links.prune(self._source(name), self._sandbox)
+        except OSError as error:
+            raise failure(f"can't read the output {name}", error, HoldCode.OUTPUT_TRANSFER) from None
 
     def _source(self, path: str) -> str:
         return self._elsewhere.get(path) or f"{self._sandbox}/{path}"
@@ -164,6 +173,7 @@ class Landing:
             self.failure = self.failure or problem
 
     def _to_path(self, source: str, path: str, trusted: bool, above: tuple[str, ...]) -> None:
+        abandoning.check(self.job)
         status = os.lstat(source)
         if stat.S_ISREG(status.st_mode) or os.path.isfile(source):
             if path.endswith("/"):
@@ -191,6 +201,7 @@ class Landing:
             base, mark, query = url.partition("?")
             return f"{base.rstrip('/')}/{quote(os.fsencode(name))}{mark}{query}"
 
+        abandoning.check(self.job)
         if os.path.isfile(source):
             self.size += os.path.getsize(source)
             urls.upload(source, within(posixpath.basename(source)) if url.endswith("/") else url)

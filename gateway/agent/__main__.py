@@ -18,8 +18,14 @@ from gateway.agent.installation import Installation
 from gateway.errors import StoreError
 from gateway.store import agent_failures, agent_lock
 from gateway.store.home import Home
+from translators.text import printable
 
 _RESTART_PAUSE = 5
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def main(folder: str, config_file: str, mode: str = "") -> int:
@@ -30,7 +36,9 @@ def main(folder: str, config_file: str, mode: str = "") -> int:
         held = agent_lock.acquire(lock)
         if report is not None:
             os.close(report)
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(message)s"))
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
         try:
             while held and not agent_lock.is_stopped(home):
                 held = _serve(home, lock, installation, stay=mode == "--stay")

@@ -1,12 +1,15 @@
 """Checks on what a program passes to the Python API, so that a mistake is an InputError that names the argument."""
 
 import os
+import re
 from collections.abc import Mapping
 
 from gateway.store.selection import Selection
 from translators.ad import Expr, Value
 from translators.classad import classads
 from translators.errors import InputError
+
+_HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the others stand for bytes of a file's name
 
 
 def check_text(**arguments: object) -> None:
@@ -82,6 +85,8 @@ def text(name: str, value: object) -> str:
         raise wrong(name, "a str", value)
     if "\0" in value:
         raise InputError(f"{name} has a NUL character; remove it")
+    if half := _HALF_A_CHARACTER.search(value):
+        raise InputError(f"{name} has {half[0]!a}, which is half of a surrogate pair; remove it")
     return value
 
 

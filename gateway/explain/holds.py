@@ -39,6 +39,7 @@ _MEANINGS: dict[int, str] = {
 _BY_CAUSE = {
     Cause.UNWRITABLE_OUTPUT: "An output could not be brought to its place. Check that the destination exists, "
     "is writable and has room.",
+    Cause.CUT_OFF: "A regular expression in the job's policy takes too long. Simplify it with qedit.",
     Cause.NODE_SETUP: "The node lacks a program that this kind of job needs. Ask the site for it, or send the job "
     "elsewhere: `gridgate qedit {id} GridResource` takes another site.",
     Cause.ACCOUNT: "The site takes no job under this account. Set the site's `project` in the config file, or for this "

@@ -44,8 +44,10 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
         if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
             stopped = "The agent is stopped, so nothing moves, and no status is fetched, until it is started."
             answer = replace(answer, details=(stopped, *answer.details), command="gridgate agent start")
-        elif (current or status == Status.IDLE) and (trouble := notices.agent_trouble(home)):
-            answer = replace(answer, details=(trouble.text, *answer.details), command=trouble.cure)
+        elif (current or status == Status.IDLE) and (
+            trouble := notices.full_disk(store) or notices.agent_trouble(home)
+        ):
+            answer = replace(answer, details=(trouble.text, *answer.details), command=trouble.cure or answer.command)
         moves = [f"It left {attempt.endpoint.site}: {attempt.moved}" for attempt in attempts if attempt.moved]
         sites = answer.sites or prospects.site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
         return replace(answer, sites=sites, details=(*moves[-3:], *answer.details))

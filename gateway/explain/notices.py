@@ -8,13 +8,14 @@ from backends import registry
 from gateway.formatting import moment
 from gateway.placement.demand import Demand
 from gateway.sites import config
-from gateway.store import agent_failures, agent_lock
+from gateway.store import agent_failures, agent_lock, room
 from gateway.store.attempts import Outstanding
 from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.selection import Selection
 from translators.classad import own_attributes
 from translators.errors import InputError
+from translators.job import MIB
 from translators.reasons import Cause, Reason
 
 _MOST_DEMANDS = 200  # looking at more would make `q` slow
@@ -38,7 +39,7 @@ def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = Tr
 
 def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
     """Of these endpoints, or of all."""
-    found = []
+    found = [full.text] if (full := full_disk(store)) else []
     if agent_lock.is_stopped(store.home) and store.has_work():
         found.append("The agent is stopped, so no job moves on. Start it with `gridgate agent start`.")
     elif (trouble := agent_trouble(store.home)) and store.has_work():
@@ -52,6 +53,16 @@ def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
             found.append(f"Jobs wait for {site}, which is unreachable or unusable since {since}: {health.trouble}")
         found += stale_status(store, outstanding)
     return list(dict.fromkeys(found))
+
+
+def full_disk(store: Store) -> Reason | None:
+    if not room.is_full(store.home):
+        return None
+    text, (token, size) = f"The disk of {store.home.folder} is full.", room.largest_sandbox(store.home)
+    if size < MIB or not (found := store.attempts.get(token)):
+        return Reason(Cause.OTHER, f"{text} Free some space on it.")
+    cure = f"gridgate rm {found[0]}"
+    return Reason(Cause.OTHER, f"{text} Job {found[0]} has {size // MIB} MiB there, which `{cure}` would free.", cure)
 
 
 def agent_trouble(home: Home) -> Reason | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from backends.base import Outcome
 from gateway.lifecycle import usage
 from translators.ad import Ad
+from translators.text import printable
 
 _HOST = "<127.0.0.1:0>"  # readers expect a daemon's address here, and there is no daemon
 
@@ -153,4 +154,4 @@ def _clock(seconds: float) -> str:
 
 def _line(text: str) -> str:
     """A second line would lose a hold's codes, or pass for an event of its own."""
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))

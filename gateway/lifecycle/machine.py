@@ -14,6 +14,7 @@ from translators.ad import Ad, Value
 from translators.classad import own_attributes
 from translators.classad.own_attributes import NOT_BEFORE, WAIT_REASON
 from translators.runner import checkpoints
+from translators.text import printable
 
 _SITE_FAULTS = (HoldCode.SITE, HoldCode.CREDENTIAL, HoldCode.CANNOT_EXECUTE)
 
@@ -364,7 +365,12 @@ class _Job:
     def _hold(self, hold: inputs.Hold) -> None:
         # A site's checkpoints come home only with `collect`.
         self._stop_attempt(Stop.SALVAGE if checkpoints.are_asked_for(self.ad) else Stop.DISCARD)
-        self._enter(Status.HELD, HoldReason=hold.reason, HoldReasonCode=int(hold.code), HoldReasonSubCode=hold.subcode)
+        self._enter(
+            Status.HELD,
+            HoldReason=printable(hold.reason),
+            HoldReasonCode=int(hold.code),
+            HoldReasonSubCode=hold.subcode,
+        )
         self._set(**{own_attributes.HOLD_CAUSE: hold.cause.value or None})
         self._add("NumHolds", 1)
         self.events.append(events.held(hold.reason, int(hold.code), hold.subcode))

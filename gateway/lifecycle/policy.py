@@ -29,6 +29,8 @@ def is_watched(ad: Ad, status: Status) -> bool:
     """Whether time alone could change the job."""
     if status is Status.COMPLETED:
         return bool(ad.value(own_attributes.KEPT)) and not _CLOCKS.isdisjoint(reachable(ad, ["LeaveJobInQueue"]))
+    if status is Status.HELD and ad.value(own_attributes.HOLD_CAUSE) == Cause.CUT_OFF.value:
+        return False
     return any(ad.value(name) for name in _PERIODIC.get(status, ()))
 
 
@@ -36,13 +38,13 @@ def periodic(ad: Ad, now: int) -> Hold | Release | Remove | None:
     status = ad.integer("JobStatus")
     if status == Status.RUNNING and (late := overrun(ad, now - ad.integer("JobCurrentStartDate", now))):
         return late
-    if status != Status.HELD and _fires(ad, "PeriodicHold", now):
-        return _hold(ad, "PeriodicHold", now)
+    if status != Status.HELD and (hold := _hold_if(ad, "PeriodicHold", now)):
+        return hold
     if status == Status.HELD and _may_release(ad, now):
         return Release(_because(ad, "PeriodicRelease"))
-    if _fires(ad, "PeriodicRemove", now):
+    if classads.is_true(verdict := _judge(ad, "PeriodicRemove", now)):
         return Remove(_because(ad, "PeriodicRemove"))
-    return None
+    return None if status == Status.HELD else _cut_off(ad, "PeriodicRemove", verdict, now)
 
 
 def overrun(ad: Ad, seconds: float) -> Hold | None:
@@ -55,7 +57,7 @@ def overrun(ad: Ad, seconds: float) -> Hold | None:
 
 
 def hold_on_exit(ad: Ad, now: int) -> Hold | None:
-    return _hold(ad, "OnExitHold", now) if _fires(ad, "OnExitHold", now) else None
+    return _hold_if(ad, "OnExitHold", now) or _cut_off(ad, "OnExitRemove", _judge(ad, "OnExitRemove", now), now)
 
 
 def requeue_on_exit(ad: Ad, now: int) -> str:
@@ -119,15 +121,30 @@ def _fires(ad: Ad, name: str, now: int) -> bool:
 def _judge(ad: Ad, name: str, now: int) -> Value:
     """An attribute's value, with the job's ad as HTCondor's policy would see it."""
     expression = ad.value(name)
-    if not isinstance(expression, Expr):
-        return expression
+    return classads.evaluate(expression, _as_seen(ad, now)) if isinstance(expression, Expr) else expression
+
+
+def _as_seen(ad: Ad, now: int) -> Ad:
     seen: dict[str, Value] = {"CurrentTime": now, "ServerTime": now, **dict.fromkeys(_ZEROS, 0)}
     seen["NumShadowStarts"] = ad.integer("JobRunCount")
     if ad.integer("JobStatus") == Status.RUNNING:  # the stored time grows only when a run ends
         started = ad.integer("JobCurrentStartDate", now)
         seen["ShadowBday"] = started
         seen["RemoteWallClockTime"] = float(ad.integer("RemoteWallClockTime") + now - started)
-    return classads.evaluate(expression, ad | seen)
+    return ad | seen
+
+
+def _hold_if(ad: Ad, name: str, now: int) -> Hold | None:
+    verdict = _judge(ad, name, now)
+    return _hold(ad, name, now) if classads.is_true(verdict) else _cut_off(ad, name, verdict, now)
+
+
+def _cut_off(ad: Ad, name: str, verdict: Value, now: int) -> Hold | None:
+    if verdict != classads.ERROR or not classads.is_cut_off(ad.value(name), _as_seen(ad, now)):
+        return None
+    cause = f"A regular expression in {name} was cut off after {classads.MAX_MATCH_STEPS:,} steps"
+    cure = "write it with no repeat inside a repeat, as in (a+)+, and release the job"
+    return Hold(f"{cause}; {cure}", HoldCode.POLICY_UNDEFINED, cause=Cause.CUT_OFF)
 
 
 def _hold(ad: Ad, name: str, now: int) -> Hold:

@@ -14,7 +14,7 @@ from gateway.store.home import Home, user_name
 from gateway.store.jobs import StoredJob
 from translators.errors import GridgateError
 
-_JOBS_PER_TRANSACTION = 50_000  # the agent waits for the store meanwhile
+_JOBS_PER_TRANSACTION = 5000  # the agent waits for the store meanwhile
 
 
 def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Action) -> Changes:
@@ -38,7 +38,7 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
             for cluster in {job.cluster for job in done}:
                 store.spool.reopen(cluster)
         elif isinstance(action, inputs.Remove):
-            store.spool.tidy()
+            store.spool.tidy({job.cluster for job in done})
         announce(store)
     return Changes(tuple(map(str, done)), refused, tuple(f"job {job} {why}" for job, why in unfit.items()))
 

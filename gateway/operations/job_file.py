@@ -3,7 +3,9 @@
 import itertools
 import os
 import resource
+import select
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +15,7 @@ from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, ReadContext
 from translators.reasons import Cause, Reason
-from translators.text import decode
+from translators.text import MAX_FILE_SIZE, decode
 
 _COMMAND_SECONDS = 600
 _NOWHERE = "/job"  # the folder that pasted text is taken to be in
@@ -109,19 +111,37 @@ class JobFile:
         import shlex
 
         try:
-            done = subprocess.run(
-                shlex.split(command),
-                cwd=self.cwd,
-                env=self.environ,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                timeout=_COMMAND_SECONDS,
+            words = shlex.split(command)
+            process = subprocess.Popen(
+                words, cwd=self.cwd, env=self.environ, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, bufsize=0
             )
-        except (OSError, ValueError, IndexError, subprocess.TimeoutExpired) as error:
+        except (OSError, ValueError, IndexError) as error:
             raise InputError(f"can't run `{command}`: {getattr(error, 'strerror', None) or error}") from None
-        if done.returncode:
-            raise InputError(f"`{command}` exited with {done.returncode}; run it by hand to see why")
-        return decode(done.stdout, command)
+        with process:
+            try:
+                output = _read_output(process, command)
+            except subprocess.TimeoutExpired:
+                raise InputError(f"`{command}` ran for longer than the limit of {_COMMAND_SECONDS} s") from None
+            finally:
+                process.kill()
+        if process.returncode:
+            raise InputError(f"`{command}` exited with {process.returncode}; run it by hand to see why")
+        return decode(output, command)
+
+
+def _read_output(process: "subprocess.Popen[bytes]", command: str) -> bytes:
+    assert process.stdout is not None
+    output, deadline = bytearray(), time.monotonic() + _COMMAND_SECONDS
+    pipe = select.poll()
+    pipe.register(process.stdout, select.POLLIN)
+    while pipe.poll(max(0, deadline - time.monotonic()) * 1000):
+        if not (part := process.stdout.read(1 << 20)):
+            process.wait(deadline - time.monotonic())
+            return bytes(output)
+        output += part
+        if len(output) > MAX_FILE_SIZE:
+            raise InputError(f"`{command}` prints more than the limit of {MAX_FILE_SIZE:,} bytes")
+    raise subprocess.TimeoutExpired(command, _COMMAND_SECONDS)
 
 
 def _soft_limits() -> dict[str, int]:

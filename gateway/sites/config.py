@@ -48,6 +48,10 @@ _TYPE_NAMES = {
     list: "a list",
     dict: "a table",
 }
+MAX_SIZE = 1 << 20
+_MAX_PARTS = 20
+_PART = r"""[^\S\n]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[^\S\n]*+"""
+_MANY_PARTS = re.compile(rf"(?:^|[\[{{,])(?:{_PART}\.){{{_MAX_PARTS}}}", re.MULTILINE)
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 
@@ -205,7 +209,7 @@ class Config:
         """tomllib keeps no positions, so look for the key under its header."""
         current, header_line = "", None
         for number, line in enumerate(self.text.split("\n"), 1):
-            if header := re.match(r"\s*\[+([^\]=]*)\]", line):
+            if header := re.match(r"\s*+\[++([^\]=]*+)\]", line):
                 current = re.sub(r"[\s\"']", "", header[1])
                 if not section and current.partition(".")[0] == key:
                     return number
@@ -217,14 +221,17 @@ class Config:
 
 def load(home: Home | None = None) -> Config:
     path = (home or Home.find()).config_file
-    return parse(read_text(path), str(path)) if path.exists() else Config(str(path))
+    return parse(read_text(path, MAX_SIZE), str(path)) if path.exists() else Config(str(path))
 
 
 def parse(text: str, file: str) -> Config:
     import tomllib
 
+    if dotted := _MANY_PARTS.search(text):  # tomllib's time grows with the square of their number
+        line = text.count("\n", 0, dotted.start()) + 1
+        raise InputError(f"a key has more than the limit of {_MAX_PARTS} parts between dots", file, line)
     # No-break spaces come with text pasted from a web page. Inside quotes they are the user's own.
-    text = re.sub(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|([^\S\n])""", lambda match: " " if match[1] else match[0], text)
+    text = re.sub(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|([^\S\n])""", lambda match: " " if match[1] else match[0], text)
     try:
         config = Config(file, text, tomllib.loads(text))
     except RecursionError:

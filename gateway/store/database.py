@@ -10,7 +10,7 @@ from gateway.lifecycle import inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
 from gateway.placement import demand, limits
 from gateway.placement.demand import Demand, Reservation
-from gateway.store import codec, pruning, schema, upgrade
+from gateway.store import codec, pruning, room, schema, upgrade, write_lock
 from gateway.store.attempts import Attempts
 from gateway.store.endpoints import Endpoints
 from gateway.store.events import Events
@@ -73,7 +73,7 @@ class Store:
         if durable != self._durable:
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
-        self._connection.execute("BEGIN IMMEDIATE")
+        write_lock.take(self._connection, self.home.database)
         try:
             with self._connection:
                 yield
@@ -172,8 +172,11 @@ class Store:
 def open_store(home: Home, *, as_agent: bool = False) -> Iterator[Store]:
     """Open the store, upgrading it first if an earlier gridgate wrote it."""
     home.create()
+    room.free_reserve_if_full(home)
     home.lease()
     with schema.connect(home.database) as connection:
         store = Store(home, connection)
         upgrade.run(store, connection, as_agent=as_agent)
+        if as_agent:
+            room.reserve(home)
         yield store

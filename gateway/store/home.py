@@ -73,6 +73,13 @@ class Home:
 
     def lease(self, *, take_over: bool = False) -> None:
         """Take or renew the lease. SQLite's WAL is safe on one host only, and homes are often on NFS."""
+        try:
+            self._lease(take_over)
+        except OSError as error:
+            cure = "Every command writes there, so make it writable, or copy it and set GRIDGATE_HOME to the copy"
+            raise StoreError(f"can't write in {self.folder}: {error.strerror}. {cure}") from error
+
+    def _lease(self, take_over: bool) -> None:
         file, host = self.folder / "host", os.uname().nodename
         holder, age = self._lease_holder()
         if holder == host:

@@ -15,7 +15,8 @@ from translators.ad import Ad, Value
 from translators.classad import own_attributes
 from translators.job import Command
 
-_SELECT = "SELECT cluster, proc, source, demand, token, ad FROM jobs"
+_COLUMNS = "cluster, proc, source, demand, token, ad"
+_FIRST_PAGE, _LARGEST_PAGE = 100, 10_000
 _WAITING = "jobs INDEXED BY jobs_waiting WHERE status = 1 AND token IS NULL AND due IS NULL"
 _DUE = "jobs INDEXED BY jobs_due WHERE due IS NOT NULL"
 
@@ -35,7 +36,7 @@ class Jobs:
         self._commands = functools.lru_cache(256)(self._read_commands)
 
     def get(self, job: JobId) -> StoredJob | None:
-        row = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ?", job).fetchone()
+        row = self._sql(f"SELECT {_COLUMNS} FROM jobs WHERE cluster = ? AND proc = ?", job).fetchone()
         return self._read(row) if row else None
 
     def commands(self, job: StoredJob) -> tuple[Command, ...]:
@@ -57,15 +58,14 @@ class Jobs:
 
     def queued(self, selection: Selection, status: Status | None = None) -> Iterator[StoredJob]:
         only = f"AND status = {status:d}" if status else ""
-        query = f"{_SELECT} WHERE left_at IS NULL AND {selection.sql} {only} ORDER BY cluster, proc"
-        return map(self._read, self._sql(query))
+        return self._in_pages(f"left_at IS NULL AND {selection.sql} {only}", ("cluster", "proc"))
 
     def history(self, selection: Selection, *, oldest_first: bool = False) -> Iterator[StoredJob]:
-        order = "left_at" if oldest_first else "left_at DESC, cluster DESC, proc DESC"
-        return map(self._read, self._sql(f"{_SELECT} WHERE left_at IS NOT NULL AND {selection.sql} ORDER BY {order}"))
+        where = f"left_at IS NOT NULL AND {selection.sql}"
+        return self._in_pages(where, ("left_at", "cluster", "proc"), backwards=not oldest_first)
 
     def every(self, selection: Selection) -> Iterator[StoredJob]:
-        return map(self._read, self._sql(f"{_SELECT} WHERE {selection.sql} ORDER BY cluster, proc"))
+        return self._in_pages(selection.sql, ("cluster", "proc"))
 
     def counts(self, selection: Selection) -> Counter[Status]:
         """Of the jobs in the queue."""
@@ -155,6 +155,21 @@ class Jobs:
                 *job.id,
             ),
         )
+
+    def _in_pages(self, where: str, key: tuple[str, ...], *, backwards: bool = False) -> Iterator[StoredJob]:
+        """No query stays open while the caller pauses, since the write-ahead log would grow for as long."""
+        columns, order = ", ".join(key), ", ".join(f"{column} DESC" if backwards else column for column in key)
+        onward = f"AND ({columns}) {'<' if backwards else '>'} ({', '.join('?' * len(key))})"
+        size, last = _FIRST_PAGE, ()
+        while True:
+            query = (
+                f"SELECT {columns}, {_COLUMNS} FROM jobs WHERE {where} {onward * bool(last)} ORDER BY {order} LIMIT ?"
+            )
+            rows = self._sql(query, (*last, size)).fetchall()
+            yield from (self._read(row[len(key) :]) for row in rows)
+            if len(rows) < size:
+                return
+            size, last = min(size * 8, _LARGEST_PAGE), rows[-1][: len(key)]
 
     def _read(self, row: Any) -> StoredJob:
         cluster, proc, source, demand, token, own = row

@@ -231,7 +231,7 @@ def connect(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         if not path.exists():
             _build(path)
-        with closing(sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)) as connection:
+        with closing(sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)) as connection:
             yield connection
     except sqlite3.OperationalError as error:
         raise StoreError(f"can't use {path}: {error}; check its disk's free space and permissions") from error

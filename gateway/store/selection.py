@@ -8,6 +8,7 @@ from gateway.lifecycle.states import JobId
 from translators.errors import InputError
 
 _ID = re.compile(r"([0-9]{1,15})(?:\.([0-9]{1,15})?)?")
+_MOST_TERMS = 20
 
 
 class Selection(NamedTuple):
@@ -35,8 +36,12 @@ class Selection(NamedTuple):
         for job in self.jobs:
             procs.setdefault(job.cluster, []).append(job.proc)
         terms = [f"cluster IN ({_numbers(self.clusters)})"] if self.clusters else []
-        terms += [f"cluster = {cluster:d} AND proc IN ({_numbers(some)})" for cluster, some in procs.items()]
-        return _any_of(terms) if terms else "1"
+        if len(procs) > _MOST_TERMS:  # the planner's time grows with the square of their number
+            pairs = ",".join(f"({job.cluster:d},{job.proc:d})" for job in self.jobs)
+            terms.append(f"(cluster, proc) IN (SELECT * FROM (VALUES {pairs}))")
+        else:
+            terms += [f"cluster = {cluster:d} AND proc IN ({_numbers(some)})" for cluster, some in procs.items()]
+        return f"({' OR '.join(terms)})" if terms else "1"
 
 
 def is_id(text: str) -> bool:
@@ -45,9 +50,3 @@ def is_id(text: str) -> bool:
 
 def _numbers(numbers: Iterable[int]) -> str:
     return ",".join(f"{number:d}" for number in numbers)
-
-
-def _any_of(terms: list[str]) -> str:
-    """A balanced tree, since SQLite limits an expression's depth."""
-    half = len(terms) // 2
-    return f"({_any_of(terms[:half])} OR {_any_of(terms[half:])})" if half else f"({terms[0]})"

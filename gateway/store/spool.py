@@ -9,7 +9,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -84,12 +84,11 @@ class Spool:
                     shutil.rmtree(self._folder / "files" / digest, ignore_errors=True)
         shutil.rmtree(own, ignore_errors=True)
 
-    def tidy(self) -> None:
+    def tidy(self, only: Iterable[int] | None = None) -> None:
         """Drop what finished clusters no longer need. One with a failed job keeps its executables for `retry`."""
-        queued = set(self._jobs.queued_clusters())
-        for cluster in _numbers(self._folder):
+        for cluster in set(_numbers(self._folder)).difference(self._jobs.queued_clusters()) if only is None else only:
             own = self._folder / str(cluster)
-            if cluster not in queued and not (own / _KEPT_FOR_RETRY).exists():
+            if not (own / _KEPT_FOR_RETRY).exists():
                 self._tidy_cluster(cluster, own)
         caches = _numbers(self._folder / "urls")
         for before, last in zip([0, *caches], caches, strict=False):
@@ -103,7 +102,7 @@ class Spool:
                 if time.time() - own.stat().st_mtime > _UNCLAIMED_SECONDS:
                     self.discard(cluster)
             elif self._jobs.any_queued(jobs):
-                return  # it has only just been queued
+                return
             elif any(policy.failed(job.ad) for job in self._jobs.every(jobs)):
                 (own / _KEPT_FOR_RETRY).touch()
             else:

@@ -18,6 +18,7 @@ MAX_OPERATORS = 1_000  # classad2 recurses once for each; a small thread stack h
 MAX_NESTING = 100
 MAX_WORK = 1_000_000  # the size of an expression once every attribute that it names is written out in it
 MAX_GROWTH = 100_000_000  # the size that functions which multiply text could reach
+MAX_MATCH_STEPS = 50_000  # of a regular expression, from one place in the text; about 2 ms
 
 ERROR = Expr("error")
 
@@ -29,6 +30,9 @@ _OPERATOR = re.compile(r"&&|\|\||=[?!]=|[<>=!]=|[-+*/%<>&|^?!~.\[]|is(?:nt)?\b",
 _OLD_STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\s*+\Z)|\\)*+)("|\Z)')
 _ARITHMETIC = re.compile(r"(?:[0-9]{1,18}+(?![0-9])|[-+*/%(). ]){1,60}+")
 _MULTIPLIER = re.compile(r"\b(?:join|regexps|replace|replaceall|evalineachcontext|countmatches)\s*+\(")
+_MATCHER = re.compile(r"(?:stringlist_?)?regexp(?:s|member)?|replace(?:all)?", re.IGNORECASE)
+# Prefixes for a regular expression. The library gives an error for a match that passes its limit.
+_LIMITED, _ALWAYS_MATCHES = f"(*LIMIT_MATCH={MAX_MATCH_STEPS})", "(*ACCEPT)"
 _COMPUTED_EVAL = re.compile(r'\beval\s*+\((?!\s*+"[\w.]*+"\s*+\))')
 _WHOLE_AD = re.compile(r"\b(?:my|target|self|parent|root|toplevel)\b(?!\s*+\.)")
 _LARGE_INTEGER = re.compile(r"(?<![\w.])[0-9]{19,}+(?![\w.])")
@@ -143,14 +147,22 @@ def unparse_old(value: Value) -> str:
 
 def evaluate(expression: Value, ad: Mapping[str, Value], target: Mapping[str, Value] | None = None) -> Value:
     """The value of an expression in `ad`: None if undefined, ERROR if in error or past a limit."""
-    if not isinstance(expression, Expr):
-        return expression
+    return _evaluate(expression, ad, target, _LIMITED) if isinstance(expression, Expr) else expression
+
+
+def is_cut_off(expression: Value, ad: Mapping[str, Value]) -> bool:
+    """For an expression that gave ERROR: whether that is because a regular expression passed MAX_MATCH_STEPS."""
+    return isinstance(expression, Expr) and _evaluate(expression, ad, None, _ALWAYS_MATCHES) != ERROR
+
+
+def _evaluate(expression: Expr, ad: Mapping[str, Value], target: Mapping[str, Value] | None, prefix: str) -> Value:
     ad, target = (each if isinstance(each, Ad) else Ad(each) for each in (ad, target or {}))
     names = _reachable(expression, ad, target)
     if _too_costly(expression, ad, target):
         return ERROR
     try:
-        return _plain(_tree(expression.text).eval(_native(ad, names), _native(target, names)))
+        tree = _prefixed_tree(expression.text, prefix)
+        return _plain(tree.eval(_native(ad, names, prefix), _native(target, names, prefix)))
     except (_library().ClassAdException, RuntimeError, ValueError, SystemError, InputError):
         return ERROR
 
@@ -296,13 +308,37 @@ def _without_strings(text: str) -> str:
     return re.sub(f"{_QUOTED}|{_COMMENT}", '""', text, flags=re.DOTALL)
 
 
-def _native(ad: Mapping[str, Value], names: set[str]) -> Any:
+def _native(ad: Mapping[str, Value], names: set[str], prefix: str) -> Any:
     native = _library().ClassAd()
     for name in names:
         if (value := ad.get(name)) is not None:  # None stands for absent, so the other ad's attribute shows through
             simple = type(value) is bool or (type(value) is int and abs(value) < 2**63)
-            native[name] = value if simple else _tree(unparse(value))
+            native[name] = value if simple else _prefixed_tree(unparse(value), prefix)
     return native
+
+
+@functools.lru_cache(maxsize=4096)
+def _prefixed_tree(text: str, prefix: str) -> Any:
+    """With `prefix` put before each regular expression, which is always its function's first argument."""
+    tree = _tree(text)
+    if not _MATCHER.search(text):
+        return tree
+    in_pattern, previous = [False], ""  # for each bracket that is open
+
+    def rewritten(token: re.Match[str]) -> str:
+        nonlocal previous
+        word, name, previous = token[0], previous, token[0]
+        if word in ("(", "[", "{"):
+            in_pattern.append(word == "(" and bool(_MATCHER.fullmatch(name)))
+            return word + f'strcat("{prefix}",' * in_pattern[-1]
+        if word in (")", "]", "}"):
+            return ")" * in_pattern.pop() + word
+        if word == "," and in_pattern[-1]:
+            in_pattern[-1] = False
+            return "),"
+        return word
+
+    return _library().ExprTree(_TOKEN.sub(rewritten, str(tree)))
 
 
 @functools.lru_cache(maxsize=4096)

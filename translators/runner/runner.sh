@@ -255,6 +255,20 @@ is_site_log() {
 
 readable() { [ -r "$1" ] || chmod u+r -- "$1" 2>/dev/null; }
 
+# Removes the links that lead out of the sandbox, and those to folders that lie in a folder that a link leads to.
+gg_prune='gg_root=$1 gg_inner=$2; shift 2
+for gg_link; do
+    shift
+    gg_real=$(readlink -f -- "$gg_link")
+    case $gg_real/ in "$gg_root"/*) ;; *) rm -f -- "$gg_link"; continue ;; esac
+    if [ ! -d "$gg_link" ]; then :; elif [ -n "$gg_inner" ]; then rm -f -- "$gg_link"; else set -- "$@" "$gg_real"; fi
+done
+[ $# -eq 0 ] || find "$@" -name .gridgate -prune -o -type l -exec sh -c "$0" "$0" "$gg_root" yes {} +'
+prune_links() {
+    [ -L "$1" ] || [ -d "$1" ] || return 0
+    find "./$1" -name .gridgate -prune -o -type l -exec sh -c "$gg_prune" "$gg_prune" "$(pwd -P)" '' {} +
+} 2>/dev/null
+
 list_new_files() {
     take_stock
     set -f
@@ -264,6 +278,7 @@ list_new_files() {
     set +f
     for gg_entry; do
         gg_file=${gg_entry#* }
+        [ ! -f "$gg_file" ] || prune_links "$gg_file"
         [ "$gg_file" != "$gg_entry" ] && [ -f "$gg_file" ] && readable "$gg_file" || continue
         case $gg_file in .gridgate-*) continue ;; esac
         if stays "$gg_file" || is_site_log "$gg_file"; then continue; fi
@@ -281,6 +296,7 @@ list_new_files() {
 expect() {
     case $1 in */*) [ -e "$1" ] || chmod -R u+rX -- "${1%%/*}" ;; esac 2>/dev/null
     [ ! -d "$1" ] || [ -L "$1" ] || chmod -R u+rX -- "$1" 2>/dev/null
+    case $1 in .gridgate/*) ;; *) prune_links "$1" ;; esac
     { [ -f "$1" ] || [ -d "$1" ]; } && readable "$1" || refuse "missing=${2-$1}"
 }
 bring() { expect "$@" && list "$1"; }

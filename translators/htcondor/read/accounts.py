@@ -11,6 +11,7 @@ from translators.job import MASK, Command, FateKind
 from translators.reasons import Cause, Reason
 
 MAX_SUGGESTIONS = 200  # each takes a millisecond
+_MOST_REPEATED = 100  # lines; beyond that, a mere macro is listed only with the next queue statement
 
 _SECRET = re.compile(r"password|passwd|passphrase|secret(?!.*file)", re.IGNORECASE)
 _AS_MACRO = "a macro, expanded where it is used"
@@ -87,6 +88,8 @@ class Accounts:
                 current[key] = current[key]._replace(means=means, fate=fate, reason=reason)
         commands = [*current.values(), *self._includes, *self._once]
         self._unqueued, self._once = {}, []
+        if len(self._current) > _MOST_REPEATED:
+            self._current = {key: command for key, command in self._current.items() if command.means}
         return commands
 
     def _command(self, setting: Assignment) -> Command:

@@ -80,7 +80,8 @@ class _Cluster:
     def jobs(self, batch: Batch) -> Iterator[Description]:
         macros = self._settings.macros.values
         for setting, text in batch.assignments:
-            self._defined[key := setting.key] = setting
+            if meaning(key := setting.key) or key in _COUNTERS or key == "node":
+                self._defined[key] = setting
             macros[key] = text
             self._changed |= {key, known.canonical(key)}
             self._accounts.assign(setting)
