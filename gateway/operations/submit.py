@@ -113,7 +113,8 @@ def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, k
     finally:
         if not store.jobs.cluster_size(intake.cluster):
             store.spool.discard(intake.cluster)
-            intake.abandon()
+            with store.transaction(durable=False):
+                intake.abandon()
     return earlier or (intake.cluster, intake.size)
 
 

@@ -82,7 +82,8 @@ class Store:
             raise
 
     def intake(self) -> Intake:
-        return Intake(self._connection)
+        with self.transaction(durable=False):
+            return Intake(self._connection)
 
     def has_work(self) -> bool:
         return self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
