@@ -59,6 +59,13 @@ CASES = {
         'transfer_output_files = sub\ntransfer_output_remaps = "sub/deep/y = moved"',
         {},
     ),
+    "output-links": (
+        "mkdir -p o/a o/b o/run; echo >o/a/f; echo >o/b/f; echo 1 >o/run/f; echo 2 >kept; cd o\n"
+        "ln -s ../a b/to; ln -s ../b a/to; ln -s run latest; ln -s ../kept in; ln -s /etc/passwd out; ln -s ../.. up",
+        "transfer_output_files = o",
+        {},
+    ),
+    "new-links": ("echo >file; ln -s file in; ln -s /etc/passwd outside", "should_transfer_files = YES", {}),
     "output-in-folder": ("mkdir d; echo x >d/x; echo >d/y", "transfer_output_files = d/x", {}),
     "url-input": (
         "cat web.txt here.txt",
@@ -226,6 +233,12 @@ def test_input_folders_without_their_dangling_links(run):
 def test_an_unreadable_output_folder_with_a_remap_inside(run):
     assert (run.finished("output-folder") / "sub/deep/x").read_text() == "x\n"
     assert run.brought_home("output-folder") == {"sub/deep/x", "moved"}
+
+
+def test_links_neither_multiply_nor_lead_outside(run):
+    assert (run.finished("output-links") / "o/latest/f").read_text() == "1\n"
+    assert run.brought_home("output-links") == {"o/a/f", "o/b/f", "o/run/f", "o/latest/f", "o/in"}
+    assert run.finished("new-links") and run.brought_home("new-links") == {"file", "in"}
 
 
 def test_an_output_inside_a_folder_lands_by_its_last_name(run):

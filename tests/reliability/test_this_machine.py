@@ -1,10 +1,12 @@
 """Trouble on the gateway's own machine."""
 
 import contextlib
+import shutil
 import subprocess
 
 import pytest
 
+from tests.support.jobs import send
 from tests.support.tally import Tally
 from tests.support.waiting import eventually
 
@@ -115,3 +117,40 @@ def test_the_agent_rides_out_a_full_disk_under_its_store(request):
         eventually(lambda: "full" in user.log or "space" in user.log)
         ballast.unlink()
         tally.assert_each_ran_once()
+
+
+@pytest.mark.sites
+@pytest.mark.parametrize("agent", ["running", "killed"])
+def test_a_job_that_keeps_the_disk_full_is_named_and_can_be_removed(user, agent):
+    with small_disk(user.home):
+        send(
+            user,
+            "local",
+            "sleep 1; while :; do cat /dev/zero >>scratch; sleep 0.01; done",
+            "should_transfer_files = YES",
+        )
+        try:
+            eventually(lambda: not shutil.disk_usage(user.home).free)
+            if agent == "killed":
+                user.kill_agent()
+            for command in (["q"], ["why", "1.0"]):
+                assert "is full. Job 1.0 has" in " ".join(user.run(*command).stdout.split())
+        finally:
+            user.run("rm", "1.0")
+        eventually(lambda: shutil.disk_usage(user.home).free > 8 << 20)
+        user.await_idle()
+
+
+@pytest.mark.sites
+def test_jobs_wait_at_the_limit_on_processes(sites, scratch, login_node_program):
+    (scratch / "home").mkdir(0o777)
+    (scratch / "home/config.toml").write_text("[pool]\ncpus = 60\n")
+    (scratch / "job.sub").write_text("executable = /bin/sleep\narguments = 1\nqueue 60\n")
+    commands = (
+        f"ulimit -u 40; export GRIDGATE_HOME=$PWD/home PATH={login_node_program.parent}:$PATH\n"
+        "gridgate submit job.sub; gridgate wait -wait 200 1; gridgate history -af ExitCode; gridgate agent stop"
+    )
+    subprocess.run(["chown", "-R", "54321", scratch], check=True)
+    alone = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]  # other tests' processes would count
+    done = sites.run(*alone, "env", f"HOME={scratch}", "bash", "-ec", commands, user="root", cwd=scratch, timeout=250)
+    assert done.stdout.count("\n0") >= 60 and "Traceback" not in (scratch / "home/agent.log").read_text()

@@ -1,0 +1,160 @@
+"""No job, and no input, gets the gateway out of its user's control."""
+
+import contextlib
+import http.server
+import json
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from gateway import Gateway, InputError
+from tests.support.jobs import hold_of, send
+from tests.support.waiting import eventually
+from translators.classad import classads
+
+COSTLY = r'"^(\w+_?)+$"'
+NAME = "sample_2024_run_0001_calibrated_11.root"
+
+
+def opened(user):
+    return contextlib.closing(sqlite3.connect(user.home / "store.sqlite", isolation_level=None))
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["regexp(P, S)", 'RegExp(P, S, "i") || false', 'regexps(P, S, "x")', 'replace(strcat(P), S, "")', "Other"],
+)
+def test_a_costly_regular_expression_is_cut_off(call):
+    ad = {"P": classads.parse(COSTLY), "S": "a" * 19 + ".", "Other": classads.parse("regexp(P, S)")}
+    expression = classads.parse(call)
+    assert classads.evaluate(expression, ad) == classads.ERROR and classads.is_cut_off(expression, ad)
+    assert classads.evaluate(expression, ad | {"S": "aaa"}) != classads.ERROR
+
+
+@pytest.mark.parametrize("text", ['regexp("(", "a")', 'regexp("a")', '1 / 0 + regexp("a", "a")'])
+def test_another_error_is_not_taken_for_that(text):
+    assert not classads.is_cut_off(classads.parse(text), {})
+
+
+@pytest.mark.parametrize("policy", ["periodic_hold", "periodic_remove", "on_exit_hold", "on_exit_remove"])
+def test_it_holds_its_own_job_alone(user, policy):
+    script = "sleep 100" if policy.startswith("periodic") else "true"
+    costly = send(user, "local", script, f'{policy} = regexp({COSTLY}, "{NAME}")')
+    code, reason = hold_of(user, costly)
+    assert code == 5 and "was cut off" in reason
+    user.wait(send(user, "local", "true"))
+
+
+def test_a_running_job_s_policy_does_not_wait_for_the_idle_ones(user):
+    user.configure("[pool]\ncpus = 1\n")
+    policy = "periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > 2"
+    send(user, "local", "sleep 300", policy, count=20_000)  # a round of all of them takes minutes
+    user.await_job("1.0", timeout=60, JobStatus=3)
+    user.run("agent", "stop")
+    user.run("rm", "-all")
+    user.run("agent", "start")
+
+
+@pytest.mark.parametrize("line", ["queue x from yes |", "include command : yes\nqueue"])
+def test_a_command_s_output_has_a_limit(user, line):
+    user.write("job.sub", f"executable = /bin/true\n{line}\n")
+    assert "job.sub:2: `yes` prints more than the limit" in user.run("submit", "job.sub", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('a = "' + '\\"' * 100_000, "not valid TOML"),
+        ("\n" + "a." * 20_000 + "b = 1", ":2: a key has more than the limit"),
+        ("[" + '"a" . ' * 20_000 + "b]", "a key has more than the limit"),
+        ("#" * (2 << 20), "larger than the limit"),
+    ],
+    ids=["quotes", "key", "table", "size"],
+)
+def test_a_config_past_a_limit_is_refused(user, text, said):
+    user.configure(text)
+    assert said in user.run("status", status=1, timeout=60).stderr
+
+
+def test_half_a_character_is_refused(user):
+    with pytest.raises(InputError, match="surrogate"):
+        Gateway(user.home).submit(commands={"executable": "/bin/true", "log": "\ud800"})
+
+
+def test_a_name_that_the_job_chose_plays_no_escape(user):
+    script = r'name=$(printf "\033]0;x\007\233"); echo >"$name"; mkdir -p "FOLDER/$name/x"'
+    cluster = send(user, "local", script.replace("FOLDER", str(user.folder)), "should_transfer_files = YES")
+    _, reason = hold_of(user, cluster)
+    assert r"\x1b]0;x\x07\x9b" in reason and reason in (user.folder / "log.1").read_text()
+
+
+def test_a_step_of_the_clock_holds_nothing(user):
+    send(user, "local", "until [ -e go ]; do sleep 0.1; done", "allowed_execute_duration = 3600")
+    user.await_job(1, JobStatus=2)
+    user.run("agent", "stop")
+    # All that was stored is put two hours back, which is how a step forward looks afterwards.
+    with opened(user) as store:
+        ad = json.loads(store.execute("SELECT ad FROM jobs").fetchone()[0])
+        ad |= {name: ad[name] - 7200 for name in ("JobCurrentStartDate", "EnteredCurrentStatus", "LastMatchTime")}
+        store.execute("UPDATE jobs SET ad = ?", (json.dumps(ad),))
+        store.execute(
+            "UPDATE meta SET value = json_set(value, '$[1]', json_extract(value, '$[1]') - 7200) WHERE key = 'clock'"
+        )
+    user.run("agent", "start")
+    eventually(lambda: "stepped by +7200 s" in user.log)
+    user.write("go")
+    assert user.await_job(1, JobStatus=4)["RemoteWallClockTime"] < 3600
+
+
+def test_an_endless_download_blocks_only_its_job_and_ends_with_it(user):
+    asked, dropped = threading.Event(), threading.Event()
+
+    class Endless(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            asked.set()
+            with contextlib.suppress(OSError):
+                while not dropped.wait(0.05):
+                    self.wfile.write(b"x")
+            dropped.set()
+
+    user.configure("[pool]\ncpus = 2\n")
+    with http.server.HTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        try:
+            send(user, "local", "true", f"transfer_input_files = http://127.0.0.1:{server.server_port}/big")
+            assert asked.wait(60)
+            user.wait(send(user, "local", "true"), seconds=60)
+            user.run("rm", 1)
+            assert dropped.wait(60)
+        finally:
+            dropped.set()
+
+
+def test_an_open_pager_keeps_no_query_open(user):
+    user.submit("executable = /bin/true\nhold = true\nqueue 1000")
+    with user.start("q", "-long", stdout=subprocess.PIPE) as pager:
+        pager.stdout.read(10)
+        user.run("qedit", "1.0", "Colour", "1")
+        with opened(user) as store:
+            eventually(lambda: store.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0, 30)
+        assert pager.stdout.read().count("\nProcId = ") == 1000
+
+
+def test_a_suspended_command_is_named_as_the_lock_s_holder(user):
+    user.run("q")
+    program = "import sqlite3, sys; (kept := sqlite3.connect(sys.argv[1])).execute('BEGIN IMMEDIATE'); print(); input()"
+    command = [sys.executable, "-u", "-c", program, user.home / "store.sqlite"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        holder.send_signal(signal.SIGSTOP)
+        try:
+            said = user.run("submit", input="executable = /bin/true\nqueue", status=1).stderr
+        finally:
+            holder.kill()
+    assert f"locked by process {holder.pid}, which is suspended" in said
