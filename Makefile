@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-browser test-packaging test-sites test-production test-crashes lint bench
+.PHONY: demo test test-browser test-packaging test-sites test-production test-crashes fuzz lint bench
 
 demo: $(VENV)/.installed
 	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
@@ -46,6 +46,12 @@ test-crashes: $(VENV)/.installed-dev
 	tests/sites/sites up
 	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not disruptive' -n 3 tests/reliability
 
+# Five CPU minutes for each parser; `make -j2 fuzz` takes two at a time.
+fuzz: $(addprefix fuzz-,submit xrsl sbatch record config)
+
+fuzz-%: $(VENV)/.installed-fuzz
+	$(BIN)/python -m tests.fuzz $*
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -64,4 +70,8 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,web]'
+	touch $@
+
+$(VENV)/.installed-fuzz: $(VENV)/.installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
 	touch $@

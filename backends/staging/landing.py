@@ -73,7 +73,8 @@ class Landing:
 
     def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
         """Land the outputs, and return the names of those that are missing."""
-        names = list(filter(None, new_files) if self.job.outputs is None else runner.output_paths(self.job).values())
+        new_files = [name for name in new_files if name not in ("", ".", "..") and "/" not in name]
+        names = new_files if self.job.outputs is None else list(runner.output_paths(self.job).values())
         for name in names:
             if name not in self._elsewhere:  # else the user has named a place outside
                 self._prune_links(name)
@@ -99,7 +100,7 @@ class Landing:
 
     def _prune_links(self, name: str) -> None:
         try:
-            links.prune(self._source(name), self._sandbox)
+            links.prune(name, self._sandbox)
         except OSError as error:
             raise failure(f"can't read the output {name}", error, HoldCode.OUTPUT_TRANSFER) from None
 
@@ -134,7 +135,7 @@ class Landing:
 
     def _land_new(self, names: list[str]) -> None:
         for name in names:
-            if name and "/" not in name and name not in self._sent_by_site and os.path.isfile(self._source(name)):
+            if name not in self._sent_by_site and os.path.isfile(self._source(name)):
                 self._deliver(self._source(name), self.job.destination(name), trusted=name in self.job.remaps)
 
     def _deliver_folder(self, source: str, destination: str, name: str) -> None:

@@ -3,13 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 from translators import runner
 
 
-def prune(output: str, root: str) -> None:
-    """Remove the links that lead out of `root`, and those to folders that lie in a folder that a link leads to."""
-    links = [(link, os.path.realpath(link)) for link in _links(output)]
+def prune(name: str, root: str) -> None:
+    """Remove an output's links that lead out of `root`, and those to folders that lie in a folder that a link leads to.
+
+    Nothing outside `root` is touched: the search starts at the first link on the way to the output, if there is one.
+    """
+    ways = list(accumulate(name.split("/"), os.path.join, initial=root))[1:]
+    links = [(link, os.path.realpath(link)) for link in _links(next(filter(os.path.islink, ways), ways[-1]))]
     root = os.path.realpath(root).rstrip("/") + "/" if links else ""
     for link, target in links:
         if not f"{target}/".startswith(root):

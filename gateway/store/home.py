@@ -76,8 +76,8 @@ class Home:
         try:
             self._lease(take_over)
         except OSError as error:
-            cure = "Every command writes there, so make it writable, or copy it and set GRIDGATE_HOME to the copy"
-            raise StoreError(f"can't write in {self.folder}: {error.strerror}. {cure}") from error
+            cure = "Every command writes in that folder: make it writable, or copy it and set GRIDGATE_HOME to the copy"
+            raise StoreError(f"can't write {self.folder / 'host'}: {error.strerror}. {cure}") from error
 
     def _lease(self, take_over: bool) -> None:
         file, host = self.folder / "host", os.uname().nodename

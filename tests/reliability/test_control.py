@@ -69,7 +69,7 @@ def test_a_command_s_output_has_a_limit(user, line):
     ("text", "said"),
     [
         ('a = "' + '\\"' * 100_000, "not valid TOML"),
-        ("\n" + "a." * 20_000 + "b = 1", ":2: a key has more than the limit"),
+        ("#\n" + "a." * 20_000 + "b = 1", ":2: a key has more than the limit"),
         ("[" + '"a" . ' * 20_000 + "b]", "a key has more than the limit"),
         ("#" * (2 << 20), "larger than the limit"),
     ],
@@ -94,12 +94,12 @@ def test_a_name_that_the_job_chose_plays_no_escape(user):
 
 def test_a_step_of_the_clock_holds_nothing(user):
     send(user, "local", "until [ -e go ]; do sleep 0.1; done", "allowed_execute_duration = 3600")
-    user.await_job(1, JobStatus=2)
+    shown = user.await_job(1, JobStatus=2)
     user.run("agent", "stop")
     # All that was stored is put two hours back, which is how a step forward looks afterwards.
     with opened(user) as store:
         ad = json.loads(store.execute("SELECT ad FROM jobs").fetchone()[0])
-        ad |= {name: ad[name] - 7200 for name in ("JobCurrentStartDate", "EnteredCurrentStatus", "LastMatchTime")}
+        ad |= {name: shown[name] - 7200 for name in ("JobCurrentStartDate", "EnteredCurrentStatus", "LastMatchTime")}
         store.execute("UPDATE jobs SET ad = ?", (json.dumps(ad),))
         store.execute(
             "UPDATE meta SET value = json_set(value, '$[1]', json_extract(value, '$[1]') - 7200) WHERE key = 'clock'"

@@ -179,6 +179,17 @@ def test_archives_carry_everything_both_ways(node, tmp_path):
     assert (node.home / "d/e").is_dir()
 
 
+@pytest.mark.parametrize("output", ["away/sub", "d/away/sub/", "near/away/sub"])
+def test_an_output_behind_a_link_to_elsewhere_is_missing_and_nothing_there_changes(node, tmp_path, output):
+    for tool in ("find", "readlink", "sh"):
+        (node.tools / tool).symlink_to(shutil.which(tool))
+    (tmp_path / "mine/sub").mkdir(parents=True)
+    (tmp_path / "mine/sub/link").symlink_to(node.home)
+    job = node.job(f"mkdir d; ln -s d near; ln -s {tmp_path}/mine away; ln -s {tmp_path}/mine d/away", outputs=(output,))
+    assert "away/sub" in str(node.run(job).failure)
+    assert (tmp_path / "mine/sub/link").is_symlink()
+
+
 def test_modes_and_empty_folders_lost_in_an_upload_are_restored(node):
     (node.home / "data/empty").mkdir(parents=True)
     (node.home / "data/tool").write_text("#!/bin/sh\necho tool")

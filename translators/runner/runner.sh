@@ -265,6 +265,11 @@ for gg_link; do
 done
 [ $# -eq 0 ] || find "$@" -name .gridgate -prune -o -type l -exec sh -c "$0" "$0" "$gg_root" yes {} +'
 prune_links() {
+    gg_way=$1
+    while [ "${gg_way%/*}" != "$gg_way" ]; do
+        gg_way=${gg_way%/*}
+        [ ! -L "$gg_way" ] || set -- "$gg_way"
+    done
     [ -L "$1" ] || [ -d "$1" ] || return 0
     find "./$1" -name .gridgate -prune -o -type l -exec sh -c "$gg_prune" "$gg_prune" "$(pwd -P)" '' {} +
 } 2>/dev/null

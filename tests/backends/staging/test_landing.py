@@ -96,6 +96,16 @@ def test_names_from_the_site_write_nothing_outside(box, home, tmp_path):
     assert contents(outside) == {"kept": "mine"}
 
 
+@pytest.mark.parametrize("output", ["away", "away/", "away/sub", "d/away/sub/", "near/away/sub"])
+def test_an_output_behind_a_link_to_elsewhere_is_missing_and_nothing_there_changes(box, home, tmp_path, output):
+    (tmp_path / "mine/sub").mkdir(parents=True)
+    (tmp_path / "mine/sub/link").symlink_to(home)
+    for link, target in {"away": tmp_path / "mine", "d/away": tmp_path / "mine", "near": "d"}.items():
+        (box / link).symlink_to(target)
+    assert output in str(staging.land(job_in(home, outputs=(output,)), box).failure)
+    assert (tmp_path / "mine/sub/link").is_symlink()
+
+
 def test_a_link_that_the_user_named_is_followed(box, home):
     (home / "out").symlink_to("real")
     staging.land(job_in(home), box)

@@ -1,21 +1,18 @@
-"""The three parsers, and all writers behind them, on damaged files: an answer or an InputError, never a crash."""
+"""Each parser that we wrote, with a sound input. Each gives an answer or raises InputError, whatever the bytes."""
 
+import functools
 import itertools
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from tests.support.tally import LONG
+from gateway.sites import config
 from translators import formats, targets
 from translators.classad.jobad import job_from_ad
-from translators.errors import InputError
 from translators.reading import ReadContext
+from translators.runner.record import read_record
 from translators.text import decode
 from translators.translation import Order
 
 SEEDS = {
-    "job.sub": b"""universe = grid
+    "submit": b"""universe = grid
 grid_resource = arc ce.example.org
 n = $INT(Process,%03d)
 if defined n
@@ -40,12 +37,12 @@ queue 2 file, other from [0:2] (
 a.txt b
 )
 """,
-    "job.xrsl": b"""+(&(rsl_substitution=("T" "/top"))(executable=$(T)/run # ".sh")(* note *)
+    "xrsl": b"""+(&(rsl_substitution=("T" "/top"))(executable=$(T)/run # ".sh")(* note *)
 (arguments="a ""b"" c" 'd')(inputfiles=("in" "")("u" "http://example.org/u"))(outputfiles=("o/" ""))
 (environment=("A" "1"))(walltime="1 hour")(memory=200)(count=4)(countpernode=2)(join=yes)(stdout=out)
 (runtimeenvironment>=APPS/X-1.2)(notify="be me@example.org"))(&(executable=/bin/true)(|(queue=a)(queue=b)))
 """,
-    "job.sbatch": b"""#!/bin/bash
+    "sbatch": b"""#!/bin/bash
 #SBATCH -J "a name" --array=1-5:2%2 # note
 #SBATCH --time=1-02:03 --mem-per-cpu 2G -n 4 -N 1-2 -c2
 #SBATCH -o %x_%4a.out -e err --gres=gpu:a100:2 --export=ALL,A=1
@@ -53,21 +50,46 @@ a.txt b
 export B='x y'
 exec ./run "$1"
 """,
+    "record": b"""starter=12
+host=n1
+exit=3
+spent=0m1.50s 0m0.25s
+missing=a b
+live=stdout shared
+began=1700000000.5
+started=10.5
+ended=12
+memory=4096
+disk=512
+user=0.5
+system=0.1
+end
+""",
+    "config": b"""[[routes]]
+when = "RequestGpus > 0"
+sites = ["hpc"]
+[pool]
+cpus = 4
+memory = "2GB"
+start = "RequestCpus < 3"
+[pool.attributes]
+Colour = ["red", 1]
+[concurrency_limits]
+licence = 2
+[broker]
+max_wait = 60
+[sites."hpc"]  # a note
+resource = "batch slurm login"
+max_job = 5
+shared_paths = ['/home']
+[sites.grid]
+resource = "arc ce.example.org"
+""",
 }
-SPICE = [
-    *(bytes([byte]) for byte in b"()\"'$\\\n\r\0=:,;%#&+-*[]{}@/. 09\xff"),
-    b"$(",
-    b"9" * 30,
-    b"1e999",
-    "²“".encode(),
-]
-
-edits = st.lists(
-    st.tuples(st.integers(0, 999), st.integers(0, 12), st.sampled_from([b"", *SPICE])), min_size=1, max_size=3
-)
 
 
 def translate_all(name, data):
+    """With `read_files` off, no file is read and no command is run."""
     context = ReadContext(file=name, cwd="/work", read_files=False, max_jobs=1000)
     jobs = [job_from_ad(*each) for each in itertools.islice(formats.read(decode(data, name), context), 2)]
     for target, token, job in itertools.product(targets.TARGETS, ("", "0" * 24), jobs[-1:]):
@@ -76,21 +98,15 @@ def translate_all(name, data):
     return jobs
 
 
-@pytest.mark.parametrize("name", SEEDS)
-def test_the_seeds_are_sound(name):
-    assert len(translate_all(name, SEEDS[name])) == 2
+def read_config(data):
+    parsed = config.parse(decode(data, "config.toml"), "config.toml")
+    return [*map(parsed.site, parsed.site_names), *parsed.routes, parsed.max_wait]
 
 
-@pytest.mark.parametrize("name", SEEDS)
-@settings(max_examples=5_000 if LONG else 300)
-@pytest.mark.timeout(3600)
-@given(edits=edits)
-def test_a_damaged_file_is_read_or_refused(name, edits):
-    data = SEEDS[name]
-    for position, length, insertion in edits:
-        start = position * len(data) // 1000
-        data = data[:start] + insertion + data[start + length :]
-    try:
-        translate_all(name, data)
-    except InputError as error:
-        assert error.cause
+PARSERS = {
+    "submit": functools.partial(translate_all, "job.sub"),
+    "xrsl": functools.partial(translate_all, "job.xrsl"),
+    "sbatch": functools.partial(translate_all, "job.sbatch"),
+    "record": read_record,
+    "config": read_config,
+}
