@@ -9,7 +9,22 @@ from tests.support import places
 from tests.support.sites import SCRIPT, Sites
 
 NEEDS_THE_CE = ("arc", "one-arc")
-ALL = ("local", "slurm", "one-slurm", "pool", "queue", "scale", "polite", "big-file", *NEEDS_THE_CE)
+NEEDS_NO_NETWORK = ("hyperqueue",)
+OTHERS = (
+    "local",
+    "slurm",
+    "one-slurm",
+    "pool",
+    "queue",
+    "polite",
+    "big-file",
+    "shapes",
+    "one-program",
+    "policy",
+    "scale",
+)
+ALL = (*NEEDS_NO_NETWORK, *OTHERS, *NEEDS_THE_CE)
+ISOLATED = ("unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh")
 
 
 def main(names: list[str]) -> int:
@@ -17,8 +32,8 @@ def main(names: list[str]) -> int:
         sys.exit(f"no such benchmark: {', '.join(sorted(unknown))}; there are: {', '.join(ALL)}")
     sites = Sites()
     with sites.scratch() as folder:
-        python = places.install_on_login_node(sites, folder).with_name("python")
-        shutil.copy(Path(__file__).with_name("measure.py"), folder)
+        python = places.install_on_login_node(sites, folder, "hyperqueue>=0.27,<0.28").with_name("python")
+        shutil.copytree(Path(__file__).parent, folder / "benchmarks")
         token = shutil.copy(sites.env["CONDOR_TOKEN_FILE"], folder)
         shutil.chown(token, int(sites.run("id", "-u").stdout))
         variables = {
@@ -26,13 +41,14 @@ def main(names: list[str]) -> int:
         }
         settings = [f"{name}={value}" for name, value in (variables | {"POOL_TOKEN": token}).items()]
 
-        def measure(chosen: list[str]) -> int:
-            command = [SCRIPT, "run", "-u", "griduser", "env", *settings, python, "measure.py", *chosen]
-            return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode if chosen else 0
+        def measure(group: tuple[str, ...], *prefix: str) -> int:
+            chosen = [name for name in names or ALL if name in group]
+            command = [*prefix, SCRIPT, "run", "-u", "griduser", "env", *settings, python, "-m", "benchmarks.measure"]
+            return subprocess.run([*command, *chosen], cwd=folder, stdin=subprocess.DEVNULL).returncode if chosen else 0
 
         with sites.stopped("arc"):  # even an idle CE takes a third of a core
-            status = measure([name for name in names or ALL if name not in NEEDS_THE_CE])
-        return status or measure([name for name in names or ALL if name in NEEDS_THE_CE])
+            status = measure(NEEDS_NO_NETWORK, *ISOLATED) or measure(OTHERS)
+        return status or measure(NEEDS_THE_CE)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,8 @@ class Run:
         lines = [*problems, self._first.ending, "waiter=starter", f"received={sum(n.received for n in self._nodes)}"]
         lines += self._usage(self._user, self._system)
         for node in self._nodes:
-            self._write_when_possible(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(node.new_files())))
+            if names := node.new_files():
+                self._write_when_possible(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(names)))
         self._append_to_record(*filter(None, lines))
         return self._reusable
 

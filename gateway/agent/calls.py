@@ -135,7 +135,6 @@ def _perform(
             deque(_gathered(answer, backend, places, attempts), 0)
         case Call.PREPARE:
             _prepare(answer, backend, places, attempts)
-            answer.identity = backend.identity()
         case Call.CREATE:
             created = backend.create([parcels[attempt.token] for attempt in attempts])
             if not created:
@@ -206,6 +205,7 @@ def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterabl
             answer.results[order.token] = PermanentError(refusal, HoldCode.SITE)
         else:
             answer.parcels[order.token] = Parcel(Attempt(order.token, order.job), order.manifest, translation)
+    answer.identity = backend.identity() if answer.parcels else ""
 
 
 def _translate(backend: Backend, orders: Sequence[Order]) -> Sequence[Translation | InputError]:

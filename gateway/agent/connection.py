@@ -16,6 +16,7 @@ from gateway.sites import refresh
 from translators.errors import InputError
 
 _REFRESH_CHECK = 5.0
+_HEAD_START = 0.05
 
 
 class Connection:
@@ -24,7 +25,7 @@ class Connection:
         self._config = config
         self._open = open_backend
         self._generation = -1
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[Callable[[], None], threading.Event] | None] = queue.SimpleQueue()
         self._threads = 0
         self._refreshing = threading.Lock()
         self._refresh = Backoff()
@@ -60,10 +61,13 @@ class Connection:
         """`running` counts the tasks under way, this one included; each gets a thread, if there is one."""
         while self._threads < running and _start_thread(self._work):
             self._threads += 1
-        if self._threads:
-            self._tasks.put(task)
-        else:
+        if not self._threads:
             task()
+            return
+        self._tasks.put((task, done := threading.Event()))
+        if self._endpoint.is_local:
+            # Such calls are mostly short and never wait. Threads that vie for the interpreter take half as long again.
+            done.wait(_HEAD_START)
 
     def keep_credential_fresh(self, now: float) -> float:
         """Gives the time at which to be asked again."""
@@ -106,8 +110,9 @@ class Connection:
             backend.close()
 
     def _work(self) -> None:
-        while task := self._tasks.get():
+        for task, done in iter(self._tasks.get, None):
             task()
+            done.set()
 
 
 def _start_thread(work: Callable[[], None]) -> bool:

@@ -97,7 +97,7 @@ class Agent:
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
         durable = any(answer and answer.call.must_last and not worker.endpoint.is_local for worker, answer in answers)
-        with self._store.transaction(durable=durable):
+        with self._store.turn(durable=durable):
             for worker, answer in answers:
                 worker.store_answer(answer)
             self._policies.apply()

@@ -210,6 +210,8 @@ class SiteWorker:
         if call not in _LOOKS:
             tracked.busy, tracked.abandoned = False, None
         tracked.parcel = answer.parcels.get(token, tracked.parcel)
+        if (parcel := answer.parcels.get(token)) and (call is Call.PREPARE or self.endpoint.is_local):
+            self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
         if call is Call.CREATE and (error := result or answer.trouble):
             tracked.unsent = False
             if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
@@ -222,9 +224,8 @@ class SiteWorker:
             self._store.report(token, inputs.Delayed(str(result)))
         elif call is Call.DOWNLOAD and not (result or answer.trouble):
             tracked.downloads = ()
-        elif call is Call.PREPARE and (parcel := answer.parcels.get(token)):
+        elif call is Call.PREPARE and parcel:
             tracked.unsent = True
-            self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
             self._store.report(token, inputs.Sending())
         elif call is Call.CANCEL and not answer.trouble:
             tracked.cancel_at = now + _CANCEL_AGAIN_AFTER
@@ -273,10 +274,10 @@ class SiteWorker:
         job_id, state = tracked.job_id, tracked.state
         stored = self._store.jobs.get(job_id)
         assert stored is not None
-        stored.ad[own_attributes.CHECKPOINT_FOLDER] = str(self._store.spool.checkpoint_folder(job_id))
+        ad = stored.ad | {own_attributes.CHECKPOINT_FOLDER: str(self._store.spool.checkpoint_folder(job_id))}
         machine = self.pool.machine if self.pool else Ad()
         try:
-            tracked.job = job_at(self.connection.site, stored.ad, self._store.jobs.commands(stored), machine)
+            tracked.job = job_at(self.connection.site, ad, self._store.jobs.commands(stored), machine)
         except Exception as error:  # whatever it is, it is this job's alone
             if not isinstance(error, InputError):
                 logging.exception("job %s can't be derived", job_id)
@@ -339,7 +340,7 @@ def _next_call(tracked: Tracked, now: float) -> Call:
         case Phase.CREATED | Phase.STARTED if tracked.state.stop:
             return Call.CANCEL if now >= tracked.cancel_at else Call.POLL
         case Phase.CREATED:
-            return Call.START
+            return Call.DOWNLOAD if tracked.downloads else Call.START
         case Phase.STARTED:
             return Call.POLL
         case Phase.ENDED:

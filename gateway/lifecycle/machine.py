@@ -208,6 +208,8 @@ class _Job:
             self._set(**timing.schedule(self.ad, self.now))
         else:
             self.maybe_attempt = AttemptState(order.token, order.endpoint, self.now)
+            if order.endpoint.is_local:  # nothing exists there before `start`, so there is nothing to create
+                self._move(Phase.CREATED, remote_id=order.token)
             self._set(GridgateSite=order.endpoint.site, LastMatchTime=self.now, **order.attributes)
             self._add("NumJobMatches", 1)
             self._set(**{NOT_BEFORE: None})

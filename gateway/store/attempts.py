@@ -10,6 +10,7 @@ from gateway.placement.demand import Reservation
 from gateway.placement.load import Load
 from gateway.store import codec
 from gateway.store.endpoints import Endpoints
+from gateway.store.recent import Recent
 from gateway.store.schema import OPEN, UNDER_WAY
 from gateway.store.selection import Selection
 
@@ -40,10 +41,13 @@ class Attempts:
     def __init__(self, connection: sqlite3.Connection, endpoints: Endpoints) -> None:
         self._sql = connection.execute
         self._endpoints = endpoints
+        self.recent: Recent[str, tuple[JobId, AttemptState]] = Recent()
 
     def get(self, token: str) -> tuple[JobId, AttemptState] | None:
+        if known := self.recent.get(token):
+            return known
         row = self._sql(f"{_SELECT} WHERE token = ?", (token,)).fetchone()
-        return self._read(row) if row else None
+        return self.recent.keep(token, self._read(row)) if row else None
 
     def open_at(self, endpoint: int) -> list[tuple[JobId, AttemptState]]:
         rows = self._sql(f"{_SELECT} INDEXED BY attempts_open WHERE {OPEN} AND route = ? ORDER BY id", (endpoint,))
@@ -51,9 +55,9 @@ class Attempts:
 
     def take_news(self) -> list[tuple[JobId, AttemptState]]:
         """The attempts that anyone has changed since the last call. Only the agent asks."""
-        if rows := self._sql(f"{_SELECT} WHERE id IN (SELECT attempt FROM news) ORDER BY id").fetchall():
+        if tokens := self._sql("SELECT token FROM news JOIN attempts ON id = attempt ORDER BY attempt").fetchall():
             self._sql("DELETE FROM news")
-        return list(map(self._read, rows))
+        return [found for (token,) in tokens if (found := self.get(token))]
 
     def of_job(self, job: JobId) -> list[AttemptState]:
         rows = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ? ORDER BY id", job).fetchall()
@@ -124,6 +128,7 @@ class Attempts:
         return {codec.load(limits): count for limits, count in self._sql(f"{query} GROUP BY limits")}
 
     def add(self, job: JobId, attempt: AttemptState, share: Reservation, program: str, limits: str) -> None:
+        self.recent.keep(attempt.token, (job, attempt))
         self._sql(
             f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus, program, limits)"
             f" VALUES (?{', ?' * 18})",
@@ -139,7 +144,8 @@ class Attempts:
             ),
         )
 
-    def update(self, attempt: AttemptState) -> None:
+    def update(self, job: JobId, attempt: AttemptState) -> None:
+        self.recent.keep(attempt.token, (job, attempt))
         ended = time.time() if attempt.phase is Phase.ENDED and not attempt.stop else None
         self._sql(
             "UPDATE attempts SET since = ?, phase = ?, remote_id = ?, stop = ?, current = ?, doubtful = ?,"

@@ -40,6 +40,7 @@ class Store:
         self.home = home
         self._connection = connection
         self._durable: bool | None = None
+        self._version = 0  # changes when another process has written
         self.endpoints = Endpoints(connection)
         self.jobs = Jobs(connection)
         self.lines = Lines(connection, self.jobs)
@@ -80,6 +81,24 @@ class Store:
         except BaseException:
             self.endpoints.forget()
             raise
+
+    @contextmanager
+    def turn(self, *, durable: bool) -> Iterator[None]:
+        """A transaction that may reuse the rows of the turn before, if nothing else has been written since."""
+        kept = self.jobs.recent, self.attempts.recent
+        with self.transaction(durable=durable):
+            version = self._connection.execute("PRAGMA data_version").fetchone()[0]
+            for recent in kept:
+                if version != self._version:
+                    recent.forget()
+                recent.trusted = True
+            self._version = 0  # until it is committed
+            try:
+                yield
+            finally:
+                for recent in kept:
+                    recent.trusted = False
+        self._version = version
 
     def intake(self) -> Intake:
         with self.transaction(durable=False):
@@ -147,7 +166,7 @@ class Store:
         token = job.token
         if step.attempt and step.attempt != before:
             if before:
-                self.attempts.update(step.attempt)
+                self.attempts.update(job.id, step.attempt)
             else:
                 self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster), limits.of_job(job.ad))
             if not before or before.current:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import JobId, QueuePosition, Status
 from gateway.store import codec
+from gateway.store.recent import Recent
 from gateway.store.selection import Selection
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
@@ -34,10 +35,14 @@ class Jobs:
         self._sql = connection.execute
         self._common = functools.lru_cache(256)(self._read_common)
         self._commands = functools.lru_cache(256)(self._read_commands)
+        self.recent: Recent[JobId, StoredJob] = Recent()
 
     def get(self, job: JobId) -> StoredJob | None:
+        """Its ad may be shared, so change a copy."""
+        if known := self.recent.get(job):
+            return known
         row = self._sql(f"SELECT {_COLUMNS} FROM jobs WHERE cluster = ? AND proc = ?", job).fetchone()
-        return self._read(row) if row else None
+        return self.recent.keep(job, self._read(row)) if row else None
 
     def commands(self, job: StoredJob) -> tuple[Command, ...]:
         """The job's lines, with one more for each attribute that only qedit has set."""
@@ -140,6 +145,7 @@ class Jobs:
         return [JobId(*row) for row in self._sql(query)]
 
     def save(self, job: StoredJob) -> None:
+        self.recent.keep(job.id, job)
         status = Status(job.ad.integer("JobStatus"))
         is_over = status in (Status.COMPLETED, Status.REMOVED) and not job.ad.value(own_attributes.KEPT)
         has_left = is_over and job.token is None

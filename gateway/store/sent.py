@@ -38,14 +38,19 @@ class SentRecords:
     def __init__(self, connection: sqlite3.Connection, endpoints: Endpoints) -> None:
         self._sql = connection.execute
         self._endpoints = endpoints
+        self._fates: tuple[object, tuple[str, str]] = None, ("", "")  # the last, which the next job mostly shares
 
     def add(self, job: JobId, token: str, translation: Translation, identity: str) -> None:
+        if translation.fates is not self._fates[0]:
+            self._fates = translation.fates, _encoded(translation.fates)
         sent = {
             "time": int(time.time()),
             "identity": identity,
             "target": translation.target,
-            "documents": [(item.name, item.sha256, self._keep(job, item.shown)) for item in translation.documents],
-            "fates": self._keep(job, translation.fates),
+            "documents": [
+                (item.name, item.sha256, self._keep(job, *_encoded(item.shown))) for item in translation.documents
+            ],
+            "fates": self._keep(job, *self._fates[1]),
         }
         self._sql("UPDATE attempts SET sent = ? WHERE token = ?", (codec.dump(sent), token))
 
@@ -79,12 +84,16 @@ class SentRecords:
             ),
         )
 
-    def _keep(self, job: JobId, content: object) -> str:
-        text = codec.dump(content)
-        digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+    def _keep(self, job: JobId, digest: str, text: str) -> str:
         if self._sql("INSERT OR IGNORE INTO document_uses VALUES (?, ?)", (job.cluster, digest)).rowcount:
             self._sql("INSERT OR IGNORE INTO documents VALUES (?, ?)", (digest, text))
         return digest
 
     def _kept(self, digest: str) -> Any:
         return codec.load(self._sql("SELECT text FROM documents WHERE digest = ?", (digest,)).fetchone()[0])
+
+
+def _encoded(content: object) -> tuple[str, str]:
+    """Its digest and its text."""
+    text = codec.dump(content)
+    return hashlib.sha256(text.encode()).hexdigest()[:32], text

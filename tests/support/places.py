@@ -32,7 +32,7 @@ class LoginNodeUser(User):
         return [SCRIPT, "run", "-u", "griduser", "env", *variables, self._program, *map(str, words)]
 
 
-def install_on_login_node(sites, folder):
+def install_on_login_node(sites, folder, *others):
     """Gives the path of the `gridgate` there."""
     sites.run("python3", "-m", "venv", "--without-pip", folder / "venv")
     version = sites.run("python3", "-c", "import sys; print('%d.%d' % sys.version_info[:2])").stdout.strip()
@@ -40,7 +40,7 @@ def install_on_login_node(sites, folder):
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, REPOSITORY], check=True)
     packages = folder / "venv" / "lib" / f"python{version}" / "site-packages"
     for_there = ["--upgrade", "--target", packages, "--python-version", version, "--only-binary=:all:", "--no-compile"]
-    subprocess.run([*pip, "install", *for_there, *folder.glob("gridgate-*.whl")], check=True)
+    subprocess.run([*pip, "install", *for_there, *folder.glob("gridgate-*.whl"), *others], check=True)
     sites.run(folder / "venv/bin/python", "-m", "compileall", "-q", packages, user="root", check=False)
     program = folder / "venv" / "bin" / "gridgate"
     script = (packages / "bin" / "gridgate").read_text().partition("\n")[2]

@@ -185,7 +185,9 @@ def test_an_output_behind_a_link_to_elsewhere_is_missing_and_nothing_there_chang
         (node.tools / tool).symlink_to(shutil.which(tool))
     (tmp_path / "mine/sub").mkdir(parents=True)
     (tmp_path / "mine/sub/link").symlink_to(node.home)
-    job = node.job(f"mkdir d; ln -s d near; ln -s {tmp_path}/mine away; ln -s {tmp_path}/mine d/away", outputs=(output,))
+    job = node.job(
+        f"mkdir d; ln -s d near; ln -s {tmp_path}/mine away; ln -s {tmp_path}/mine d/away", outputs=(output,)
+    )
     assert "away/sub" in str(node.run(job).failure)
     assert (tmp_path / "mine/sub/link").is_symlink()
 

@@ -193,8 +193,8 @@ def join_remaps(remaps: Mapping[str, str]) -> str:
 
 
 def _evaluated(ad: Ad, name: str) -> Value:
-    value = standard.asked(ad, name)
-    return classads.evaluate(value, ad) if isinstance(value, Expr) else value
+    value = ad.value(name)
+    return classads.evaluate(standard.asked(ad, name), ad) if type(value) is Expr else value
 
 
 def _text(ad: Ad, name: str) -> str:
