@@ -203,5 +203,5 @@ def shell_path(path: str) -> str:
 def _runner_documents(order: Order, launch: Launch) -> tuple[Document, ...]:
     directory = sharing.directory_of(order.job) if order.job.shared_filesystem else ""
     return runner.documents(
-        order, pack=False, directory=directory, names_at_node=launch.names_at_node, setup=launch.setup
+        order, pack=False, directory=directory, names_at_node=launch.names_at_node, setup=launch.setup, keeps_modes=True
     )

@@ -82,18 +82,20 @@ def documents(
     stand_ins: Mapping[str, str] = {},
     names_at_node: Mapping[str, str] = {},
     setup: str = "",
+    keeps_modes: bool = False,
 ) -> tuple[Document, ...]:
     """The scripts, the same for all jobs, and SPEC. `directory` is where the payload runs, if not in the sandbox.
 
     `stand_ins` gives outputs a second path in the sandbox. `names_at_node` has a shell word for each of STDIN, STDOUT
     and STDERR whose name only the node knows. `setup` is shell text that runs last before the payload.
+    With `keeps_modes`, files reach the sandbox with their modes.
     """
     job = order.job
     by_site = sent_by_site(job, site_schemes)
     streams = streams_of(job)
     finish = [] if directory else list(_finish(job, by_site))
     is_parallel, rules = parallel.is_parallel(job), checkpoints.rules_of(job)
-    prepare = list((_restore_node if is_parallel else _restore)(job, order.manifest))
+    prepare = list(_restore_node(job, order.manifest) if is_parallel else _restore(job, order.manifest, keeps_modes))
     if directory:
         prepare = [f"{{ {line} 2>/dev/null || :; }}" for line in prepare]  # the inputs may not have been sent
     elif job.outputs is None:
@@ -318,13 +320,14 @@ def _environment(job: Job, variables: Mapping[str, str]) -> str:
     return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join(['"$@"', *words])) + "\n"
 
 
-def _restore(job: Job, manifest: Manifest) -> Iterator[str]:
+def _restore(job: Job, manifest: Manifest, keeps_modes: bool = False) -> Iterator[str]:
     """Uploads that go file by file lose modes and empty folders."""
     parents = {posixpath.dirname(file.name) for file in manifest.files}
     yield from _commands("mkdir -p", (f.name for f in manifest.files if f.is_folder and f.name not in parents))
     by_mode: dict[int, list[str]] = {}
     for file in manifest.files:
-        by_mode.setdefault(file.mode, []).append(file.name)
+        if file.is_folder or not keeps_modes:
+            by_mode.setdefault(file.mode, []).append(file.name)
     programs = job.executable_inputs | ({executable_name(job)} if job.transfer_executable else set())
     by_mode.setdefault(0o755, []).extend(name for name, _ in manifest.urls if name in programs)
     for mode, names in by_mode.items():

@@ -10,7 +10,7 @@ interrupted                the signal that stopped the runner
 missing                    an output that was not made; one line for each
 in_place, waiter, host     where and how it ran
 started, ended             seconds, on any one clock
-began                      when it started, in seconds since 1970
+began, launched            when it first started, and when last, in seconds since 1970
 user, system, spent        CPU seconds; `spent` is what the shell's `times` printed before the last restart
 memory, disk               peaks, in bytes; the largest of each counts
 received                   the size of its inputs

@@ -7,7 +7,7 @@ gg_sandbox=$PWD
 gg_own=$PWD/.gridgate
 gg_record=$gg_own/record gg_list=$gg_own/outputs gg_tmp=$PWD
 gg_child='' gg_pending='' gg_interrupted='' gg_status=126
-gg_original='' gg_fallback='' gg_shell='' gg_tools='' gg_link='' gg_shared='' gg_sampler=''
+gg_original='' gg_fallback='' gg_shell='' gg_tools='' gg_link='' gg_shared='' gg_sampler='' gg_began=''
 
 note() { printf '%s\n' "$@" >>"$gg_record"; }
 list() { printf '%s\0' "$@" >>"$gg_list"; }
@@ -48,7 +48,7 @@ exec_directly() {
 become() {
     exec 5<&- 6<&- 7<&- 8<&- 9<&-
     if [ "$1" = sh ]; then
-        note waiter=sh
+        note waiter=sh "launched=$(date +%s 2>/dev/null)"
         with_variables exec_directly
     fi
     with_variables export_for_waiter
@@ -65,9 +65,10 @@ pass_on() {
     [ -z "$gg_child" ] || kill -s "$1" "$gg_child" 2>/dev/null
 }
 
+# Also sets gg_began, to the time of the first start.
 was_started() {
     while read -r gg_line; do
-        case $gg_line in waiter=*) return 0 ;; esac
+        case $gg_line in launched=*) gg_began=${gg_began:-${gg_line#*=}} && return ;; esac
     done <"$gg_record"
     return 1
 }
@@ -111,7 +112,9 @@ go_live() {
 
 # The link leads to the folder above, so that TMPDIR itself is no link.
 shorten_tmp() {
-    [ ${#gg_sandbox} -gt "$1" ] && gg_link=$(mktemp -u /tmp/gg-XXXXXXXX) && ln -sT "${gg_sandbox%/*}" "$gg_link" &&
+    [ ${#gg_sandbox} -gt "$1" ] || return 0
+    gg_link=/tmp/gg-$$
+    { ln -sT "${gg_sandbox%/*}" $gg_link || { gg_link=$(mktemp -u /tmp/gg-XXXXXXXX) && ln -sT "${gg_sandbox%/*}" "$gg_link"; }; } &&
         gg_tmp=$gg_link/${gg_sandbox##*/} || gg_link=''
 } 2>/dev/null
 
@@ -135,9 +138,10 @@ sample() {
     cd / && exec 5<&- 6<&- 7<&- 8<&- 9<&-
     trap '' USR1 USR2
     gg_round=0 gg_peak=0 gg_most=0
+    sleep "$1"
+    was_started || gg_began=$(date +%s)
     while [ -d /proc/$$ ]; do
         gg_round=$((gg_round + 1))
-        sleep $((gg_round < 10 ? 1 : 5)) || exit
         set -- $(cat /proc/[0-9]*/stat | awk -v waiter="$gg_child" -v peak=$gg_peak "$gg_awk")
         gg_news=$((${1:-0} > gg_peak || gg_round % 6 == 1))
         [ "${1:-0}" -le $gg_peak ] || gg_peak=$1
@@ -147,8 +151,17 @@ sample() {
             [ "${gg_disk:-0}" -le $gg_most ] || gg_most=$gg_disk gg_news=1
         fi
         [ $gg_news -eq 0 ] || write_usage "memory=$((gg_peak * 1024))" "disk=$((gg_most * 1024))" "user=${2:-0}" "system=${3:-0}"
+        sleep $((gg_round < 10 ? 1 : 5)) || exit
     done
 } >/dev/null 2>&1
+
+# A waiter asks for it with SIGALRM after a second, so a short job does not pay for it.
+start_sampler() {
+    gg_pending=ALRM
+    [ -z "$gg_sampler" ] && [ -n "$gg_child" ] || return 0
+    sample "$1" &
+    gg_sampler=$!
+}
 
 note_usage() {
     read_clock
@@ -167,8 +180,7 @@ run() {
         [ $gg_waiter = sh ] || command -v $gg_waiter >/dev/null || continue
         become $gg_waiter &
         gg_child=$!
-        sample &
-        gg_sampler=$!
+        [ $gg_waiter != sh ] || start_sampler 1
         [ -z "$gg_interrupted" ] || kill -s "$gg_interrupted" $gg_child
         while
             gg_pending=''
@@ -177,7 +189,8 @@ run() {
             [ -n "$gg_pending" ] && [ $gg_status -gt 128 ]
         do :; done 2>/dev/null
         gg_child=''
-        { kill -s KILL $gg_sampler; wait $gg_sampler; } 2>/dev/null
+        [ -z "$gg_sampler" ] || { kill -s KILL $gg_sampler; wait $gg_sampler; } 2>/dev/null
+        gg_sampler=''
         repair
         [ $gg_waiter != sh ] || note "exit=$gg_status"
         if was_started; then return; fi
@@ -228,8 +241,15 @@ check_program() {
     esac
 }
 
+has_candidates() {
+    for gg_file in * .[!.]* ..?*; do [ ! -e "$gg_file" ] || stays "$gg_file" || return 0; done
+    return 1
+}
+
 # One "/identity name/" for each top-level entry. A name can hold anything but a slash.
 take_stock() {
+    gg_stock=''
+    has_candidates || return 0
     gg_stock=$(exec stat -L -c '/%i.%s.%Y %n/' -- * .[!.]* ..?* 2>/dev/null)
     [ -n "$gg_stock" ] || gg_stock=$(printf '/- %s/' * .[!.]* ..?*)
 }
@@ -328,6 +348,7 @@ read_clock() {
 for gg_signal in TERM INT HUP QUIT XCPU USR1 USR2; do
     trap "pass_on $gg_signal" $gg_signal
 done
+trap 'start_sampler 0' ALRM
 gg_top_level=''
 if [ "${0##*/}" = .gridgate-runner.sh ]; then
     gg_top_level=yes
@@ -345,7 +366,9 @@ if [ -f .gridgate/in.tar ]; then
     tar -xpf .gridgate/in.tar && rm -f .gridgate/in.tar || gg_unpacked=''
 fi
 . "$gg_own/job.sh"
-rm -f .gridgate/stdout .gridgate/stderr .gridgate/usage 2>/dev/null # a requeued job has them, perhaps as links
+for gg_file in .gridgate/stdout .gridgate/stderr .gridgate/usage; do # a requeued job has them, perhaps as links
+    [ ! -e $gg_file ] && [ ! -L $gg_file ] || rm -f $gg_file 2>/dev/null
+done
 : >"$gg_stdout"
 : >"$gg_stderr"
 : >"$gg_list"
@@ -364,8 +387,7 @@ elif find_program; check_program; then
     set_up
     hold_files
     read_clock
-    gg_started=$gg_clock gg_began=$(date +%s.%N 2>/dev/null)
-    write_usage 2>/dev/null
+    gg_started=$gg_clock
     supervise
     note_usage
     [ -z "$gg_link" ] || rm -f "$gg_link"

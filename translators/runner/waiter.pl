@@ -2,7 +2,7 @@
 my ($record, $in, $out, $err, @command) = @ARGV;
 open(my $log, ">>", $record) or exit 126;
 binmode $log;
-my ($pid, @early);
+my ($runner, $pid, @early) = getppid;
 for my $name (qw(TERM INT HUP QUIT XCPU USR1 USR2)) {
     $SIG{$name} = sub {
         syswrite $log, "interrupted=$name\n" unless $name =~ /USR/;
@@ -11,7 +11,7 @@ for my $name (qw(TERM INT HUP QUIT XCPU USR1 USR2)) {
 }
 my @variables = map { delete $ENV{$_} } sort { substr($a, 13) <=> substr($b, 13) } grep { /^GRIDGATE_SET_/ } keys %ENV;
 for (@variables) { my ($name, $value) = split /=/, $_, 2; $ENV{$name} = $value }
-syswrite $log, "waiter=perl\n" or exit 126;
+syswrite $log, "waiter=perl\nlaunched=" . time . "\n" or exit 126;
 pipe(my $started, my $starting) or exit 126;
 my $child = fork;
 if (!$child) {
@@ -25,6 +25,8 @@ close $starting;
 1 until defined sysread $started, my $nothing, 1;
 $pid = $child;
 kill $_, $pid for @early;
+$SIG{ALRM} = sub { kill "ALRM", $runner if getppid == $runner };
+alarm 1;
 waitpid($pid, 0) == $pid or exit 126;
 my ($signal, $code, @times) = ($? & 127, $? >> 8, times);
 syswrite $log, ($signal ? "signal=$signal" : "exit=$code") . "\nuser=$times[2]\nsystem=$times[3]\n";

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 
 
 def job_environment() -> "dict[bytes, bytes]":
@@ -16,7 +17,7 @@ def job_environment() -> "dict[bytes, bytes]":
 def main() -> int:
     record, stdin, stdout, stderr, *command = sys.argv[1:]
     log = os.open(record, os.O_WRONLY | os.O_APPEND)
-    pid, early = 0, []
+    runner, pid, early = os.getppid(), 0, []
 
     def note(text: str) -> None:
         os.write(log, text.encode() + b"\n")
@@ -32,10 +33,14 @@ def main() -> int:
         except OSError:
             return
 
+    def ask_for_sampler(number: int, frame: object) -> None:
+        if os.getppid() == runner:
+            os.kill(runner, number)
+
     for name in ("TERM", "INT", "HUP", "QUIT", "XCPU", "USR1", "USR2"):
         signal.signal(getattr(signal, "SIG" + name), pass_on)
     env = job_environment()
-    note("waiter=python3")
+    note("waiter=python3\nlaunched=%d" % time.time())
     started, starting = os.pipe()
     child = os.fork()
     if not child:
@@ -54,6 +59,8 @@ def main() -> int:
     pid = child
     for number in early:
         os.kill(pid, number)
+    signal.signal(signal.SIGALRM, ask_for_sampler)
+    signal.alarm(1)
     _, status, usage = os.wait4(pid, 0)
     number, code = status & 127, status >> 8
     note("signal=%d" % number if number else "exit=%d" % code)
