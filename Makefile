@@ -41,10 +41,11 @@ test-production: $(VENV)/.installed-dev
 	tests/sites/sites up arc-shared-scratch
 	$(PYTEST) -m 'production or long' -n 4 --dist loadgroup
 
-# Needs root. Every kill point at every site, and many more random kills.
+# Needs root. Every kill point at every site, with lost answers, full disks and upgrades.
 test-crashes: $(VENV)/.installed-dev
 	tests/sites/sites up
-	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not disruptive' -n 3 tests/reliability
+	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not (disruptive or long)' -n 6 tests/reliability/test_kills.py \
+		tests/upgrade/test_after_a_crash.py
 
 # Five CPU minutes for each parser; `make -j2 fuzz` takes two at a time.
 fuzz: $(addprefix fuzz-,submit xrsl sbatch record config)

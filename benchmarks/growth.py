@@ -134,8 +134,9 @@ def long_queue() -> None:
     """2,000 jobs run from the head of the queue; then the rest wait behind one that fills the pool."""
     for waiting in (0, 1_000_000):
         bench = stopped()
-        blocker = "executable = /bin/sleep\narguments = 600\nrequest_cpus = 16\nqueue\nrequest_cpus = 1\n"
-        submitted = submit(bench, f"{JOB}queue 2000\n{blocker}" + f"{JOB}queue {waiting}\n" * bool(waiting))
+        blocker = "executable = /bin/sleep\narguments = 600\nrequest_cpus = 16\nqueue\n"
+        submit(bench, f"{JOB}queue 2000\n{blocker}")
+        submitted = waiting and submit(bench, f"{JOB}queue {waiting}\n")
         run = bench.seconds("gridgate agent start; gridgate wait 1.1999")
         time.sleep(2)
         bench.check_outputs(2000)
@@ -144,7 +145,8 @@ def long_queue() -> None:
         time.sleep(20)
         idle = (process_status(pid)[0] - before) / 20
         bench.write("one.sub", f"{JOB}queue\n")
-        one, listed = ([bench.seconds(f"gridgate {verb}") for _ in range(RUNS)] for verb in ("submit one.sub", "q 2.0"))
+        verbs = "submit one.sub", f"q {3 if waiting else 2}.0"
+        one, listed = ([bench.seconds(f"gridgate {verb}") for _ in range(RUNS)] for verb in verbs)
         print(
             f"{waiting:,} waiting: submitted in {submitted:.1f} s; {run / 2:.2f} ms a job run; agent"
             f" {process_status(pid)[1]:.0f} MB, and {idle:.2%} of a core when idle; one job's submit {spread(one)} s,"

@@ -1,17 +1,17 @@
-"""The agent is killed with -9, and the site counts the runs. `make test-crashes` runs many more kills."""
+"""The agent is killed, loses answers or meets a full disk, and the site counts the runs. `make test-crashes` has more."""
 
 import random
+import shutil
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.support.tally import EVERYWHERE, LONG, Tally
+from tests.support.disks import small_disk
+from tests.support.tally import ACTING, EVERYWHERE, LONG, REAL, SABOTEUR, Tally
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(3600 if LONG else 900)
 
-ACTING = ("CREATE", "START", "COLLECT", "CLEAN")
 DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24) if LONG else (3,)
 POINTS = [
     "after PREPARE",
@@ -21,28 +21,53 @@ POINTS = [
 ]
 
 
+def met_at(place, points):
+    """A job in the built-in pool is prepared as it starts, and needs no creating."""
+    return [point for point in points if place != "local" or point.split()[1] not in ("PREPARE", "CREATE")]
+
+
 @pytest.fixture(params=EVERYWHERE)
 def tally(request):
-    tally = Tally.at(request.param, request)
-    tally.user.env["PYTHONPATH"] = str(Path(__file__).with_name("saboteur"))
-    return tally
+    return Tally.at(request.param, request)
 
 
 def test_a_kill_or_a_lost_answer_at_every_step(tally):
     user = tally.user
-    order = user.home / "sabotage"
-    for point in POINTS:
-        user.run("agent", "stop")
-        tally.submit(2)
-        order.write_text(point)
-        user.run("agent", "start", status=None)
-        eventually(lambda: not order.exists(), 240)
+    for point in met_at(tally.place, POINTS):
+        tally.sabotage(point)
         if point.startswith("lose"):
             user.wait(tally.jobs[-1])  # this agent, with all that it remembers, must cope
         else:
             eventually(lambda: not user.agent_pid)
     user.run("agent", "start")
     tally.assert_each_ran_once()
+
+
+@pytest.mark.parametrize("tally", EVERYWHERE if LONG else ["local"], indirect=True)
+def test_answers_lost_at_random(tally):
+    user = tally.user
+    user.env["PYTHONPATH"] = str(SABOTEUR)
+    order, lost = user.write(user.home / "sabotage", "lose-some 8"), user.write(user.home / "lost")
+    while len(lost.read_text().split()) < (20 if LONG else 3):
+        user.wait(tally.submit(2), seconds=900)
+    order.unlink()
+    tally.assert_each_ran_once()
+
+
+@pytest.mark.sites
+@pytest.mark.parametrize("tally", ["local", *(REAL if LONG else ())], indirect=True)
+def test_a_disk_that_fills_at_every_step(tally):
+    user = tally.user
+    config = user.read(user.home / "config.toml")
+    with small_disk(user.home) as (_, ballast):
+        user.configure(config)
+        for point in met_at(tally.place, [f"fill {call}" for call in ACTING]):
+            tally.sabotage(point)
+            eventually(lambda: not shutil.disk_usage(user.home).free, pause=0.01)
+            time.sleep(2)
+            ballast.unlink()
+            user.wait(tally.jobs[-1])
+        tally.assert_each_ran_once()
 
 
 def test_kills_at_random_times(tally):

@@ -1,11 +1,11 @@
 """Trouble on the gateway's own machine."""
 
-import contextlib
 import shutil
 import subprocess
 
 import pytest
 
+from tests.support.disks import small_disk
 from tests.support.jobs import send
 from tests.support.tally import Tally
 from tests.support.waiting import eventually
@@ -63,17 +63,6 @@ def test_a_bug_met_on_one_job_holds_that_job_alone(user, step, seconds):
     user.await_job(1, JobStatus=5)
     assert user.log.count("ZeroDivisionError: a bug") in (1, 2)
     (user.home / "agent.log").unlink()
-
-
-@contextlib.contextmanager
-def small_disk(folder):
-    """Gives a function that fills it, and the file to remove afterwards."""
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder], check=True)
-    ballast = folder / "ballast"
-    try:
-        yield lambda: subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=4k"], capture_output=True), ballast
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.mark.sites  # mounting needs root

@@ -2,14 +2,17 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from tests.support import places
 from tests.support.waiting import eventually
 
+SABOTEUR = Path(__file__).parents[1] / "reliability" / "saboteur"
 LONG = bool(os.environ.get("GRIDGATE_LONG_TESTS"))
 REAL = ("arc", "slurm", "ssh", "rest", "condor")
+ACTING = ("CREATE", "START", "COLLECT", "CLEAN")
 EVERYWHERE = ["local", *(pytest.param(place, marks=pytest.mark.sites) for place in REAL)]
 
 
@@ -21,7 +24,10 @@ class Tally:
         self.data = os.urandom(200_000)
         user.write("data", self.data)
         gate = f"for tick in $(seq 1500); do [ -e {user.folder}/closed ] || break; sleep 0.2; done"
-        user.script("run.sh", f"echo $1 >>{self.runs_file}\n{gate}\nsleep $2\ncp data copy.$1\necho $1")
+        results = (
+            "until cp data copy.$1; do sleep 0.2; done\nuntil /bin/echo $1; do sleep 0.2; done"  # a disk may be full
+        )
+        user.script("run.sh", f"echo $1 >>{self.runs_file}\n{gate}\nsleep $2\n{results}")
 
     @classmethod
     def at(cls, place, request):
@@ -29,6 +35,16 @@ class Tally:
         if place == "local":
             return cls(request.getfixturevalue("user"), None, place)
         return cls(request.getfixturevalue("grid_user"), request.getfixturevalue("sites"), place)
+
+    def sabotage(self, order, jobs=2):
+        """Submit jobs, and start an agent that meets this order of the saboteur's. Returns once it has."""
+        user = self.user
+        user.env["PYTHONPATH"] = str(SABOTEUR)
+        user.run("agent", "stop")
+        self.submit(jobs)
+        file = user.write(user.home / "sabotage", order)
+        user.run("agent", "start", status=None)
+        eventually(lambda: not file.exists(), 240)
 
     def submit(self, count, seconds=0):
         job = "$(Cluster).$(Process)"

@@ -6,24 +6,29 @@ With this folder on PYTHONPATH, the agent looks for the file `sabotage` in its h
     after CALL      kill -9 once the site has acted, before its answer is stored
     inside CALL N   kill -9 at the call's Nth contact with a file, process or socket, or else at its end
     lose CALL       the site acts, and the call then fails as if the answer had been lost
+    fill CALL       the site acts, and the home's disk is then filled with the file `ballast`
+    lose-some SEED  from now on a third of all answers are lost; each adds a line to the file `lost`
 
-The file is removed when it takes effect.
+But for the last, the file is removed when it takes effect.
 """
 
 import contextlib
 import os
+import random
 import signal
 import sys
 import threading
 
 CONTACTS = {"http.client.send", "subprocess.Popen", "open", "os.rename", "os.link", "os.remove", "os.mkdir"}
+ASKING = {"CREATE", "FIND", "START", "POLL", "CANCEL", "COLLECT", "CLEAN"}
+MOST_BALLAST = 64 << 20  # in case the home is on no small disk
 
 
 def install(order_file):
     from backends.base import UnsureError
     from gateway.agent import calls
 
-    perform, countdown = calls.perform, threading.local()
+    perform, countdown, chances = calls.perform, threading.local(), {}
 
     def take_order():
         with contextlib.suppress(FileNotFoundError):
@@ -42,22 +47,43 @@ def install(order_file):
             if not countdown.left:
                 die()
 
+    def lost(answer):
+        return calls.Answer(answer.call, answer.tokens, trouble=UnsureError("the answer was lost"))
+
+    def fill_disk():
+        with contextlib.suppress(OSError), open(beside("ballast"), "wb", buffering=0) as ballast:
+            for _ in range(MOST_BALLAST // 4096):
+                ballast.write(bytes(4096))
+
+    def beside(name):
+        return os.path.join(os.path.dirname(order_file), name)
+
     def sabotaged(call, *arguments):
         try:
             with open(order_file) as file:
                 when, name, *number = file.read().split()
         except (FileNotFoundError, ValueError):
-            name = ""
+            when = name = ""
+        if (
+            when == "lose-some"
+            and call.name in ASKING
+            and chances.setdefault(name, random.Random(name)).random() < 1 / 3
+        ):
+            with open(beside("lost"), "a") as file:
+                print(call.name, file=file)
+            return lost(perform(call, *arguments))
         if name != call.name:
             return perform(call, *arguments)
         if when == "before":
             die()
         countdown.left = int(number[0]) if number else 0
         answer = perform(call, *arguments)
-        if when != "lose":
+        if when not in ("lose", "fill"):
             die()
         elif take_order():
-            return calls.Answer(call, answer.tokens, trouble=UnsureError("the answer was lost"))
+            if when == "lose":
+                return lost(answer)
+            fill_disk()
         return answer
 
     calls.perform = sabotaged

@@ -1,0 +1,23 @@
+"""The release's agent is killed in the middle of a step, and today's code takes over."""
+
+import pytest
+
+from tests.support.tally import ACTING, EVERYWHERE, LONG, Tally
+from tests.support.waiting import eventually
+from tests.upgrade.installs import TODAY
+
+POINTS = [f"{when} {call}" for call in ACTING for when in ("before", "after")]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("point", POINTS if LONG else ["after CREATE", "after START"])
+@pytest.mark.parametrize("place", EVERYWHERE if LONG else ["local"])
+def test_each_job_runs_once(request, install, release_source, place, point):
+    tally = Tally.at(place, request)
+    user = tally.user
+    user.command = install.copy_in(release_source).command
+    tally.sabotage(point)
+    eventually(lambda: not user.agent_pid)
+    install.copy_in(TODAY)
+    user.run("agent", "start")
+    tally.assert_each_ran_once()
