@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gateway.agent.live_config import LiveConfig
-from gateway.agent.matches import DemandWidenedError, Matches
+from gateway.agent.matches import DemandWidenedError, Matches, forget_oldest
+from gateway.agent.postponed import NotYetError, Postponed
 from gateway.agent.site_worker import SiteWorker
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import JobId, QueuePosition
@@ -40,7 +41,15 @@ class Wait(NamedTuple):
 
 
 class Brokering:
-    def __init__(self, store: Store, config: LiveConfig, worker: Callable[[int], SiteWorker], matches: Matches) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: LiveConfig,
+        worker: Callable[[int], SiteWorker],
+        matches: Matches,
+        postponed: Postponed,
+    ) -> None:
+        self._postponed = postponed
         self._store = store
         self._config = config
         self._worker = worker
@@ -57,8 +66,8 @@ class Brokering:
         if time.monotonic() >= self._look_at:
             self._backlogs.clear()  # counting a long one takes too long for every round
         self._refits = 0
-        if len(self._fits) > DEMANDS_KEPT * len({endpoint for _, endpoint in self._fits}):
-            self._fits.clear()
+        if len(self._fits) > DEMANDS_KEPT:
+            forget_oldest(self._fits, DEMANDS_KEPT * len({endpoint for _, endpoint in self._fits}))
 
     def place(self, position: QueuePosition, demand: Demand, now: Round) -> Placement | inputs.Hold | Wait:
         prospects = {}
@@ -152,15 +161,20 @@ class Brokering:
     def _prospects(
         self, position: QueuePosition, demand: Demand, endpoints: Sequence[int], now: Round, *, widen: bool = True
     ) -> dict[SiteWorker, Prospect]:
-        """Raises DemandWidenedError; or, without `widen`, leaves the built-in pool out in that case."""
-        prospects = {}
+        """Raises DemandWidenedError or NotYetError; or, without `widen`, leaves the site out in that case."""
+        prospects, is_whole = {}, True
         for worker in map(self._worker, endpoints):
             worker.want_machine_ads()
             state, judge = worker.state(now.loads), functools.partial(self._fit, position.job, demand, worker)
-            with contextlib.nullcontext() if widen else contextlib.suppress(DemandWidenedError):
-                prospects[worker] = now.brokered(
-                    position, demand.ad, state, self._matches.match(state.pool, demand), judge
-                )
+            try:
+                with contextlib.nullcontext() if widen else contextlib.suppress(DemandWidenedError):
+                    prospects[worker] = now.brokered(
+                        position, demand.ad, state, self._matches.match(state.pool, demand), judge
+                    )
+            except NotYetError:
+                is_whole = False  # the other sites are asked all the same, so that one turn does for all
+        if widen and not is_whole:
+            raise NotYetError
         return prospects
 
     def _fit(self, job_id: JobId, demand: Demand, worker: SiteWorker) -> Fit:
@@ -170,7 +184,9 @@ class Brokering:
             self._refits += bool(known)
             job = self._store.jobs.get(job_id)
             assert job is not None
-            self._fits[key] = machines, fit(job.ad, self._store.jobs.commands(job), worker.connection.site, machines)
+            judge = functools.partial(fit, job.ad, self._store.jobs.commands(job), worker.connection.site, machines)
+            if not self._postponed.do(key, demand.ad, lambda: self._fits.update({key: (machines, judge())})):
+                raise NotYetError
         return self._fits[key][1]
 
     def _pace(self, program: str, worker: SiteWorker) -> Pace:

@@ -11,6 +11,7 @@ from gateway.agent.brokering import LOOK_AGAIN_AFTER, Brokering, Placement, Wait
 from gateway.agent.faults import held_on_fault
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.matches import DemandWidenedError, Matches
+from gateway.agent.postponed import NotYetError, Postponed
 from gateway.agent.site_worker import SiteWorker
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import QueuePosition
@@ -31,16 +32,19 @@ _SAMPLE = 40  # demands that are looked at now and then wherever they stand, so 
 
 
 class Dispatcher:
-    def __init__(self, store: Store, config: LiveConfig, worker: Callable[[int], SiteWorker]) -> None:
+    def __init__(
+        self, store: Store, config: LiveConfig, worker: Callable[[int], SiteWorker], postponed: Postponed
+    ) -> None:
         self._store = store
         self._config = config
         self._worker = worker
         self._gateway_id = store.gateway_id
         self._slots = SlotAllocator()
-        self._matches = Matches(store)
-        self._brokering = Brokering(store, config, worker, self._matches)
+        self._matches = Matches(store, postponed)
+        self._brokering = Brokering(store, config, worker, self._matches, postponed)
         self._sampled = 0  # the last demand of the last sample
         self._sample_at = 0.0
+        self._unserved: list[int] = []  # sampled demands that the last round did not get to
         self._looks_again = False  # time alone may change what a waiting job can do
         self.due = 0.0  # when time alone calls for another round
 
@@ -81,6 +85,9 @@ class Dispatcher:
                     wait = self._serve(place, now)
                 except DemandWidenedError:
                     is_done = False
+                except NotYetError:
+                    heap.append((place, is_sampled))
+                    break  # no later job may take its slot meanwhile
                 if wait:
                     waiting.add(place.demand)
                 elif (following := lines.place_of(place.demand)) and is_sampled:
@@ -94,25 +101,26 @@ class Dispatcher:
                     continue
             if following := lines.behind(place):
                 heapq.heappush(heap, (following, False))
+        self._unserved = [place.demand for place, is_sampled in heap if is_sampled]
         return is_done and not heap
 
     def _sample(self) -> list[Place]:
-        if not self._looks_again or time.monotonic() < self._sample_at:
-            return []
-        self._sample_at = time.monotonic() + LOOK_AGAIN_AFTER
-        demands = self._store.lines.demands(self._sampled, _SAMPLE)
-        self._sampled = demands[-1] if len(demands) == _SAMPLE else 0
+        demands = self._unserved
+        if self._looks_again and not demands and time.monotonic() >= self._sample_at:
+            self._sample_at = time.monotonic() + LOOK_AGAIN_AFTER
+            demands = self._store.lines.demands(self._sampled, _SAMPLE)
+            self._sampled = demands[-1] if len(demands) == _SAMPLE else 0
         return list(filter(None, map(self._store.lines.place_of, demands)))
 
     def _stays(self, place: Place, wait: Wait) -> bool:
         return line_of(self._store.endpoints.demand(place.demand).ad, wait.endpoints) == place.line
 
     def _serve(self, place: Place, now: Round) -> Wait | None:
-        """None if the job waits no longer. Raises DemandWidenedError."""
+        """None if the job waits no longer. Raises DemandWidenedError or NotYetError."""
         demand = self._store.endpoints.demand(place.demand)
         self._looks_again |= bool(demand.ad.value(own_attributes.SITES))
         wait = None
-        with held_on_fault(self._store, place.position.job, besides=DemandWidenedError):
+        with held_on_fault(self._store, place.position.job, DemandWidenedError, NotYetError):
             wait = self._place(place.position, demand, now)
         if wait and not self._stays(place, wait):
             self._store.lines.move(demand.id, line_of(demand.ad, wait.endpoints))

@@ -13,11 +13,12 @@ from gateway.store.upgrade import FAULT_REASON
 
 
 @contextmanager
-def held_on_fault(store: Store, job_id: JobId, besides: type[Exception] = OSError) -> Iterator[None]:
+def held_on_fault(store: Store, job_id: JobId, *besides: type[Exception]) -> Iterator[None]:
     """Call inside a transaction. A failing store or disk is nobody's job's fault, and is let through."""
+    let_through: tuple[type[Exception], ...] = (sqlite3.Error, OSError, *besides)
     try:
         yield
-    except (sqlite3.Error, OSError, besides):
+    except let_through:
         raise
     except Exception:
         reason = f"{FAULT_REASON}; please report it, with {store.home.agent_log}"

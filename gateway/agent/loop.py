@@ -16,6 +16,7 @@ from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.periodic import PolicyWatch
 from gateway.agent.polling import Budgets
+from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
 from gateway.agent.wake_calls import WakeCalls
 from gateway.lifecycle.states import Phase
@@ -36,7 +37,8 @@ class Agent:
         self._config = LiveConfig(store.home)
         self._budgets = Budgets(store)
         self._workers: dict[int, SiteWorker] = {}
-        self._dispatcher = Dispatcher(store, self._config, self._worker)
+        self._postponed = Postponed()
+        self._dispatcher = Dispatcher(store, self._config, self._worker, self._postponed)
         self._policies = PolicyWatch(store)
         self._clock = Clock(store)
         self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
@@ -96,6 +98,9 @@ class Agent:
         due = store_changed or self._dispatcher.due <= now
         if not (answers or due or any(worker.due <= now for worker in self._workers.values())):
             return
+        for worker, answer in answers:
+            if answer:
+                worker.foresee(answer)
         durable = any(answer and answer.call.must_last and not worker.endpoint.is_local for worker, answer in answers)
         with self._store.turn(durable=durable):
             for worker, answer in answers:
@@ -112,6 +117,7 @@ class Agent:
         self._flush_logs()
         for call in calls:
             call()
+        self._postponed.catch_up()
 
     def _spread_news(self) -> None:
         for job, attempt in self._store.attempts.take_news():
@@ -122,7 +128,12 @@ class Agent:
     def _worker(self, endpoint: int) -> SiteWorker:
         if endpoint not in self._workers:
             self._workers[endpoint] = SiteWorker(
-                self._store, self._store.endpoints.get(endpoint), self._config, self._budgets, self._post(endpoint)
+                self._store,
+                self._store.endpoints.get(endpoint),
+                self._config,
+                self._budgets,
+                self._postponed,
+                self._post(endpoint),
             )
         return self._workers[endpoint]
 

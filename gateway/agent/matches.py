@@ -1,5 +1,9 @@
 """What the agent has worked out about waiting demands: their match in the built-in pool, and why they stall."""
 
+from itertools import islice
+from typing import Any
+
+from gateway.agent.postponed import NotYetError, Postponed
 from gateway.placement.demand import DEMANDS_KEPT, Demand
 from gateway.placement.local_pool import LocalPool, Match
 from gateway.store.database import Store
@@ -10,20 +14,25 @@ class DemandWidenedError(Exception):
     """The demand was too coarse for the pool's expressions, and its jobs have been sorted anew."""
 
 
+def forget_oldest(known: dict[Any, Any], most: int) -> None:
+    for key in list(islice(known, max(0, len(known) - most))):
+        del known[key]
+
+
 class Matches:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, postponed: Postponed) -> None:
         self._store = store
+        self._postponed = postponed
         self._pool: LocalPool | None = None
         self._matches: dict[int, Match] = {}
         self._stalls: dict[int, Reason | None] = {}
 
     def begin_round(self) -> None:
-        for known in (self._matches, self._stalls):
-            if len(known) > DEMANDS_KEPT:
-                known.clear()
+        forget_oldest(self._matches, DEMANDS_KEPT)
+        forget_oldest(self._stalls, DEMANDS_KEPT)
 
     def match(self, pool: LocalPool | None, demand: Demand) -> Match | None:
-        """None for a site that is not the built-in pool. Raises DemandWidenedError."""
+        """None for a site that is not the built-in pool. Raises DemandWidenedError or NotYetError."""
         if pool is None:
             return None
         if pool is not self._pool:
@@ -32,7 +41,9 @@ class Matches:
             if not all(name in demand.ad for name in pool.reads):
                 self._store.widen(demand, pool.reads)
                 raise DemandWidenedError
-            self._matches[demand.id] = pool.match(demand.ad)
+            matches = self._matches
+            if not self._postponed.do(demand.id, demand.ad, lambda: matches.update({demand.id: pool.match(demand.ad)})):
+                raise NotYetError
         return self._matches[demand.id]
 
     def note_stall(self, demand: Demand, reason: Reason | None) -> None:

@@ -6,18 +6,20 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from backends.base import (
     Backend,
     FullError,
     HoldCode,
+    Outcome,
     PermanentError,
     Report,
     SiteError,
     UnsureError,
     Usage,
 )
-from backends.staging.inputs import names_url, web_inputs
+from backends.staging.inputs import names_url
 from gateway.agent import calls
 from gateway.agent.calls import Answer, Call, Lane
 from gateway.agent.connection import Connection
@@ -26,6 +28,7 @@ from gateway.agent.live_config import LiveConfig
 from gateway.agent.machine_ads import MachineAds
 from gateway.agent.pacing import Backoff
 from gateway.agent.polling import Budgets, Polling
+from gateway.agent.postponed import Postponed
 from gateway.agent.roster import Roster, Tracked
 from gateway.agent.site_health import SiteHealth
 from gateway.agent.submit_limit import SubmitLimits
@@ -37,9 +40,10 @@ from gateway.placement.local_pool import LocalPool
 from gateway.placement.offers import SiteState
 from gateway.placement.prepare import job_at
 from gateway.sites import connect
-from gateway.store.database import Store
+from gateway.store.database import Foreseen, Store
 from translators.ad import Ad
 from translators.classad import own_attributes
+from translators.classad.standard import has_expressions
 from translators.errors import InputError
 from translators.job import Job
 
@@ -56,11 +60,14 @@ class SiteWorker:
         endpoint: Endpoint,
         config: LiveConfig,
         budgets: Budgets,
+        postponed: Postponed,
         post: Callable[[Answer | None], None],
     ) -> None:
         self._store = store
         self.endpoint = endpoint
         self._post = post
+        self._postponed = postponed
+        self._foreseen: dict[tuple[Call, str], Foreseen] = {}
         self.connection = Connection(endpoint, config, connect.opener(store, endpoint, functools.partial(post, None)))
         self.health = SiteHealth(store, endpoint)
         self.machine_ads = MachineAds(store, endpoint.id)
@@ -156,6 +163,14 @@ class SiteWorker:
                 planned += (self._begin(call, backend, batch, now) for batch in self._batches(call, ready[call]))
         return planned
 
+    def foresee(self, answer: Answer) -> None:
+        """Work out the steps that may evaluate a job's expressions, as at its exit. Call outside a transaction."""
+        for tracked in self._concerned(answer):
+            result = answer.results.get(token := tracked.state.token)
+            if isinstance(result, Report | Outcome) and has_expressions(tracked.job.ad):
+                with suppress(Exception):  # it fails again as it is stored, and so holds the job
+                    self._foreseen[answer.call, token] = self._store.foresee_report(token, result)
+
     def store_answer(self, answer: Answer | None) -> None:
         """Store a call's answer. None is the backend's word that it has news."""
         now = time.monotonic()
@@ -177,10 +192,7 @@ class SiteWorker:
                 self._polling.prompt(now)
             elif call is Call.DESCRIBE:
                 self.machine_ads.renew(answer.machines)
-        tokens, reports = answer.tokens, self._roster.reports
-        if call in _LOOKS:  # most of what they find is as it was
-            tokens = [token for token, result in answer.results.items() if result != reports.get(token)]
-        for tracked in filter(None, map(self._roster.all.get, tokens)):
+        for tracked in self._concerned(answer):
             with held_on_fault(self._store, tracked.job_id):  # a hold never frees the job for another attempt
                 self._store_result(tracked, answer, now)
         if call is Call.CREATE and self._limits.learn(answer.results, now):
@@ -188,6 +200,12 @@ class SiteWorker:
 
     def close(self) -> None:
         self.connection.close()
+
+    def _concerned(self, answer: Answer) -> Iterable[Tracked]:
+        tokens, reports = answer.tokens, self._roster.reports
+        if answer.call in _LOOKS:  # most of what they find is as it was
+            tokens = [token for token, result in answer.results.items() if result != reports.get(token)]
+        return filter(None, map(self._roster.all.get, tokens))
 
     def _watches(self) -> dict[str, Watch]:
         return {token: watch for token in self._roster.polled if (watch := self._roster.all[token].watch)}
@@ -238,7 +256,8 @@ class SiteWorker:
                 tracked.parcel = tracked.backoff = None
             if tracked.job.ad.value(own_attributes.SITES):
                 self.health.judge(token, result)
-            self._store.report(token, result)
+            if not ((foreseen := self._foreseen.pop((call, token), None)) and self._store.carry_out(foreseen)):
+                self._store.report(token, result)
 
     def _sort_by_next_call(self, now: float) -> dict[Call, list[Tracked]]:
         ready: dict[Call, list[Tracked]] = defaultdict(list)
@@ -270,22 +289,26 @@ class SiteWorker:
         return ready
 
     def _derive(self, tracked: Tracked) -> bool:
-        """False if the job is held instead."""
+        """False if it is postponed, or the job is held instead."""
         job_id, state = tracked.job_id, tracked.state
         stored = self._store.jobs.get(job_id)
         assert stored is not None
         ad = stored.ad | {own_attributes.CHECKPOINT_FOLDER: str(self._store.spool.checkpoint_folder(job_id))}
-        machine = self.pool.machine if self.pool else Ad()
+        site, machine = self.connection.site, self.pool.machine if self.pool else Ad()
         try:
-            tracked.job = job_at(self.connection.site, ad, self._store.jobs.commands(stored), machine)
+            commands = self._store.jobs.commands(stored)
+            if not self._postponed.do(state.token, ad, lambda: tracked.derived(job_at(site, ad, commands, machine))):
+                self.due = 0
+                return False
         except Exception as error:  # whatever it is, it is this job's alone
             if not isinstance(error, InputError):
                 logging.exception("job %s can't be derived", job_id)
             if not state.stop and state.phase < Phase.SETTLED:
                 self._store.report(state.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
                 return False
-            tracked.job = Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")  # to cancel and clean
-        tracked.downloads = web_inputs(tracked.job)
+            tracked.derived(
+                Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")
+            )  # to cancel and clean
         return True
 
     def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:

@@ -85,8 +85,8 @@ def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority
     """With `relative`, `priority` is added to each job's own."""
     done, refused = [], {}
     with open_store(home) as store:
+        chosen = [job.id for job in query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)]
         with store.transaction():
-            chosen = [job.id for job in query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)]
             for job in filter(None, map(store.jobs.get, chosen)):
                 change = inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})
                 if refusal := store.apply(job, change).refusal:

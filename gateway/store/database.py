@@ -115,11 +115,19 @@ class Store:
         attempt = self._attempt_of(job)
         return Foreseen(job, attempt, machine.step(job.ad, attempt, action, int(time.time())))
 
-    def carry_out(self, foreseen: Foreseen) -> None:
-        """Call inside a transaction. It does nothing if the job has changed meanwhile."""
+    def foresee_report(self, token: str, item: inputs.Input) -> Foreseen:
+        """Raises LookupError if the job has been pruned."""
+        if not (found := self.attempts.get(token)) or not (job := self.jobs.get(found[0])):
+            raise LookupError(token)
+        return Foreseen(job, found[1], machine.step(job.ad, found[1], item, int(time.time())))
+
+    def carry_out(self, foreseen: Foreseen) -> bool:
+        """Call inside a transaction. It does nothing, and gives False, if the job has changed meanwhile."""
         job, attempt, step = foreseen
-        if self.jobs.get(job.id) == job and self._attempt_of(job) == attempt:
-            self._record(job, attempt, step, _NO_SHARE, int(time.time()))
+        if self.jobs.get(job.id) != job or (attempt and self.attempts.get(attempt.token) != (job.id, attempt)):
+            return False
+        self._record(job, attempt, step, _NO_SHARE, int(time.time()))
+        return True
 
     def report(self, token: str, *items: inputs.Input) -> None:
         """Apply updates of one attempt. Its job may have been pruned since."""

@@ -80,6 +80,41 @@ def test_a_config_past_a_limit_is_refused(user, text, said):
     assert said in user.run("status", status=1, timeout=60).stderr
 
 
+WATCHER = """
+import os, sys
+if "gateway.agent" in sys.orig_argv:
+    from gateway.store import database
+    from translators.classad import classads
+    stores, make, evaluate = [], database.Store.__init__, classads._evaluate
+    def remembered(store, home, connection):
+        stores.append(connection)
+        make(store, home, connection)
+    def watched(expression, *rest):
+        with open(os.environ["GRIDGATE_HOME"] + "/evaluated", "a") as file:
+            print(stores[-1].in_transaction, expression, file=file)
+        return evaluate(expression, *rest)
+    database.Store.__init__, classads._evaluate = remembered, watched
+"""
+
+
+@pytest.mark.parametrize("where", ["", "grid_resource = auto local"])
+def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, where):
+    user.env["PYTHONPATH"] = str(user.write("watch/sitecustomize.py", WATCHER).parent)
+    lines = {
+        "requirements": "Cpus > 0",
+        "request_memory": "10 + NumJobStarts",
+        "periodic_remove": "NumHolds > 7",
+        "on_exit_hold": "ExitCode == 8",
+        "on_exit_remove": "NumJobStarts > 1",
+        "leave_in_queue": "ExitCode == 9",
+    }
+    text = "".join(f"{command} = {expression}\n" for command, expression in lines.items())
+    user.submit(f"{where}\nexecutable = /bin/sleep\narguments = 1\n{text}queue 6", "--wait")
+    evaluated = set(user.read(user.home / "evaluated").splitlines())
+    assert evaluated >= {f"False {expression}" for expression in lines.values()}
+    assert not [line for line in evaluated if line.startswith("True")]
+
+
 def test_half_a_character_is_refused(user):
     with pytest.raises(InputError, match="surrogate"):
         Gateway(user.home).submit(commands={"executable": "/bin/true", "log": "\ud800"})

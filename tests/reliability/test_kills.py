@@ -1,4 +1,4 @@
-"""The agent is killed, loses answers or meets a full disk, and the site counts the runs. `make test-crashes` has more."""
+"""The agent is killed, loses answers or meets a full disk, and the site counts the runs. See `make test-crashes`."""
 
 import random
 import shutil

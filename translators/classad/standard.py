@@ -39,3 +39,8 @@ def without_default_requests(ad: Ad) -> Ad:
 def reads_usage(ad: Ad, *names: str) -> bool:
     """Whether one of these attributes reads what is measured while the job runs."""
     return not _MEASURED.isdisjoint(reachable(without_default_requests(ad), names))
+
+
+def has_expressions(ad: Ad) -> bool:
+    """Whether its author wrote any, so that working with the job may take long."""
+    return any(type(value) is Expr and value != _REQUESTS.get(name) for name, value in ad.pairs())
