@@ -61,6 +61,7 @@ lint: $(VENV)/.installed-dev
 
 # Needs root, and a machine that does nothing else.
 bench: $(VENV)/.installed-dev
+	tests/sites/prepare-host
 	tests/sites/sites up
 	$(BIN)/python -m benchmarks.compare $(ONLY)
 

@@ -11,15 +11,8 @@ from translators.classad.likeness import Memo, Variant
 from translators.classad.own_attributes import NOT_BEFORE
 
 _ROWS_AT_ONCE = 2000
-_MIRRORED = (
-    "JobStatus",
-    "JobPrio",
-    "UserLog",
-    "Iwd",
-    "SubmitEventNotes",
-    NOT_BEFORE,
-    *policy.WATCHED,
-)  # the attributes behind the columns
+# The attributes behind the columns.
+_MIRRORED = ("JobStatus", "JobPrio", "UserLog", "Iwd", "SubmitEventNotes", NOT_BEFORE, *policy.WATCHED)
 
 
 class Intake:

@@ -15,19 +15,8 @@ MAX_LINE_LENGTH = 20_000
 
 # With no value, sbatch takes these as not given.
 MAY_BE_EMPTY = (
-    *(
-        "account",
-        "acctg-freq",
-        "array",
-        "chdir",
-        "constraint",
-        "dependency",
-        "error",
-        "exclude",
-        "gpus",
-        "gres",
-        "input",
-    ),
+    *("account", "acctg-freq", "array", "chdir", "constraint", "dependency", "error", "exclude", "gpus", "gres"),
+    "input",
     *("job-name", "licenses", "mail-user", "nice", "nodelist", "output", "prefer", "qos", "reservation", "wckey"),
 )
 
