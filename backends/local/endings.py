@@ -46,6 +46,8 @@ def _land(job: Job, sandbox: str, first_record: Record | None, verdict: Permanen
 
 
 def _landing(job: Job, sandbox: str) -> Landing:
+    if os.path.islink(sandbox):  # the job has put it there, and it leads outside
+        os.unlink(sandbox)
     elsewhere = {runner.STDOUT: sandbox + layout.STDOUT, runner.STDERR: sandbox + layout.STDERR}
     for output, path in runner.output_paths(job).items():
         if path.startswith(f"{runner.FOLDER}/"):

@@ -205,7 +205,8 @@ class Landing:
         abandoning.check(self.job)
         if os.path.isfile(source):
             self.size += os.path.getsize(source)
-            urls.upload(source, within(posixpath.basename(source)) if url.endswith("/") else url)
+            target = within(posixpath.basename(source)) if url.endswith("/") else url
+            urls.upload(source, target, lambda: abandoning.check(self.job))
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
             for entry in self._within(source):
                 self._to_url(f"{source}/{entry}", within(entry), (*above, real))

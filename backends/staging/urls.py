@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import hashlib
+import io
 import os
 import re
 from collections.abc import Callable
@@ -55,8 +56,8 @@ def fetch(url: str, folder: Path, on_progress: Callable[[], None] = lambda: None
     return str(path)
 
 
-def upload(path: str, url: str) -> None:
-    _repeat(lambda: _put(path, url), f"can't send an output to {shown(url)}", HoldCode.OUTPUT_TRANSFER)
+def upload(path: str, url: str, on_progress: Callable[[], None] = lambda: None) -> None:
+    _repeat(lambda: _put(path, url, on_progress), f"can't send an output to {shown(url)}", HoldCode.OUTPUT_TRANSFER)
 
 
 def is_trusted_but_not_by(server: str, ca_folder: str) -> bool:
@@ -81,6 +82,7 @@ def _session() -> "requests.Session":
 
 
 def _get(url: str, path: Path, on_progress: Callable[[], None]) -> None:
+    on_progress()
     headers = {"Accept-Encoding": "identity"}
     with _session() as session, session.get(url, stream=True, timeout=_TIMEOUT, headers=headers) as response:
         _require(response, response.status_code in (200, 203, 204))
@@ -95,10 +97,20 @@ def _get(url: str, path: Path, on_progress: Callable[[], None]) -> None:
             raise TransientError(f"{size} of {promised} bytes arrived")
 
 
-def _put(path: str, url: str) -> None:
+class _Watched(io.FileIO):
+    def __init__(self, path: str, on_progress: Callable[[], None]) -> None:
+        super().__init__(path)
+        self._on_progress = on_progress
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self._on_progress()
+        return super().read(size)
+
+
+def _put(path: str, url: str, on_progress: Callable[[], None]) -> None:
     # Left to itself, requests follows most redirects without the body, and that would pass for success.
     for _ in range(_MAX_REDIRECTS):
-        with open(path, "rb") as file, _session() as session:
+        with _Watched(path, on_progress) as file, _session() as session:
             body = file if os.fstat(file.fileno()).st_size else b""
             with session.put(url, data=body, timeout=_TIMEOUT, allow_redirects=False, stream=True) as response:
                 if not response.is_redirect or response.status_code == 303:

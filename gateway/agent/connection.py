@@ -57,7 +57,7 @@ class Connection:
     def outdated(self) -> bool:
         return self._generation != self._config.generation
 
-    def run(self, task: Callable[[], None], running: int) -> None:
+    def run(self, task: Callable[[], None], running: int, *, is_short: bool) -> None:
         """`running` counts the tasks under way, this one included; each gets a thread, if there is one."""
         while self._threads < running and _start_thread(self._work):
             self._threads += 1
@@ -65,8 +65,7 @@ class Connection:
             task()
             return
         self._tasks.put((task, done := threading.Event()))
-        if self._endpoint.is_local:
-            # Such calls are mostly short and never wait. Threads that vie for the interpreter take half as long again.
+        if is_short:  # threads that vie for the interpreter take half as long again
             done.wait(_HEAD_START)
 
     def keep_credential_fresh(self, now: float) -> float:

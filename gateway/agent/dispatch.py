@@ -60,6 +60,7 @@ class Dispatcher:
         self._matches.begin_round()
         self._slots.begin_round(now.loads)
         is_done = self._serve_lines(now)
+        self._looks_again |= self._matches.are_timed
         self._brokering.move_stuck_jobs(now)
         pause = LOOK_AGAIN_AFTER if self._looks_again or self._brokering.watching else math.inf
         if next_due := jobs.next_due():  # the monotonic clock stands still while the machine sleeps

@@ -1,5 +1,8 @@
 """What the agent has worked out about waiting demands: their match in the built-in pool, and why they stall."""
 
+import functools
+import math
+import time
 from itertools import islice
 from typing import Any
 
@@ -7,7 +10,10 @@ from gateway.agent.postponed import NotYetError, Postponed
 from gateway.placement.demand import DEMANDS_KEPT, Demand
 from gateway.placement.local_pool import LocalPool, Match
 from gateway.store.database import Store
+from translators.classad.standard import reads_clock
 from translators.reasons import Reason
+
+_KEPT_IF_TIMED = 2.0  # seconds
 
 
 class DemandWidenedError(Exception):
@@ -24,10 +30,12 @@ class Matches:
         self._store = store
         self._postponed = postponed
         self._pool: LocalPool | None = None
-        self._matches: dict[int, Match] = {}
+        self._matches: dict[int, tuple[Match, float]] = {}  # with when it lapses
+        self.are_timed = False  # time alone may change one that this round has used
         self._stalls: dict[int, Reason | None] = {}
 
     def begin_round(self) -> None:
+        self.are_timed = False
         forget_oldest(self._matches, DEMANDS_KEPT)
         forget_oldest(self._stalls, DEMANDS_KEPT)
 
@@ -37,14 +45,21 @@ class Matches:
             return None
         if pool is not self._pool:
             self._pool, self._matches = pool, {}
-        if demand.id not in self._matches:
+        if demand.id not in self._matches or self._matches[demand.id][1] < time.monotonic():
             if not all(name in demand.ad for name in pool.reads):
                 self._store.widen(demand, pool.reads)
                 raise DemandWidenedError
-            matches = self._matches
-            if not self._postponed.do(demand.id, demand.ad, lambda: matches.update({demand.id: pool.match(demand.ad)})):
+            if not self._postponed.do(demand.id, demand.ad, functools.partial(self._work_out, pool, demand)):
                 raise NotYetError
-        return self._matches[demand.id]
+        match, lapses = self._matches[demand.id]
+        self.are_timed |= lapses < math.inf
+        return match
+
+    def _work_out(self, pool: LocalPool, demand: Demand) -> None:
+        if pool is self._pool:
+            match = pool.match(demand.ad)
+            is_timed = any(reads_clock(ad, *ad) for ad in (demand.ad, pool.machine))
+            self._matches[demand.id] = match, time.monotonic() + _KEPT_IF_TIMED if is_timed else math.inf
 
     def note_stall(self, demand: Demand, reason: Reason | None) -> None:
         if demand.id not in self._stalls:

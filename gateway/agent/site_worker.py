@@ -47,7 +47,8 @@ from translators.classad.standard import has_expressions
 from translators.errors import InputError
 from translators.job import Job
 
-_LANE_WIDTH = {Lane.DOWNLOAD: 8, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
+_LANE_WIDTH = {Lane.DOWNLOAD: 64, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
+_DOWNLOADS_FROM_ONE_SERVER = 8
 _CANCEL_AGAIN_AFTER = 30
 _LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
 _LOOKS = (Call.POLL, Call.READ_RECORDS)
@@ -312,13 +313,9 @@ class SiteWorker:
         return True
 
     def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:
-        if call is Call.DOWNLOAD:  # one call for each set of URLs, so that a slow one delays only those that need it
-            begun = {each.downloads for each in self._roster.active.values() if each.busy}
-            by_urls = defaultdict(list)
-            for tracked in ready:
-                by_urls[tracked.downloads].append(tracked)
-            batches = [batch for urls, batch in by_urls.items() if urls not in begun]
-            return batches[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
+        if call is Call.DOWNLOAD:
+            begun = {each.downloads for each in self._roster.active.values() if each.busy and each.downloads}
+            return _by_urls(ready, begun)[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
         if call in _LOOKS:
             return [ready]
         # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
@@ -351,7 +348,21 @@ class SiteWorker:
             self.connection.run,
             lambda: self._post(calls.perform(call, backend, places, attempts, parcels)),
             self._running.total(),
+            is_short=self.endpoint.is_local and call is not Call.DOWNLOAD,
         )
+
+
+def _by_urls(ready: list[Tracked], begun: set[tuple[str, ...]]) -> list[list[Tracked]]:
+    """One call for each set of URLs, so that a slow one delays only those that need it."""
+    batches: dict[tuple[str, ...], list[Tracked]] = {}
+    servers = Counter(urls[0].split("/")[2] for urls in begun)
+    for tracked in ready:
+        if (urls := tracked.downloads) in batches:
+            batches[urls].append(tracked)
+        elif urls and urls not in begun and servers[server := urls[0].split("/")[2]] < _DOWNLOADS_FROM_ONE_SERVER:
+            servers[server] += 1
+            batches[urls] = [tracked]
+    return list(batches.values())
 
 
 def _next_call(tracked: Tracked, now: float) -> Call:

@@ -369,7 +369,7 @@ class _Job:
         self._stop_attempt(Stop.SALVAGE if checkpoints.are_asked_for(self.ad) else Stop.DISCARD)
         self._enter(
             Status.HELD,
-            HoldReason=printable(hold.reason),
+            HoldReason=printable(hold.reason).replace("\n", " "),
             HoldReasonCode=int(hold.code),
             HoldReasonSubCode=hold.subcode,
         )

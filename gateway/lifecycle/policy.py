@@ -5,8 +5,7 @@ from gateway.lifecycle.inputs import Hold, Release, Remove
 from gateway.lifecycle.states import Status
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
-from translators.classad.likeness import reachable
-from translators.classad.standard import asked
+from translators.classad.standard import asked, reads_clock
 from translators.reasons import Cause
 
 _DURATIONS = {
@@ -21,14 +20,13 @@ _PERIODIC = {
 WATCHED = frozenset(name for names in _PERIODIC.values() for name in names)
 # HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
 _ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
-_CLOCKS = frozenset({"time", "currenttime", "servertime"})
 _YEAR = 365 * 86400
 
 
 def is_watched(ad: Ad, status: Status) -> bool:
     """Whether time alone could change the job."""
     if status is Status.COMPLETED:
-        return bool(ad.value(own_attributes.KEPT)) and not _CLOCKS.isdisjoint(reachable(ad, ["LeaveJobInQueue"]))
+        return bool(ad.value(own_attributes.KEPT)) and reads_clock(ad, "LeaveJobInQueue")
     if status is Status.HELD and ad.value(own_attributes.HOLD_CAUSE) == Cause.CUT_OFF.value:
         return False
     return any(ad.value(name) for name in _PERIODIC.get(status, ()))
@@ -143,7 +141,7 @@ def _cut_off(ad: Ad, name: str, verdict: Value, now: int) -> Hold | None:
     if verdict != classads.ERROR or not classads.is_cut_off(ad.value(name), _as_seen(ad, now)):
         return None
     cause = f"A regular expression in {name} was cut off after {classads.MAX_MATCH_STEPS:,} steps"
-    cure = "write it with no repeat inside a repeat, as in (a+)+, and release the job"
+    cure = "write it with no repeat inside a repeat, as in (a+)+, or give it a shorter text, and release the job"
     return Hold(f"{cause}; {cure}", HoldCode.POLICY_UNDEFINED, cause=Cause.CUT_OFF)
 
 

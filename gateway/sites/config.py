@@ -50,6 +50,7 @@ _TYPE_NAMES = {
 }
 MAX_SIZE = 1 << 20
 _MAX_PARTS = 20
+_MOST_WARNINGS = 20  # each takes a search of the text
 _PART = r"""[^\S\n]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[^\S\n]*+"""
 _MANY_PARTS = re.compile(rf"(?:^|[\[{{,])(?:{_PART}\.){{{_MAX_PARTS}}}", re.MULTILINE)
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
@@ -196,6 +197,8 @@ class Config:
     def _warn_of_unknown(self, key: str, types: Types, section: str) -> None:
         import difflib
 
+        if len(self.warnings) >= _MOST_WARNINGS:
+            return
         likely = difflib.get_close_matches(key.lower(), types, n=1)
         hint = f"did you mean `{likely[0]}`?" if likely else f"the settings here are: {', '.join(sorted(types))}"
         warning = located(f"`{key}` is not a setting and is ignored; {hint}", self.file, self._line(section, key))

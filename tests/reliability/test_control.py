@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -113,6 +114,54 @@ def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, w
     evaluated = set(user.read(user.home / "evaluated").splitlines())
     assert evaluated >= {f"False {expression}" for expression in lines.values()}
     assert not [line for line in evaluated if line.startswith("True")]
+
+
+def test_a_config_of_unknown_keys_gets_few_warnings(user):
+    user.configure("[pool]\n" + "".join(f"key{number} = 1\n" for number in range(30_000)))
+    assert 0 < user.run("sites", "list", timeout=60).stderr.count("is not a setting") <= 20
+
+
+@pytest.mark.parametrize("side", ["job", "pool"])
+def test_a_condition_that_time_alone_makes_true_lets_the_job_start(user, side):
+    condition = f"time() > {int(time.time()) + 4}"
+    user.configure(f'[pool]\nstart = "{condition}"\n' * (side == "pool"))
+    user.wait(
+        user.submit(f"requirements = {condition}\n" * (side == "job") + "executable = /bin/true\nqueue"), seconds=60
+    )
+
+
+def test_a_sandbox_that_has_become_a_link_brings_nothing_home(user):
+    user.write("outside/o", "mine")
+    script = f'box=$PWD; cd /; rm -r "$box"; ln -s {user.folder}/outside "$box"'
+    assert hold_of(user, send(user, "local", script, "transfer_output_files = o"))[0] == 12
+    assert not (user.folder / "o").exists()
+
+
+def test_an_endless_upload_ends_with_its_job(user):
+    asked, dropped = threading.Event(), threading.Event()
+
+    class Slow(http.server.BaseHTTPRequestHandler):
+        def do_PUT(self):
+            asked.set()
+            while self.rfile.read(1 << 20) and not dropped.wait(0.05):
+                pass
+            dropped.set()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        try:
+            send(
+                user,
+                "local",
+                "truncate -s 50G o",
+                f'transfer_output_remaps = "o = http://127.0.0.1:{server.server_port}/o"',
+            )
+            assert asked.wait(60)
+            user.run("rm", 1)
+            assert dropped.wait(60)
+        finally:
+            dropped.set()
+    user.wait(1)
 
 
 def test_half_a_character_is_refused(user):

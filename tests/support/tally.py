@@ -59,7 +59,7 @@ class Tally:
     def runs(self):
         return Counter(self.runs_file.read_text().split())
 
-    def assert_each_ran_once(self, held=()):
+    def assert_each_ran_once(self, held=(), sends=1):
         """The jobs in `held` may have been held and released before they ran."""
         user = self.user
         eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 900, pause=1)
@@ -68,7 +68,7 @@ class Tally:
         for job in self.jobs:
             assert (user.read(f"out.{job}"), (user.folder / f"copy.{job}").read_bytes()) == (f"{job}\n", self.data)
         self.assert_all_is_tidy()
-        sent = [] if self.place == "local" else [27]
+        sent = [] if self.place == "local" else [27] * sends
         logged = self.logged()
         logged |= {job: [code for code in logged[job] if code not in (12, 13)] for job in held}
         assert logged == {job: [0, *sent, 1, 5] for job in self.jobs}

@@ -9,7 +9,7 @@ from tests.upgrade.installs import TODAY
 POINTS = [f"{when} {call}" for call in ACTING for when in ("before", "after")]
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("point", POINTS if LONG else ["after CREATE", "after START"])
 @pytest.mark.parametrize("place", EVERYWHERE if LONG else ["local"])
 def test_each_job_runs_once(request, install, release_source, place, point):
@@ -20,4 +20,5 @@ def test_each_job_runs_once(request, install, release_source, place, point):
     eventually(lambda: not user.agent_pid)
     install.copy_in(TODAY)
     user.run("agent", "start")
-    tally.assert_each_ran_once()
+    # A CE waits for the release's own files. After ten minutes it gives up, and the job is sent anew.
+    tally.assert_each_ran_once(sends=2 if place == "arc" and point in ("after CREATE", "before START") else 1)

@@ -14,6 +14,7 @@ _COUNTS = (
     *("CumulativeSuspensionTime", "CommittedSuspensionTime"),
 )
 _MEASURED = frozenset({"memoryusage", "residentsetsize", "imagesize", "diskusage", "remoteusercpu", "remotesyscpu"})
+_CLOCKS = frozenset({"time", "currenttime", "servertime"})
 _SUMS = ("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "CumulativeSlotTime")
 
 
@@ -44,3 +45,8 @@ def reads_usage(ad: Ad, *names: str) -> bool:
 def has_expressions(ad: Ad) -> bool:
     """Whether its author wrote any, so that working with the job may take long."""
     return any(type(value) is Expr and value != _REQUESTS.get(name) for name, value in ad.pairs())
+
+
+def reads_clock(ad: Ad, *names: str) -> bool:
+    """Whether time alone may change one of these attributes."""
+    return not _CLOCKS.isdisjoint(reachable(ad, names))
