@@ -83,7 +83,8 @@ def test_arguments_and_variables_arrive_exactly(any_node):
     arguments, seen = json.loads((any_node.home / "out").read_text())
     assert (outcome.exit_code, outcome.failure, tuple(arguments)) == (0, None, AWKWARD)
     assert {name: seen.get(name) for name in variables} == variables
-    assert (seen["SITE"], seen["MKL_NUM_THREADS"], seen["TMPDIR"]) == ("theirs", "3", str(any_node.sandbox))
+    assert (seen["SITE"], seen["MKL_NUM_THREADS"]) == ("theirs", "3")
+    assert seen["_CONDOR_SCRATCH_DIR"] == str(any_node.sandbox) and seen["TMPDIR"].endswith("/sand box")
     assert not [name for name in seen if name.startswith("GRIDGATE")]
 
 
@@ -317,8 +318,5 @@ def test_the_python_waiter_has_no_syntax_or_import_that_an_old_node_lacks():
     tree = ast.parse(Path(runner.__file__).with_name("waiter.py").read_text(), feature_version=(3, 5))
     nodes = list(ast.walk(tree))
     assert not [node for node in nodes if isinstance(node, ast.JoinedStr | ast.ImportFrom)]
-    assert {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names} == {
-        "os",
-        "signal",
-        "sys",
-    }
+    imported = {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
+    assert imported == {"os", "signal", "sys", "time"}

@@ -9,6 +9,7 @@ from gateway import Gateway
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.polling import Budgets
+from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
 from gateway.store import schema
 from gateway.store.database import Store
@@ -37,8 +38,8 @@ def steps_of_a_round(folder, files):
     home, steps = Home.find(user.home), []
     with schema.connect(home.database) as connection:
         store, live = Store(home, connection), LiveConfig(home)
-        worker = SiteWorker(store, store.endpoints.get(1), live, Budgets(store), lambda answer: None)
-        dispatcher = Dispatcher(store, live, lambda endpoint: worker)
+        worker = SiteWorker(store, store.endpoints.get(1), live, Budgets(store), Postponed(), lambda answer: None)
+        dispatcher = Dispatcher(store, live, lambda endpoint: worker, Postponed())
         with contextlib.closing(worker), store.transaction():
             for _ in range(3):
                 dispatcher.dispatch()

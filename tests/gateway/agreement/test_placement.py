@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.polling import Budgets
+from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
 from gateway.explain import analyze
 from gateway.explain.job import why
@@ -59,14 +60,17 @@ def describe(home, described):
 
 
 def dispatch(home):
-    """One round of the agent's, which gives jobs their attempts and makes no call. Gives the job and its stall."""
+    """The agent's rounds, which give jobs their attempts and make no call. Gives the job and its stall."""
     with open_store(home) as store, contextlib.ExitStack() as stack:
-        live, workers = LiveConfig(home), {}
+        live, workers, postponed = LiveConfig(home), {}, Postponed()
         for endpoint in store.endpoints.all():
-            workers[endpoint.id] = SiteWorker(store, endpoint, live, Budgets(store), lambda answer: None)
+            workers[endpoint.id] = SiteWorker(store, endpoint, live, Budgets(store), postponed, lambda answer: None)
             stack.callback(workers[endpoint.id].close)
-        with store.transaction():
-            Dispatcher(store, live, workers.__getitem__).dispatch()
+        dispatcher = Dispatcher(store, live, workers.__getitem__, postponed)
+        while not dispatcher.due:
+            with store.transaction():
+                dispatcher.dispatch()
+            postponed.catch_up()
         job = store.jobs.get(JOB)
         return job, store.endpoints.stall(job.demand), store.jobs.commands(job)
 
