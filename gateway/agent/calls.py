@@ -78,6 +78,9 @@ class Call(Enum):
         return self in (Call.PREPARE, Call.CREATE, Call.FIND, Call.COLLECT)
 
 
+LOOKS = (Call.POLL, Call.READ_RECORDS)  # their answers name only the attempts that have news
+
+
 class Places(NamedTuple):
     """What a call needs besides its attempts."""
 
@@ -87,6 +90,7 @@ class Places(NamedTuple):
     abandoned: set[str]  # the ids of the jobs that have been removed or held since the call began
     watches: Sequence[watching.Watch] = ()  # for WATCH, one for each attempt
     unseen: frozenset[str] = frozenset()  # for a poll, the attempts that may have started long before it
+    reported: Mapping[str, Report] = {}  # and what the store has already
 
 
 @dataclass
@@ -103,7 +107,7 @@ class Answer:
 def perform(
     call: Call, backend: Backend, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> Answer:
-    answer = Answer(call, [attempt.token for attempt in attempts])
+    answer = Answer(call, [] if call in LOOKS else [attempt.token for attempt in attempts])
     try:
         with abandoning.of(places.abandoned):
             _perform(answer, backend, places, attempts, parcels)
@@ -157,9 +161,9 @@ def _perform(
         case Call.CANCEL:
             backend.cancel(attempts)
         case Call.POLL:
-            results |= _dated(backend, attempts, backend.poll(attempts), places.unseen)
+            results |= _news(backend, attempts, backend.poll(attempts), places)
         case Call.READ_RECORDS:
-            results |= _dated(backend, attempts, cast(RecordReader, backend).read_records(attempts), places.unseen)
+            results |= _news(backend, attempts, cast(RecordReader, backend).read_records(attempts), places)
         case Call.WATCH:
             results |= watching.look(backend, attempts, places.watches, time.monotonic())
         case Call.COLLECT:
@@ -171,11 +175,13 @@ def _perform(
             answer.machines = backend.describe()
 
 
-def _dated(
-    backend: Backend, attempts: Sequence[Attempt], reports: Mapping[str, Report], unseen: frozenset[str]
+def _news(
+    backend: Backend, attempts: Sequence[Attempt], reports: Mapping[str, Report], places: Places
 ) -> Mapping[str, Report]:
-    """The reports, with the jobs' own word on when they started."""
-    running = {token for token in unseen & reports.keys() if reports[token].state is RemoteState.RUNNING}
+    """The reports that have changed, with the jobs' own word on when they started."""
+    known = places.reported.get
+    reports = {token: report for token, report in reports.items() if report != known(token)}
+    running = {token for token in places.unseen & reports.keys() if reports[token].state is RemoteState.RUNNING}
     usages = (
         watching.usage_of(backend, [attempt for attempt in attempts if attempt.token in running]) if running else {}
     )

@@ -18,10 +18,11 @@ from backends.base import (
     SiteError,
     UnsureError,
     Usage,
+    UsageReader,
 )
 from backends.staging.inputs import names_url
 from gateway.agent import calls
-from gateway.agent.calls import Answer, Call, Lane
+from gateway.agent.calls import LOOKS, Answer, Call, Lane
 from gateway.agent.connection import Connection
 from gateway.agent.faults import held_on_fault
 from gateway.agent.live_config import LiveConfig
@@ -51,7 +52,6 @@ _LANE_WIDTH = {Lane.DOWNLOAD: 64, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lan
 _DOWNLOADS_FROM_ONE_SERVER = 8
 _CANCEL_AGAIN_AFTER = 30
 _LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
-_LOOKS = (Call.POLL, Call.READ_RECORDS)
 
 
 class SiteWorker:
@@ -77,6 +77,7 @@ class SiteWorker:
         self._polling = Polling(endpoint.resource, budgets)
         self._looked_at = 0.0  # by the calendar, which goes on while the machine sleeps
         self._watching = Pace()
+        self._measures = False  # the backend can tell a running job's use
         self._roster = Roster()
         self._limits = SubmitLimits(store, endpoint.id, self._roster.job_of)
         self._running: Counter[Lane] = Counter()
@@ -99,6 +100,7 @@ class SiteWorker:
             self._limits.forget()
             self._discard_unsent(self._roster.active)  # they were written for the old settings
             if backend := self.connection.backend:
+                self._measures = isinstance(backend, UsageReader)
                 self._polling.configure(self.connection.site, backend)
                 self._watching.configure(self.connection.site, self._watches().values())
                 self.machine_ads.configure(self.connection.site)
@@ -203,10 +205,7 @@ class SiteWorker:
         self.connection.close()
 
     def _concerned(self, answer: Answer) -> Iterable[Tracked]:
-        tokens, reports = answer.tokens, self._roster.reports
-        if answer.call in _LOOKS:  # most of what they find is as it was
-            tokens = [token for token, result in answer.results.items() if result != reports.get(token)]
-        return filter(None, map(self._roster.all.get, tokens))
+        return filter(None, map(self._roster.all.get, answer.results if answer.call in LOOKS else answer.tokens))
 
     def _watches(self) -> dict[str, Watch]:
         return {token: watch for token in self._roster.polled if (watch := self._roster.all[token].watch)}
@@ -226,7 +225,7 @@ class SiteWorker:
             if isinstance(result, Usage):
                 self._store.report(token, result)
             return
-        if call not in _LOOKS:
+        if call not in LOOKS:
             tracked.busy, tracked.abandoned = False, None
         tracked.parcel = answer.parcels.get(token, tracked.parcel)
         if (parcel := answer.parcels.get(token)) and (call is Call.PREPARE or self.endpoint.is_local):
@@ -276,7 +275,7 @@ class SiteWorker:
             call = _next_call(tracked, now)
             wanted_lanes.add(call.lane)
             if call is Call.POLL and not state.stop:
-                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool)
+                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool, measures=self._measures)
                 tracked.watch.note(state, now)
                 self._watching.include(tracked.watch)
                 self._roster.leave_to_polls(tracked)
@@ -316,7 +315,7 @@ class SiteWorker:
         if call is Call.DOWNLOAD:
             begun = {each.downloads for each in self._roster.active.values() if each.busy and each.downloads}
             return _by_urls(ready, begun)[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
-        if call in _LOOKS:
+        if call in LOOKS:
             return [ready]
         # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
         return [[each for each in ready if not each.keeps_failing][: call.batch_size] or ready[:1]]
@@ -330,8 +329,9 @@ class SiteWorker:
             watches = self._watching.chosen(self._watches().items(), now)
             attempts = list(map(self._roster.polled.__getitem__, watches))
             places = places._replace(watches=list(watches.values()))
-        elif call in _LOOKS:
+        elif call in LOOKS:
             attempts += self._roster.polled.values()
+            places = places._replace(reported=self._roster.reports)
             if time.time() - self._looked_at > _LONG_GAP:
                 unseen = (token for token, each in self._roster.all.items() if not each.state.running)
                 places = places._replace(unseen=frozenset(unseen))

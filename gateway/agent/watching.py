@@ -24,7 +24,8 @@ _MOST_BYTES = 4 << 20  # of one stream in one round
 class Watch:
     """One attempt's share. Only the thread that has the attempt changes it."""
 
-    def __init__(self, job: Job, now: float, *, mirrors: bool) -> None:
+    def __init__(self, job: Job, now: float, *, mirrors: bool, measures: bool) -> None:
+        self._measures = measures
         self.running = False
         self._since = self.looked_at = now
         self._is_eager = reads_usage(job.ad, "PeriodicHold", "PeriodicRemove")
@@ -38,7 +39,7 @@ class Watch:
         if self._credentials or (self.running and (self._is_eager or self._mirrored)):
             return self.looked_at + pause
         age = self.looked_at - self._since
-        return self.looked_at + max(pause, min(age, _LONGEST_PAUSE)) if self.running else math.inf
+        return self.looked_at + max(pause, min(age, _LONGEST_PAUSE)) if self.running and self._measures else math.inf
 
     def note(self, state: AttemptState, now: float) -> None:
         if state.running and not self.running:

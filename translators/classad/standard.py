@@ -1,6 +1,7 @@
 """The attributes that every job of HTCondor's has, and that its clients read without looking first."""
 
 from translators.ad import Ad, Expr, Value
+from translators.classad.classads import references
 from translators.classad.likeness import reachable
 
 # HTCondor's defaults follow what the job uses. So they ask a site for nothing, and set no limit.
@@ -43,8 +44,8 @@ def reads_usage(ad: Ad, *names: str) -> bool:
 
 
 def has_expressions(ad: Ad) -> bool:
-    """Whether its author wrote any, so that working with the job may take long."""
-    return any(type(value) is Expr and value != _REQUESTS.get(name) for name, value in ad.pairs())
+    """Whether its author wrote any but plain sums, so that working with the job may take long."""
+    return any(type(value) is Expr and value != _REQUESTS.get(name) and references(value) for name, value in ad.pairs())
 
 
 def reads_clock(ad: Ad, *names: str) -> bool:

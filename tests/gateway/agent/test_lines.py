@@ -25,6 +25,7 @@ SHAPES = {
     "that fit nowhere": lambda count: [f"request_memory = 9000 + $(Process)\nqueue {count}"],
     "brokered": lambda count: [f"grid_resource = auto local\nrequest_memory = 10 + $(Process)\nqueue {count}"],
     "under one limit": lambda count: [f"concurrency_limits = one\nrequest_memory = 10 + $(Process)\nqueue {count}"],
+    "with expressions": lambda count: [f"request_memory = NumJobStarts + 10 + $(Process)\nqueue {count}"],
     "one-job clusters": lambda count: ["grid_resource = auto local\nqueue"] * count,
 }
 
@@ -37,12 +38,13 @@ def steps_of_a_round(folder, files):
         Gateway(user.home).submit(text=TRUE + text)
     home, steps = Home.find(user.home), []
     with schema.connect(home.database) as connection:
-        store, live = Store(home, connection), LiveConfig(home)
-        worker = SiteWorker(store, store.endpoints.get(1), live, Budgets(store), Postponed(), lambda answer: None)
-        dispatcher = Dispatcher(store, live, lambda endpoint: worker, Postponed())
+        store, live, postponed = Store(home, connection), LiveConfig(home), Postponed()
+        worker = SiteWorker(store, store.endpoints.get(1), live, Budgets(store), postponed, lambda answer: None)
+        dispatcher = Dispatcher(store, live, lambda endpoint: worker, postponed)
         with contextlib.closing(worker), store.transaction():
-            for _ in range(3):
+            for _ in range(6):
                 dispatcher.dispatch()
+                postponed.catch_up()
             connection.set_progress_handler(lambda: steps.append(1), 1)
             dispatcher.dispatch()
     return len(steps)
