@@ -22,6 +22,6 @@ def test_an_install_from_git_runs_and_translates_a_job(tmp_path):
     user.run("submit", "counter.sub", "--wait")
     assert user.read("second.out").split()[-1] == "59"
     assert "runner.sh" in user.run("audit", "counter.sub", "--to", "slurm", "--format", "html").stdout
-    assert "[web]" in user.run("serve", status=1).stderr
+    assert "pip install fastapi uvicorn" in user.run("serve", status=1).stderr
     assert len(list(tmp_path.glob("venv/lib/*/site-packages/gateway/py.typed"))) == 1
     user.close()
