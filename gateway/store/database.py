@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from gateway.lifecycle import inputs, machine
@@ -202,7 +202,8 @@ def open_store(home: Home, *, as_agent: bool = False) -> Iterator[Store]:
     home.create()
     room.free_reserve_if_full(home)
     home.lease()
-    with schema.connect(home.database) as connection:
+    with ExitStack() as later, schema.connect(home.database) as connection, ExitStack() as sooner:
+        sooner.callback(room.keep_log_if_full, home, later)
         store = Store(home, connection)
         upgrade.run(store, connection, as_agent=as_agent)
         if as_agent:

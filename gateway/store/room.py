@@ -1,7 +1,8 @@
 """Keeps the store usable when its disk is full, so that the job which filled it can be seen and removed."""
 
 import os
-from contextlib import suppress
+import sqlite3
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from gateway.store.home import Home
@@ -19,6 +20,14 @@ def reserve(home: Home) -> None:
     for path, size in ((f"{home.database}-wal", _LOG_BYTES), (_reserve_file(home), _RESERVE_BYTES)):
         with suppress(OSError), open(path, "ab") as file:
             os.posix_fallocate(file.fileno(), 0, size)
+
+
+def keep_log_if_full(home: Home, stack: ExitStack) -> None:
+    """Call before closing the store, with a stack that ends later. A reader that is last to close leaves the log."""
+    with suppress(OSError, sqlite3.Error):
+        if is_full(home):
+            reader = sqlite3.connect(f"{home.database.as_uri()}?mode=ro", uri=True, check_same_thread=False)
+            stack.enter_context(closing(reader)).execute("PRAGMA user_version").fetchall()
 
 
 def free_reserve_if_full(home: Home) -> None:

@@ -1,7 +1,6 @@
 """The agent is killed, loses answers or meets a full disk, and the site counts the runs. See `make test-crashes`."""
 
 import random
-import shutil
 import time
 
 import pytest
@@ -63,7 +62,7 @@ def test_a_disk_that_fills_at_every_step(tally):
         user.configure(config)
         for point in met_at(tally.place, [f"fill {call}" for call in ACTING]):
             tally.sabotage(point)
-            eventually(lambda: not shutil.disk_usage(user.home).free, pause=0.01)
+            eventually(lambda: ballast.exists() and ballast.stat().st_size > 4 << 20)
             time.sleep(2)
             ballast.unlink()
             user.wait(tally.jobs[-1])

@@ -276,6 +276,7 @@ is_site_log() {
 readable() { [ -r "$1" ] || chmod u+r -- "$1" 2>/dev/null; }
 
 # Removes the links that lead out of the sandbox, and those to folders that lie in a folder that a link leads to.
+# Its braces are kept apart, since find refuses an argument that has them.
 gg_prune='gg_root=$1 gg_inner=$2; shift 2
 for gg_link; do
     shift
@@ -283,7 +284,7 @@ for gg_link; do
     case $gg_real/ in "$gg_root"/*) ;; *) rm -f -- "$gg_link"; continue ;; esac
     if [ ! -d "$gg_link" ]; then :; elif [ -n "$gg_inner" ]; then rm -f -- "$gg_link"; else set -- "$@" "$gg_real"; fi
 done
-[ $# -eq 0 ] || find "$@" -name .gridgate -prune -o -type l -exec sh -c "$0" "$0" "$gg_root" yes {} +'
+[ $# -eq 0 ] || find "$@" -name .gridgate -prune -o -type l -exec sh -c "$0" "$0" "$gg_root" yes {""} +'
 prune_links() {
     gg_way=$1
     while [ "${gg_way%/*}" != "$gg_way" ]; do
