@@ -158,6 +158,7 @@ class Run:
 def _target(place, who="root"):
     marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
     marks += [pytest.mark.production, pytest.mark.long] * (place in places.PRODUCTION)
+    marks += [pytest.mark.long] * (who != "root" and place in ("arc-token", "ssh", "rest"))
     name = place if who == "root" else f"{place}-as-{who}"
     return pytest.param((place, who), id=name, marks=[*marks, pytest.mark.xdist_group(name)])
 
