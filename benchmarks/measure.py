@@ -8,12 +8,12 @@ from benchmarks.races import race
 
 BENCHMARKS = {
     "hyperqueue": races.hyperqueue,
-    "local": lambda: race("1,000 local jobs, 16 slots", "", 1000, races.floor_xargs),
-    "slurm": lambda: race("200 jobs to Slurm", "batch slurm", 200, races.floor_array),
-    "arc": lambda: race("100 jobs to ARC", "arc localhost:8443", 100, races.floor_rest),
-    "pool": lambda: race("200 jobs to a remote pool", POOL, 200, None),
-    "one-slurm": lambda: race("One job to Slurm", "batch slurm", 1, races.floor_array),
-    "one-arc": lambda: race("One job to ARC", "arc localhost:8443", 1, races.floor_rest),
+    "local": lambda: race("1,000 local jobs, 16 slots", "", 1000, 15, races.floor_xargs),
+    "slurm": lambda: race("200 jobs to Slurm", "batch slurm", 200, 2, races.floor_array),
+    "arc": lambda: race("100 jobs to ARC", "arc localhost:8443", 100, 1.2, races.floor_rest),
+    "pool": lambda: race("200 jobs to a remote pool", POOL, 200, 1.5, None),
+    "one-slurm": lambda: race("One job to Slurm", "batch slurm", 1, 2.5, races.floor_array),
+    "one-arc": lambda: race("One job to ARC", "arc localhost:8443", 1, 2, races.floor_rest),
     "queue": races.queue,
     "polite": races.polite,
     "big-file": races.big_file,

@@ -83,23 +83,25 @@ def floor_rest(count: int) -> float:
     sys.exit("the bare ARC jobs did not finish")
 
 
-def row(work: str, mine: list[float], theirs: list[float], floor: list[float], remark: str = "") -> None:
+def row(work: str, goal: float, mine: list[float], theirs: list[float], floor: list[float], remark: str = "") -> None:
     middle = statistics.median(mine)
+    gain = statistics.median(theirs) / middle
     print(
-        f"{work}: gridgate {spread(mine)} s; HTCondor {spread(theirs)} s, {statistics.median(theirs) / middle:.1f}x"
+        f"{work}: gridgate {spread(mine)} s; HTCondor {spread(theirs)} s, {gain:.1f}x"
+        + f" (goal {goal:g}x, {'met' if gain >= goal else 'MISSED'})"
         + (f"; floor {spread(floor)} s, which we take {middle / statistics.median(floor):.2f} times" if floor else "")
         + remark,
         flush=True,
     )
 
 
-def race(work: str, resource: str, count: int, floor: Callable[[int], float] | None) -> None:
+def race(work: str, resource: str, count: int, goal: float, floor: Callable[[int], float] | None) -> None:
     """We and the floor take turns. HTCondor's long runs are made once."""
     turns = [(*ours(resource, count), floor and floor(count)) for _ in range(RUNS)]
     mine, polls, bare = map(list, zip(*turns, strict=True))
     remark = f"; {statistics.median(polls) / count:.2f} status calls a job" if any(polls) else ""
     theirs = [htcondor(resource, count) for _ in range(RUNS if count == 1 else 1)]
-    row(work, mine, theirs, bare if floor else [], remark)
+    row(work, goal, mine, theirs, bare if floor else [], remark)
 
 
 def hyperqueue() -> None:
@@ -134,8 +136,8 @@ def queue() -> None:
             sys.exit("a queue does not hold the jobs that were submitted")
         listings.append([bench.seconds(f"{q} {columns}") for q in ("gridgate q", "condor_q")])
         bench.output('condor_rm -all; while [ "$(condor_q -af ProcId -limit 1)" ]; do sleep 1; done')
-    for work, pairs in (("Submit 20,000 held jobs", submits), ("`q -af` of three attributes on those", listings)):
-        row(work, [mine for mine, _ in pairs], [theirs for _, theirs in pairs], [])
+    for work, goal, pairs in (("Submit 20,000 held jobs", 3, submits), ("`q -af` of three attributes", 1, listings)):
+        row(work, goal, [mine for mine, _ in pairs], [theirs for _, theirs in pairs], [])
 
 
 def polite() -> None:

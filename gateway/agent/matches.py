@@ -58,7 +58,7 @@ class Matches:
     def _work_out(self, pool: LocalPool, demand: Demand) -> None:
         if pool is self._pool:
             match = pool.match(demand.ad)
-            is_timed = any(reads_clock(ad, *ad) for ad in (demand.ad, pool.machine))
+            is_timed = pool.reads_clock or reads_clock(demand.ad, *demand.ad)
             self._matches[demand.id] = match, time.monotonic() + _KEPT_IF_TIMED if is_timed else math.inf
 
     def note_stall(self, demand: Demand, reason: Reason | None) -> None:

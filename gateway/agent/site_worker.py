@@ -68,7 +68,7 @@ class SiteWorker:
         self.endpoint = endpoint
         self._post = post
         self._postponed = postponed
-        self._foreseen: dict[tuple[Call, str], Foreseen] = {}
+        self._foreseen: dict[tuple[Call, str], Foreseen | None] = {}
         self.connection = Connection(endpoint, config, connect.opener(store, endpoint, functools.partial(post, None)))
         self.health = SiteHealth(store, endpoint)
         self.machine_ads = MachineAds(store, endpoint.id)
@@ -227,9 +227,10 @@ class SiteWorker:
             return
         if call not in LOOKS:
             tracked.busy, tracked.abandoned = False, None
-        tracked.parcel = answer.parcels.get(token, tracked.parcel)
-        if (parcel := answer.parcels.get(token)) and (call is Call.PREPARE or self.endpoint.is_local):
-            self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
+        if parcel := answer.parcels.get(token):
+            tracked.parcel = parcel
+            if call is Call.PREPARE or self.endpoint.is_local:  # the built-in pool prepares a job as it starts it
+                self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
         if call is Call.CREATE and (error := result or answer.trouble):
             tracked.unsent = False
             if isinstance(error, SiteError) and not isinstance(error, UnsureError | PermanentError):
@@ -306,9 +307,8 @@ class SiteWorker:
             if not state.stop and state.phase < Phase.SETTLED:
                 self._store.report(state.token, PermanentError(str(error), HoldCode.CANNOT_EXECUTE))
                 return False
-            tracked.derived(
-                Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/")
-            )  # to cancel and clean
+            # It can still be cancelled and cleaned.
+            tracked.derived(Job(cluster=job_id.cluster, proc=job_id.proc, executable="", iwd="/"))
         return True
 
     def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:

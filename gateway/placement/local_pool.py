@@ -21,6 +21,7 @@ class LocalPool:
         self.machine = machine = match.advertised(site, described)[0]
         self.size = Reservation(machine.integer("Cpus"), machine.integer("Memory"), machine.integer("GPUs"))
         self.max_jobs = machine.integer("MaxJobsRunning", sys.maxsize)
+        self.reads_clock = standard.reads_clock(machine, *machine)
 
     def match(self, job: Ad) -> Match:
         if not takes_slot(job):

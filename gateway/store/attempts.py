@@ -55,9 +55,9 @@ class Attempts:
 
     def take_news(self) -> list[tuple[JobId, AttemptState]]:
         """The attempts that anyone has changed since the last call. Only the agent asks."""
-        if tokens := self._sql("SELECT token FROM news JOIN attempts ON id = attempt ORDER BY attempt").fetchall():
+        if rows := self._sql(f"{_SELECT} WHERE id IN (SELECT attempt FROM news) ORDER BY id").fetchall():
             self._sql("DELETE FROM news")
-        return [found for (token,) in tokens if (found := self.get(token))]
+        return list(map(self._read, rows))
 
     def of_job(self, job: JobId) -> list[AttemptState]:
         rows = self._sql(f"{_SELECT} WHERE cluster = ? AND proc = ? ORDER BY id", job).fetchall()

@@ -115,11 +115,11 @@ class Store:
         attempt = self._attempt_of(job)
         return Foreseen(job, attempt, machine.step(job.ad, attempt, action, int(time.time())))
 
-    def foresee_report(self, token: str, item: inputs.Input) -> Foreseen:
-        """Raises LookupError if the job has been pruned."""
-        if not (found := self.attempts.get(token)) or not (job := self.jobs.get(found[0])):
-            raise LookupError(token)
-        return Foreseen(job, found[1], machine.step(job.ad, found[1], item, int(time.time())))
+    def foresee_report(self, token: str, item: inputs.Input) -> Foreseen | None:
+        if not (found := self._with_job(token)):
+            return None
+        job, attempt = found
+        return Foreseen(job, attempt, machine.step(job.ad, attempt, item, int(time.time())))
 
     def carry_out(self, foreseen: Foreseen) -> bool:
         """Call inside a transaction. It does nothing, and gives False, if the job has changed meanwhile."""
@@ -130,11 +130,10 @@ class Store:
         return True
 
     def report(self, token: str, *items: inputs.Input) -> None:
-        """Apply updates of one attempt. Its job may have been pruned since."""
+        """Apply updates of one attempt."""
         for item in items:
-            found = self.attempts.get(token)
-            if found and (job := self.jobs.get(found[0])):
-                self._apply(job, found[1], item, _NO_SHARE)
+            if found := self._with_job(token):
+                self._apply(*found, item, _NO_SHARE)
 
     def prune(self, before: float) -> dict[int, int]:
         """Forget the clusters that finished before then, and give the size of each."""
@@ -163,6 +162,11 @@ class Store:
     ) -> machine.Step:
         now = int(time.time())
         return self._record(job, before, machine.step(job.ad, before, item, now), share, now)
+
+    def _with_job(self, token: str) -> tuple[StoredJob, AttemptState] | None:
+        """None if the attempt's job has been pruned."""
+        found = self.attempts.get(token)
+        return (job, found[1]) if found and (job := self.jobs.get(found[0])) else None
 
     def _attempt_of(self, job: StoredJob) -> AttemptState | None:
         current = self.attempts.get(job.token) if job.token else None

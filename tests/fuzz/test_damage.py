@@ -20,16 +20,11 @@ edits = st.lists(
 )
 
 
-def read_or_refuse(name, data):
-    try:
-        PARSERS[name](data)
-    except InputError as error:
-        assert error.cause
-
-
-@pytest.mark.parametrize("name", SEEDS)
-def test_the_seeds_are_sound(name):
-    assert len(PARSERS[name](SEEDS[name])) >= 2
+def test_the_seeds_are_sound():
+    read = {name: PARSERS[name](seed) for name, seed in SEEDS.items()}
+    assert [len(read[name]) for name in ("submit", "xrsl", "sbatch")] == [2, 2, 2]
+    assert (read["record"].exit_code, read["record"].peak_memory) == (3, 4096)
+    assert [site.name for site in read["config"][:3]] == ["local", "hpc", "grid"]
 
 
 @pytest.mark.parametrize("name", SEEDS)
@@ -40,4 +35,7 @@ def test_a_damaged_file_is_read_or_refused(name, edits):
     for position, length, insertion in edits:
         start = position * len(data) // 1000
         data = data[:start] + insertion + data[start + length :]
-    read_or_refuse(name, data)
+    try:
+        PARSERS[name](data)
+    except InputError as error:
+        assert error.cause

@@ -24,9 +24,8 @@ class Tally:
         self.data = os.urandom(200_000)
         user.write("data", self.data)
         gate = f"for tick in $(seq 1500); do [ -e {user.folder}/closed ] || break; sleep 0.2; done"
-        results = (
-            "until cp data copy.$1; do sleep 0.2; done\nuntil /bin/echo $1; do sleep 0.2; done"  # a disk may be full
-        )
+        # A disk may be full.
+        results = "until cp data copy.$1; do sleep 0.2; done\nuntil /bin/echo $1; do sleep 0.2; done"
         user.script("run.sh", f"echo $1 >>{self.runs_file}\n{gate}\nsleep $2\n{results}")
 
     @classmethod
@@ -36,12 +35,12 @@ class Tally:
             return cls(request.getfixturevalue("user"), None, place)
         return cls(request.getfixturevalue("grid_user"), request.getfixturevalue("sites"), place)
 
-    def sabotage(self, order, jobs=2):
-        """Submit jobs, and start an agent that meets this order of the saboteur's. Returns once it has."""
+    def sabotage(self, order):
+        """Submit two jobs, and start an agent that meets this order of the saboteur's. Returns once it has."""
         user = self.user
         user.env["PYTHONPATH"] = str(SABOTEUR)
         user.run("agent", "stop")
-        self.submit(jobs)
+        self.submit(2)
         file = user.write(user.home / "sabotage", order)
         user.run("agent", "start", status=None)
         eventually(lambda: not file.exists(), 240)

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -84,7 +85,8 @@ def test_arguments_and_variables_arrive_exactly(any_node):
     assert (outcome.exit_code, outcome.failure, tuple(arguments)) == (0, None, AWKWARD)
     assert {name: seen.get(name) for name in variables} == variables
     assert (seen["SITE"], seen["MKL_NUM_THREADS"]) == ("theirs", "3")
-    assert seen["_CONDOR_SCRATCH_DIR"] == str(any_node.sandbox) and seen["TMPDIR"].endswith("/sand box")
+    assert seen["_CONDOR_SCRATCH_DIR"] == str(any_node.sandbox)
+    assert seen["TMPDIR"] == str(any_node.sandbox) or re.fullmatch(r"/tmp/gg-\d+/sand box", seen["TMPDIR"])
     assert not [name for name in seen if name.startswith("GRIDGATE")]
 
 
