@@ -280,7 +280,7 @@ readable() { [ -r "$1" ] || chmod u+r -- "$1" 2>/dev/null; }
 gg_prune='gg_root=$1 gg_inner=$2; shift 2
 for gg_link; do
     shift
-    gg_real=$(readlink -f -- "$gg_link")
+    gg_real=$(readlink -f -- "$gg_link") || continue
     case $gg_real/ in "$gg_root"/*) ;; *) rm -f -- "$gg_link"; continue ;; esac
     if [ ! -d "$gg_link" ]; then :; elif [ -n "$gg_inner" ]; then rm -f -- "$gg_link"; else set -- "$@" "$gg_real"; fi
 done
