@@ -28,6 +28,7 @@ class Strays:
         self._doubts = context.folder / "doubts"  # an empty file for each token
         self._token = re.compile(rf"(?<![0-9a-f]){re.escape(context.gateway_id)}[0-9a-f]{{16}}(?![0-9a-f])")
         self._tokens: dict[str, str] = {}  # by id; empty for a job that is not ours
+        self._unnamed: set[str] = set()  # seen once with no name, which a record that is being rewritten lacks too
         self._looked: tuple[float, set[str]] = 0, set()  # when, and at which doubts
 
     def created(self, token: str, id: str) -> None:
@@ -112,7 +113,9 @@ class Strays:
                 raise record
             names[id] = record.get("jobname", "") if record else None
         for id, name in names.items():
-            if name is not None:
+            if name == "" and id not in self._unnamed:
+                self._unnamed.add(id)
+            elif name is not None:
                 self._tokens[id] = "".join(self._token.findall(name)[-1:])
         return {id: token for id in ids if (token := self._tokens.get(id))}
 

@@ -56,8 +56,11 @@ class Ce:
     def read(self, path):
         return (self.folder / path).read_text()
 
+    def are_gone(self, *ids):
+        return all(item.status == "404" for item in self.rest.act("status", ids).values())
+
     def await_gone(self, *ids):
-        eventually(lambda: all(item.status == "404" for item in self.rest.act("status", ids).values()), 120, 0.5)
+        eventually(lambda: self.are_gone(*ids), 120, 0.5)
 
 
 @pytest.fixture
@@ -245,14 +248,16 @@ def test_strays_are_found_or_removed_and_other_jobs_are_left_alone(ce, sites, mo
         patch.setattr(Connection, "request", unanswered)
         assert [type(error) for error in ce.backend().create(parcels).values()] == [UnsureError] * 3
     found = arrives(prompt)
-    assert ce.backend().find([parcel.attempt for parcel in parcels]) == {prompt.attempt.token: found}
+    # One look can miss a job that the CE is just taking in, or fail on another's job that is being cleaned.
+    assert eventually(lambda: ce.backend().find([parcel.attempt for parcel in parcels])) == {
+        prompt.attempt.token: found
+    }
     (again,) = drive.create(ce.backend(), [late])
     ce.backend().clean([abandoned.attempt])
     strays = arrives(late), arrives(abandoned)
 
     ours = [prompt.attempt._replace(remote_id=found), again.attempt]
-    ce.backend().poll(ours)
-    ce.await_gone(*strays)
+    eventually(lambda: ce.backend().poll(ours) and ce.are_gone(*strays), 120, 1)
     assert {report.state for report in ce.backend().poll(ours).values()} == {RemoteState.QUEUED}
     assert ce.backend().sweep(lambda token: token == late.attempt.token) == [f"job {found}"]
     ce.await_gone(found)
