@@ -33,6 +33,7 @@ from backends.base import (
     UnsureError,
     Usage,
 )
+from backends.staging import abandoning
 from translators.ad import Ad
 from translators.arc.facts import ArcFacts
 from translators.errors import InputError
@@ -181,11 +182,13 @@ class ArcBackend:
                 self._untouched.discard(session.id)
             elif inputs.was_started(session, parcel):
                 return False
-            inputs.send(session, parcel, self._folder)
+            with abandoning.moving(parcel.attempt.job):
+                inputs.send(session, parcel, self._folder)
         except JobGone:
             self._absences.require_lost(session.id)
             return False  # the next poll reports it
         return True
 
     def _collect(self, attempt: Attempt) -> Outcome:
-        return self._receiver.collect(attempt, finished=attempt.remote_id in self._finished)
+        with abandoning.moving(attempt.job):
+            return self._receiver.collect(attempt, finished=attempt.remote_id in self._finished)

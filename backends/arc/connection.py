@@ -1,5 +1,6 @@
 """How to reach a CE: HTTPS with a credential that is read afresh when its file changes, and what each failure means."""
 
+import contextvars
 import os
 import re
 import ssl
@@ -201,12 +202,13 @@ def file_stamp(path: str) -> list[int]:
 def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result | SiteError]:
     """Each item's result or error. Once the whole CE fails, the rest get that error without waiting for it again."""
     outage: list[SiteError] = []
+    context = contextvars.copy_context()  # it tells which transfers to stop
 
     def attempt(item: _Item) -> _Result | SiteError:
         if outage:
             return outage[0]
         try:
-            return work(item)
+            return context.copy().run(work, item)
         except SiteError as error:
             if isinstance(error, Unreachable | Silent):
                 outage.append(error)

@@ -12,6 +12,7 @@ import requests
 from backends.arc.connection import NETWORK_ERRORS, Broken
 from backends.arc.rest import Rest, repeatable
 from backends.base import HoldCode, PermanentError, SiteError, TransientError
+from backends.staging import abandoning
 from backends.staging.files import failure
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ class _Piece:
         left = self._length
         self._file.seek(self.start)
         while left:
+            abandoning.check()
             try:
                 block = self._file.read(min(BLOCK, left))
             except OSError as error:  # must not pass for a network error
@@ -108,6 +110,7 @@ class _Download(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
+        abandoning.check()
         view = memoryview(buffer)
         for _ in range(_FRUITLESS_TRIES):
             if self._position == self._size:

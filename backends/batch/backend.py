@@ -36,6 +36,7 @@ from backends.batch.visit import BatchVisit
 from backends.batch.workdir import Trace, Workdir, elements_of
 from backends.batch.workdirs import Workdirs
 from backends.halving import by_halves
+from backends.staging import abandoning
 from backends.staging.endings import usage_of
 from translators import runner
 from translators.ad import Ad
@@ -338,7 +339,8 @@ class BatchBackend:
         def fetch(part: Sequence[Attempt]) -> dict[str, Outcome | SiteError] | None:
             with staging.landing_folder(part[0], self._context.folder) as folder:
                 try:
-                    unread = self._workdirs.fetch((attempt.token for attempt in part), folder)
+                    with abandoning.moving(*(attempt.job for attempt in part)):
+                        unread = self._workdirs.fetch((attempt.token for attempt in part), folder)
                 except PermanentError as error:
                     unread = error
                 if unread and len(part) > 1:

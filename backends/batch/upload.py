@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from backends import staging
 from backends.base import HoldCode, Parcel, SiteError
+from backends.staging import abandoning
 from backends.staging.files import failure
 from backends.transport.shell import CutShortError
 from translators import runner
@@ -40,7 +41,8 @@ class Upload:
         sent = None if present is None else set(present)
         for parcel in self._parcels:
             try:
-                self._write_sandbox(tar, parcel, sent)
+                with abandoning.moving(parcel.attempt.job):
+                    self._write_sandbox(tar, parcel, sent)
             except CutShortError:
                 raise
             except SiteError as error:

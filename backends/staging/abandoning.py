@@ -3,11 +3,13 @@
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import IO, NamedTuple
 
 from backends.base import PermanentError
 from translators.job import Job
 
 _ABANDONED: ContextVar[Container[str]] = ContextVar("abandoned", default=())
+_MOVING: ContextVar[tuple[Job, ...]] = ContextVar("moving", default=())
 
 
 @contextmanager
@@ -20,7 +22,27 @@ def of(job_ids: Container[str]) -> Iterator[None]:
         _ABANDONED.reset(before)
 
 
-def check(*jobs: Job) -> None:
-    """Call between the steps of a transfer for these jobs. Raises PermanentError if all are abandoned."""
-    if (abandoned := _ABANDONED.get()) and all(job.id in abandoned for job in jobs):
+@contextmanager
+def moving(*jobs: Job) -> Iterator[None]:
+    """The transfers made meanwhile are these jobs'."""
+    before = _MOVING.set(jobs)
+    try:
+        yield
+    finally:
+        _MOVING.reset(before)
+
+
+def check() -> None:
+    """Call between the steps of a transfer. Raises PermanentError once one of its jobs is abandoned."""
+    if (abandoned := _ABANDONED.get()) and any(job.id in abandoned for job in _MOVING.get()):
         raise PermanentError("the transfer was stopped")
+
+
+class Checked(NamedTuple):
+    """A file that checks before each read."""
+
+    file: IO[bytes]
+
+    def read(self, size: int = -1, /) -> bytes:
+        check()
+        return self.file.read(size)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from backends.base import HoldCode, PermanentError, TransientError
+from backends.staging import abandoning
 from backends.staging.files import CHUNK, copy_file, failure, stays_inside
 from translators.translation import Document, StagedFile
 
@@ -35,7 +36,7 @@ def add_to_archive(
             tar.addfile(info)
             continue
         with _opened(file) as reader:
-            tar.addfile(info, reader)
+            tar.addfile(info, abandoning.Checked(reader))
     for document in documents:
         content = document.content
         tar.addfile(member(document.name, 0o600, len(content)), io.BytesIO(content))
@@ -113,7 +114,7 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Non
         _make_room(path)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as writer:
             os.fchmod(writer.fileno(), member.mode & 0o777 | 0o600)  # whatever the agent's umask is
-            shutil.copyfileobj(reader, writer, CHUNK)
+            shutil.copyfileobj(abandoning.Checked(reader), writer, CHUNK)
 
 
 def _make_room(path: Path) -> None:

@@ -7,6 +7,7 @@ import stat
 from urllib.parse import unquote
 
 from backends.base import Excerpt, PermanentError, SiteError, TransientError
+from backends.staging import abandoning
 from translators.classad import classads
 from translators.job import MIB, Job, divide_up, url_scheme
 from translators.reasons import Cause
@@ -64,6 +65,7 @@ def copy_file(source: str, destination: str, mode: int) -> None:
         try:
             os.fchmod(writer, mode)
             while chunk := os.read(reader, CHUNK):
+                abandoning.check()
                 while chunk:
                     chunk = chunk[os.write(writer, chunk) :]
         finally:

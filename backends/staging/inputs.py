@@ -157,7 +157,8 @@ class _Gathering:
         elif url_scheme(source) in self._site_schemes and source not in self._job.gateway_urls:
             self.urls[name] = source
         elif url_scheme(source) in urls.SCHEMES:
-            path = urls.fetch(source, self._cache, functools.partial(abandoning.check, self._job))
+            with abandoning.moving(self._job):
+                path = urls.fetch(source, self._cache, abandoning.check)
             self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
         else:
             cause = (

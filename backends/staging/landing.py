@@ -95,6 +95,8 @@ class Landing:
                 yield self._source(path), self.job.stream_destination(name)
 
     def land_stream(self, source: str, destination: str) -> None:
+        if os.path.islink(source):
+            return  # the job has put it in its stream's place, and it may lead anywhere
         if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
             self._deliver(source, destination, trusted=True)
 
@@ -160,10 +162,11 @@ class Landing:
         self._landed.add(destination)
         destination = runner.escaped(self.job, destination)
         try:
-            if path := local_path(destination):
-                self._to_path(source, path, trusted, ())
-            else:
-                self._to_url(source, destination, ())
+            with abandoning.moving(self.job):
+                if path := local_path(destination):
+                    self._to_path(source, path, trusted, ())
+                else:
+                    self._to_url(source, destination, ())
         except PermanentError as error:
             self.failure = self.failure or error
         except OSError as error:
@@ -174,7 +177,7 @@ class Landing:
             self.failure = self.failure or problem
 
     def _to_path(self, source: str, path: str, trusted: bool, above: tuple[str, ...]) -> None:
-        abandoning.check(self.job)
+        abandoning.check()
         status = os.lstat(source)
         if stat.S_ISREG(status.st_mode) or os.path.isfile(source):
             if path.endswith("/"):
@@ -202,11 +205,11 @@ class Landing:
             base, mark, query = url.partition("?")
             return f"{base.rstrip('/')}/{quote(os.fsencode(name))}{mark}{query}"
 
-        abandoning.check(self.job)
+        abandoning.check()
         if os.path.isfile(source):
             self.size += os.path.getsize(source)
             target = within(posixpath.basename(source)) if url.endswith("/") else url
-            urls.upload(source, target, lambda: abandoning.check(self.job))
+            urls.upload(source, target, abandoning.check)
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
             for entry in self._within(source):
                 self._to_url(f"{source}/{entry}", within(entry), (*above, real))

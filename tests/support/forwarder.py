@@ -3,6 +3,8 @@
 import math
 import socket
 import threading
+import time
+from collections import Counter
 from contextlib import suppress
 
 
@@ -16,6 +18,8 @@ class Forwarder:
         self._each_limit = cut_each_after
         self.budget = math.inf  # once this many more bytes have gone by, it falls silent
         self.cuts = 0
+        self.rate = math.inf  # bytes a second, on each connection
+        self.passed = Counter()  # bytes, "up" and "down"
         self._target = ("127.0.0.1", target_port)
         self._sockets = []
         self.port = 0
@@ -58,6 +62,8 @@ class Forwarder:
                     _cut(sink)
                     return
                 self.budget -= len(data)
+                self.passed[direction] += len(data)
+                time.sleep(len(data) / self.rate)
                 if self.budget >= 0:
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)

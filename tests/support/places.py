@@ -7,9 +7,10 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tests.support.forwarder import Forwarder
 from tests.support.sites import SCRIPT
 from tests.support.user import User
 
@@ -93,6 +94,21 @@ def add(user, sites, name, **changes):
         resource, settings = f"arc {env[name.upper().replace('-', '_') + '_URL']}", {}
     others = re.sub(rf"\n\[sites\.{name}\]\n(.+\n)*", "", (user.home / "config.toml").read_text())
     user.configure(others + table(name, resource, settings, **{"min_poll": 0.5} | changes))
+
+
+@contextmanager
+def slow_link(user, sites, place):
+    """Give a connected user the site `slow`, which is `ssh` or `arc` behind a link of 4 MB a second."""
+    config = Path(ssh_config(user, sites.env["SSH_CONFIG"], "slow_config"))
+    with Forwarder(8443 if place == "arc" else int(re.search(r"Port (\d+)", config.read_text())[1])) as link:
+        link.rate = 4e6
+        config.write_text(f"Port {link.port}\nCompression no\nStrictHostKeyChecking no\n{config.read_text()}")
+        if place == "arc":
+            site = table("slow", f"arc localhost:{link.port}", {}, min_poll=0.25)
+        else:
+            site = table("slow", "batch slurm login", {"ssh_config": str(config), "workdir": str(workdir(user))})
+        user.configure((user.home / "config.toml").read_text() + site)
+        yield link
 
 
 def log_in(user, sites, name):
