@@ -6,6 +6,7 @@ import itertools
 from gateway.sites import config
 from translators import formats, targets
 from translators.classad.jobad import job_from_ad
+from translators.htcondor.dag import graph, reader, rescue, settings
 from translators.reading import ReadContext
 from translators.runner.record import read_record
 from translators.text import decode
@@ -65,6 +66,32 @@ user=0.5
 system=0.1
 end
 """,
+    "dag": b"""JOB A a.sub DIR "d e" NOOP
+JOB B {
+executable = x
+} DONE
+SUBMIT-DESCRIPTION s @=end
+arguments = $(v)
+@end
+SUBDAG EXTERNAL C c.dag
+FINAL F s
+SPLICE L part.dag DIR .
+SPLICE R part.dag
+CONNECT L R
+WEAK PARENT A B CHILD C L
+VARS ALL_NODES APPEND v="a\\"b" +W = "1"
+SCRIPT DEFER 1 2 DEBUG f ALL POST A p.sh $RETURN
+RETRY A 2 UNLESS-EXIT 3
+ABORT-DAG-ON A 1 RETURN 0
+TOLERANCE B 10% WAIT
+CATEGORY A +c
+MAXJOBS +c 2
+SAVE_POINT_FILE C
+ENV SET A=1;B=2
+SET_JOB_ATTR X = 1 + 2
+DOT d UPDATE INCLUDE h
+NODE_STATUS_FILE s 3 ALWAYS-UPDATE
+""",
     "config": b"""[[routes]]
 when = "RequestGpus > 0"
 sites = ["hpc"]
@@ -98,6 +125,17 @@ def translate_all(name, data):
     return jobs
 
 
+def read_dag(data):
+    """Any other file that it names is a small splice. The text is tried as a rescue file and as settings too."""
+    text, part = decode(data, "x.dag"), "JOB a x\nJOB b x\nPIN_IN a 1\nPIN_IN b 1\nPIN_OUT b 1\n"
+    rescue.apply(reader.read(["part.dag"], lambda name: part), text, "rescue", is_strict=True)
+    settings.read(text, "settings", {})
+    dag = reader.read(["x.dag"], lambda name: text if name == "x.dag" else part)
+    if dag.errors:
+        raise graph.refusal(dag.errors)
+    return graph.as_json(dag)
+
+
 def read_config(data):
     parsed = config.parse(decode(data, "config.toml"), "config.toml")
     return [*map(parsed.site, parsed.site_names), *parsed.routes, parsed.max_wait]
@@ -108,5 +146,6 @@ PARSERS = {
     "xrsl": functools.partial(translate_all, "job.xrsl"),
     "sbatch": functools.partial(translate_all, "job.sbatch"),
     "record": read_record,
+    "dag": read_dag,
     "config": read_config,
 }

@@ -37,13 +37,13 @@ class Assignment(NamedTuple):
         return ("my." + self.name[1:] if self.name[0] in "+-" else self.name).lower()
 
 
-def logical_lines(text: str, file: str) -> Iterator[Line]:
+def logical_lines(text: str, file: str, first: int = 1) -> Iterator[Line]:
     """Lines without their margins, joined where one ends in a backslash. Comments and empty lines are left out."""
     if text.count("\n") > MAX_LINES:
         raise InputError(f"the file has more than the limit of {MAX_LINES:,} lines", file)
     parts: list[str] = []
     start = 0
-    for number, physical in enumerate(text.split("\n"), 1):
+    for number, physical in enumerate(text.split("\n"), first):
         part = physical.strip().strip(_INVISIBLE).strip()
         if part.startswith("#"):
             if not parts or part.endswith("\\"):
