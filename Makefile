@@ -45,10 +45,10 @@ test-production: $(VENV)/.installed-dev
 test-crashes: $(VENV)/.installed-dev
 	tests/sites/sites up
 	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not (disruptive or long)' -n 6 tests/reliability/test_kills.py \
-		tests/upgrade/test_after_a_crash.py
+		tests/reliability/test_dag_kills.py tests/upgrade/test_after_a_crash.py
 
 # Five CPU minutes for each parser; `make -j2 fuzz` takes two at a time.
-fuzz: $(addprefix fuzz-,submit xrsl sbatch record config)
+fuzz: $(addprefix fuzz-,submit xrsl sbatch record dag config)
 
 fuzz-%: $(VENV)/.installed-fuzz
 	$(BIN)/python -m tests.fuzz $*

@@ -21,6 +21,8 @@ OTHERS = (
     "shapes",
     "one-program",
     "policy",
+    "dags",
+    "large-dag",
     "scale",
 )
 ALL = (*NEEDS_NO_NETWORK, *OTHERS, *NEEDS_THE_CE)

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import growth, races
+from benchmarks import dags, growth, races
 from benchmarks.bench import POOL
 from benchmarks.races import race
 
@@ -20,6 +20,8 @@ BENCHMARKS = {
     "shapes": growth.shapes,
     "one-program": growth.one_program,
     "policy": growth.policy_delay,
+    "dags": dags.beside_dagman,
+    "large-dag": dags.large,
     "scale": growth.long_queue,
 }
 

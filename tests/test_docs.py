@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -112,16 +113,17 @@ EXAMPLES_PRINT = {
     "history": r"(?m)^2 0$",
     "retry": r"^\d failed job\(s\) queued again; \d left as they are\.$",
     "submit": r"4 job\(s\) submitted to cluster 13\.\n(.*\n)*4 done, 0 running",
+    "submit-dag": r"1 job\(s\) submitted to cluster 14\.\n(.*\n)*1 done, 0 running",
     "translate": r"(?m)^#SBATCH --output=out\.3$",
     "audit": r"^job\.sub: 4 jobs for slurm\n",
     "prune": r"^Forgot 0 job\(s\) in 0 cluster\(s\)",
-    "shims": r"^16 commands written to \S+/condor-bin\.",
+    "shims": r"^18 commands written to \S+/condor-bin\.",
     "completion": r"^complete -o default -F _gridgate gridgate$",
     "sites": r"^Added \[sites\.hpc\] to ",
     "config-val": r"(?m)^4$",
 }
-# These need a site, a VO, a fixed port or a compiler.
-EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile"}
+# These need a site, a VO, a fixed port, a compiler, or to be a job.
+EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile", "dagman"}
 
 
 @pytest.mark.parametrize("name", VERBS)
@@ -132,6 +134,7 @@ def test_each_verb_s_help_has_an_example_of_that_verb(name):
 
 def test_the_examples_of_the_help_do_what_they_say(user):
     user.script("job.sh", f"echo started; until [ -e {user.folder}/end ]; do sleep 0.1; done")
+    user.write("work.dag", "JOB A job.sub NOOP\n")
     gate = Gateway(user.home)
     for _ in range(11):
         gate.remove(gate.submit(commands={"executable": "/bin/true", "hold": True}).cluster)
@@ -177,6 +180,14 @@ def test_the_readme_s_audit_is_real(user):
 def test_the_readme_s_first_job_runs(user):
     (script,) = (text for text in blocks(PAGES[0], "sh") if "hello.sub" in text)
     assert shell(user, script).endswith("Hello from job 0\nHello from job 1\nHello from job 2\n")
+
+
+def test_the_readme_s_dag_and_the_example_of_the_dag_page_run(user):
+    (script,) = (text for text in blocks(PAGES[0], "sh") if "submit-dag" in text)
+    assert shell(user, script).endswith("hello\nworld\n")
+    shutil.copytree(ROOT / "examples" / "dag", user.folder, dirs_exist_ok=True)
+    assert blocks(ROOT / "docs" / "dags.md", "")[0] == user.read("primes.dag")
+    assert shell(user, blocks(ROOT / "docs" / "dags.md", "sh")[0]).endswith("168\n")
 
 
 @pytest.mark.sites

@@ -23,6 +23,11 @@ _DIRECTIVE = re.compile(r"^#SBATCH\b", re.MULTILINE)
 _SHEBANG = re.compile(r"#!(?!.*condor_submit)")
 _OTHER_BATCH = re.compile(r"^#(?:PBS|BSUB|\$) +-", re.MULTILINE)
 _EXECUTABLE = re.compile(r"^[ \t]*executable[ \t]*=", re.MULTILINE | re.IGNORECASE)
+_DAG = re.compile(
+    r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+[ \t]*+(?:JOB|SUBDAG|SPLICE|FINAL|SERVICE|PROVISIONER|PARENT|VARS|SCRIPT|RETRY|CONFIG"
+    r"|DOT|ENV|MAXJOBS|NODE_STATUS_FILE|JOBSTATE_LOG|SET_JOB_ATTR|SUBMIT-DESCRIPTION)[ \t]++[^\s=:]",
+    re.IGNORECASE,
+)
 _QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -40,6 +45,11 @@ def format_of(name: str, text: str) -> Format:
     if has_queue or has_directive:
         return "submit" if has_queue else "sbatch"
     return "submit" if _EXECUTABLE.search(text) else by_name or "submit"
+
+
+def is_dag(name: str, text: str) -> bool:
+    """DAGs are named anything, `.submit` too, so the first statement decides."""
+    return name.lower().endswith(".dag") or bool(_DAG.match(text))
 
 
 def is_job_file(name: str, text: str) -> bool:

@@ -2,11 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from translators.job import CLUSTER
+from translators.ad import Value
+from translators.job import CLUSTER, Description
 from translators.reasons import Cause, Reason
 
 MAX_JOBS = 1_000_000
+
+
+class DagNode(NamedTuple):
+    """What a DAG adds to the submit description of one of its nodes, which needs no queue statement."""
+
+    macros: Mapping[str, str]  # by name in lower case
+    defaults: Mapping[str, Value]  # attributes that the description may overrule
+    attributes: Mapping[str, Value]
+    first_line: int = 1  # of a description that is inside the DAG's file
+
+    def around(self, job: Description) -> Description:
+        job.ad.merge({name: value for name, value in self.defaults.items() if not job.ad.value(name)})
+        job.ad.merge(self.attributes)
+        return job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +42,7 @@ class ReadContext:
     read_files: bool = True  # False: open and list nothing, as for text that someone else sent
     run_command: Callable[[str], str] | None = None  # None: a command named in a file is never run
     max_jobs: int = MAX_JOBS
+    node: DagNode | None = None
 
     @property
     def cluster_text(self) -> str:

@@ -1,5 +1,6 @@
 """Reads a user's file as text, whatever its encoding and line endings."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from translators.errors import InputError
 
 MAX_FILE_SIZE = 64 * 1024 * 1024
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark; any bytes are Latin-1
+_END_READ, _LONGEST_LINE = 4096, 300
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\udc80-\udc9f]")  # the last are such bytes in a file's name
 
 
@@ -39,3 +41,14 @@ def with_line_feeds(text: str) -> str:
 def printable(text: str) -> str:
     """Text that a job or a site chose, with each character that a terminal would obey spelt out."""
     return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)
+
+
+def last_lines(path: str | Path, count: int = 5) -> list[str]:
+    """The end of a file that a job or a script wrote. Empty if there is none to read."""
+    try:
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _END_READ))
+            text = file.read(_END_READ).decode(errors="replace")
+    except (OSError, ValueError):
+        return []
+    return [line[-_LONGEST_LINE:] for line in text.splitlines() if line.strip()][-count:]

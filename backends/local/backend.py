@@ -31,6 +31,7 @@ from backends.base import (
 from backends.credentials.files import write_private
 from backends.local import layout, processes
 from backends.local.endings import conclude, fields_of
+from backends.local.locks import try_lock
 from backends.local.machine import Machine, free_disk
 from backends.local.planning import marks_of, plans_for
 from backends.local.starters import Starters
@@ -182,7 +183,7 @@ class LocalBackend:
         sandbox = self._sandbox(token)
         record = os.open(sandbox + layout.RECORD, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         try:
-            if not _try_lock(record, fcntl.LOCK_EX) or (os.fstat(record).st_size and "starter" in fields_of(sandbox)):
+            if not try_lock(record, fcntl.LOCK_EX) or (os.fstat(record).st_size and "starter" in fields_of(sandbox)):
                 self._states.pop(token, None)
                 return
             self._states[token] = RemoteState.QUEUED
@@ -218,7 +219,7 @@ class LocalBackend:
             return RemoteState.ABSENT
         except OSError as error:
             raise TransientError(f"the pool can't read {error.filename}: {error.strerror}") from None
-        if _try_lock(record, fcntl.LOCK_SH):
+        if try_lock(record, fcntl.LOCK_SH):
             os.close(record)
             self._end_strays(token)
             self._states[token] = RemoteState.ENDED
@@ -300,11 +301,3 @@ class LocalBackend:
             layout.remove(self._sandbox(token))
         except OSError as error:
             raise TransientError(f"the pool can't remove {error.filename}: {error.strerror}") from None
-
-
-def _try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

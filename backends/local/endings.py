@@ -9,6 +9,7 @@ from backends.staging import results
 from backends.staging.endings import failed_step, with_last_usage
 from backends.staging.landing import Landing
 from translators import runner
+from translators.classad.jobad import is_dag
 from translators.job import MIB, Job, divide_up
 from translators.local import runs_in_place
 from translators.reasons import Cause
@@ -89,4 +90,4 @@ def _without_ending(job: Job, sandbox: str, boot: str) -> Outcome:
         return Outcome(failure=PermanentError("the job was never started"), evicted=True, ran=False)
     else:
         cause = "the job was lost: the process that watched it was killed; release it to run it again"
-    return replace(_land(job, sandbox, None, PermanentError(cause)), evicted=rebooted)
+    return replace(_land(job, sandbox, None, PermanentError(cause)), evicted=rebooted or is_dag(job.ad))

@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     appends: bool = False  # to its streams' files
     shell_fallback: bool = False  # a program of no known format is a shell script
     warning: tuple[int, int] | None = None  # a signal, and how long before `wall_time` it is sent
+    keeps_orphans: bool = True  # else what detaches itself outlives the job
 
     parallel: bool = False
     linger: float | None = None  # how long other nodes may outlive node 0; None is for as long as they like

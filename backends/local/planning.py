@@ -17,7 +17,7 @@ from translators import runner
 from translators.ad import Value
 from translators.batch.slurm import scontrol
 from translators.classad import own_attributes
-from translators.classad.jobad import is_script, warning_signal
+from translators.classad.jobad import is_dag, is_script, warning_signal
 from translators.job import SCRATCH, Job
 from translators.local import IN_PLACE, runs_in_place
 from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
@@ -125,6 +125,7 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
         appends=bool(job.ad.value(own_attributes.APPENDS)),
         shell_fallback=bool(job.ad.value(own_attributes.SHELL_FALLBACK)),
         warning=warning and (_signal(warning[0]), warning[1]),
+        keeps_orphans=not is_dag(job.ad),  # its scripts, and an agent that it starts, go on without it
     )
 
 

@@ -17,9 +17,9 @@ def read(path: str) -> bytes:
         return b""
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(wanted: bool) -> None:
     """Have orphans become our children and not init's, so that no process can slip out of our tree."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (wanted, 0, 0, 0)))
 
 
 def descendants(root: int) -> list[int]:

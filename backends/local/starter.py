@@ -54,7 +54,7 @@ def _serve(agent: socket.socket) -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
-    processes.adopt_orphans()
+    adopts = False
     while True:
         header, descriptors, _, _ = socket.recv_fds(agent, LENGTH_BYTES, 1)
         if not descriptors:
@@ -67,6 +67,8 @@ def _serve(agent: socket.socket) -> None:
                 return
             body += part
         plans = [Plan(*values) for values in marshal.loads(body)]
+        if adopts != plans[0].keeps_orphans:
+            processes.adopt_orphans(adopts := plans[0].keeps_orphans)
         kind = ParallelRun if plans[0].parallel else CheckpointingRun if plans[0].checkpoint else Run
         reusable = kind(plans, descriptors[0]).run()
         os.close(descriptors[0])

@@ -153,7 +153,9 @@ class _Checks(NamedTuple):
     def source(self, command: str, source: str, may_be_folder: bool = False) -> bool:
         """Whether it is a folder, or for all we know may be one."""
         if path := local_path(source):
-            return _check_readable(self.job, command, path, may_be_folder) if self.on_disk else True
+            # As under DAGMan, a node's missing input holds its job, and so does not fail the node.
+            looks = self.on_disk and (command == "executable" or not self.job.ad.value("DAGManJobId"))
+            return _check_readable(self.job, command, path, may_be_folder) if looks else True
         _check_url(self.job, command, source, self.site_schemes)
         return False
 

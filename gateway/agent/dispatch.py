@@ -128,7 +128,9 @@ class Dispatcher:
         return wait
 
     def _place(self, position: QueuePosition, demand: Demand, now: Round) -> Wait | None:
-        if restraint(self._store, position.cluster, demand.ad, self._config.concurrency_limits):
+        sizes = self._config.concurrency_limits
+        asked = demand.ad | self._matches.judged(demand.id, demand.ad) if sizes else demand.ad
+        if restraint(self._store, position.cluster, asked, sizes):
             return Wait(demand.endpoints, blocks=True)
         place = self._brokering.place if demand.ad.value(own_attributes.SITES) else self._at_own_site
         placement = place(position, demand, now)
@@ -141,7 +143,8 @@ class Dispatcher:
             return None
         worker, share, attributes = placement
         token = self._gateway_id + os.urandom(8).hex()
-        if not self._store.apply(job, inputs.Dispatched(token, worker.endpoint, attributes), share).attempt:
+        order = inputs.Dispatched(token, worker.endpoint, attributes, self._matches.judged(job.id, job.ad))
+        if not self._store.apply(job, order, share).attempt:
             return None  # it needs no run, or has missed its time
         now.loads.take(worker.endpoint.site)
         self._slots.went_elsewhere(position)

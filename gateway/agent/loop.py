@@ -18,10 +18,10 @@ from gateway.agent.periodic import PolicyWatch
 from gateway.agent.polling import Budgets
 from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
-from gateway.agent.wake_calls import WakeCalls
 from gateway.lifecycle.states import Phase
 from gateway.store import agent_failures, agent_lock, userlog
 from gateway.store.database import Store
+from gateway.store.wake_calls import WakeCalls
 
 _LINGER = 5  # seconds of idleness before leaving, so that a run of commands shares one agent
 _SOUND_AFTER = 10  # seconds of work after which earlier failures no longer count
@@ -49,7 +49,7 @@ class Agent:
 
     def run(self, *, stay: bool) -> bool:
         """True if it ended for want of work, False if it was told to."""
-        calls = WakeCalls(self._store.home)
+        calls = WakeCalls(agent_lock.wake_pipe(self._store.home))
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, self._stop)
         try:

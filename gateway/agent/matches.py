@@ -3,13 +3,17 @@
 import functools
 import math
 import time
+from collections.abc import Hashable
 from itertools import islice
 from typing import Any
 
 from gateway.agent.postponed import NotYetError, Postponed
+from gateway.lifecycle import policy
+from gateway.lifecycle.inputs import READ_AT_START
 from gateway.placement.demand import DEMANDS_KEPT, Demand
 from gateway.placement.local_pool import LocalPool, Match
 from gateway.store.database import Store
+from translators.ad import Ad, Expr, Value
 from translators.classad.standard import reads_clock
 from translators.reasons import Reason
 
@@ -31,12 +35,14 @@ class Matches:
         self._postponed = postponed
         self._pool: LocalPool | None = None
         self._matches: dict[int, tuple[Match, float]] = {}  # with when it lapses
+        self._judged: dict[Hashable, tuple[Ad, dict[str, Value], float]] = {}  # likewise
         self.are_timed = False  # time alone may change one that this round has used
         self._stalls: dict[int, Reason | None] = {}
 
     def begin_round(self) -> None:
         self.are_timed = False
         forget_oldest(self._matches, DEMANDS_KEPT)
+        forget_oldest(self._judged, DEMANDS_KEPT)
         forget_oldest(self._stalls, DEMANDS_KEPT)
 
     def match(self, pool: LocalPool | None, demand: Demand) -> Match | None:
@@ -54,6 +60,21 @@ class Matches:
         match, lapses = self._matches[demand.id]
         self.are_timed |= lapses < math.inf
         return match
+
+    def judged(self, key: Hashable, ad: Ad) -> dict[str, Value]:
+        """The values of those expressions of a job or a demand that its start reads. Raises NotYetError."""
+        if not (names := [name for name in READ_AT_START if type(ad.value(name)) is Expr]):
+            return {}
+
+        def work_out() -> None:
+            self._judged[key] = ad, policy.values_of(ad, names, int(time.time())), time.monotonic() + _KEPT_IF_TIMED
+
+        known = self._judged.get(key)
+        if not (known and known[0] == ad and known[2] >= time.monotonic()) and not self._postponed.do(
+            (key,), ad, work_out
+        ):
+            raise NotYetError
+        return self._judged[key][1]
 
     def _work_out(self, pool: LocalPool, demand: Demand) -> None:
         if pool is self._pool:

@@ -3,6 +3,7 @@
 Each method imports what it uses, so that a command loads only its own part of gridgate.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,7 @@ from gateway.sites.config import LOCAL
 from gateway.store import agent_lock
 from gateway.store.home import Home, user_name
 from translators.ad import Ad
+from translators.errors import InputError
 
 if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
@@ -22,6 +24,7 @@ if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from gateway.operations.records import Changes, Submission
     from gateway.operations.translate import Translated as Translated
     from translators.audit.records import Audit
+    from translators.htcondor.dag.options import Options
 
 
 class Machines(NamedTuple):
@@ -86,6 +89,33 @@ class FrontEnd:
         ads = submit.dry_run(self.home, job_file, warnings, site=site, strict=strict, checks=checks, cluster=cluster)
         return ads, warnings
 
+    def submit_dag(
+        self,
+        options: "Options",
+        cwd: str,
+        environ: Mapping[str, str],
+        *,
+        queues: bool = True,
+        key: str = "",
+        on_refusal: Callable[..., None] = lambda *warnings: None,
+    ) -> "Submission":
+        """If the DAG is refused, `on_refusal` is given the warnings, so that all can be mended at once."""
+        from gateway.operations.admission import Warnings
+        from gateway.operations.dags.submit import submit_dag
+        from gateway.operations.dags.workflow import Workflow
+
+        warnings = Warnings()
+        try:
+            return submit_dag(self.home, Workflow.read(options, cwd, environ), warnings, queues=queues, key=key)
+        except InputError:
+            on_refusal(*warnings)
+            raise
+
+    def retry_nodes(self, dag: str, names: Sequence[str]) -> None:
+        from gateway.operations import control
+
+        control.retry_nodes(self.home, dag, names)
+
     def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad, *, strict: bool) -> "Changes":
         """Return what `Gateway.edit` would, and change nothing."""
         from gateway.operations import editing
@@ -100,8 +130,13 @@ class FrontEnd:
 
     def audit(self, file_or_folder: str, to: str, site: str) -> "Audit":
         from gateway.operations import translate
+        from gateway.operations.dags.audit import audit_any
+        from gateway.operations.job_file import JobFile
+        from translators.text import read_text
 
-        return translate.audit(file_or_folder, to, site=site)
+        if os.path.isdir(file_or_folder):
+            return translate.audit(file_or_folder, to, site=site)
+        return audit_any(JobFile(file_or_folder, read_text(file_or_folder)), to, site=site)
 
     def translate_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
         """Translate text without reading any file, variable or setting of this machine."""

@@ -12,7 +12,7 @@ from gateway.api.front_end import FrontEnd
 from gateway.errors import StoreError
 from gateway.explain.notices import notes
 from gateway.lifecycle import inputs
-from gateway.operations import feed, waiting
+from gateway.operations import dag_nodes, feed, waiting
 from gateway.operations.control import act, by_user
 from gateway.operations.query import known, matching, opened
 from gateway.operations.records import (
@@ -22,6 +22,7 @@ from gateway.operations.records import (
     DryRun,
     Event,
     JobInfo,
+    NodeInfo,
     Progress,
     Report,
     SiteInfo,
@@ -86,6 +87,53 @@ class Gateway:
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
         return submitted
+
+    def submit_dag(
+        self,
+        *files: str | os.PathLike[str],
+        cwd: str | os.PathLike[str] | None = None,
+        environ: Mapping[str, str] | None = None,
+        site: str = "",
+        force: bool = False,
+        use_dag_dir: bool = False,
+        max_jobs: int | None = None,
+        max_idle: int | None = None,
+        priority: int | None = None,
+        batch_name: str = "",
+        key: str = "",
+    ) -> Submission:
+        """Check a DAG, and queue the job that runs it. `wait`, `why`, `retry` and `remove` take that job's cluster.
+
+        The arguments are those of `submit`, and the flags of `gridgate submit-dag`.
+        """
+        from gateway.api import job_files
+        from gateway.operations.submit import submitted_before
+        from translators.htcondor.dag.options import Options
+
+        if not files:
+            raise InputError("name at least one DAG file")
+        validation.check_text(site=site, batch_name=batch_name, key=key)
+        validation.check_flags(force=force, use_dag_dir=use_dag_dir)
+        for name, number in (("max_jobs", max_jobs), ("max_idle", max_idle), ("priority", priority)):
+            validation.check_integer(name, 0 if number is None else number, -(2**31) * (name == "priority"), 2**31 - 1)
+        options = Options(
+            files=tuple(validation.path("a file", file) for file in files),
+            site=site,
+            force=force,
+            use_dag_dir=use_dag_dir,
+            max_jobs=max_jobs,
+            max_idle=max_idle,
+            priority=priority,
+            batch_name=batch_name,
+        )
+        with _os_errors():
+            earlier = submitted_before(self._home, key) if key else None
+            return earlier or self._front.submit_dag(options, *job_files.surroundings(cwd, environ), key=key)
+
+    def nodes(self, dag: str | int) -> list[NodeInfo]:
+        """Return a DAG's nodes, in the order of its files. There are none until its job has started."""
+        with _os_errors(), opened(self._home) as store:
+            return dag_nodes.nodes(store, dag_nodes.required_dag(store, validation.check_job(dag)).id.cluster)
 
     def dry_run(
         self,
@@ -207,7 +255,7 @@ class Gateway:
         return self._act(ids, constraint, inputs.Vacate())
 
     def retry(self, *ids: str | int, constraint: str = "") -> Changes:
-        """Run again the jobs that ended badly, or were held by anything but the user."""
+        """Run again the jobs that ended badly, or were held by anything but the user, and a DAG's failed nodes."""
         return self._act(ids, constraint, inputs.Retry(by_user("retry")))
 
     def edit(
@@ -257,9 +305,9 @@ class Gateway:
         site: str = "",
     ) -> Report:
         """Report what `submit` would send. With neither `to` nor `site`, a local job is audited for every target."""
-        from gateway.operations.translate import audit_text
+        from gateway.operations.dags.audit import audit_any
 
-        return self._report(audit_text, (file, text, commands), to, site)
+        return self._report(audit_any, (file, text, commands), to, site)
 
     def audit_sent(self, job: str | int) -> Report:
         """Report what was really sent for a job or a cluster, with one Translation for each attempt."""

@@ -23,10 +23,10 @@ def given(
 ) -> JobFile:
     if sum(source is not None for source in (file, text, commands)) != 1:
         raise InputError("give exactly one of file, text and commands")
-    folder = "" if cwd is None else _folder(cwd)
+    folder, variables = surroundings(cwd, environ)
     if file is not None:
         name = validation.path("file", file)
-        content = read_text(os.path.join(folder, name))
+        content = read_text(name if cwd is None else os.path.join(folder, name))
     elif text is not None:
         name, content = "<text>", _as_read(text)
     else:
@@ -34,13 +34,18 @@ def given(
     return JobFile(
         name,
         content,
-        cwd=folder or os.getcwd(),
-        environ=os.environ.copy() if environ is None else _variables(environ),
+        cwd=folder,
+        environ=variables,
         definitions=() if macros is None else _definitions("macros", macros),
         append=_texts("append", append),
         arguments=_texts("arguments", arguments),
         items=None if items is None else _rows(items),
     )
+
+
+def surroundings(cwd: object, environ: object) -> tuple[str, Mapping[str, str]]:
+    """The submitter's folder and variables, which by default are this process's."""
+    return os.getcwd() if cwd is None else _folder(cwd), os.environ.copy() if environ is None else _variables(environ)
 
 
 def pasted(name: str, text: str, max_jobs: int) -> JobFile:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gateway.explain import notices
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
-from gateway.operations import query, waiting
+from gateway.operations import dag_nodes, query, waiting
 from gateway.operations.records import Progress
 from gateway.sites.config import LOCAL
 from gateway.store.database import Store
@@ -150,7 +150,8 @@ class QueueView:
         return total, (job.ad for job in jobs)
 
     def _queued(self, wanted: JobFilter) -> Iterator[StoredJob]:
-        jobs = query.matching(self._store.jobs.queued(Selection.of(wanted.ids), wanted.status), wanted.constraint)
+        selection = dag_nodes.with_nodes(self._store, Selection.of(wanted.ids))
+        jobs = query.matching(self._store.jobs.queued(selection, wanted.status), wanted.constraint)
         if wanted.remote_only:
             jobs = (job for job in jobs if job.ad.text("GridResource") or self._sites_of(job) != [LOCAL])
         if wanted.site is not None:

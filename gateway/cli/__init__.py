@@ -11,7 +11,7 @@ from gateway.cli.flags import Arguments
 from gateway.cli.verbs import VERBS, load_verb
 from translators.errors import GridgateError
 
-_OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "serve")  # never forwarded
+_OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "serve", "dagman")  # never forwarded
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -69,6 +69,12 @@ class _JobCommand(NamedTuple):
 def _retry(arguments: Arguments) -> int:
     if not arguments.words:
         raise InputError("name a cluster or a job, as in `gridgate retry 12`")
+    if nodes := [use.values[0] for use in arguments.all("--node")]:
+        if len(arguments.words) > 1:
+            raise InputError("--node goes with one DAG, as in `gridgate retry 12 --node merge`")
+        Gateway()._front.retry_nodes(arguments.words[0], nodes)
+        print(f"{len(set(nodes))} failed node(s) will run again.")
+        return 0
     changes = Gateway().retry(*arguments.words)
     if not changes.done and not changes.refused:
         raise InputError(f"there is no job {' or '.join(arguments.words)}; `gridgate history` lists them")
@@ -119,4 +125,9 @@ VACATE_JOB = Verb(
     _JobCommand("vacate", "vacated", _vacate).run,
     [*_CHOOSING, Flag("-fast", "accepted, with a warning: the job still gets its time to stop")],
 )
-RETRY = Verb("retry CLUSTER | CLUSTER.PROC...", "gridgate retry 12", _retry)
+RETRY = Verb(
+    "retry CLUSTER | CLUSTER.PROC... [--node NAME]",
+    "gridgate retry 12",
+    _retry,
+    [Flag("--node", "of a running DAG, only this failed node; by default all of them", "NAME")],
+)

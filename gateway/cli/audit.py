@@ -29,7 +29,7 @@ def _audit(arguments: Arguments) -> int:
     else:
         audit = Gateway()._front.audit(subject, to, site)
     if form == "text":
-        for warning in () if audit.folder else audit.files[0].warnings:
+        for warning in (warning for file in audit.files for warning in file.warnings if not audit.folder):
             print(printable(warning), file=sys.stderr)
         table = text_report.render(audit, shutil.get_terminal_size((120, 24)).columns)
         sys.stdout.buffer.write(table.encode(sys.stdout.encoding, "backslashreplace"))

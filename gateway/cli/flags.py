@@ -62,6 +62,8 @@ class Verb:
     action: Callable[[Arguments], int] | Mapping[str, Subcommand]
     flags: Sequence[Flag] = ()
     words_before_command: int | None = None  # after this many words, the rest is another program's command line
+    unlisted: Sequence[Flag] = ()  # taken, and left out of the help
+    ignores_case: bool = False  # of its flags, which are then named in lower case
 
     @property
     def subcommands(self) -> Mapping[str, Subcommand]:
@@ -119,7 +121,8 @@ class Verb:
         return Use(flag.name, values, options)
 
     def _find(self, spelling: str) -> Flag:
-        flags, letters = [*self.flags, _HELP], spelling.lstrip("-")
+        spelling = spelling.lower() if self.ignores_case else spelling
+        flags, letters = [*self.flags, *self.unlisted, _HELP], spelling.lstrip("-")
         for flag in flags:
             if letters in (flag.name.lstrip("-"), flag.alias.lstrip("-")) and letters:
                 return flag

@@ -5,14 +5,26 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from gateway import Progress
+from gateway import Gateway, Progress
 from gateway.cli.printing import one_line
 
 _LINE_EVERY = 2.0
 
 
+def follow(gate: Gateway, cluster: int, on_interrupt: str) -> None:
+    """Show progress until a cluster's jobs have ended, or are held for good."""
+    if gate.agent().stopped:
+        gate.start_agent()
+    try:
+        with gate._front.queue() as queue, _live() as show:
+            queue.wait([str(cluster)], until_held=True, timeout=None, progress=show)
+    except KeyboardInterrupt:
+        print(f"\n{on_interrupt}", file=sys.stderr)
+        raise
+
+
 @contextmanager
-def live() -> Iterator[Callable[[Progress], None]]:
+def _live() -> Iterator[Callable[[Progress], None]]:
     if not sys.stderr.isatty():
         yield _Lines()
         return

@@ -122,6 +122,8 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
         return queue.counts(cluster).total(), queue.cluster_size(cluster)
 
     table = next((table for flag, table in _TABLES.items() if flag in arguments), None)
+    if table is tables.jobs and "-dag" in arguments:
+        table = tables.dags
     if "-totals" in arguments:
         for _ in counted():
             pass
@@ -164,7 +166,7 @@ Q = Verb(
         Flag("-allusers", "accepted, for HTCondor's sake: a gateway has one user", shortest=3),
         Flag("-global", "accepted: there is one queue"),
         Flag("-batch", "accepted: a line for each batch is the default", shortest=2),
-        Flag("-dag", "accepted: there are no DAGs", shortest=2),
+        Flag("-dag", "with -nobatch, list each DAG's nodes below it, by name", shortest=2),
         Flag("-wide", "accepted: lines are never cut"),
     ],
 )

@@ -9,7 +9,10 @@ from pathlib import Path
 from gateway.cli.flags import Arguments, Verb
 from translators.errors import InputError
 
-_VERBS = "submit q history status rm hold release qedit prio vacate-job wait tail ssh-to-job config-val compile"
+_VERBS = (
+    "submit submit-dag dagman q history status rm hold release qedit prio vacate-job wait tail ssh-to-job config-val"
+    " compile"
+)
 COMMANDS = {f"condor_{verb.replace('-', '_')}": verb for verb in _VERBS.split()} | {
     "condor_version": "config-val CondorVersion CondorPlatform"
 }

@@ -114,15 +114,8 @@ def _write_ads(ads: Iterator[Ad], file: str, *, whole: bool) -> int:
 
 def _wait_for_cluster(gate: Gateway, cluster: int) -> int:
     """Show progress until the jobs end, and list those that did not succeed."""
-    if gate.agent().stopped:
-        gate.start_agent()
+    progress.follow(gate, cluster, f"The jobs go on. `gridgate rm {cluster}` removes them.")
     with gate._front.queue() as queue:
-        try:
-            with progress.live() as show:
-                queue.wait([str(cluster)], until_held=True, timeout=None, progress=show)
-        except KeyboardInterrupt:
-            print(f"\nThe jobs go on. `gridgate rm {cluster}` removes them.", file=sys.stderr)
-            raise
         failures = [f"Job {cluster}.{ad['ProcId']} {_failure(ad)}" for ad in queue.unsuccessful(cluster)]
     for failure in failures[:_FAILURES_SHOWN]:
         print(printing.one_line(failure), file=sys.stderr)

@@ -11,17 +11,36 @@ from gateway import Status
 from gateway.cli.printing import one_line
 from translators.ad import Ad
 from translators.classad import classads, own_attributes
-from translators.classad.jobad import universe_of
+from translators.classad.jobad import is_dag, universe_of
 
 _LETTERS = dict(zip(Status, "IRXCH", strict=True))
 
 
 def jobs(ads: Iterable[Ad]) -> Iterator[str]:
     yield " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"
-    for ad in ads:
-        size, priority = ad.integer("MemoryUsage"), ad.integer("JobPrio")
-        state = f"{_letter(ad)}  {priority:<3} {size:4.1f}"
-        yield f"{_start(ad)} {_date(ad, 'QDate')} {_run_time(ad)} {state} {_command(ad)}"
+    yield from map(_job_row, ads)
+
+
+def dags(ads: Iterable[Ad]) -> Iterator[str]:
+    """As `jobs`, with each DAG's nodes below it."""
+    yield " ID      OWNER/NODENAME   SUBMITTED     RUN_TIME ST PRI SIZE CMD"
+    below: dict[int, list[Ad]] = {0: []}
+    for ad in ads:  # a DAG's job is older than its nodes', and so comes first
+        below.get(ad.integer("DAGManJobId"), below[0]).append(ad)
+        if is_dag(ad):
+            below[ad.integer("ClusterId")] = []
+    waiting = [(ad, 0) for ad in reversed(below.pop(0))]
+    while waiting:
+        ad, depth = waiting.pop()
+        node = ad.text("DAGNodeName")
+        yield _job_row(ad, node and f"{' ' * max(depth, 1)}|-{node}")
+        waiting += ((each, depth + 1) for each in reversed(below.pop(ad.integer("ClusterId"), [])))
+
+
+def _job_row(ad: Ad, owner: str = "") -> str:
+    size, priority = ad.integer("MemoryUsage"), ad.integer("JobPrio")
+    state = f"{_letter(ad)}  {priority:<3} {size:4.1f}"
+    return f"{_start(ad, owner)} {_date(ad, 'QDate')} {_run_time(ad)} {state} {_command(ad)}"
 
 
 def held(ads: Iterable[Ad]) -> Iterator[str]:
@@ -67,34 +86,50 @@ def history(ads: Iterable[Ad]) -> Iterator[str]:
 
 @dataclass
 class _Batch:
+    name: str
     first: Ad
     last: Ad
+    dag: Ad | None = None  # its own job, which is not counted while it runs
     counts: Counter[int] = field(default_factory=Counter)
     clusters: Counter[int] = field(default_factory=Counter)
+
+    def add(self, ad: Ad) -> None:
+        self.first, self.last = self.first if self.clusters else ad, ad
+        self.counts[ad.integer("JobStatus")] += 1
+        self.clusters[ad.integer("ClusterId")] += 1
 
 
 def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -> Iterator[str]:
     """Yield a line for each batch. `still_queued` gives how many of a cluster's jobs are queued, and its size."""
-    found: dict[str, _Batch] = {}
+    found: dict[object, _Batch] = {}
+    of_dag: dict[int, _Batch] = {}
     for ad in ads:
-        name = one_line(ad.text("JobBatchName")) or f"ID: {ad.integer('ClusterId')}"
-        batch = found.get(name) or found.setdefault(name, _Batch(ad, ad))
-        batch.last = ad
-        batch.counts[ad.integer("JobStatus")] += 1
-        batch.clusters[ad.integer("ClusterId")] += 1
+        name, cluster = one_line(ad.text("JobBatchName")), ad.integer("ClusterId")
+        if not (batch := of_dag.get(ad.integer("DAGManJobId"))):
+            key = cluster if is_dag(ad) or not name else name
+            batch = found.get(key) or found.setdefault(key, _Batch(name or f"ID: {cluster}", ad, ad))
+        if is_dag(ad):
+            of_dag[cluster], batch.dag = batch, batch.dag or ad
+        if not is_dag(ad) or ad.integer("JobStatus") != Status.RUNNING:
+            batch.add(ad)
     owner_width = max([5, *(len(batch.first.text("Owner")) for batch in found.values())])
-    name_width = max([11, *map(len, found)])
+    name_width = max([11, *(len(batch.name) for batch in found.values())])
     names = f"{'OWNER':<{owner_width}} {'BATCH_NAME':<{name_width}}"
     # As in HTCondor, the HOLD column is left out when there are jobs and none is held.
     with_hold = not found or any(batch.counts[Status.HELD] for batch in found.values())
     shown = (Status.RUNNING, Status.IDLE, Status.HELD)[: 2 + with_hold]
     yield f"{names}   SUBMITTED   DONE   RUN    IDLE{'   HOLD' * with_hold}  TOTAL JOB_IDS"
-    for name, batch in found.items():
-        queued, total = map(sum, zip(*map(still_queued, batch.clusters), strict=True))
-        numbers = (total - queued + batch.counts[Status.COMPLETED], *(batch.counts[status] for status in shown))
+    for batch in found.values():
+        if batch.dag:
+            done, total = batch.dag.integer("DAG_NodesDone"), batch.dag.integer("DAG_NodesTotal")
+        else:
+            queued, total = map(sum, zip(*map(still_queued, batch.clusters), strict=True))
+            done = total - queued + batch.counts[Status.COMPLETED]
+        numbers = (done, *(batch.counts[status] for status in shown))
         cells = " ".join(f"{number or '_':>6}" for number in (*numbers, total))
         owner = batch.first.text("Owner")
-        yield f"{owner:<{owner_width}} {name:<{name_width}} {_date(batch.first, 'QDate')} {cells} {_id_range(batch)}"
+        submitted = _date(batch.dag or batch.first, "QDate")
+        yield f"{owner:<{owner_width}} {batch.name:<{name_width}} {submitted} {cells} {_id_range(batch)}"
 
 
 def totals(label: str, counts: Counter[Status]) -> str:
@@ -123,8 +158,8 @@ def _id(ad: Ad) -> str:
     return f"{ad.integer('ClusterId')}.{ad.integer('ProcId')}"
 
 
-def _start(ad: Ad) -> str:
-    return f"{ad.integer('ClusterId'):>4}.{ad.integer('ProcId'):<3} {one_line(ad.text('Owner')):<14}"
+def _start(ad: Ad, owner: str = "") -> str:
+    return f"{ad.integer('ClusterId'):>4}.{ad.integer('ProcId'):<3} {one_line(owner or ad.text('Owner')):<14}"
 
 
 def _letter(ad: Ad) -> str:

@@ -8,6 +8,7 @@ from translators.errors import InputError
 # verb: (module, name there, summary)
 VERBS = {
     "submit": ("submit", "SUBMIT", "Queue the jobs of a submit file, an xRSL file or an sbatch script"),
+    "submit-dag": ("dags", "SUBMIT_DAG", "Check a DAG, and queue the job that runs it"),
     "q": ("queue", "Q", "Show the jobs in the queue"),
     "history": ("history", "HISTORY", "Show the jobs that have left the queue"),
     "wait": ("wait", "WAIT", "Wait until jobs have left the queue"),
@@ -33,6 +34,7 @@ VERBS = {
     "completion": ("completion", "COMPLETION", "Print a shell's completion script"),
     "serve": ("serve", "SERVE", "Serve the web page, the JSON API and metrics on loopback"),
     "agent": ("agent", "AGENT", "Start, stop or ask after the background process"),
+    "dagman": ("dags", "DAGMAN", "What the job of a DAG runs, as condor_dagman; it is not for typing"),
 }
 
 

@@ -4,7 +4,7 @@ import itertools
 import time
 from dataclasses import replace
 
-from gateway.explain import holds, notices, prospects
+from gateway.explain import dag, holds, notices, prospects
 from gateway.explain.explanation import Explanation
 from gateway.explain.site_facts import look_up
 from gateway.explain.wording import exit_status, stderr_hint
@@ -19,6 +19,7 @@ from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from gateway.store.restraints import restraint
 from translators.classad import own_attributes
+from translators.classad.jobad import is_dag
 from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import InputError
 
@@ -41,6 +42,8 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
             answer = _at_site(store, job, current, ask_sites)
         else:
             answer = _at_gateway(store, job, ask_sites)
+        if is_dag(job.ad):
+            answer = dag.explain(store, job, answer)
         if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
             stopped = "The agent is stopped, so nothing moves, and no status is fetched, until it is started."
             answer = replace(answer, details=(stopped, *answer.details), command="gridgate agent start")

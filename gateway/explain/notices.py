@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from backends import registry
 from gateway.formatting import moment
+from gateway.operations import dag_nodes
 from gateway.placement.demand import Demand
 from gateway.sites import config
 from gateway.store import agent_failures, agent_lock, room
@@ -27,6 +28,11 @@ _DAY = 86400
 
 def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = True) -> list[str]:
     """`misfits` are the jobs that can never start in the built-in pool."""
+    of_nodes = []
+    if job := dag_nodes.dag_among(store, selection):
+        from gateway.explain import dag
+
+        of_nodes, selection = dag.notes(store, job.id.cluster), dag_nodes.with_nodes(store, selection)
     is_all = selection == _EVERY_JOB
     waiting = store.lines.demands(0, _MOST_DEMANDS) if is_all else store.jobs.demands_of_waiting(selection)
     demands = [store.endpoints.demand(demand) for demand in waiting[:_MOST_DEMANDS]]
@@ -34,7 +40,7 @@ def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = Tr
     if not is_all:
         endpoints = store.attempts.endpoints_of(selection).union(*(demand.endpoints for demand in demands))
     of_jobs = [*_stalls(store, demands), *(_misfits(store, demands) if misfits else ())]
-    return [*site_notes(store, endpoints), *of_jobs[:_MOST_SHOWN]]
+    return [*site_notes(store, endpoints), *of_jobs[:_MOST_SHOWN], *of_nodes]
 
 
 def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:

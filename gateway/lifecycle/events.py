@@ -21,6 +21,7 @@ class EventCode(IntEnum):
     ABORTED = 9
     HELD = 12
     RELEASED = 13
+    POST_SCRIPT = 16
     SITE_UP = 25
     SITE_DOWN = 26
     SENT = 27
@@ -96,6 +97,12 @@ def released(reason: str) -> Event:
 
 def aborted(reason: str) -> Event:
     return Event(EventCode.ABORTED, f"Job was aborted.\n\t{_line(reason)}")
+
+
+def post_script_ended(node: str, code: int) -> Event:
+    """A negative code is a signal."""
+    ending = _ending(Outcome(signal=-code) if code < 0 else Outcome(exit_code=code)).partition("\n")[0]
+    return Event(EventCode.POST_SCRIPT, f"POST Script terminated.\n{ending}\n    DAG Node: {_line(node)}")
 
 
 def moved(site: str, reason: str) -> Event:

@@ -12,6 +12,8 @@ from gateway.lifecycle.states import Endpoint
 from translators.ad import Value
 from translators.reasons import Cause
 
+READ_AT_START = ("IsNoopJob", "NoopJobExitCode", "NoopJobExitSignal", "DeferralWindow", "ConcurrencyLimits")
+
 
 @dataclass
 class Hold:
@@ -62,6 +64,7 @@ class Dispatched:
     token: str
     endpoint: Endpoint
     attributes: Mapping[str, Value] = field(default_factory=dict)  # the broker's choices
+    judged: Mapping[str, Value] = field(default_factory=dict)  # the values of READ_AT_START, where they were worked out
 
 
 @dataclass(eq=False, repr=False)

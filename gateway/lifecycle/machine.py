@@ -12,6 +12,7 @@ from gateway.lifecycle.events import Event
 from gateway.lifecycle.states import AttemptState, Phase, Status, Stop
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
+from translators.classad.jobad import is_dag
 from translators.classad.own_attributes import NOT_BEFORE, WAIT_REASON
 from translators.runner import checkpoints
 from translators.text import printable
@@ -58,8 +59,15 @@ def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> 
         job.advance(item)
     elif job.attempt.current:
         job.note_delay(item)
+    if _is_winding_up(ad, attempt) and not job.attempt.current:
+        job.events.append(events.aborted(ad.text("RemoveReason")))
     run = usage.of_run(job.ad, job.exit) if job.run_ended else None
     return Step(job.changes, job.maybe_attempt, job.events, refusal, run)
+
+
+def _is_winding_up(ad: Ad, attempt: AttemptState | None) -> bool:
+    """A removed DAG still runs its FINAL node. Tools take its last event to mean that all is over, so that waits."""
+    return bool(attempt and attempt.current) and ad.value("JobStatus") == Status.REMOVED and is_dag(ad)
 
 
 def site_fault(result: object) -> PermanentError | None:
@@ -126,9 +134,10 @@ class _Job:
             case inputs.Remove(reason, force):
                 self._stop_attempt(Stop.DISCARD)
                 self._enter(Status.REMOVED, RemoveReason=reason, HoldReason=None)
-                self.events.append(events.aborted(reason))
                 if force and self.maybe_attempt:
                     self._move(current=False)
+                if not _is_winding_up(self.ad, self.maybe_attempt):
+                    self.events.append(events.aborted(reason))
             case inputs.Vacate() if self.status != Status.RUNNING:
                 return "not running to be vacated"
             case inputs.Vacate():
@@ -199,12 +208,13 @@ class _Job:
             self.events.append(events.site_up(self.attempt.endpoint.resource))
 
     def _dispatch(self, order: inputs.Dispatched) -> None:
-        if outcome := policy.instead_of_a_run(self.ad, self.now):
+        ad = self.ad | order.judged if order.judged else self.ad
+        if outcome := policy.instead_of_a_run(ad, self.now):
             self._set(ExitBySignal=outcome.signal is not None, ExitCode=outcome.exit_code, ExitSignal=outcome.signal)
             self._complete(outcome)
-        elif hold := timing.fault(self.ad, self.now):
+        elif hold := timing.fault(ad, self.now):
             self._hold(hold)
-        elif timing.is_missed(self.ad, self.now):
+        elif timing.is_missed(ad, self.now):
             self._set(**timing.schedule(self.ad, self.now))
         else:
             self.maybe_attempt = AttemptState(order.token, order.endpoint, self.now)

@@ -1,5 +1,7 @@
 """A job's own policy: what its expressions ask for when it exits, and as time passes."""
 
+from collections.abc import Iterable
+
 from backends.base import HoldCode, Outcome
 from gateway.lifecycle.inputs import Hold, Release, Remove
 from gateway.lifecycle.states import Status
@@ -77,6 +79,12 @@ def instead_of_a_run(ad: Ad, now: int) -> Outcome | None:
     if type(signal) is int and signal > 0:
         return Outcome(signal=signal, ran=False)
     return Outcome(exit_code=code if type(code) is int else 0, ran=False)
+
+
+def values_of(ad: Ad, names: Iterable[str], now: int) -> dict[str, Value]:
+    """These attributes, evaluated. An error counts as undefined."""
+    values = {name: _judge(ad, name, now) for name in names}
+    return {name: None if isinstance(value, Expr) else value for name, value in values.items()}
 
 
 def more_memory(ad: Ad, hold_code: int) -> int | None:

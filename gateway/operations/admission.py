@@ -201,7 +201,7 @@ def at_line(error: InputError, commands: tuple[Command, ...], *meanings: str) ->
     if error.file or not commands:
         return error
     behind = next((command for name in meanings for command in reversed(commands) if name in command.means), None)
-    return InputError(error.cause, (behind or commands[0]).file, behind.line if behind else None)
+    return type(error)(error.cause, (behind or commands[0]).file, behind.line if behind else None)
 
 
 def _check_log(job: Description) -> None:

@@ -8,7 +8,7 @@ from backends import registry
 from backends.base import Site
 from gateway.sites import config
 from gateway.sites.config import Config
-from gateway.sites.router import Router, Routing
+from gateway.sites.router import Router, Routing, stays_here
 from gateway.store.home import Home
 from translators import targets
 from translators.ad import Ad
@@ -35,11 +35,11 @@ class Chooser:
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
-        return () if self._site else self._router.reads
+        return ("JobUniverse", "DAGNodeName", "GridResource") if self._site else self._router.reads
 
     def choose(self, ad: Ad) -> Chosen:
         """Where `submit` would send the job. A job for the built-in pool gets every language too."""
-        if self._site:
+        if self._site and not stays_here(ad):
             return Chosen((self._in_language(self._site),))
         choices = self._router.choices(ad)
         # Someone else's file may name sites that are not configured here.

@@ -12,12 +12,13 @@ from gateway.operations.readmission import Readmission
 from gateway.operations.records import Changes
 from gateway.sites import config
 from gateway.sites.router import Candidates
-from gateway.store.database import Store, open_store
+from gateway.store.database import Foreseen, Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from translators.ad import Ad, Value
 from translators.classad import known, own_attributes
 from translators.classad.jobad import job_from_ad
+from translators.classad.standard import has_expressions
 from translators.errors import InputError
 from translators.htcondor.read import payload, values
 from translators.reasons import Cause, Reason
@@ -51,6 +52,7 @@ _BROKERS_NOTES = (
 class _Edit(NamedTuple):
     changes: dict[str, Value]
     candidates: Candidates | None  # if the job goes elsewhere now
+    foreseen: Foreseen | None = None  # of a job with expressions, which are evaluated before the store is locked
 
 
 def edit(
@@ -137,7 +139,9 @@ class _Editor:
                 self._tell(verdict, before.judge(job))
         except InputError as error:
             raise InputError(f"job {job.id} is left as it was, and so are the others: {error.cause}") from None
-        return _Edit(changes | dict(verdict.notes), candidates)
+        changes |= verdict.notes
+        is_costly = not candidates and has_expressions(changed.ad)
+        return _Edit(changes, candidates, self._store.foresee(job, inputs.Edit(changes)) if is_costly else None)
 
     def _tell(self, verdict: Verdict, before: Verdict) -> None:
         if verdict.refusal:
@@ -155,7 +159,7 @@ class _Editor:
 def _apply(store: Store, job: StoredJob, edit: _Edit) -> str:
     if edit.candidates:
         job = job._replace(demand=edit.candidates.add_demand(store.endpoints, job.ad | edit.changes))
-    return store.apply(job, inputs.Edit(edit.changes)).refusal
+    return store.apply_foreseen(job, inputs.Edit(edit.changes), edit.foreseen).refusal
 
 
 def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:

@@ -13,7 +13,7 @@ from translators import formats
 from translators.ad import Ad
 from translators.errors import InputError
 from translators.job import Description
-from translators.reading import MAX_JOBS, ReadContext
+from translators.reading import MAX_JOBS, DagNode, ReadContext
 from translators.reasons import Cause, Reason
 from translators.text import MAX_FILE_SIZE, decode
 
@@ -36,6 +36,7 @@ class JobFile:
     first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
     interactive: bool = False  # the first job only, marked as HTCondor marks it
     sealed: bool = False  # see `pasted`
+    node: DagNode | None = None
 
     @classmethod
     def pasted(cls, name: str, text: str, first_jobs: int) -> "JobFile":
@@ -69,8 +70,11 @@ class JobFile:
             read_files=not self.sealed,
             run_command=self._output_of if run_commands else None,
             max_jobs=self.max_jobs,
+            node=self.node,
         )
         descriptions = self._read(context)
+        if self.node:
+            descriptions = map(self.node.around, descriptions)
         yield from itertools.islice(descriptions, 1 if self.interactive else self.first_jobs)
         if self.first_jobs and next(descriptions, None):
             warn(

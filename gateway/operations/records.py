@@ -156,3 +156,14 @@ class SiteInfo:
 class AgentInfo:
     pid: int | None  # None if it is not running
     stopped: bool  # the user stopped it, so new work does not start it
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeInfo:
+    """A node of a DAG, as it was when it was read."""
+
+    name: str
+    state: str  # not_ready, ready, pre, queued, post, done, failed or futile
+    cluster: int | None  # of its latest run's jobs
+    retries: int  # so far
+    cause: str  # why it has failed, or waits to try again

@@ -33,7 +33,7 @@ _FILES = (
     own_attributes.OUTPUTS,
     own_attributes.SKIP_FILE_CHECKS,
     *(own_attributes.MAY_RUN_IN_PLACE, own_attributes.PROXY_FILE, own_attributes.TOKEN_FILE),
-    *("ContainerImage", "DockerImage", "InteractiveJob"),
+    *("ContainerImage", "DockerImage", "InteractiveJob", "DAGManJobId"),
 )
 
 

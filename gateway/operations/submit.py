@@ -4,9 +4,10 @@ import functools
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from gateway.lifecycle import machine, timing
-from gateway.operations.admission import Admission, Admitted, Warnings
+from gateway.operations.admission import Admission, Warnings
 from gateway.operations.control import announce
 from gateway.operations.job_file import JobFile
 from gateway.operations.records import Submission
@@ -19,6 +20,7 @@ from translators.ad import Ad
 from translators.classad import own_attributes, standard
 from translators.classad.jobad import is_held
 from translators.classad.likeness import Memo, Variant, variants
+from translators.errors import InputError
 from translators.job import KIB, Description, divide_up
 
 
@@ -30,17 +32,67 @@ def submit(
     A submit with the `key` of an earlier one queues nothing, and gives that one's cluster.
     """
     with open_store(home) as store:
-        loaded, now, warnings = config.load(home), int(time.time()), Warnings()
-        router = Router(loaded, file.environ, site=site, checks=checks)
-        intake = store.intake()
-        keep = functools.partial(store.spool.keep, intake.cluster)
-        admission = Admission(router, warnings, on_disk=checks, strict=strict, keep=keep)
-        jobs = new_jobs(
-            file.read(warnings.add, now, intake.cluster, templates=loaded.templates, run_commands=True), now
-        )
-        cluster, size = _enqueue(store, intake, map(admission.admit, jobs), now, key)
+        loaded, warnings = config.load(home), Warnings()
+        with closing(Batch(store, Router(loaded, file.environ, site=site, checks=checks), warnings)) as batch:
+            batch.add(file, key, strict=strict, checks=checks)
+            with store.transaction():
+                ((cluster, size),) = batch.publish()
         problems = announce(store)
     return Submission(cluster, size, (*loaded.warnings, *warnings, *problems))
+
+
+class Batch:
+    """Job files that are checked one by one, and queued together. Closing it forgets those that were not."""
+
+    def __init__(self, store: Store, router: Router, warnings: Warnings) -> None:
+        self._store = store
+        self._router = router
+        self._warnings = warnings
+        self._now = int(time.time())
+        self._digests: dict[str, str] = {}
+        self._added: list[tuple[Intake, str]] = []
+
+    def add(
+        self, file: JobFile, key: str = "", *, strict: bool = False, checks: bool = True, needs_jobs: bool = False
+    ) -> int:
+        """Gives the number of its jobs. After an error, the batch is as it was."""
+        store, warnings, intake = self._store, self._warnings, self._store.intake()
+        keep = functools.partial(store.spool.keep, intake.cluster, self._digests)
+        admission = Admission(self._router, warnings, on_disk=checks, strict=strict, keep=keep)
+        templates, demands = self._router.config.templates, dict[Candidates, Memo[int]]()
+        try:
+            read = file.read(warnings.add, self._now, intake.cluster, templates=templates, run_commands=True)
+            for job, candidates in map(admission.admit, new_jobs(read, self._now)):
+                if candidates not in demands:
+                    demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
+                intake.add(job, demands[candidates](job))
+            if needs_jobs and not intake.size:
+                raise InputError("it describes no jobs", file.name)
+        except BaseException:
+            self._abandon(intake)
+            raise
+        self._added.append((intake, key))
+        return intake.size
+
+    def publish(self) -> list[tuple[int, int]]:
+        """Call inside a transaction. Gives each file's cluster and size."""
+        published = []
+        for intake, key in self._added:
+            earlier = self._store.jobs.submitted_with(key) if key and intake.size else None
+            if intake.size and not earlier:
+                intake.publish(self._now, key)
+            published.append(earlier or (intake.cluster, intake.size))
+        return published
+
+    def close(self) -> None:
+        for intake, _ in reversed(self._added):
+            if not self._store.jobs.cluster_size(intake.cluster):
+                self._abandon(intake)
+
+    def _abandon(self, intake: Intake) -> None:
+        self._store.spool.discard(intake.cluster)
+        with self._store.transaction(durable=False):
+            intake.abandon()
 
 
 def submitted_before(home: Home, key: str) -> Submission | None:
@@ -95,27 +147,6 @@ def _umask() -> int:
     """`os.umask` can't read it without changing it under a host program's other threads."""
     with open("/proc/self/status", "rb") as status:
         return next((int(line.split()[1], 8) for line in status if line.startswith(b"Umask:")), 0o022)
-
-
-def _enqueue(store: Store, intake: Intake, jobs: Iterable[Admitted], now: int, key: str) -> tuple[int, int]:
-    """Gives the cluster's number and size."""
-    demands: dict[Candidates, Memo[int]] = {}
-    earlier = None
-    try:
-        for job, candidates in jobs:
-            if candidates not in demands:
-                demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
-            intake.add(job, demands[candidates](job))
-        if intake.size:
-            with store.transaction():
-                if not (key and (earlier := store.jobs.submitted_with(key))):
-                    intake.publish(now, key)
-    finally:
-        if not store.jobs.cluster_size(intake.cluster):
-            store.spool.discard(intake.cluster)
-            with store.transaction(durable=False):
-                intake.abandon()
-    return earlier or (intake.cluster, intake.size)
 
 
 def _demand(store: Store, candidates: Candidates, job: Description) -> int:

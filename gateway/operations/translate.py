@@ -65,7 +65,7 @@ def translate_text(source: JobFile, to: str, *, site: str = "", home: Home | Non
 
 
 def audit_text(source: JobFile, to: str = "", *, site: str = "", home: Home | None = None) -> Audit:
-    return Audit(files=(_audit_file(source, Chooser(to, site, home, source.sealed)),))
+    return Audit(files=(audit_job_file(source, Chooser(to, site, home, source.sealed)),))
 
 
 def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audit:
@@ -76,11 +76,11 @@ def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audi
     """
     chooser, name = Chooser(to, site), os.fspath(path)
     if not os.path.isdir(name):
-        return Audit(files=(_audit_file(JobFile(name, read_text(name)), chooser),))
+        return Audit(files=(audit_job_file(JobFile(name, read_text(name)), chooser),))
     folder, files = os.path.abspath(name), []
     for file in _job_files(folder):
         try:
-            files.append(_audit_file(JobFile(file, read_text(file), os.path.dirname(file)), chooser))
+            files.append(audit_job_file(JobFile(file, read_text(file), os.path.dirname(file)), chooser))
         except InputError as error:
             files.append(FileAudit(file=file, error=str(error)))
     if not files:
@@ -152,7 +152,7 @@ def _without_unasked_variables(job: Job) -> Job:
     return replace(job, environment=declared, inherited=frozenset())
 
 
-def _audit_file(file: JobFile, chooser: Chooser) -> FileAudit:
+def audit_job_file(file: JobFile, chooser: Chooser) -> FileAudit:
     """The jobs go through admission, as at a submit that looks for no file, tool or credential."""
 
     def pipelines(job: Description) -> tuple[Chosen, list[Pipeline]]:

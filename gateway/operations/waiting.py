@@ -3,12 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.errors import WaitTimeout
 from gateway.lifecycle import policy
 from gateway.lifecycle.events import EventCode
 from gateway.lifecycle.states import JobId, Status
+from gateway.operations import dag_nodes
 from gateway.operations.records import Progress
 from gateway.store import agent_lock, userlog
 from gateway.store.database import Store
@@ -70,7 +72,10 @@ def wait(
                 noted_at, noted = elapsed, () if over else tuple(notes(store, selection))
             shown_at, counts = elapsed, store.jobs.counts(selection)
             idle, running, held = counts[Status.IDLE], counts[Status.RUNNING], counts[Status.HELD]
-            progress(Progress(idle, running, held, max(0, total - idle - running - held), noted))
+            if dag := dag_nodes.dag_among(store, selection):
+                progress(replace(dag_nodes.progress(store, dag), notes=noted))
+            else:
+                progress(Progress(idle, running, held, max(0, total - idle - running - held), noted))
         if over:
             userlog.flush(store)
             return

@@ -16,7 +16,11 @@ from translators.classad import classads, own_attributes
 from translators.errors import InputError
 
 # What `route` reads of a job, besides what the routes' conditions read.
-_READS = ("GridResource", "JobUniverse", "x509userproxy", "ScitokensFile", "Iwd")
+_READS = ("GridResource", "JobUniverse", "x509userproxy", "ScitokensFile", "Iwd", "DAGNodeName")
+
+
+class LoginError(InputError):
+    """The job is sound, but the credential or the tool for its site is not to be had now."""
 
 
 class Destination(NamedTuple):
@@ -76,7 +80,7 @@ class Router:
         self._known: dict[tuple[object, ...], Candidates] = {}
 
     def route(self, ad: Ad) -> Candidates:
-        resource = self._forced or ad.text("GridResource")
+        resource = self._resource(ad)
         choices = self.choices(ad)
         proxy, token = ad.text("x509userproxy"), ad.text("ScitokensFile")
         key = (resource, choices, proxy, token, ad.text("Iwd") if proxy or token else "")
@@ -88,7 +92,7 @@ class Router:
         return self._known[key]
 
     def choices(self, ad: Ad) -> Choices:
-        kind, *names = (self._forced or ad.text("GridResource")).split() or [""]
+        kind, *names = self._resource(ad).split() or [""]
         if kind.lower() not in ("", "auto"):
             return Choices()
         if not names and self._rules and demand.takes_slot(ad):
@@ -99,6 +103,9 @@ class Router:
                         sites, rule.overflow, len(set(sites)) == 1, tuple(sorted(classads.references(rule.when)))
                     )
         return Choices(tuple(names or self.config.site_names) if kind else ())
+
+    def _resource(self, ad: Ad) -> str:
+        return ad.text("GridResource") if stays_here(ad) else self._forced or ad.text("GridResource")
 
     @cached_property
     def _rules(self) -> list[tuple[Callable[[Ad], bool], RouteRule]]:
@@ -123,7 +130,7 @@ class Router:
                     raise
                 passed_over.append((name, str(error)))
         if not options:
-            raise InputError("none of the job's sites can be used" + "".join(f"\n  {a}: {b}" for a, b in passed_over))
+            raise LoginError("none of the job's sites can be used" + "".join(f"\n  {a}: {b}" for a, b in passed_over))
         noted: dict[str, Value] = {
             own_attributes.SITES: tuple(option.site.name for option in options),
             own_attributes.PASSED_OVER: tuple(passed_over) or None,
@@ -136,10 +143,15 @@ class Router:
     def _destination(self, site: Site, ad: Ad) -> Destination:
         try:
             return Destination(site, find_login(site, ad, self._environ))
-        except InputError:
+        except InputError as error:
             if self._checks:
-                raise
+                raise LoginError(error.cause, error.file, error.line) from None
             return Destination(site, {})
+
+
+def stays_here(ad: Ad) -> bool:
+    """A DAG's `--site` is not meant for its nodes in the local and scheduler universes."""
+    return bool(ad.value("DAGNodeName")) and not demand.takes_slot(ad)
 
 
 def find_login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from gateway.store import schema
+from gateway.store import schema, wake_calls
 from gateway.store.home import Home
 from translators.errors import GridgateError
 
@@ -91,13 +91,7 @@ def wake(home: Home) -> None:
         return
     if not is_running(home):
         _spawn(home)
-    # A full pipe already holds a call, and an agent that has not opened it yet reads the store first.
-    with contextlib.suppress(OSError):
-        pipe = os.open(wake_pipe(home), os.O_WRONLY | os.O_NONBLOCK | os.O_APPEND)
-        try:
-            os.write(pipe, b".")
-        finally:
-            os.close(pipe)
+    wake_calls.call(wake_pipe(home))
 
 
 def start(home: Home, *, take_over: bool = False) -> int:

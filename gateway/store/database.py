@@ -10,8 +10,9 @@ from gateway.lifecycle import inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
 from gateway.placement import demand, limits
 from gateway.placement.demand import Demand, Reservation
-from gateway.store import codec, pruning, room, schema, upgrade, write_lock
+from gateway.store import codec, pruning, room, schema, upgrade, wake_calls, write_lock
 from gateway.store.attempts import Attempts
+from gateway.store.dags import Dags
 from gateway.store.endpoints import Endpoints
 from gateway.store.events import Events
 from gateway.store.home import Home
@@ -20,11 +21,14 @@ from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.lines import Lines
 from gateway.store.overview import Overview
 from gateway.store.runs import Runs
+from gateway.store.selection import Selection
 from gateway.store.sent import SentRecords
 from gateway.store.spool import Spool
+from translators.classad.jobad import is_dag
 
 _CLEANUP_PATIENCE = 120  # seconds for which a clean-up at a silent site keeps the agent up
 _NO_SHARE = Reservation()
+_OF_DAGS = ("dagmanjobid", "otherjobremoverequirements")
 
 
 class Foreseen(NamedTuple):
@@ -49,6 +53,8 @@ class Store:
         self.spool = Spool(home.spool, connection, self.jobs, lambda: self.transaction(durable=False))
         self.events = Events(connection)
         self.runs = Runs(connection)
+        self.dags = Dags(connection)
+        self._dags_concerned: set[int] = set()  # by the present transaction
         self.overview = Overview(connection)
 
     @property
@@ -58,6 +64,10 @@ class Store:
     @property
     def next_cluster(self) -> int:
         return int(self._connection.execute("SELECT value + 1 FROM meta WHERE key = 'cluster'").fetchone()[0])
+
+    def check_format(self) -> None:
+        """For a process that keeps the store open, and that an upgrade does not end. Raises StoreError."""
+        schema.is_outdated(self._connection, self.home.database)
 
     def clock(self) -> tuple[str, float]:
         """The id of the boot in which an agent last ran, and when that boot was by the clock of the time."""
@@ -81,6 +91,8 @@ class Store:
         except BaseException:
             self.endpoints.forget()
             raise
+        while self._dags_concerned:
+            wake_calls.call(self.home.dag_pipe(self._dags_concerned.pop()))
 
     @contextmanager
     def turn(self, *, durable: bool) -> Iterator[None]:
@@ -111,9 +123,23 @@ class Store:
         """Apply an action to a job that was read in this transaction."""
         return self._apply(job, self._attempt_of(job), action, share)
 
+    def remove_all(self, clusters: Iterable[int], reason: str) -> None:
+        """Remove these clusters' unfinished jobs. Call inside a transaction."""
+        for job in (job for cluster in clusters for job in self.jobs.queued(Selection((cluster,)))):
+            if job.ad.integer("JobStatus") != Status.COMPLETED:
+                self.apply(job, inputs.Remove(reason))
+
+    def wake_dag(self, dag: int) -> None:
+        """Once the present transaction is committed."""
+        self._dags_concerned.add(dag)
+
     def foresee(self, job: StoredJob, action: inputs.Action) -> Foreseen:
         attempt = self._attempt_of(job)
         return Foreseen(job, attempt, machine.step(job.ad, attempt, action, int(time.time())))
+
+    def apply_foreseen(self, job: StoredJob, action: inputs.Action, foreseen: Foreseen | None) -> machine.Step:
+        """As `apply`, but with the step that was worked out beforehand, if there is one and it still fits."""
+        return foreseen.step if foreseen and self.carry_out(foreseen) else self.apply(job, action)
 
     def foresee_report(self, token: str, item: inputs.Input) -> Foreseen | None:
         if not (found := self._with_job(token)):
@@ -126,7 +152,7 @@ class Store:
         job, attempt, step = foreseen
         if self.jobs.get(job.id) != job or (attempt and self.attempts.get(attempt.token) != (job.id, attempt)):
             return False
-        self._record(job, attempt, step, _NO_SHARE, int(time.time()))
+        self._record(job, attempt, step, int(time.time()))
         return True
 
     def report(self, token: str, *items: inputs.Input) -> None:
@@ -161,7 +187,11 @@ class Store:
         self, job: StoredJob, before: AttemptState | None, item: inputs.Input, share: Reservation
     ) -> machine.Step:
         now = int(time.time())
-        return self._record(job, before, machine.step(job.ad, before, item, now), share, now)
+        step = machine.step(job.ad, before, item, now)
+        if isinstance(item, inputs.Dispatched) and step.attempt and not before:
+            claims = limits.of_job(job.ad | item.judged if item.judged else job.ad)
+            self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster), claims)
+        return self._record(job, before, step, now)
 
     def _with_job(self, token: str) -> tuple[StoredJob, AttemptState] | None:
         """None if the attempt's job has been pruned."""
@@ -172,25 +202,32 @@ class Store:
         current = self.attempts.get(job.token) if job.token else None
         return current[1] if current else None
 
-    def _record(
-        self, job: StoredJob, before: AttemptState | None, step: machine.Step, share: Reservation, now: int
-    ) -> machine.Step:
+    def _record(self, job: StoredJob, before: AttemptState | None, step: machine.Step, now: int) -> machine.Step:
         token = job.token
         if step.attempt and step.attempt != before:
             if before:
                 self.attempts.update(job.id, step.attempt)
-            else:
-                self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster), limits.of_job(job.ad))
             if not before or before.current:
                 token = step.attempt.token if step.attempt.current else None
         if step.changes or token != job.token:
             job = job._replace(ad=job.ad | step.changes, token=token)
             self.jobs.save(self._reshaped(job) if job.ad.integer("JobStatus") == Status.IDLE and not token else job)
+            if job.ad.has_any(_OF_DAGS):
+                self._tell_dags(job, step)
         if step.run:
             self.runs.add(job.id, step.run)
         if step.events:
             self.events.add(job.id, job.ad, step.events, now)
         return step
+
+    def _tell_dags(self, job: StoredJob, step: machine.Step) -> None:
+        """A DAG's removal reaches its nodes from here, since its own process may be dead."""
+        if dag := job.ad.integer("DAGManJobId"):
+            self.wake_dag(dag)
+        if is_dag(job.ad):
+            self.wake_dag(job.id.cluster)
+            if step.changes.get("JobStatus") == Status.REMOVED:
+                self.remove_all(self.dags.queued_clusters(job.id.cluster), f"its DAG, job {job.id}, was removed")
 
     def _reshaped(self, job: StoredJob) -> StoredJob:
         """A job that waits again may ask for something else: it was edited, or a request reads NumJobStarts."""

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gateway.lifecycle.events import Event, EventCode
@@ -33,26 +33,40 @@ class OwedEvent(NamedTuple):
     log_size: int | None  # set if an append was begun
 
 
-def log_of(ad: Ad) -> bytes | None:
-    name = ad.text("UserLog")
+def log_of(ad: Ad, attribute: str = "UserLog") -> bytes | None:
+    name = ad.text(attribute)
     return os.fsencode(os.path.join(ad.text("Iwd"), name)) if name and name != os.devnull else None
+
+
+def second_log_of(ad: Ad) -> bytes | None:
+    """The log that all nodes of a DAG share."""
+    log = log_of(ad, "DAGManNodesLog")
+    return log if log and log != log_of(ad) else None
 
 
 class Events:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, job: JobId, ad: Ad, events: Iterable[Event], now: int) -> None:
-        log = log_of(ad)
+    def add(self, job: JobId, ad: Ad, events: Sequence[Event], now: int) -> None:
+        self._insert(job, log_of(ad), events, now, is_copy=False)
+        if second := second_log_of(ad):
+            self.add_to_log(job, second, events, now)
+
+    def add_to_log(self, job: JobId, log: bytes, events: Sequence[Event], now: int) -> None:
+        """These are no part of the feed."""
+        self._insert(job, log, events, now, is_copy=True)
+
+    def _insert(self, job: JobId, log: bytes | None, events: Sequence[Event], now: int, *, is_copy: bool) -> None:
         self._connection.executemany(
-            "INSERT INTO events (cluster, proc, time, code, text, owed_to) VALUES (?, ?, ?, ?, ?, ?)",
-            [(*job, event.time or now, event.code, codec.dump(event.text), log) for event in events],
+            "INSERT INTO events (cluster, proc, time, code, text, owed_to, is_copy) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(*job, event.time or now, event.code, codec.dump(event.text), log, is_copy) for event in events],
         )
 
     def read(self, selection: Selection, after: int = 0, limit: int = 10_000) -> list[StoredEvent]:
         rows = self._connection.execute(
             f"SELECT id, cluster, proc, time, code, text FROM events WHERE id > ? AND {selection.sql}"
-            " ORDER BY id LIMIT ?",
+            " AND NOT is_copy ORDER BY id LIMIT ?",
             (after, limit),
         )
         return [_event(*row) for row in rows]

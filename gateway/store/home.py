@@ -26,6 +26,16 @@ class Home:
         config = Path(environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
         return cls(state / "gridgate", config / "gridgate" / "config.toml")
 
+    @classmethod
+    def around(cls, path: str) -> "Home | None":
+        """The home that has this file in one of its sandboxes. A job's own variables may name another, or none."""
+        if not (folder := next((each for each in Path(path).parents if (each / "store.sqlite").exists()), None)):
+            return None
+        if (named := cls.find()).folder == folder:
+            return named
+        usual = cls.find(environ={})
+        return usual if usual.folder == folder and not (folder / "config.toml").exists() else cls.find(folder)
+
     @property
     def database(self) -> Path:
         return self.folder / "store.sqlite"
@@ -43,6 +53,13 @@ class Home:
     def busy_marker(self) -> Path:
         """There from an agent's start until it leaves with nothing to do. While it is, the lease does not lapse."""
         return self.folder / "busy"
+
+    def dag_folder(self, dag: int) -> Path:
+        """What a DAG's process keeps beside the store. It goes with the rest of its cluster's spool."""
+        return self.spool / str(dag) / "dag"
+
+    def dag_pipe(self, dag: int) -> Path:
+        return self.dag_folder(dag) / "wake"
 
     def site_folder(self, endpoint: int) -> Path:
         folder = self.folder / "sites" / str(endpoint)

@@ -4,15 +4,26 @@ import sqlite3
 
 from gateway.lifecycle import events, policy
 from gateway.store import codec
-from gateway.store.events import log_of
+from gateway.store.events import log_of, second_log_of
 from gateway.store.jobs import summary
 from translators.ad import Ad, Value
 from translators.classad.likeness import Memo, Variant
 from translators.classad.own_attributes import NOT_BEFORE
+from translators.job import Description
 
 _ROWS_AT_ONCE = 2000
+_OWN = "intake WHERE cluster = :cluster"  # several clusters may be on their way together
 # The attributes behind the columns.
-_MIRRORED = ("JobStatus", "JobPrio", "UserLog", "Iwd", "SubmitEventNotes", NOT_BEFORE, *policy.WATCHED)
+_MIRRORED = (
+    "JobStatus",
+    "JobPrio",
+    "UserLog",
+    "DAGManNodesLog",
+    "Iwd",
+    "SubmitEventNotes",
+    NOT_BEFORE,
+    *policy.WATCHED,
+)
 
 
 class Intake:
@@ -23,13 +34,13 @@ class Intake:
         self._firsts_own: dict[str, Value] = {}
         self._sources: list[str] = []
         self._rows: list[tuple[object, ...]] = []
-        self._columns = Memo(_MIRRORED, lambda job: (*summary(job.ad), log_of(job.ad), _first_event(job.ad)))
+        self._columns = Memo(_MIRRORED, _columns)
         self.size = 0
         rows = connection.execute("UPDATE meta SET value = value + 1 WHERE key = 'cluster' RETURNING value").fetchall()
         self.cluster: int = rows[0][0]
-        connection.execute("DROP TABLE IF EXISTS temp.intake")
         connection.execute(
-            "CREATE TEMP TABLE intake (proc, ad, source, demand, status, turn, watched, due, log, event)"
+            "CREATE TEMP TABLE IF NOT EXISTS intake"
+            " (cluster, proc, ad, source, demand, status, turn, watched, due, log, second_log, event)"
         )
 
     def add(self, job: Variant, demand: int) -> None:
@@ -38,7 +49,7 @@ class Intake:
             self._first, self._firsts_own = job.first, job.first.changes_from(self._common)
             self._sources.append(codec.dump(job.commands))
         own = codec.dump(self._firsts_own | job.changes if self._firsts_own else job.changes)
-        self._rows.append((job.ad.value("ProcId"), own, len(self._sources), demand, *self._columns(job)))
+        self._rows.append((self.cluster, job.ad.value("ProcId"), own, len(self._sources), demand, *self._columns(job)))
         self.size += 1
         if len(self._rows) >= _ROWS_AT_ONCE:
             self._spill()
@@ -53,27 +64,30 @@ class Intake:
             sql("INSERT INTO submit_keys VALUES (?, ?, ?)", (codec.dump(key), cluster, self.size))
         for number, commands in enumerate(self._sources, 1):
             sql("INSERT INTO sources VALUES (?, ?, ?)", (cluster, number, commands))
+        if dag := self._common.integer("DAGManJobId"):
+            sql("INSERT INTO dag_clusters VALUES (?, ?)", (cluster, dag))
+        own = {"cluster": cluster, "now": now, "code": events.EventCode.SUBMITTED}
         sql(
             "INSERT INTO jobs (cluster, proc, source, demand, status, turn, watched, due, ad)"
-            " SELECT ?, proc, source, demand, status, turn, watched, due, ad FROM intake",
-            (cluster,),
+            f" SELECT cluster, proc, source, demand, status, turn, watched, due, ad FROM {_OWN}",
+            own,
         )
         sql(
-            "WITH firsts AS (SELECT demand, turn, MIN(proc) AS proc FROM intake WHERE status = 1 AND due IS NULL"
+            f"WITH firsts AS (SELECT demand, turn, MIN(proc) AS proc FROM {_OWN} AND status = 1 AND due IS NULL"
             " GROUP BY demand, turn) UPDATE demands SET turn = first.turn, cluster = :cluster, proc = first.proc"
             " FROM (SELECT demand, MIN(turn) AS turn, proc FROM firsts GROUP BY demand) AS first"
             " WHERE id = first.demand AND (demands.turn IS NULL OR (demands.turn, cluster) > (first.turn, :cluster))",
-            {"cluster": cluster},
+            own,
         )
-        sql("INSERT INTO tallies SELECT ?, status, COUNT(*) FROM intake GROUP BY status", (cluster,))
-        sql(
-            "INSERT INTO events (cluster, proc, time, code, text, owed_to)"
-            " SELECT ?, proc, ?, ?, event, log FROM intake",
-            (cluster, now, events.EventCode.SUBMITTED),
-        )
+        sql(f"INSERT INTO tallies SELECT cluster, status, COUNT(*) FROM {_OWN} GROUP BY status", own)
+        add_events = "INSERT INTO events (cluster, proc, time, code, text, owed_to, is_copy) SELECT cluster, proc, :now"
+        sql(f"{add_events}, :code, event, log, 0 FROM {_OWN}", own)
+        sql(f"{add_events}, :code, event, second_log, 1 FROM {_OWN} AND second_log IS NOT NULL", own)
+        sql(f"DELETE FROM {_OWN}", own)
 
     def abandon(self) -> None:
         """Give the cluster number back, unless a later one is already out."""
+        self._connection.execute(f"DELETE FROM {_OWN}", {"cluster": self.cluster})
         self._connection.execute(
             "UPDATE meta SET value = value - 1 WHERE key = 'cluster' AND value = ?", (self.cluster,)
         )
@@ -81,12 +95,13 @@ class Intake:
     def _spill(self) -> None:
         self._connection.execute("SAVEPOINT spill")
         try:
-            self._connection.executemany("INSERT INTO intake VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", self._rows)
+            self._connection.executemany("INSERT INTO intake VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", self._rows)
         finally:
             if self._connection.in_transaction:
                 self._connection.execute("RELEASE spill")
         self._rows.clear()
 
 
-def _first_event(ad: Ad) -> str:
-    return codec.dump(events.submitted(ad.text("SubmitEventNotes")).text)
+def _columns(job: Description) -> tuple[object, ...]:
+    first_event = events.submitted(job.ad.text("SubmitEventNotes"))
+    return *summary(job.ad), log_of(job.ad), second_log_of(job.ad), codec.dump(first_event.text)

@@ -34,13 +34,13 @@ class Overview:
     def changes(self, after: int, limit: int) -> list[Change]:
         rows = self._sql(
             "SELECT id, cluster, proc, time, code, CASE WHEN NOT EXISTS"
-            " (SELECT 1 FROM events WHERE cluster = e.cluster AND proc = e.proc AND id > e.id) THEN"
+            " (SELECT 1 FROM events WHERE cluster = e.cluster AND proc = e.proc AND id > e.id AND NOT is_copy) THEN"
             " (SELECT status || CASE WHEN status < 4 THEN ''"
             "  WHEN NOT json_valid(ad) THEN '.' || proc"  # an ad can hold Infinity, which SQLite refuses
             "  WHEN status = 4 THEN json_extract(ad, '$.ExitCode', '$.ExitBySignal', '$.JobSuccessExitCode')"
             "  ELSE json_extract(ad, '$.HoldReason', '$.HoldReasonCode', '$.HoldReasonSubCode')"
             "  END FROM jobs WHERE cluster = e.cluster AND proc = e.proc) END"
-            " FROM events e WHERE id > ? ORDER BY id LIMIT ?",
+            " FROM events e WHERE id > ? AND NOT is_copy ORDER BY id LIMIT ?",
             (after, limit),
         )
         return list(map(Change._make, rows))

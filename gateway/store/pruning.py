@@ -4,16 +4,19 @@ import sqlite3
 
 from gateway.store.schema import OPEN
 
-_TABLES = ("events", "document_uses", "runs", "attempts", "jobs", "sources")
+_TABLES = ("events", "document_uses", "runs", "attempts", "jobs", "sources", "dag_clusters")
+_OF_A_DAG = ("dags", "dag_shapes", "dag_nodes", "dag_retries")
 
 
 def finished_clusters(connection: sqlite3.Connection, before: float, only: int | None = None) -> list[int]:
-    """Those whose jobs all left the queue before then, and that no site or user log is still owed anything for."""
+    """Those whose jobs all left the queue before then, and that no site, user log or DAG still has to hear of."""
     rows = connection.execute(
         "SELECT id FROM clusters WHERE id BETWEEN ? AND ?"
         " AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = clusters.id AND (left_at IS NULL OR left_at > ?))"
         f" AND id NOT IN (SELECT cluster FROM attempts WHERE {OPEN})"
-        " AND id NOT IN (SELECT cluster FROM events WHERE owed_to IS NOT NULL)",
+        " AND id NOT IN (SELECT cluster FROM events WHERE owed_to IS NOT NULL)"
+        " AND NOT EXISTS (SELECT 1 FROM dag_clusters AS node JOIN tallies ON tallies.cluster = dag"
+        " WHERE node.cluster = id)",
         (only or 0, only or 2**62, before),
     )
     return [cluster for (cluster,) in rows]
@@ -27,4 +30,6 @@ def forget(connection: sqlite3.Connection, cluster: int) -> None:
     )
     for table in _TABLES:
         connection.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+    for table in _OF_A_DAG:
+        connection.execute(f"DELETE FROM {table} WHERE dag = ?", (cluster,))
     connection.execute("DELETE FROM clusters WHERE id = ?", (cluster,))

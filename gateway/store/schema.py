@@ -200,6 +200,28 @@ CREATE TRIGGER attempt_changed AFTER UPDATE OF phase, running ON attempts BEGIN
 END;
 """
 
+_FORMAT_5 = """
+-- A copy is owed to a job's second log, and is kept only until that has it.
+ALTER TABLE events ADD COLUMN is_copy INTEGER NOT NULL DEFAULT 0;
+CREATE TRIGGER copied AFTER UPDATE OF owed_to ON events WHEN new.is_copy AND new.owed_to IS NULL BEGIN
+    DELETE FROM events WHERE id = new.id;
+END;
+
+-- A DAG is known by the cluster of its own job.
+CREATE TABLE dags (dag INTEGER PRIMARY KEY, file TEXT NOT NULL, state TEXT NOT NULL);
+CREATE INDEX dags_of_file ON dags (file);
+CREATE TABLE dag_shapes (dag INTEGER PRIMARY KEY, shape TEXT NOT NULL);
+CREATE TABLE dag_nodes (
+    dag INTEGER NOT NULL, name TEXT NOT NULL, status INTEGER NOT NULL, state TEXT NOT NULL, PRIMARY KEY (dag, name)
+) WITHOUT ROWID;
+CREATE INDEX dag_nodes_troubled ON dag_nodes (dag) WHERE instr(state, '"cause":');
+-- The failed nodes that are to run again.
+CREATE TABLE dag_retries (dag INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (dag, name)) WITHOUT ROWID;
+-- The clusters that each DAG has submitted.
+CREATE TABLE dag_clusters (cluster INTEGER PRIMARY KEY, dag INTEGER NOT NULL);
+CREATE INDEX dag_clusters_of_dag ON dag_clusters (dag);
+"""
+
 
 def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
@@ -222,6 +244,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     functools.partial(_run, _FORMAT_2),
     functools.partial(_run, _FORMAT_3),
     functools.partial(_run, _FORMAT_4),
+    functools.partial(_run, _FORMAT_5),
 ]
 
 

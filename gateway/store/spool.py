@@ -49,12 +49,12 @@ class Spool:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def keep(self, cluster: int, executable: str) -> str:
-        """The path of a copy that lasts as long as the cluster needs it."""
+    def keep(self, cluster: int, digests: dict[str, str], executable: str) -> str:
+        """The path of a copy that lasts as long as the cluster needs it. Those of one batch share `digests`."""
         own = self._folder / str(cluster)
         own.mkdir(parents=True, exist_ok=True)
         mode = os.stat(executable).st_mode & 0o777 | 0o500
-        digest = _digest(executable, mode)
+        digest = digests[executable] = digests.get(executable) or _digest(executable, mode)
         with self._transaction():  # before we look for the copy, so that nobody removes it after we have seen it
             self._sql("INSERT OR IGNORE INTO spool_uses VALUES (?, ?)", (cluster, digest))
         copy = self._folder / "files" / digest / os.path.basename(executable)

@@ -13,6 +13,7 @@ import time
 import pytest
 
 from gateway import Gateway, InputError
+from tests.support import places
 from tests.support.jobs import hold_of, send
 from tests.support.waiting import eventually
 from translators.classad import classads
@@ -82,19 +83,18 @@ def test_a_config_past_a_limit_is_refused(user, text, said):
 
 
 WATCHER = """
-import os, sys
-if "gateway.agent" in sys.orig_argv:
-    from gateway.store import database
-    from translators.classad import classads
-    stores, make, evaluate = [], database.Store.__init__, classads._evaluate
-    def remembered(store, home, connection):
-        stores.append(connection)
-        make(store, home, connection)
-    def watched(expression, *rest):
-        with open(os.environ["GRIDGATE_HOME"] + "/evaluated", "a") as file:
-            print(stores[-1].in_transaction, expression, file=file)
-        return evaluate(expression, *rest)
-    database.Store.__init__, classads._evaluate = remembered, watched
+import os
+from gateway.store import database
+from translators.classad import classads
+stores, make, evaluate = [], database.Store.__init__, classads._evaluate
+def remembered(store, home, connection):
+    stores.append(connection)
+    make(store, home, connection)
+def watched(expression, *rest):
+    with open(os.environ["GRIDGATE_HOME"] + "/evaluated", "a") as file:
+        print(stores[-1].in_transaction, expression, file=file)
+    return evaluate(expression, *rest)
+database.Store.__init__, classads._evaluate = remembered, watched
 """
 
 
@@ -108,9 +108,20 @@ def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, w
         "on_exit_hold": "ExitCode == 8",
         "on_exit_remove": "NumJobStarts > 1",
         "leave_in_queue": "ExitCode == 9",
+        "noop_job": "ProcId == 5",
+        "noop_job_exit_code": "ProcId - 5",
+        "deferral_time": "QDate + 1",
+        "deferral_window": "ProcId + 600",
+        "concurrency_limits_expr": 'strcat("seat:",RequestCpus)',
     }
+    user.configure("[pool]\ncpus = 4\n[concurrency_limits]\nseat = 3\n")
     text = "".join(f"{command} = {expression}\n" for command, expression in lines.items())
     user.submit(f"{where}\nexecutable = /bin/sleep\narguments = 1\n{text}queue 6", "--wait")
+    cluster = user.submit(f"{where}\nexecutable = /bin/sleep\narguments = 600\n{text}queue")
+    for command in (["hold"], ["qedit", "DeferralTime", "QDate + 2"], ["release"], ["rm"]):
+        if command[0] in ("hold", "rm"):
+            user.await_job(cluster, JobStatus=2, MemoryUsage=1)  # from here on, only the command changes it
+        user.run(command[0], cluster, *command[1:])
     evaluated = set(user.read(user.home / "evaluated").splitlines())
     assert evaluated >= {f"False {expression}" for expression in lines.values()}
     assert not [line for line in evaluated if line.startswith("True")]
@@ -135,6 +146,28 @@ def test_a_sandbox_that_has_become_a_link_brings_nothing_home(user):
     script = f'box=$PWD; cd /; rm -r "$box"; ln -s {user.folder}/outside "$box"'
     assert hold_of(user, send(user, "local", script, "transfer_output_files = o"))[0] == 12
     assert not (user.folder / "o").exists()
+
+
+def test_a_link_in_the_place_of_a_stream_brings_nothing_home(user):
+    user.write("outside", "mine")
+    user.wait(send(user, "local", f'ln -sf {user.folder}/outside "$PWD.stdout"', "should_transfer_files = YES"))
+    assert "mine" not in [file.read_text() for file in user.folder.glob("out*") if file.name != "outside"]
+
+
+@pytest.mark.sites
+@pytest.mark.parametrize("way", ["up", "down"])
+@pytest.mark.parametrize("place", ["ssh", "arc"])
+def test_a_transfer_to_or_from_a_site_ends_with_its_job(grid_user, sites, place, way):
+    user, size = grid_user, 256 << 20
+    with open(user.folder / "big", "wb") as big:
+        big.truncate(size)
+    with places.slow_link(user, sites, place) as link:
+        lines = "transfer_input_files = big" if way == "up" else "should_transfer_files = YES"
+        cluster = send(user, "slow", f"truncate -s {size * (way == 'down')} back", lines)
+        eventually(lambda: link.passed[way] > 2 << 20, 240)
+        user.run("rm", cluster)
+        user.wait(cluster, send(user, "slow", "true"))
+        assert link.passed[way] < size / 4
 
 
 def test_an_endless_upload_ends_with_its_job(user):

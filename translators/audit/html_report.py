@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Iterator
 
 from translators.audit.records import Audit, FileAudit, JobAudit, merged_fates
-from translators.audit.wording import counted, details, place, printable, refusals, tally
+from translators.audit.wording import counted, details, nodes_of, place, printable, refusals, tally
 from translators.job import FateKind
 from translators.translation import Fate
 
@@ -49,7 +49,12 @@ def render(audit: Audit) -> str:
         rows = ((str(loss.files), _code(loss.command), _text(loss.target), _text(loss.reason)) for loss in losses)
         parts += ["<h2>The commonest losses</h2>", _table(("Files", "Command", "Target", "Why"), rows)]
     for file in audit.files:
-        parts += [f"<h2>{_text(file.file.removeprefix(audit.folder + '/'))}</h2>"] if audit.folder else []
+        parts += (
+            [f"<h2>{_text(file.file.removeprefix(audit.folder and audit.folder + '/'))}</h2>"]
+            if audit.folder or file.nodes
+            else []
+        )
+        parts += [f"<p>{_text(nodes_of(file))}</p>"] if file.nodes else []
         parts += _file(file, unfolded=not audit.folder)
     return "\n".join((*parts, "</html>\n"))
 

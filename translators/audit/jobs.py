@@ -23,7 +23,7 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
         total += count
         distinct: dict[Hashable, Translation] = {}
         for each in translations:
-            distinct.setdefault((each.target, bool(each.refusal), *(fate[:4] for fate in each.fates)), each)
+            distinct.setdefault(_kind(each), each)
         for key, written in distinct.items():
             if key in folded:
                 folded[key] = replace(folded[key], count=folded[key].count + count)
@@ -37,6 +37,24 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
                     count=count,
                 )
     return FileAudit(file=file, source=_masked(source, secret_lines), jobs=tuple(folded.values()), count=total)
+
+
+def merged(audits: Iterable[tuple[FileAudit, int]]) -> FileAudit:
+    """One audit for several of the same file, each of which counts so many times."""
+    folded: dict[Hashable, JobAudit] = {}
+    whole, warnings = FileAudit(file=""), dict[str, None]()
+    for audit, times in audits:
+        for job in audit.jobs:
+            earlier = folded.setdefault(key := _kind(job), replace(job, count=0))
+            folded[key] = replace(earlier, count=earlier.count + job.count * times)
+        warnings |= dict.fromkeys(audit.warnings)
+        source, error = whole.source or audit.source, whole.error or audit.error
+        whole = FileAudit(file=audit.file, source=source, error=error, count=whole.count + audit.count * times)
+    return replace(whole, jobs=tuple(folded.values()), warnings=tuple(warnings))
+
+
+def _kind(written: Translation | JobAudit) -> Hashable:
+    return (written.target, bool(written.refusal), *(fate[:4] for fate in written.fates))
 
 
 def _masked(source: str, secret_lines: set[int]) -> str:

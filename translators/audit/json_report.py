@@ -7,12 +7,14 @@ from translators.audit.records import Audit, JobAudit
 
 
 def render(audit: Audit) -> str:
-    report = {
+    report: dict[str, object] = {
         "jobs": [_job(file.file, job) for file in audit.files for job in file.jobs],
         "errors": [{"file": file.file, "message": file.error} for file in audit.files if file.error],
         "warnings": [{"file": file.file, "message": warning} for file in audit.files for warning in file.warnings],
         "losses": [loss._asdict() for loss in audit.commonest_losses()],
     }
+    if nodes := [{"node": node, "file": file.file} for file in audit.files for node in file.nodes]:
+        report["nodes"] = nodes
     return json.dumps(report, indent=2) + "\n"
 
 

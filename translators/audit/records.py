@@ -50,6 +50,7 @@ class FileAudit:
     warnings: tuple[str, ...] = ()
     count: int = 0  # of its jobs; one with several targets is in `jobs` for each
     error: str = ""  # why the file could not be read
+    nodes: tuple[str, ...] = ()  # of a DAG, those that it describes
 
     @property
     def targets(self) -> list[str]:

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from translators.audit.records import Audit, FileAudit, JobAudit, merged_fates
-from translators.audit.wording import counted, details, place, printable, refusals, tally
+from translators.audit.wording import counted, details, nodes_of, place, printable, refusals, tally
 from translators.job import FateKind
 
 MOST_LOSSES = 20
@@ -21,8 +21,12 @@ def render(audit: Audit, width: int = 100) -> str:
 
 
 def _file(file: FileAudit, width: int) -> Iterator[str]:
-    if file.error or not file.jobs:
-        yield file.error or f"{file.file}: no jobs"
+    if file.nodes:
+        yield from textwrap.wrap(nodes_of(file), width, break_on_hyphens=False)
+    if file.error:
+        yield file.error
+    if not file.jobs:
+        yield from [] if file.error else [f"{file.file}: no jobs"]
     elif file.jobs[0].sent:
         for number, job in enumerate(file.jobs):
             yield from [""] if number else []

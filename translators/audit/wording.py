@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from translators.audit.records import JobAudit
+from translators.audit.records import FileAudit, JobAudit
 from translators.job import FateKind
 from translators.translation import Fate
 
+_MOST_NODES = 30
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -18,6 +19,12 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def nodes_of(file: FileAudit) -> str:
+    """Of a file in a DAG's audit."""
+    more = f", and {len(file.nodes) - _MOST_NODES:,} more" * (len(file.nodes) > _MOST_NODES)
+    return f"{counted(len(file.nodes), 'node')}: {', '.join(file.nodes[:_MOST_NODES])}{more}"
 
 
 def tally(fates: Iterable[Fate]) -> str:

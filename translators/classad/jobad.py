@@ -135,6 +135,11 @@ def is_held(ad: Ad) -> bool:
     return ad.integer("JobStatus") == Status.HELD
 
 
+def is_dag(ad: Ad) -> bool:
+    """Whether it is the job that runs a DAG. Every writer of FILE.condor.sub sets this attribute."""
+    return ad.value("JobUniverse") == UNIVERSES["scheduler"] and "DAGManJobId" in ad.text("OtherJobRemoveRequirements")
+
+
 def is_script(job: Job) -> bool:
     """Whether it was read from an sbatch script, and so expects what sbatch gives rather than what HTCondor does."""
     return job.ad.value(own_attributes.SCRIPT) is not None

@@ -229,6 +229,7 @@ def lookup(name: str) -> Known | None:
     return None
 
 
+@functools.lru_cache(256)
 def likely(key: str) -> str:
     """The command that an unknown name is a near miss for, if any."""
     if key in MISNOMERS:

@@ -26,7 +26,7 @@ _STRUCTURE = {
 }
 _BY_GATEWAY = _table(
     {
-        "log": "the gateway writes the user log",
+        "log dagman_log": "the gateway writes the user log",
         "submit_event_notes submit_event_user_notes dag_node_name dagman_job_id jobset batch_id description": (
             "the gateway keeps it in the job's ad"
         ),
@@ -128,7 +128,6 @@ _INSTEAD = _table(
         "remote_initialdir": "the job runs in a sandbox; cd in its script",
         "load_profile run_as_owner primary_unix_group": "the site chooses the account; remove it",
         "periodic_vacate": "use periodic_hold with periodic_release",
-        "dagman_log": "there is no DAGMan and no second log; use log",
         "starter_debug starter_log manifest manifest_dir": "no starter runs; list what you need in the job's script",
         "transfer_input transfer_output transfer_error": "streams always travel with the job; redirect in its script",
         "transfer_common_input public_input_files": "these files are not sent; list them in transfer_input_files",

@@ -13,7 +13,7 @@ from urllib.parse import quote as quote_url
 
 from translators.ad import Ad
 from translators.classad import own_attributes
-from translators.classad.jobad import input_named, is_script
+from translators.classad.jobad import input_named, is_dag, is_script
 from translators.classad.words import split_words, to_variables
 from translators.job import MASK, NODE, SCRATCH, Job, url_scheme
 from translators.ledger import Ledger
@@ -157,7 +157,8 @@ def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "", *, reach: boo
 
 def grace_of(job: Job) -> int:
     """Seconds from the request to stop until SIGKILL."""
-    return max(0, min(job.ad.integer("JobMaxVacateTime", DEFAULT_GRACE), 2**31))
+    usual = 2**31 if is_dag(job.ad) else DEFAULT_GRACE  # a removed DAG still runs its FINAL node
+    return max(0, min(job.ad.integer("JobMaxVacateTime", usual), 2**31))
 
 
 def executable_name(job: Job) -> str:

@@ -22,11 +22,12 @@ PUBLIC = {
     "Event": "cursor job kind text time",
     "Expr": "text",
     "Fate": "command fate file line reason result",
-    "Gateway": "agent audit audit_sent dry_run edit events history hold prune query release remove retry "
-    "set_priority sites start_agent stop_agent submit tail translate vacate wait why",
+    "Gateway": "agent audit audit_sent dry_run edit events history hold nodes prune query release remove retry "
+    "set_priority sites start_agent stop_agent submit submit_dag tail translate vacate wait why",
     "GridgateError": "",
     "InputError": "",
     "JobInfo": "ad exit_code hold_reason id status succeeded",
+    "NodeInfo": "cause cluster name retries state",
     "Progress": "done held idle notes running",
     "Report": "jobs warnings",
     "SiteInfo": "credential_expires failures heard_at idle last_failure name reason resource running state",

@@ -10,9 +10,13 @@ With this folder on PYTHONPATH, the agent looks for the file `sabotage` in its h
     lose-some SEED  from now on a third of all answers are lost; each adds a line to the file `lost`
 
 But for the last, the file is removed when it takes effect.
+
+A DAG's process looks for that file in its working folder. It holds `N dag`, `N agent` or `N dag agent`: whom to kill
+at the process's Nth step, which is a change of a file, the start of a script, or either end of a transaction.
 """
 
 import contextlib
+import itertools
 import os
 import random
 import signal
@@ -90,5 +94,41 @@ def install(order_file):
     sys.addaudithook(count)
 
 
+def install_in_dag(order_file):
+    from gateway.store import agent_lock
+    from gateway.store.database import Store
+    from gateway.store.home import Home
+
+    with open(order_file) as file:
+        number, *victims = file.read().split()
+    steps, transaction = itertools.count(1), Store.transaction
+
+    def step():
+        if next(steps) == int(number):
+            os.remove(order_file)
+            if "agent" in victims and (pid := agent_lock.running_pid(Home.find())):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            if "dag" in victims:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    def count(event, arguments):
+        writes = event == "open" and arguments[2] & os.O_CREAT and "__pycache__" not in str(arguments[0])
+        if writes or event in ("subprocess.Popen", "os.rename", "os.remove"):
+            step()
+
+    @contextlib.contextmanager
+    def stepping(*arguments, **options):
+        step()
+        with transaction(*arguments, **options):
+            yield
+        step()
+
+    Store.transaction = stepping
+    sys.addaudithook(count)
+
+
+if "dagman" in sys.orig_argv and os.path.exists("sabotage"):
+    install_in_dag(os.path.abspath("sabotage"))
 if "gateway.agent" in sys.orig_argv:
     install(os.path.join(sys.orig_argv[sys.orig_argv.index("gateway.agent") + 1], "sabotage"))

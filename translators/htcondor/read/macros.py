@@ -63,6 +63,7 @@ class Macros:
             "year": f"{today:%Y}",
             "month": f"{today:%m}",
             "day": f"{today:%d}",
+            **(context.node.macros if context.node else {}),
         }
         self._context = context
         self._depth = 0

@@ -16,7 +16,7 @@ _OTHER_LANGUAGES = (
     (r"\A#!", "a script; name it as `executable` in a submit file, or give it an #SBATCH line"),
     (r"\A\s*+<", "XML; gridgate writes ADL, but reads only submit files, xRSL and sbatch scripts"),
     (r"\A\s*+\[\s*+\w++\s*+=", "JDL or a ClassAd; gridgate reads only submit files, xRSL and sbatch scripts"),
-    (r"^JOB +[^\s=]++ +[^\s=]", "a DAG, and gridgate has no DAGMan; submit each step's file with --wait"),
+    (r"^JOB +[^\s=]++ +[^\s=]", "a DAG; run it with `gridgate submit-dag`"),
 )
 
 

@@ -36,9 +36,9 @@ def read(
     """
     script = Script(context, append, items)
     for definition in definitions:
-        script.run(definition, "command line", may_queue=False)
+        script.run(definition, "VARS" if context.node else "command line", may_queue=False)
     try:
-        script.run(text, context.file)
+        script.run(text, context.file, first_line=context.node.first_line if context.node else 1)
     except InputError:
         if what := mistakes.other_language(text):
             raise InputError(f"this looks like {what}", context.file) from None
@@ -46,7 +46,7 @@ def read(
     if queue and script.batches:
         raise script.batches[0].line.error("the file has its own queue statement, so -queue can't be used")
     if not script.batches:
-        if not queue and items is None:
+        if not (queue or context.node) and items is None:
             raise InputError("there is no queue statement, so there are no jobs; add a line `queue`", context.file)
         script.run(queue if queue.lower().split()[:1] == ["queue"] else f"queue {queue}", "-queue")
     script.finish()

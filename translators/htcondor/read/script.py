@@ -50,10 +50,10 @@ class Script:
         self._others: list[Command] = []
         self._jobs = self._includes = self._size = 0
 
-    def run(self, text: str, file: str, depth: int = 0, may_queue: bool = True) -> None:
+    def run(self, text: str, file: str, depth: int = 0, may_queue: bool = True, first_line: int = 1) -> None:
         self._count(text, file)
         conditions = Conditions(self._macros)
-        lines = logical_lines(text, file)
+        lines = logical_lines(text, file, first_line)
         for line in lines:
             try:
                 self._follow(line, lines, conditions, depth, may_queue)
@@ -141,7 +141,7 @@ class Script:
 
     def _queue(self, arguments: str, line: Line, lines: Iterator[Line]) -> None:
         for text in self._append:
-            self.run(text, "-append", may_queue=False)
+            self.run(text, "VARS" if self._context.node else "-append", may_queue=False)
         sources = Sources(self._context, line)
         expanded = self._macros.expand(arguments).strip()
         body = bracketed(line, lines) if queues.opens_list(expanded) else None

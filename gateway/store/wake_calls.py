@@ -1,19 +1,26 @@
-"""The agent's end of `agent_lock.wake`: a named pipe, or a plain file where there are none, as on AFS."""
+"""Waking a process that waits for the store to change: by a named pipe, or a file where there are none, as on AFS."""
 
 import contextlib
 import os
 import select
 import stat
-
-from gateway.store import agent_lock
-from gateway.store.home import Home
+from pathlib import Path
 
 _FILE_PAUSE = 0.2  # a file can't be waited for
 
 
+def call(path: Path) -> None:
+    """A full pipe already holds a call, and a process that has not opened its own yet reads the store first."""
+    with contextlib.suppress(OSError):
+        pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_APPEND)
+        try:
+            os.write(pipe, b".")
+        finally:
+            os.close(pipe)
+
+
 class WakeCalls:
-    def __init__(self, home: Home) -> None:
-        path = agent_lock.wake_pipe(home)
+    def __init__(self, path: Path) -> None:
         with contextlib.suppress(OSError):
             os.mkfifo(path, 0o600)
         self._calls = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_CREAT | os.O_TRUNC, 0o600)

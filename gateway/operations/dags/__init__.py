@@ -1,0 +1,1 @@
+"""What commands do with a DAG: read, check, submit and audit it."""
