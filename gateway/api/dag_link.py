@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from sqlite3 import OperationalError
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from gateway.sites import config
 from gateway.sites.router import LoginError as LoginError
 from gateway.sites.router import Router
 from gateway.store import agent_lock, userlog
+from gateway.store import dag_scripts as dag_scripts
 from gateway.store.dags import NodeEvent as NodeEvent
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
@@ -157,6 +159,9 @@ class DagLink:
         return Batch(self._store, router, warnings)
 
     def write_subdag(self, workflow: Workflow) -> str:
+        """-force counts only the first time that this DAG runs the file. Later it goes on from its rescue file."""
+        if max(self._store.dags.of_file(workflow.file), default=0) > self.dag:
+            workflow = replace(workflow, options=replace(workflow.options, force=False))
         return dag_submit.write_files(self._store.home, workflow)
 
     def publish(self, batch: Batch, *, despite_removal: bool) -> list[tuple[int, int]] | None:

@@ -45,7 +45,7 @@ _FLAGS = [
     Flag("-maxpost", "the same for POST scripts", "N", 5),
     Flag("-maxhold", "the same for HOLD scripts", "N", 4),
     Flag("-priority", "add this to each node's priority", "N"),
-    Flag("-batch-name", "the name under which `q` shows the DAG", "NAME"),
+    Flag("-batch-name", "the name under which `q` shows the DAG", "NAME", alias="-batch_name"),
     Flag("-usedagdir", "read and run each DAG file in its own folder", shortest=2),
     Flag("-config", "a file of DAGMAN_ settings", "FILE"),
     Flag("-append", "add a line to the submit file of the DAG's own job", "LINE"),

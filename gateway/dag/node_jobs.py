@@ -137,18 +137,18 @@ class NodeJobs:
         state, workflow = self._machine.states[node], self._workflow
         most = 1 if self._settings.prohibit_multi_jobs or node.kind is Kind.PROVISIONER else 0
         try:
-            written = self._subdag_file(node, is_first=not state.retry) if node.kind is Kind.SUBDAG else ""
+            written = self._subdag_file(node) if node.kind is Kind.SUBDAG else ""
             file = workflow.job_file(node, turn._replace(retry=state.retry), written, most)
             return batch.add(file, self.key_of(node, state.run), needs_jobs=True)
         except InputError as error:
             self._machine.not_submitted(node, str(error), time.time(), may_mend=isinstance(error, LoginError))
             return 0
 
-    def _subdag_file(self, node: Node, *, is_first: bool) -> str:
+    def _subdag_file(self, node: Node) -> str:
         """The sub-DAG's own job tells of any mistake in it, and fails."""
         if not self._settings.generate_subdag_submits:
             return f"{node.submit}.condor.sub"
-        inner = self._workflow.subdag(node, force=self._workflow.options.force and is_first)
+        inner = self._workflow.subdag(node, force=self._workflow.options.force)
         if not os.path.isfile(inner.file):
             raise InputError(f"there is no file {inner.file}")
         try:

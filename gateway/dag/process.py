@@ -4,11 +4,12 @@ import errno
 import gc
 import os
 import signal
+import sys
 import threading
 import traceback
 from contextlib import suppress
 
-from gateway import StoreError
+from gateway import GridgateError, StoreError
 from gateway.api.dag_link import (
     Changes,
     DagLink,
@@ -26,6 +27,7 @@ from translators.ad import Ad
 from translators.classad.jobad import job_from_ad
 from translators.errors import InputError
 from translators.htcondor.dag.graph import refusal
+from translators.htcondor.dag.manager_job import FOR_SCRIPTS
 from translators.htcondor.dag.options import Options
 from translators.runner import SCRATCH_VARIABLES
 
@@ -37,6 +39,10 @@ _OF_THE_SLOT = (
     *("BATCH_SYSTEM", "CUDA_VISIBLE_DEVICES"),
     *(f"_CONDOR_{name}" for name in ("SLOT", "JOB_IWD", "MACHINE_AD", "AssignedGPUs")),
 )
+
+
+class _RivalError(GridgateError):
+    """Another job runs this DAG. Its logs are left alone."""
 
 
 def run(options: Options) -> int:
@@ -70,7 +76,7 @@ def _guarded(link: DagLink, options: Options, journal: Journal, stop: threading.
     """None if the DAG is to go on later. It is held for a fault that starting again would only repeat."""
     try:
         return _run(link, options, journal, stop, bell)
-    except (StoreError, ImportError, DatabaseError):
+    except (StoreError, ImportError, DatabaseError, _RivalError):
         raise
     except InputError as error:
         reason = f"The DAG can't go on: {error}"
@@ -89,14 +95,13 @@ def _guarded(link: DagLink, options: Options, journal: Journal, stop: threading.
 def _run(link: DagLink, options: Options, journal: Journal, stop: threading.Event, bell: int) -> int | None:
     _leave_slot(link.ad)
     gc.disable()  # a large graph is many objects, and all of them stay
-    workflow = Workflow.read(options, os.getcwd(), dict(os.environ))
+    workflow = Workflow.read(options, os.getcwd(), _variables())
     gc.freeze()
     gc.enable()
     try:
         state = link.begin(workflow.file)
     except InputError as error:
-        journal.say(f"ERROR: {error}")
-        return 1
+        raise _RivalError(str(error)) from None
     if state.stage is Stage.NEW:
         state.rescued_from = workflow.rescue_to_read()
     if state.rescued_from and (state.stage is Stage.NEW or os.path.exists(state.rescued_from)):
@@ -114,9 +119,16 @@ def _refuse(link: DagLink, state: DagState, error: InputError, journal: Journal)
     if state.stage in (Stage.RUNNING, Stage.CLOSING, Stage.FINAL):
         raise error  # its files were changed meanwhile, and its nodes are still out
     journal.say(f"ERROR: {error}")
+    print(f"ERROR: {error}", file=sys.stderr)  # where a DAG above this one looks
     state.stage, state.status, state.exit_code, state.cause = Stage.OVER, DagStatus.ERROR, 1, str(error)
     link.save(state, Changes({}, {"DAG_Status": int(state.status)}, (), ()), "", durable=False)
     return 1
+
+
+def _variables() -> dict[str, str]:
+    """Those for scripts and nodes."""
+    names = sorted(os.environ, key=lambda name: name.startswith(FOR_SCRIPTS))
+    return {name.removeprefix(FOR_SCRIPTS): os.environ[name] for name in names}
 
 
 def _leave_slot(ad: Ad) -> None:

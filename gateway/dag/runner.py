@@ -26,10 +26,11 @@ from gateway.dag.machine import UNDER_WAY, Machine
 from gateway.dag.node_jobs import NodeJobs
 from gateway.dag.reports import Reports
 from gateway.dag.scripts import Run, Scripts
-from translators.ad import Value
+from translators.ad import Expr, Value
 from translators.classad import own_attributes
 from translators.htcondor.dag import script_macros
 from translators.htcondor.dag.graph import Kind, Node
+from translators.htcondor.dag.manager_job import ENDS
 
 _LIMITS = {
     "DAGMan_MaxJobs": "max_jobs_submitted",
@@ -63,7 +64,7 @@ class Runner:
         self._machine = Machine(self._dag, workflow.settings, state, journal)
         self._jobs = NodeJobs(link, workflow, self._machine, state, journal)
         self._reports = Reports(workflow, self._machine, self._jobs, state, journal)
-        self._scripts = Scripts(link.folder, lambda: os.eventfd_write(bell, 1))
+        self._scripts = Scripts(link.folder, workflow.environ, lambda: os.eventfd_write(bell, 1))
         self._final = next(iter(self._dag.of_kind(Kind.FINAL)), None)
         self._has_scripts = any(node.scripts for node in self._dag.nodes.values())
         self._holds: deque[tuple[float, Run]] = deque()  # HOLD scripts that are to run, and from when
@@ -103,6 +104,7 @@ class Runner:
         workflow, state, nodes = self._workflow, self._state, self._dag.nodes
         if state.stage is Stage.AGAIN:
             done = {name for name, old in self._link.nodes().items() if old.status is NodeStatus.DONE}
+            Path(workflow.path(workflow.options.beside(".halt"))).unlink(missing_ok=True)
         else:
             done = set(self._link.done_earlier(workflow))
             if workflow.options.rescue_from or workflow.options.save_file:
@@ -135,7 +137,10 @@ class Runner:
     def _resume(self) -> None:
         state, nodes = self._state, self._dag.nodes
         self._journal.flush(state)
-        stored = {nodes[name]: each for name, each in self._link.nodes().items() if name in nodes}
+        by_name = self._link.nodes()
+        stored = {nodes[name]: each for name, each in by_name.items() if name in nodes}
+        for name in (name for name, each in by_name.items() if name not in nodes and each.status in UNDER_WAY):
+            self._journal.say(f"Warning: the file no longer has the node {name}, so the DAG does not wait for it.")
         live = [
             node
             for node in stored
@@ -269,7 +274,8 @@ class Runner:
         self._reports.changed()
         self._reports.refresh()
         self._reports.metrics(self._link.dag, self._ad.integer("DAGManJobId"))
-        if failed := [(node, each) for node, each in machine.states.items() if each.status is NodeStatus.FAILED]:
+        counted = ((node, each) for node, each in machine.states.items() if node.kind is not Kind.SERVICE)
+        if failed := [(node, each) for node, each in counted if each.status is NodeStatus.FAILED]:
             self._journal.say("ERROR: the following job(s) failed:")
             for node, each in failed:
                 self._journal.say(
@@ -336,7 +342,7 @@ class Runner:
             "DAG_JobsSubmitted": state.jobs.get("submitted", 0),
             "DAG_JobsCompleted": state.jobs.get("succeeded", 0) + state.jobs.get("failed", 0),
             # Else a code above 2 would pass for a crash, and the DAG would be started again without end.
-            **({"OnExitRemove": True} if is_over and state.exit_code > 2 else {}),
+            **({"OnExitRemove": Expr(f"{ENDS} || ExitCode =?= {state.exit_code}")} if state.exit_code > 2 else {}),
         }
 
     def _limit(self, attribute: str) -> int:

@@ -10,12 +10,13 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from backends.local.locks import try_lock
+from gateway.api.dag_link import dag_scripts
 from gateway.dag import keeper
 from translators.htcondor.dag.graph import Node
 from translators.text import last_lines
@@ -39,8 +40,9 @@ class Result(NamedTuple):
 
 
 class Scripts:
-    def __init__(self, folder: Path, wake: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, environ: Mapping[str, str], wake: Callable[[], None]) -> None:
         self._folder = folder
+        self._environ = environ
         self._wake = wake
         self._ended: queue.SimpleQueue[Run] = queue.SimpleQueue()
         self._spent: list[Result] = []
@@ -57,7 +59,12 @@ class Scripts:
                 command = [sys.executable, "-I", "-S", keeper.__file__, str(record.fileno()), run.folder, *run.words]
                 with open(f"{path}.out", "wb") as out, open(f"{path}.err", "wb") as err:
                     process = subprocess.Popen(
-                        command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, pass_fds=[record.fileno()]
+                        command,
+                        env=self._environ,
+                        stdin=subprocess.DEVNULL,
+                        stdout=out,
+                        stderr=err,
+                        pass_fds=[record.fileno()],
                     )
         self.running[run.kind] += 1
         self._wanted.add(run.name)
@@ -92,18 +99,13 @@ class Scripts:
         self._spent = []
 
     def kill_all(self) -> None:
-        """Those of earlier processes too. A keeper's number is trusted only while it holds its lock."""
+        """Those of earlier processes too."""
         self._wanted.clear()
         self.running.clear()
-        for path in self._folder.glob("*.script"):
-            with open(path, "rb") as record, suppress(ProcessLookupError):
-                while not try_lock(record.fileno(), fcntl.LOCK_SH):
-                    if keepers := path.read_bytes().split()[:1]:
-                        os.killpg(int(keepers[0]), signal.SIGKILL)
-                    time.sleep(0.01)
+        dag_scripts.kill_scripts(self._folder)
 
     def _record(self, name: str) -> Path:
-        return self._folder / f"{name}.script"
+        return self._folder / f"{name}{dag_scripts.SUFFIX}"
 
     def _await(self, run: Run, process: "subprocess.Popen[bytes] | None") -> None:
         if process:

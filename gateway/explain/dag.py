@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from backends.base import HoldCode
 from gateway.explain.explanation import Explanation
+from gateway.lifecycle import policy
 from gateway.lifecycle.nodes import DagStatus, NodeState, NodeStatus, Shape, Stage
 from gateway.lifecycle.states import JobId, Status
+from gateway.operations import dag_nodes
 from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
 from gateway.store.selection import Selection
+from translators.classad import own_attributes
 from translators.classad.jobad import is_dag, stream_of
 from translators.htcondor.dag.graph import JOIN_PREFIX
 from translators.text import last_lines
@@ -42,11 +46,18 @@ def explain(store: Store, job: StoredJob, as_job: Explanation) -> Explanation:
         ending = "was removed" if state.status is DagStatus.REMOVED else f"ended with exit code {state.exit_code}"
         details += [f"Submitting it again goes on from {state.rescue_file}."] * bool(state.rescue_file)
         summary = f"DAG {dag}, {file}, {ending}" + (f": {tally}." if "DAG_NodesTotal" in ad else ".")
-        command = f"gridgate retry {dag}" if state.exit_code and status == Status.COMPLETED else ""
+        command = f"gridgate retry {dag}" if policy.failed(ad) else ""
         return Explanation(summary=summary, since=as_job.since, details=tuple(details), command=command)
     if status == Status.REMOVED and job.token:
         details.insert(0, "It is removed, and ends once its FINAL node has run, if it has one.")
+    elif status in (Status.REMOVED, Status.COMPLETED):
+        cut_off = (
+            f"It is the DAG {file}, and had no process to close it. Submitting it again goes on from what is done."
+        )
+        return replace(as_job, details=(cut_off, *details))
     elif status != Status.RUNNING:
+        if ad.value("HoldReasonCode") == HoldCode.JOB_POLICY and not ad.value(own_attributes.HOLD_CAUSE):
+            as_job = replace(as_job, details=(), command=f"gridgate release {job.id}")  # it has held itself
         return replace(as_job, details=(*as_job.details, f"It is the DAG {file}: {tally}.", *details))
     if ad.integer("DAG_Status") == DagStatus.HALTED or os.path.exists(f"{file}.halt"):
         details.insert(0, f"It starts no more nodes while {file}.halt exists.")
@@ -54,9 +65,9 @@ def explain(store: Store, job: StoredJob, as_job: Explanation) -> Explanation:
         details.append("The ready nodes wait for room under -maxjobs, -maxidle or their category's MAXJOBS.")
     if idle := store.dags.queued_clusters(dag, Status.IDLE):
         details.append(f"Jobs of {len(idle):,} node(s) are idle; `gridgate why {idle[0]}` explains the first.")
-    command = (
-        f"gridgate why {nodes.held[0].id}" if nodes.held else f"gridgate {'retry' if nodes.failed else 'wait'} {dag}"
-    )
+    family = [nodes, *(_Nodes(store, each) for each in dag_nodes.family(store, dag)[1:])]
+    command = f"gridgate {'retry' if any(each.failed for each in family) else 'wait'} {dag}"
+    command = next((f"gridgate why {each.held[0].id}" for each in family if each.held), command)
     return Explanation(
         summary=f"DAG {dag}, {file}, is running: {tally}.", since=as_job.since, details=tuple(details), command=command
     )
@@ -64,8 +75,13 @@ def explain(store: Store, job: StoredJob, as_job: Explanation) -> Explanation:
 
 def notes(store: Store, dag: int) -> list[str]:
     """A line for each node that needs the user, for those who wait for the DAG."""
-    nodes = _Nodes(store, dag)
-    return [*map(_held, nodes.held), *(_troubled(*item) for item in [*nodes.failed, *nodes.waiting][:_MOST_NODES])]
+    lines: list[str] = []
+    for nodes in (_Nodes(store, each) for each in dag_nodes.family(store, dag)):
+        lines += [
+            *map(_held, nodes.held),
+            *(_troubled(*item) for item in [*nodes.failed, *nodes.waiting][:_MOST_NODES]),
+        ]
+    return lines[: 2 * _MOST_NODES]
 
 
 class _Nodes:
@@ -100,7 +116,7 @@ class _Nodes:
         if len(self._held_clusters) > _MOST_NODES:
             yield f"... and {len(self._held_clusters) - _MOST_NODES:,} more held nodes."
         yield from (_troubled(*item) for item in self.waiting[:_MOST_NODES])
-        for cluster in self._store.dags.queued_clusters(self._dag, Status.RUNNING):
+        for cluster in self._store.dags.queued_subdags(self._dag):
             if inside := list(self._inside(cluster)):
                 yield from (f"In the sub-DAG that is job {cluster}:", *inside)
 

@@ -113,7 +113,8 @@ def failed(ad: Ad) -> bool:
     """Ended badly, or held by something other than the user."""
     if ad.integer("JobStatus") == Status.HELD:
         return ad.integer("HoldReasonCode") not in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD)
-    return ad.integer("JobStatus") == Status.COMPLETED and not succeeded(ad)
+    has_failed_nodes = bool(ad.integer("DAG_NodesFailed"))  # a FINAL node's success does not mend those
+    return ad.integer("JobStatus") == Status.COMPLETED and (has_failed_nodes or not succeeded(ad))
 
 
 def _may_release(ad: Ad, now: int) -> bool:

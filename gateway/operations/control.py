@@ -37,6 +37,8 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
                 for job in filter(None, map(store.jobs.get, batch)):
                     if refusal := _apply(store, job, action, foreseen.get(job.id)):
                         refused[str(job.id)] = refusal
+                        if isinstance(action, inputs.Retry) and policy.failed(job.ad):
+                            unfit[str(job.id)] = refusal
                     else:
                         done.append(job.id)
         if isinstance(action, inputs.Retry):

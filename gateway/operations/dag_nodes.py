@@ -35,6 +35,14 @@ def with_nodes(store: Store, selection: Selection) -> Selection:
     return selection._replace(clusters=(*selection.clusters, *nodes))
 
 
+def family(store: Store, dag: int) -> list[int]:
+    """The DAG, and all sub-DAGs below it that are in the queue."""
+    found = [dag]
+    for each in found:
+        found += store.dags.queued_subdags(each)
+    return found
+
+
 def nodes(store: Store, dag: int) -> list[NodeInfo]:
     shape, states = store.dags.shape(dag), store.dags.nodes(dag)
     failed = [at for at, name in enumerate(shape.names) if states.get(name, _NOT_BEGUN).status is NodeStatus.FAILED]
@@ -56,6 +64,9 @@ def progress(store: Store, job: StoredJob) -> Progress:
     """It counts nodes. One that has failed, or can't run for a failure, is done with."""
     dag, ad = job.id.cluster, job.ad
     held = set(store.dags.queued_clusters(dag, Status.HELD))
+    for subdag in store.dags.queued_subdags(dag):
+        if any(store.dags.queued_clusters(each, Status.HELD) for each in family(store, subdag)):
+            held.add(subdag)
     running = len(set(store.dags.queued_clusters(dag, Status.RUNNING)) - held)
     total = ad.integer("DAG_NodesTotal", 1)
     done = sum(ad.integer(f"DAG_Nodes{state}") for state in ("Done", "Failed", "Futile"))
@@ -71,7 +82,12 @@ def retry(store: Store, job: StoredJob) -> str | None:
     """
     status = job.ad.integer("JobStatus")
     if is_dag(job.ad) and is_alive(store, job.id.cluster):
-        return retry_nodes(store, job.id.cluster, None)
+        refusals = [retry_nodes(store, each, None) for each in family(store, job.id.cluster)]
+        return refusals[0] * all(refusals)
+    if is_dag(job.ad) and store.dags.state(job.id.cluster) and not is_alive(store, job.ad.integer("DAGManJobId")):
+        latest = store.dags.of_file(store.dags.file(job.id.cluster))[0]
+        if latest != job.id.cluster:
+            return f"has been followed by job {latest}, which ran the same DAG"
     dag, name = job.ad.integer("DAGManJobId"), job.ad.text("DAGNodeName")
     if status in (Status.COMPLETED, Status.REMOVED) and is_alive(store, dag):
         state = store.dags.nodes(dag, troubled=True).get(name)
@@ -89,7 +105,7 @@ def retry_nodes(store: Store, dag: int, names: Iterable[str] | None) -> str:
         return f"has no failed node {others[0]}"
     state = store.dags.state(dag)
     if not state or state.stage is not Stage.RUNNING:
-        return "belongs to a DAG that is not running; retry the DAG once it has ended"
+        return f"can't have single nodes retried now; once the DAG has ended, `gridgate retry {dag}` goes on with it"
     store.dags.add_retries(dag, wanted)
     store.wake_dag(dag)
     return "" if wanted else "has no failed node"

@@ -80,6 +80,14 @@ class Dags:
         query = f"SELECT DISTINCT cluster FROM dag_clusters JOIN tallies USING (cluster) WHERE dag = ? {only}"
         return tuple(sorted(cluster for (cluster,) in self._sql(query, (dag,))))
 
+    def queued_subdags(self, dag: int) -> list[int]:
+        rows = self._sql(
+            "SELECT DISTINCT cluster FROM dags CROSS JOIN dag_clusters AS node ON cluster = dags.dag"
+            " CROSS JOIN tallies USING (cluster) WHERE dags.dag > :dag AND node.dag = :dag",
+            {"dag": dag},
+        )
+        return [cluster for (cluster,) in rows]
+
     def events(self, dag: int, after: int, most: int) -> tuple[int, list[NodeEvent]]:
         """The events of its nodes' jobs among the next `most` of all, and the id up to which those go."""
         last = min(self.last_event(), after + most)

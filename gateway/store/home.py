@@ -10,6 +10,7 @@ from pathlib import Path
 from gateway.errors import StoreError
 
 LEASE_SECONDS = 60
+DAG_FOLDER = "dag"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Home:
 
     def dag_folder(self, dag: int) -> Path:
         """What a DAG's process keeps beside the store. It goes with the rest of its cluster's spool."""
-        return self.spool / str(dag) / "dag"
+        return self.spool / str(dag) / DAG_FOLDER
 
     def dag_pipe(self, dag: int) -> Path:
         return self.dag_folder(dag) / "wake"

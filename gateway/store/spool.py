@@ -15,6 +15,7 @@ from pathlib import Path
 
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import JobId
+from gateway.store.home import DAG_FOLDER
 from gateway.store.jobs import Jobs
 from gateway.store.selection import Selection
 from translators.errors import InputError
@@ -101,12 +102,15 @@ class Spool:
             if not self._jobs.cluster_size(cluster):
                 if time.time() - own.stat().st_mtime > _UNCLAIMED_SECONDS:
                     self.discard(cluster)
-            elif self._jobs.any_queued(jobs):
-                return
-            elif any(policy.failed(job.ad) for job in self._jobs.every(jobs)):
-                (own / _KEPT_FOR_RETRY).touch()
-            else:
-                self.discard(cluster)
+            elif not self._jobs.any_queued(jobs):
+                if os.path.exists(scripts := own / DAG_FOLDER):  # it may have been removed while it had no process
+                    from gateway.store.dag_scripts import kill_scripts
+
+                    kill_scripts(scripts)
+                if any(policy.failed(job.ad) for job in self._jobs.every(jobs)):
+                    (own / _KEPT_FOR_RETRY).touch()
+                else:
+                    self.discard(cluster)
 
 
 def _numbers(folder: Path) -> list[int]:

@@ -38,4 +38,5 @@ def test_each_goes_on_from_the_other_s_rescue_file(grid_user, sites):
     sites.run("sh", "-ec", f"cd {user.folder}; condor_submit_dag x.dag")
     eventually(lambda: len(rescues(user.folder)) == 2 and not (user.folder / "x.dag.lock").exists(), 240, 0.5)
     user.run("submit-dag", "x.dag", "--wait")
-    assert sorted(lines(user.folder)) == ["A", "B", "S+c", "S+d", "S+d", "Z", "Z"]
+    ran = [name for name in lines(user.folder) if not name.startswith("_condor")]  # DAGMan's join node runs it too
+    assert sorted(ran) == ["A", "B", "S+c", "S+d", "S+d", "Z", "Z"]

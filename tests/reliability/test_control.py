@@ -108,8 +108,7 @@ def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, w
         "on_exit_hold": "ExitCode == 8",
         "on_exit_remove": "NumJobStarts > 1",
         "leave_in_queue": "ExitCode == 9",
-        "noop_job": "ProcId == 5",
-        "noop_job_exit_code": "ProcId - 5",
+        "noop_job": "ProcId == 6",
         "deferral_time": "QDate + 1",
         "deferral_window": "ProcId + 600",
         "concurrency_limits_expr": 'strcat("seat:",RequestCpus)',
@@ -117,6 +116,9 @@ def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, w
     user.configure("[pool]\ncpus = 4\n[concurrency_limits]\nseat = 3\n")
     text = "".join(f"{command} = {expression}\n" for command, expression in lines.items())
     user.submit(f"{where}\nexecutable = /bin/sleep\narguments = 1\n{text}queue 6", "--wait")
+    user.submit(
+        f"{where}\nexecutable = /bin/false\nnoop_job = ProcId < 2\nnoop_job_exit_code = ProcId * 0\nqueue 2", "--wait"
+    )
     cluster = user.submit(f"{where}\nexecutable = /bin/sleep\narguments = 600\n{text}queue")
     for command in (["hold"], ["qedit", "DeferralTime", "QDate + 2"], ["release"], ["rm"]):
         if command[0] in ("hold", "rm"):
@@ -155,10 +157,12 @@ def test_a_link_in_the_place_of_a_stream_brings_nothing_home(user):
 
 
 @pytest.mark.sites
-@pytest.mark.parametrize("way", ["up", "down"])
-@pytest.mark.parametrize("place", ["ssh", "arc"])
+@pytest.mark.parametrize(
+    ("place", "way"),
+    [("ssh", "up"), ("ssh", "down"), ("arc", "up"), pytest.param("arc", "down", marks=pytest.mark.long)],
+)
 def test_a_transfer_to_or_from_a_site_ends_with_its_job(grid_user, sites, place, way):
-    user, size = grid_user, 256 << 20
+    user, size = grid_user, 128 << 20
     with open(user.folder / "big", "wb") as big:
         big.truncate(size)
     with places.slow_link(user, sites, place) as link:

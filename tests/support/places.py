@@ -100,9 +100,9 @@ def add(user, sites, name, **changes):
 def slow_link(user, sites, place):
     """Give a connected user the site `slow`, which is `ssh` or `arc` behind a link of 4 MB a second."""
     config = Path(ssh_config(user, sites.env["SSH_CONFIG"], "slow_config"))
-    with Forwarder(8443 if place == "arc" else int(re.search(r"Port (\d+)", config.read_text())[1])) as link:
+    with Forwarder(8443 if place == "arc" else 2222) as link:
         link.rate = 4e6
-        config.write_text(f"Port {link.port}\nCompression no\nStrictHostKeyChecking no\n{config.read_text()}")
+        config.write_text(config.read_text().replace("Port 2222", f"Port {link.port}\n  HostKeyAlias [127.0.0.1]:2222"))
         if place == "arc":
             site = table("slow", f"arc localhost:{link.port}", {}, min_poll=0.25)
         else:

@@ -1,5 +1,6 @@
 """The mistakes in a DAG that can be seen before it runs, besides those of its own files."""
 
+import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from translators.htcondor.dag.sources import MAX_DEPTH
 from translators.reasons import Cause, Reason
 
 _MOST_READ = 500  # submit files and sub-DAGs; of the others it is only checked that they exist
+_MOST_VARIANTS = 100
 
 
 class Checks:
@@ -34,7 +36,7 @@ class Checks:
     def run(self, workflow: Workflow, *, is_late: bool = False, above: tuple[str, ...] = ()) -> None:
         """With `is_late`, an earlier node may yet write the DAG anew, so its mistakes are only warnings."""
         dag = workflow.dag
-        for error in [*dag.errors, *macro_faults(workflow), *_missing_scripts(workflow)]:
+        for error in [*dag.errors, *macro_faults(workflow), *_unfit_scripts(workflow), *_missing_folders(workflow)]:
             self._tell(error, is_late)
         for warning in dag.warnings:
             self._warnings.add(warning)
@@ -42,10 +44,15 @@ class Checks:
             text = f"`MAXJOBS {category} 0` keeps that category's nodes waiting for ever; raise it, or remove the line"
             self._warnings.add(Reason(Cause.OTHER, text, file=dag.files[0]))
         is_late |= bool(dag.of_kind(Kind.PROVISIONER))
-        for node in _one_for_each_file(workflow):
+        firsts, faulty = _one_for_each_file(workflow), set[object]()
+        for node in [*firsts, *_with_other_variables(workflow, firsts)]:
+            if (node.folder, node.submit) in faulty:
+                continue
             try:
                 self._check_node(workflow, node, is_late or _is_late(node), (*above, workflow.file))
             except InputError as error:
+                if not _is_late(node):
+                    faulty.add((node.folder, node.submit))
                 is_forgiven = "POST" in node.scripts or node.kind is Kind.SERVICE  # the DAG may yet succeed
                 self._tell(node.error(f"node {node.name}: {error}"), is_late or _is_late(node), is_forgiven)
 
@@ -100,7 +107,7 @@ def macro_faults(workflow: Workflow) -> Iterator[InputError]:
         yield from map(script.line.error, script_macros.faults(kind, script))
 
 
-def _missing_scripts(workflow: Workflow) -> Iterator[InputError]:
+def _unfit_scripts(workflow: Workflow) -> Iterator[InputError]:
     nodes = (node for node in workflow.dag.nodes.values() if not node.is_done)
     first = {(node.folder, script.words[0]): script.line for node in [*nodes][::-1] for script in node.scripts.values()}
     for (folder, program), line in sorted(first.items(), key=lambda item: item[1]):
@@ -110,6 +117,21 @@ def _missing_scripts(workflow: Workflow) -> Iterator[InputError]:
             yield line.error(f"there is no script {name}; {cure}")
         elif not os.access(path, os.X_OK):
             yield line.error(f"the script {name} is not executable; run `chmod +x` on it")
+        elif os.access(path, os.R_OK):
+            with open(path, "rb") as script:
+                start = script.readline(256)
+            if start.startswith(b"#!") and start.endswith(b"\r\n"):
+                yield line.error(f"the script {name} has Windows line endings; save it with Unix ones")
+            elif start and not start.startswith((b"#!", b"\x7fELF")):
+                yield line.error(f"the script {name} can't be started; make `#!/bin/sh` its very first characters")
+
+
+def _missing_folders(workflow: Workflow) -> Iterator[InputError]:
+    """Of the files that the DAG can't run without. A folder for the others may be made by a node."""
+    options, dag = workflow.options, workflow.dag
+    for name in filter(None, (options.debug_log, options.lock, dag.state_log, workflow.nodes_log)):
+        if not (os.path.isdir(os.path.dirname(workflow.path(name))) or dag.errors):
+            yield InputError(f"there is no folder for {name}; make it", dag.files[0])
 
 
 def _is_late(node: Node) -> bool:
@@ -126,6 +148,14 @@ def _one_for_each_file(workflow: Workflow) -> list[Node]:
             if key not in chosen or (_is_late(chosen[key]) and not _is_late(node)):
                 chosen[key] = node
     return list(chosen.values())
+
+
+def _with_other_variables(workflow: Workflow, checked: list[Node]) -> Iterator[Node]:
+    """Some more of the nodes that are due at once. A later one's files may not be there yet, and each would warn."""
+    known = set(checked)
+    nodes = (node for node in workflow.dag.nodes.values() if node.variables and node not in known)
+    due = (node for node in nodes if not (_is_late(node) or node.is_done or node.is_noop or node.kind is Kind.SUBDAG))
+    return itertools.islice(due, _MOST_VARIANTS)
 
 
 def _is_noise(warning: Reason) -> bool:

@@ -1,5 +1,6 @@
 """Submitting a DAG: it is checked, the submit file of its own job is written, and that job is queued."""
 
+import itertools
 import os
 import sys
 from contextlib import suppress
@@ -32,12 +33,17 @@ def submit_dag(home: Home, workflow: Workflow, warnings: Warnings, *, queues: bo
     options, loaded = workflow.options, config.load(home)
     if options.site not in ("", "auto"):
         loaded.site(options.site)
-    if rescue := "" if options.force and not (options.save_file or options.rescue_file) else workflow.rescue_to_read():
+    is_chosen = options.save_file or options.rescue_file or options.rescue_from
+    if rescue := "" if options.force and not is_chosen else workflow.rescue_to_read():
         workflow.apply_rescue(rescue)
     checks = Checks(loaded, workflow, warnings)
     checks.run(workflow)
     if checks.errors:
-        raise refusal(checks.errors)
+        raise refusal(
+            sorted(
+                checks.errors, key=lambda error: (error.file not in options.files, error.file or "", error.line or 0)
+            )
+        )
     with open_store(home) as store:
         if live := live_run(store, workflow.file):
             raise InputError(
@@ -46,7 +52,8 @@ def submit_dag(home: Home, workflow: Workflow, warnings: Warnings, *, queues: bo
         earlier = 0 if options.force else unfinished_run(store, workflow)
     if rescue or earlier:
         done = f"job {earlier}, which was cut off" if earlier else rescue
-        warnings.add(Reason(Cause.OTHER, f"it goes on from {done}; -force would start afresh", file=options.files[0]))
+        text = f"it goes on from {done}" + "; -force would start afresh" * (not is_chosen)
+        warnings.add(Reason(Cause.OTHER, text, file=options.files[0]))
     elif options.recover:
         cause = "no run of it here was cut off, and DAGMan's logs are not read; name what is done in a rescue file"
         raise InputError(cause, options.files[0])
@@ -54,7 +61,8 @@ def submit_dag(home: Home, workflow: Workflow, warnings: Warnings, *, queues: bo
         _refuse_leftovers(workflow)
     name = options.beside(".condor.sub")
     file = JobFile(name, _description(home, workflow), workflow.cwd, workflow.environ)
-    list(submit.dry_run(home, file, Warnings()))
+    if len(list(itertools.islice(submit.dry_run(home, file, Warnings()), 2))) != 1:
+        raise InputError("a DAG has one job of its own; take the `queue` out of -append or -insert_sub_file")
     write_files(home, workflow)
     for node in workflow.dag.of_kind(Kind.SUBDAG) if options.recurse else ():
         _write_below(home, workflow.subdag(node, force=options.force), {workflow.file})
@@ -70,7 +78,8 @@ def write_files(home: Home, workflow: Workflow) -> str:
     stale = [options.beside(".halt")]
     if options.force:
         stale += [*map(options.beside, _OF_ITS_JOB), options.lock]
-        workflow.retire_rescues(after=0)
+    if options.force and not options.rescue_file:
+        workflow.retire_rescues(after=options.rescue_from or 0)
     for name in stale:
         Path(workflow.path(name)).unlink(missing_ok=True)
     Path(workflow.path(options.beside(".condor.sub"))).write_bytes(os.fsencode(text))

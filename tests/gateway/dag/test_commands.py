@@ -1,11 +1,13 @@
 """What the commands and the Python API say and do about a DAG."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 
-from gateway import Gateway, InputError
+from gateway import Gateway, InputError, WaitTimeout
 from tests.support import dags
 from tests.support.dag_cases import events, lines, ran, sub, text
 from tests.support.waiting import eventually
@@ -119,7 +121,8 @@ def test_a_held_dag_leaves_its_nodes_running_and_catches_up(user):
     user.run("release", cluster)
     user.wait(cluster)
     assert (ran(user.folder), lines(user.folder)) == ({"A", "B"}, ["post"])
-    eventually(lambda: Gateway(user.home).prune(older_than=0) is None or not user.jobs())
+    pruned = {}
+    eventually(lambda: pruned.update(Gateway(user.home).prune(older_than=0)) or len(pruned) == 3)
 
 
 def test_removal_reaches_the_nodes_of_a_dag_with_no_process_and_its_progress_is_kept(user):
@@ -241,3 +244,95 @@ def test_dagman_log_is_a_second_log_for_any_job(user):
     user.submit("executable = /bin/true\nlog = one\ndagman_log = two\nqueue 2", "--wait", "--strict")
     assert user.read("one") == user.read("two")
     assert sorted(user.events("two")) == [0, 0, 1, 1, 5, 5]
+
+
+@pytest.mark.parametrize("beside", ["", "JOB keeps stuck.sub\n"], ids=["ended", "alive"])
+def test_force_counts_only_for_a_sub_dag_s_first_run(user, beside):
+    inner = "JOB A say.sub\nJOB B fail.sub\nPARENT A CHILD B\nSCRIPT PRE ALL_NODES note.sh 0 $JOB\n"
+    dags.lay_out(
+        user, f"SUBDAG EXTERNAL S in.dag\n{beside}", FAILING | {"in.dag": inner, "in.dag.rescue001": "DONE A\n"}
+    )
+    dags.submit(user, "-force")
+    user.await_job("1.0", DAG_NodesFailed=1, JobStatus=2 if beside else 4)
+    user.write("code", "0\n")
+    user.run("retry", 1)
+    user.await_job("1.0", DAG_NodesDone=1)
+    assert lines(user.folder) == list("ABB")
+
+
+def test_waiting_and_retry_reach_into_a_sub_dag(user):
+    dags.lay_out(user, "SUBDAG EXTERNAL S in.dag\n", FAILING | {"in.dag": "JOB B fail.sub\nJOB H stuck.sub\n"})
+    gate, seen = Gateway(user.home), []
+    dags.submit(user)
+    eventually(lambda: "Node B failed" in gate.why(1).text)
+    with pytest.raises(WaitTimeout):
+        gate.wait(1, timeout=1.5, progress=seen.append)
+    assert (seen[-1].held, [note.split()[1] for note in seen[-1].notes]) == (1, ["H", "B"])
+    user.write("code", "0\n")
+    user.run("retry", 1)
+    user.await_job("2.0", DAG_NodesDone=1)
+
+
+@pytest.mark.parametrize(
+    "ending", ["FINAL F say.sub NOOP", "ABORT-DAG-ON B 3 RETURN 7", "SCRIPT POST B /bin/cp code x.dag.halt"]
+)
+def test_retry_goes_on_however_the_dag_ended_and_still_survives_a_kill(user, ending):
+    dags.lay_out(user, f"JOB B fail.sub\nJOB C stuck.sub\nPARENT B CHILD C\n{ending}\n", FAILING)
+    user.run("submit-dag", "x.dag", "--wait", status=None)
+    user.write("code", "0\n")
+    user.run("retry", 1)
+    eventually(lambda: events(user.folder, "stuck.log"))
+    os.kill(int(user.read("x.dag.lock").split()[0]), signal.SIGKILL)
+    eventually(lambda: "RECOVERY" in user.read("x.dag.dagman.out"))
+    assert events(user.folder, "stuck.log") == ["000"]
+
+
+def test_an_earlier_job_of_a_dag_is_not_retried(user):
+    dags.lay_out(user, "JOB B fail.sub\n", FAILING)
+    for _ in range(2):
+        user.run("submit-dag", "x.dag", "--wait", status=1)
+    assert "followed by job 3" in user.run("retry", 1, status=1).stderr
+
+
+def test_removal_of_a_held_dag_ends_its_script(user):
+    dags.lay_out(
+        user, "JOB A say.sub\nSCRIPT PRE A slow.sh\n", {"slow.sh": "#!/bin/sh\necho $$ >pid\nexec sleep 600\n"}
+    )
+    dags.submit(user)
+    pid = eventually(lambda: text(user.folder, "pid"))
+    user.run("hold", 1)
+    user.await_idle()
+    assert text(user.folder, f"/proc/{pid}/cmdline")
+    user.run("rm", 1)
+    eventually(lambda: not text(user.folder, f"/proc/{pid}/cmdline"))
+
+
+def test_why_tells_what_is_wrong_in_a_sub_dag_that_was_made_later(user):
+    dags.lay_out(user, "SUBDAG EXTERNAL S in.dag\nSCRIPT PRE S /bin/cp bad in.dag\n", {"bad": "JOB\n"})
+    assert "| ERROR: in.dag:1: write `JOB" in user.run("submit-dag", "x.dag", "--wait", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "said"),
+    [
+        ("JOBSTATE_LOG no/log", [], "no folder for no/log"),
+        ("", ["-outfile_dir", "no"], "no folder for no/x.dag.dagman.out"),
+        ("", ["-append", "queue"], "one job of its own"),
+        ("", ["-force", "-dorescuefrom", "3"], "x.dag.rescue003: can't read"),
+        ("SCRIPT PRE A crlf.sh", [], "x.dag:2: the script crlf.sh has Windows line endings"),
+        ("SCRIPT PRE A bare.sh", [], "x.dag:2: the script bare.sh can't be started"),
+        ('JOB B say.sub\nVARS B request_memory="2 x"', [], "x.dag:2: node B: VARS:1: request_memory"),
+    ],
+)
+def test_what_would_stop_the_dag_later_is_refused(user, line, flags, said):
+    dags.lay_out(user, f"JOB A say.sub\n{line}\n", {"crlf.sh": "#!/bin/sh\r\n"})
+    user.write("bare.sh", "true\n", 0o755)
+    assert said in user.run("submit-dag", "x.dag", *flags, status=1).stderr
+    assert not list(user.folder.glob("x.dag.*"))
+
+
+def test_python_s_variables_reach_scripts_and_not_the_dag_s_own_process(user):
+    more = {"env.sh": '#!/bin/sh\necho "$PYTHONHOME $PYTHONPATH" >trace\n', "gateway.py": "raise SystemExit(9)\n"}
+    dags.lay_out(user, "JOB A say.sub\nSCRIPT PRE A env.sh\nENV SET PYTHONHOME=/nowhere;PYTHONPATH=.\n", more)
+    user.run("submit-dag", "x.dag", "--wait")
+    assert lines(user.folder) == ["/nowhere ."]

@@ -10,6 +10,9 @@ from translators.htcondor.dag.graph import Dag
 from translators.htcondor.dag.options import Options
 from translators.htcondor.dag.settings import Settings
 
+ENDS = "ExitCode =!= undefined && ExitCode <= 2"  # after any other end, the job is started again
+FOR_SCRIPTS = "_GRIDGATE_SCRIPT_"  # before a variable that is meant for scripts, and would mislead our own Python
+
 # DAGMan's own list, and then what gridgate needs to find its config, the sites' tools and the user's credentials.
 _VARIABLES = (
     *("CONDOR_CONFIG", "_CONDOR_*", "PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL"),
@@ -25,6 +28,8 @@ def text(
     environment = {**variables, **dag.set_variables}
     for given in options.insert_env:
         environment |= assignments(given)
+    if not options.dagman:
+        environment = {FOR_SCRIPTS * name.startswith("PYTHON") + name: value for name, value in environment.items()}
     wanted = [*_VARIABLES, *dag.wanted_variables, *options.include_env, settings.manager_job_append_getenv]
     if options.import_env or wanted[-1].lower() == "true":
         wanted.append("*")
@@ -49,7 +54,7 @@ def text(
         *[f"batch_name = {_literal(posixpath.basename(options.files[0]))}+$(Cluster)"] * (not options.batch_name),
         'My.OtherJobRemoveRequirements = "DAGManJobId =?= $(Cluster)"',
         "# If the DAG's process is killed, it is started again and goes on where it was.",
-        "on_exit_remove = ExitCode =!= undefined && ExitCode <= 2",
+        f"on_exit_remove = {ENDS}",
         *filter(None, [inserted.rstrip("\n")]),
         *(f"My.{attribute}" for attribute in dag.attributes),
         *options.append,

@@ -245,6 +245,10 @@ class _Part:
             try:
                 if leaving is not None and (splice := self._splices.get(name)):
                     found += splice.last if leaving else splice.first
+                    if not splice.members:
+                        self._reading.dag.warnings.append(
+                            line.warning(f"{name} has no nodes, so this edge orders nothing")
+                        )
                 elif (own := self._own(name, "pin")) and not own[0].is_ordinary:
                     raise InputError(f"{name} is a {own[0].kind} node, which has no parents and no children")
                 else:

@@ -1,6 +1,7 @@
 """DAGMan's settings, from a DAG's config file and `_CONDOR_DAGMAN_*` variables."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -65,6 +66,10 @@ def read(text: str, file: str, environ: Mapping[str, str]) -> tuple[Settings, li
         try:
             if kind := setting.key.startswith(_PREFIX) and kinds.get(name):
                 found[name] = _converted(setting.value, kind, may_be_negative=name == "default_priority")
+                if name == "default_node_log" and re.search(r"@\((?!DAG_DIR\)|DAG_FILE\))", setting.value):
+                    warnings.append(
+                        setting.line.warning(f"{setting.name}: only @(DAG_DIR) and @(DAG_FILE) are filled in")
+                    )
             elif name not in _NOT_NEEDED and setting.key != "max_dagman_log":
                 warnings.append(setting.line.warning(f"{setting.name} has no effect in gridgate", Cause.DROPPED))
         except InputError as error:

@@ -66,7 +66,7 @@ class Sources:
         self._open: list[str] = []
 
     def load(self, name: str, folder: str) -> Source:
-        path = within(folder, name)
+        path = within(folder, name) or "."
         if (path, folder) in self._loaded:
             return self._loaded[path, folder]
         if path in self._open:
