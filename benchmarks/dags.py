@@ -55,6 +55,8 @@ def large() -> None:
     began, log = time.perf_counter(), bench.folder / "x.dag.nodes.log"
     bench.output("gridgate submit-dag x.dag")
     while not (log.exists() and "Job executing" in log.read_text()):
+        if time.perf_counter() > began + 120:
+            sys.exit(f"the DAG in {bench.folder} does not start")
         time.sleep(0.05)
     started, pid, peak = time.perf_counter() - began, int((bench.folder / "x.dag.lock").read_text().split()[0]), 0.0
     while Path(f"/proc/{pid}").exists():

@@ -1,5 +1,6 @@
 """`gridgate submit-dag`, and `gridgate dagman`, which a DAG's own job runs. Both take DAGMan's flags."""
 
+import gc
 import json
 import os
 import sys
@@ -108,6 +109,7 @@ def _submit_dag(arguments: Arguments) -> int:
         )
     if "--graph" in arguments:
         return _graph(options)
+    gc.disable()  # a large graph is many objects, and all of them stay
     queues = "-no_submit" not in arguments
     submitted = gate._front.submit_dag(options, os.getcwd(), os.environ.copy(), queues=queues, on_refusal=printing.warn)
     printing.warn(*submitted.warnings)
@@ -117,6 +119,7 @@ def _submit_dag(arguments: Arguments) -> int:
         print(f"\nNothing is queued. To run the DAG: gridgate submit {options.beside('.condor.sub')}")
         return 0
     print(f"\nSubmitting job(s).\n{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
+    gc.enable()
     if "--wait" in arguments:
         return _wait(gate, submitted.cluster)
     if gate.agent().stopped:

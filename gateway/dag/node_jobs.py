@@ -17,7 +17,9 @@ from translators.errors import InputError
 from translators.htcondor.dag.graph import Kind, Node, Tolerance
 from translators.text import last_lines
 
-_SECONDS_AT_ONCE = 2.0  # for the nodes that are queued together, and so may share an array
+_SECONDS_AT_ONCE = 5.0  # for the nodes that are queued together, and so may share an array
+_SECONDS_AT_FIRST, _LARGE = 0.3, 10_000  # a DAG of so many nodes took long to read, and should be seen to start
+_GATHERING = 2.0
 _PROVISIONED = 2  # ProvisionerState
 _ENDS = (EventCode.TERMINATED, EventCode.ABORTED)
 
@@ -92,16 +94,17 @@ class NodeJobs:
             return self._machine.next_to_submit(has_room=has_room)
 
         # Room that comes a job at a time is left to gather, or each node would get an array of its own.
-        is_trickle = max_idle * 0.9 < idle and max_idle and began < self._submitted_at + _SECONDS_AT_ONCE
+        is_trickle = max_idle * 0.9 < idle and max_idle and began < self._submitted_at + _GATHERING
         if began < self._submitted_at + self._settings.submit_delay or is_trickle or not (node := next_node()):
             return False
-        nodes = []
+        is_late = not self._submitted_at and self._machine.total > _LARGE
+        nodes, until = [], began + (_SECONDS_AT_FIRST if is_late else _SECONDS_AT_ONCE)
         with closing(self._link.batch(self._workflow, self._warnings)) as batch:
             while node:
                 if size := self._add(batch, node, turn):
                     nodes.append(node)
                     idle, queued = idle + size, queued + node.is_ordinary
-                is_over = self._settings.submit_delay or time.monotonic() > began + _SECONDS_AT_ONCE
+                is_over = self._settings.submit_delay or time.monotonic() > until
                 node = None if is_over or self._machine.abort else next_node()
             is_final = any(node.kind is Kind.FINAL for node in nodes)
             published = self._link.publish(batch, despite_removal=is_final) if nodes else None

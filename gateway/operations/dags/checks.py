@@ -19,6 +19,7 @@ from translators.reasons import Cause, Reason
 
 _MOST_READ = 500  # submit files and sub-DAGs; of the others it is only checked that they exist
 _MOST_VARIANTS = 100
+_MOST_HELD = 5  # nodes that are warned of
 
 
 class Checks:
@@ -27,7 +28,7 @@ class Checks:
         self._config = config
         self._top = workflow
         self._warnings = warnings
-        self._read = 0
+        self._read = self._held = 0
 
     @cached_property
     def _router(self) -> Router:
@@ -85,11 +86,12 @@ class Checks:
         if not (job := next(new_jobs(jobs, now), None)):
             return
         Admission(self._router, self._warnings).admit(job)
-        if not is_late:  # a node's missing input holds its job, and is no error
+        if not is_late and self._held < _MOST_HELD:  # a node's missing input holds its job, and is no error
             del job.ad["DAGManJobId"]
             try:
                 Admission(self._router, Warnings()).admit(job)
             except InputError as error:
+                self._held += 1
                 warn(Reason(Cause.OTHER, f"node {node.name} would be held: {error}", file=node.file, line=node.line))
 
     def _tell(self, error: InputError, is_late: bool, is_forgiven: bool = False) -> None:

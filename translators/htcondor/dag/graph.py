@@ -24,6 +24,9 @@ class Kind(StrEnum):
     JOIN = "JOIN"  # stands between several parents and several children, so that edges are not their product
 
 
+_ORDINARY = (Kind.JOB, Kind.SUBDAG, Kind.JOIN)
+
+
 class Script(NamedTuple):
     words: tuple[str, ...]
     line: Line
@@ -84,7 +87,7 @@ class Node:
     @property
     def is_ordinary(self) -> bool:
         """Whether it may have edges, and is meant by ALL_NODES."""
-        return self.kind in (Kind.JOB, Kind.SUBDAG, Kind.JOIN)
+        return self.kind in _ORDINARY
 
     @property
     def all_children(self) -> list["Node"]:

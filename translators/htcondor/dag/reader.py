@@ -30,6 +30,7 @@ MAX_ERRORS = 1_000
 
 _OF_EDGES = ("PARENT", "WEAK", "CONNECT", "PIN_IN", "PIN_OUT")
 _KEYWORDS = (*NODE_KEYWORDS, *node_commands.USAGE, *dag_commands.USAGE, *_OF_EDGES, "MAXJOBS", "SPLICE", "INCLUDE")
+_KINDS = {"NODE": Kind.JOB, **Kind.__members__}
 _RESERVED = ("PARENT", "CHILD", "ALL_NODES")
 _NOT_FOR_FINAL = ("RETRY", "ABORT_DAG_ON", "DONE", "CATEGORY", "PRIORITY")
 _MOST_COMPARED = 2_000  # names, in search of a near miss
@@ -91,8 +92,10 @@ class _Reading:
 
     def connect(self, parents: list[Node], children: list[Node], line: Line, *, weak: bool = False) -> None:
         self.charge(len(parents) + len(children), line)
-        latest = max((parent.index for parent in parents), default=-1)
-        self.backward.update((child, line) for child in children if child.index <= latest)
+        latest = max([-1, *[parent.index for parent in parents]])
+        for child in children:
+            if child.index <= latest:
+                self.backward[child] = line
         if len(parents) > 1 and len(children) > 1:
             self.joins += 1
             join = Node(f"{JOIN_PREFIX}{self.joins}", Kind.JOIN, "", "", line.file, line.number, is_noop=True)
@@ -152,7 +155,7 @@ class _Part:
                 raise InputError("write `SUBMIT-DESCRIPTION name {`, then submit commands, and then a line `}`")
             self._descriptions[words[0]] = inline._replace(name=words[0])
             return
-        kind = Kind.JOB if keyword == "NODE" else Kind(keyword)
+        kind = _KINDS[keyword]
         if kind is Kind.SUBDAG and (inline or not words or words.pop(0).upper() != "EXTERNAL"):
             raise InputError("write `SUBDAG EXTERNAL name file [DIR folder] [NOOP] [DONE]`")
         if len(words) < 2:

@@ -1,5 +1,6 @@
 """A DAG's files as statements, with includes pasted in. Their size is known before any node is made."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -117,8 +118,13 @@ class Sources:
 
 
 def keyword_of(line: Line) -> str:
+    return _keyword(line.text.split(None, 1)[0])
+
+
+@functools.lru_cache(256)
+def _keyword(word: str) -> str:
     """DAGMan takes - and _ in a keyword for the same."""
-    return line.text.split(None, 1)[0].upper().replace("-", "_")
+    return word.upper().replace("-", "_")
 
 
 def words_of(line: Line) -> list[str]:
