@@ -27,6 +27,7 @@ from gateway.agent.connection import Connection
 from gateway.agent.faults import held_on_fault
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.machine_ads import MachineAds
+from gateway.agent.next_calls import batches, next_call
 from gateway.agent.pacing import Backoff
 from gateway.agent.polling import Budgets, Polling
 from gateway.agent.postponed import Postponed
@@ -49,7 +50,6 @@ from translators.errors import InputError
 from translators.job import Job
 
 _LANE_WIDTH = {Lane.DOWNLOAD: 64, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
-_DOWNLOADS_FROM_ONE_SERVER = 8
 _CANCEL_AGAIN_AFTER = 30
 _LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
 
@@ -273,7 +273,7 @@ class SiteWorker:
                 tracked.unsent = False
                 self._store.report(state.token, inputs.NotSent())
                 continue
-            call = _next_call(tracked, now)
+            call = next_call(tracked, now)
             wanted_lanes.add(call.lane)
             if call is Call.POLL and not state.stop:
                 tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool, measures=self._measures)
@@ -312,13 +312,7 @@ class SiteWorker:
         return True
 
     def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:
-        if call is Call.DOWNLOAD:
-            begun = {each.downloads for each in self._roster.active.values() if each.busy and each.downloads}
-            return _by_urls(ready, begun)[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
-        if call in LOOKS:
-            return [ready]
-        # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
-        return [[each for each in ready if not each.keeps_failing][: call.batch_size] or ready[:1]]
+        return batches(call, ready, self._roster.active.values())[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
 
     def _begin(self, call: Call, backend: Backend, batch: list[Tracked], now: float) -> Callable[[], None]:
         self._polling.began(call, now)
@@ -350,33 +344,3 @@ class SiteWorker:
             self._running.total(),
             is_short=self.endpoint.is_local and call is not Call.DOWNLOAD,
         )
-
-
-def _by_urls(ready: list[Tracked], begun: set[tuple[str, ...]]) -> list[list[Tracked]]:
-    """One call for each set of URLs, so that a slow one delays only those that need it."""
-    batches: dict[tuple[str, ...], list[Tracked]] = {}
-    servers = Counter(urls[0].split("/")[2] for urls in begun)
-    for tracked in ready:
-        if (urls := tracked.downloads) in batches:
-            batches[urls].append(tracked)
-        elif urls and urls not in begun and servers[server := urls[0].split("/")[2]] < _DOWNLOADS_FROM_ONE_SERVER:
-            servers[server] += 1
-            batches[urls] = [tracked]
-    return list(batches.values())
-
-
-def _next_call(tracked: Tracked, now: float) -> Call:
-    match tracked.state.phase:
-        case Phase.NEW:
-            return Call.DOWNLOAD if tracked.downloads else Call.PREPARE
-        case Phase.SENDING:
-            return Call.CREATE if tracked.unsent else Call.FIND
-        case Phase.CREATED | Phase.STARTED if tracked.state.stop:
-            return Call.CANCEL if now >= tracked.cancel_at else Call.POLL
-        case Phase.CREATED:
-            return Call.DOWNLOAD if tracked.downloads else Call.START
-        case Phase.STARTED:
-            return Call.POLL
-        case Phase.ENDED:
-            return Call.COLLECT
-    return Call.CLEAN

@@ -18,37 +18,19 @@ from gateway.api.dag_link import (
     NodeStatus,
     Shape,
     Stage,
-    Turn,
     Workflow,
 )
+from gateway.dag import recovery
+from gateway.dag.facts import Facts
 from gateway.dag.journal import Journal
 from gateway.dag.machine import UNDER_WAY, Machine
 from gateway.dag.node_jobs import NodeJobs
 from gateway.dag.reports import Reports
 from gateway.dag.scripts import Run, Scripts
-from translators.ad import Expr, Value
 from translators.classad import own_attributes
 from translators.htcondor.dag import script_macros
 from translators.htcondor.dag.graph import Kind, Node
-from translators.htcondor.dag.manager_job import ENDS
 
-_LIMITS = {
-    "DAGMan_MaxJobs": "max_jobs_submitted",
-    "DAGMan_MaxIdle": "max_jobs_idle",
-    "DAGMan_MaxPreScripts": "max_pre_scripts",
-    "DAGMan_MaxPostScripts": "max_post_scripts",
-    "DAGMan_MaxHoldScripts": "max_hold_scripts",
-}
-_COUNTS = {
-    "Done": NodeStatus.DONE,
-    "Failed": NodeStatus.FAILED,
-    "Futile": NodeStatus.FUTILE,
-    "Queued": NodeStatus.QUEUED,
-    "Ready": NodeStatus.READY,
-    "Unready": NodeStatus.NOT_READY,
-    "Prerun": NodeStatus.PRE,
-    "Postrun": NodeStatus.POST,
-}
 _EXIT_CODES = {DagStatus.FINE: 0, DagStatus.REMOVED: 2}
 
 
@@ -64,6 +46,7 @@ class Runner:
         self._machine = Machine(self._dag, workflow.settings, state, journal)
         self._jobs = NodeJobs(link, workflow, self._machine, state, journal)
         self._reports = Reports(workflow, self._machine, self._jobs, state, journal)
+        self._facts = Facts(link.dag, workflow, self._machine, self._jobs, state)
         self._scripts = Scripts(link.folder, workflow.environ, lambda: os.eventfd_write(bell, 1))
         self._final = next(iter(self._dag.of_kind(Kind.FINAL)), None)
         self._has_scripts = any(node.scripts for node in self._dag.nodes.values())
@@ -83,11 +66,10 @@ class Runner:
         while self._state.stage is not Stage.OVER:
             stops = is_stopped()  # asked first: a removal is stored before its signal is sent
             has_more = self._hear()
-            if stops and not self._is_removed:
-                self._save()
-                return False
             self._change_stage()
             self._save()
+            if stops and not self._is_removed:
+                return False
             if self._state.stage is Stage.CLOSING:
                 self._close()
             elif self._stored_stage is not Stage.OVER and not (self._act() or has_more):
@@ -135,37 +117,9 @@ class Runner:
         self._save(afresh=True)
 
     def _resume(self) -> None:
-        state, nodes = self._state, self._dag.nodes
+        state = self._state
         self._journal.flush(state)
-        by_name = self._link.nodes()
-        stored = {nodes[name]: each for name, each in by_name.items() if name in nodes}
-        for name in (name for name, each in by_name.items() if name not in nodes and each.status in UNDER_WAY):
-            self._journal.say(f"Warning: the file no longer has the node {name}, so the DAG does not wait for it.")
-        live = [
-            node
-            for node in stored
-            if state.stage is Stage.RUNNING or (node is self._final and state.stage is Stage.FINAL)
-        ]
-        for node in live:
-            if (
-                stored[node].status in (NodeStatus.PRE, NodeStatus.POST)
-                and stored[node].status.name not in node.scripts
-            ):
-                stored[node].status = NodeStatus.READY if stored[node].status is NodeStatus.PRE else NodeStatus.QUEUED
-        keys = {node: self._jobs.key_of(node, stored[node].run) for node in live}
-        found = {
-            node: earlier
-            for node in live
-            if stored[node].status in (NodeStatus.READY, NodeStatus.QUEUED)
-            and (earlier := self._link.submitted_with(keys[node]))
-        }
-        unnoted = {node for node in found if stored[node].status is NodeStatus.READY}
-        for node in live:
-            if stored[node].status in (NodeStatus.READY, NodeStatus.QUEUED):
-                stored[node].status = NodeStatus.QUEUED if node in found else NodeStatus.READY
-        self._machine.resume(stored, only=live)
-        for node, (cluster, size) in found.items():
-            (self._jobs.submitted if node in unnoted else self._jobs.follow)(node, cluster, size, is_new=False)
+        recovery.take_up(self._link, self._dag, state.stage, self._machine, self._jobs, self._journal)
         if state.stage is not Stage.OVER:
             self._write_lock()
             self._journal.say("Running in RECOVERY mode: going on from the stored state.")
@@ -206,8 +160,8 @@ class Runner:
     def _change_stage(self) -> None:
         machine, state = self._machine, self._state
         is_newly_removed = self._is_removed and state.status is not DagStatus.REMOVED
-        if state.stage is Stage.FINAL and self._final:
-            result = machine.status_of(self._final)
+        if state.stage is Stage.FINAL:
+            result = machine.status_of(self._final) if self._final else NodeStatus.DONE  # the file has been edited
             if is_newly_removed:
                 self._scripts.kill_all()
                 self._set_closing(DagStatus.REMOVED)
@@ -299,7 +253,8 @@ class Runner:
             self._reports.save_point(machine.save_points.pop(0))
         if state.stage is Stage.OVER:
             journal.internal(f"DAGMAN_FINISHED {state.exit_code}")
-        attributes = {name: value for name, value in self._attributes().items() if self._ad.value(name) != value}
+        wanted = self._facts.of_dag(self._ad, is_halted=self._is_halted)
+        attributes = {name: value for name, value in wanted.items() if self._ad.value(name) != value}
         if (
             machine.changed
             or attributes
@@ -325,29 +280,6 @@ class Runner:
             self._reports.refresh()
         journal.flush(state)
 
-    def _attributes(self) -> dict[str, Value]:
-        """A limit that is in the ad already may have been edited there, and stays."""
-        machine, state, jobs, dag = self._machine, self._state, self._jobs.counts, self._link.dag
-        is_over = state.stage is Stage.OVER
-        status = DagStatus.HALTED if self._is_halted else machine.dag_status
-        return {
-            **{name: self._limit(name) for name in _LIMITS},
-            "JobBatchName": self._ad.value("JobBatchName") or f"{os.path.basename(self._dag.files[0])}+{dag}",
-            "JobBatchId": self._ad.value("JobBatchId") or f"{dag}.0",
-            "DAG_Status": 0 if is_over and not state.exit_code else int(status),
-            "DAG_InRecovery": 0,
-            "DAG_NodesTotal": machine.total,
-            **{f"DAG_Nodes{name}": machine.count(status) for name, status in _COUNTS.items()},
-            **{f"DAG_Jobs{status.name.title()}": jobs[status] for status in (Status.IDLE, Status.RUNNING, Status.HELD)},
-            "DAG_JobsSubmitted": state.jobs.get("submitted", 0),
-            "DAG_JobsCompleted": state.jobs.get("succeeded", 0) + state.jobs.get("failed", 0),
-            # Else a code above 2 would pass for a crash, and the DAG would be started again without end.
-            **({"OnExitRemove": Expr(f"{ENDS} || ExitCode =?= {state.exit_code}")} if state.exit_code > 2 else {}),
-        }
-
-    def _limit(self, attribute: str) -> int:
-        return max(0, self._ad.integer(attribute, getattr(self._workflow.settings, _LIMITS[attribute])))
-
     def _act(self) -> bool:
         """Gives whether it has submitted anything."""
         machine, scripts = self._machine, self._scripts
@@ -365,35 +297,13 @@ class Runner:
             else:
                 self._holds.append((due, run))
         self._journal.flush()
-        turn = Turn(
-            dag=self._link.dag,
-            status=int(machine.dag_status),
-            failed=machine.counts[NodeStatus.FAILED],
-            batch_name=self._ad.text("JobBatchName"),
-            batch_id=self._ad.text("JobBatchId"),
-        )
-        return not self._is_halted and self._jobs.submit(
-            turn, self._limit("DAGMan_MaxJobs"), self._limit("DAGMan_MaxIdle")
-        )
+        max_jobs, max_idle = (self._facts.limit(self._ad, name) for name in ("Jobs", "Idle"))
+        return not self._is_halted and self._jobs.submit(self._facts.for_jobs(self._ad), max_jobs, max_idle)
 
     def _has_room(self, kind: str) -> bool:
-        limit = self._limit(f"DAGMan_Max{kind.title()}Scripts")
+        limit = self._facts.limit(self._ad, f"{kind.title()}Scripts")
         return not limit or self._scripts.running[kind] < limit
 
     def _run_of(self, node: Node, kind: str, name: str) -> Run:
-        machine, state = self._machine, self._machine.states[node]
-        facts: dict[str, object] = {
-            **dict.fromkeys(("JOB", "NODE"), node.name),
-            "RETRY": state.retry,
-            "MAX_RETRIES": node.retries,
-            "DAG_STATUS": int(machine.dag_status),
-            "DAGID": self._link.dag,
-            "NODE_COUNT": machine.total,
-            **{f"{name}_COUNT": machine.count(NodeStatus[name]) for name in ("QUEUED", "DONE", "FAILED", "FUTILE")},
-        }
-        if kind != "PRE":
-            facts |= {"RETURN": state.code or 0, "PRE_SCRIPT_RETURN": state.pre_code, "SUCCESS": not state.code}
-            facts |= self._jobs.facts(state.cluster)
-        return Run(
-            name, node, kind, script_macros.expanded(node.scripts[kind], facts), self._workflow.path(node.folder)
-        )
+        words = script_macros.expanded(node.scripts[kind], self._facts.for_script(node, kind))
+        return Run(name, node, kind, words, self._workflow.path(node.folder))

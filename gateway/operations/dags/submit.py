@@ -97,8 +97,8 @@ def live_run(store: Store, file: str, besides: int = 0) -> int:
 
 def unfinished_run(store: Store, workflow: Workflow, besides: int = 0) -> int:
     """The last run, if it left the queue before it could write a rescue file. Removing its lock file disowns it."""
-    last = next((dag for dag in store.dags.of_file(workflow.file) if dag != besides), 0)
-    state = store.dags.state(last)
+    runs = ((dag, store.dags.state(dag)) for dag in store.dags.of_file(workflow.file) if dag != besides)
+    last, state = next(((dag, state) for dag, state in runs if state and state.started), (0, None))
     is_cut_off = state and state.stage in (Stage.RUNNING, Stage.CLOSING)
     return last if is_cut_off and os.path.exists(workflow.path(workflow.options.lock)) else 0
 

@@ -17,8 +17,9 @@ def test_in_the_built_in_pool(user, name):
 
 @pytest.mark.sites
 @pytest.mark.timeout(1500)
-@pytest.mark.parametrize("names", [SOME, pytest.param(CASES, marks=pytest.mark.long)], ids=["some", "all"])
-@pytest.mark.parametrize("site", ["ssh", "arc"])
+@pytest.mark.parametrize(
+    ("site", "names"), [("ssh", SOME), *(pytest.param(site, CASES, marks=pytest.mark.long) for site in ("ssh", "arc"))]
+)
 def test_at_a_site(grid_user, site, names):
     plays = [dags.Play(grid_user, name, f"grid_resource = site {site}", timeout=1200) for name in names]
     with ThreadPoolExecutor(len(plays)) as pool:
