@@ -43,7 +43,7 @@ def test_streams_grow_credentials_are_renewed_and_a_policy_sees_the_memory(at, p
     time.sleep(1)
     token.write_text(second := f"{first}\n# renewed")
     assert stdout_of(user, cluster) == f"600\n{first}\n{second}\n600\n"
-    assert hold_of(user, held)[0] == 3 and 76 <= user.job(held)["MemoryUsage"] < 120
+    assert hold_of(user, held)[0] == 3 and 50 < user.job(held)["MemoryUsage"] < 120  # it may be seen as it grows
     assert not (user.folder / ".condor_creds").exists()
 
 

@@ -66,7 +66,7 @@ def test_a_disk_that_fills_at_every_step(tally):
             time.sleep(2)
             ballast.unlink()
             user.wait(tally.jobs[-1])
-        tally.assert_each_ran_once()
+        tally.assert_each_ran_once(disk_filled=True)
 
 
 def test_kills_at_random_times(tally):

@@ -58,8 +58,11 @@ class Tally:
     def runs(self):
         return Counter(self.runs_file.read_text().split())
 
-    def assert_each_ran_once(self, held=(), sends=1):
-        """The jobs in `held` may have been held and released before they ran."""
+    def assert_each_ran_once(self, held=(), sends=1, disk_filled=False):
+        """The jobs in `held` may have been held and released before they ran.
+
+        On a full disk, a job that was seen to start may be evicted before its program has run, and a site seem down.
+        """
         user = self.user
         eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 900, pause=1)
         assert not (reasons := user.run("q", "-af:j", "HoldReason").stdout), reasons
@@ -70,7 +73,11 @@ class Tally:
         sent = [] if self.place == "local" else [27] * sends
         logged = self.logged()
         logged |= {job: [code for code in logged[job] if code not in (12, 13)] for job in held}
-        assert logged == {job: [0, *sent, 1, 5] for job in self.jobs}
+        for codes in logged.values() if disk_filled else ():
+            codes[:] = [code for code in codes if code not in (25, 26)]
+            while codes[-4:] == [1, 4, 1, 5]:
+                del codes[-4:-2]
+        assert logged == {job: [0, *sent, 1, 5] for job in self.jobs}, user.read("log")
 
     def assert_all_is_tidy(self):
         self.user.await_idle(300)
