@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-browser test-packaging test-sites test-production test-crashes fuzz lint bench
+.PHONY: demo test test-browser test-packaging test-sites test-production test-clients test-crashes fuzz lint bench
 
 demo: $(VENV)/.installed
 	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
@@ -29,7 +29,7 @@ test-packaging: $(VENV)/.installed-dev
 test-sites: $(VENV)/.installed-dev
 	tests/sites/prepare-host
 	tests/sites/sites up
-	$(PYTEST) -m 'sites and not (disruptive or production or long)' -n 4 --dist loadgroup
+	$(PYTEST) -m 'sites and not (disruptive or production or long or clients)' -n 4 --dist loadgroup
 	$(PYTEST) -m 'sites and disruptive'
 	tests/sites/sites up production
 	$(PYTEST) -m 'production and not long' -n 4 --dist loadgroup
@@ -40,6 +40,12 @@ test-production: $(VENV)/.installed-dev
 	tests/sites/sites up production
 	tests/sites/sites up arc-shared-scratch
 	$(PYTEST) -m 'production or long' -n 4 --dist loadgroup
+
+# Needs root and a package index. Snakemake, Parsl and the other tools, in the built-in pool and routed to Slurm.
+test-clients: $(VENV)/.installed-dev
+	tests/sites/prepare-host
+	tests/sites/sites up
+	$(PYTEST) -m clients -n 2
 
 # Needs root. Every kill point at every site, with lost answers, full disks and upgrades.
 test-crashes: $(VENV)/.installed-dev

@@ -28,6 +28,7 @@ class HoldCode(IntEnum):
     INPUT_TRANSFER = 13
     BAD_IWD = 14
     SUBMITTED_ON_HOLD = 15
+    SPOOLING = 16
     MISSED_START = 20  # of `deferral_time`
     INPUT_TOO_LARGE = 32
     OUTPUT_TOO_LARGE = 33
@@ -327,6 +328,14 @@ class Renewer(Protocol):
 
     def renew(self, attempt: Attempt, name: str, content: bytes) -> None:
         """Replace a private file in the sandbox of a started attempt."""
+
+
+@runtime_checkable
+class Suspender(Protocol):
+    """A backend may offer this too, for `suspend` and `continue`. A command calls it, beside the agent's calls."""
+
+    def suspend(self, attempt: Attempt, stopped: bool) -> None:
+        """Stop a running attempt's processes where they are, or let them go on. `cancel` must still end them."""
 
 
 @runtime_checkable

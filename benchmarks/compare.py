@@ -16,6 +16,7 @@ OTHERS = (
     "one-slurm",
     "pool",
     "queue",
+    "bindings",
     "polite",
     "big-file",
     "shapes",

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import dags, growth, races
+from benchmarks import bindings, dags, growth, races
 from benchmarks.bench import POOL
 from benchmarks.races import race
 
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "one-slurm": lambda: race("One job to Slurm", "batch slurm", 1, 2.5, races.floor_array),
     "one-arc": lambda: race("One job to ARC", "arc localhost:8443", 1, 2, races.floor_rest),
     "queue": races.queue,
+    "bindings": bindings.beside_the_schedd,
     "polite": races.polite,
     "big-file": races.big_file,
     "shapes": growth.shapes,

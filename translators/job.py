@@ -28,6 +28,13 @@ class Status(IntEnum):
     REMOVED = 3
     COMPLETED = 4
     HELD = 5
+    SUSPENDED = 7
+
+
+def status_of(ad: Ad) -> Status:
+    """A suspended job keeps its place at its site, so for most purposes it counts as running."""
+    status = Status(ad.integer("JobStatus"))
+    return Status.RUNNING if status is Status.SUSPENDED else status
 
 
 class FateKind(StrEnum):

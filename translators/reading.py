@@ -30,6 +30,8 @@ class ReadContext:
     file: str  # the name that messages and fates give
     cwd: str  # absolute
     cluster: int = 1
+    first_proc: int = 0  # for jobs that join a cluster
+    repeat: int | None = None  # in place of each queue statement's count
     keeps_cluster: bool = False  # for a translation: `$(Cluster)` and `%j` become job.CLUSTER, and not the number
     arguments: tuple[str, ...] = ()  # for an sbatch script
     limits: Mapping[str, int] = field(default_factory=dict)  # the submitter's soft ones, by resource

@@ -217,6 +217,10 @@ class BatchBackend:
             self._cancel(part, traces)
             self._cancelled.update(attempt.token for attempt in part)
 
+    def suspend(self, attempt: Attempt, stopped: bool) -> None:
+        if task := Task.parse(attempt.remote_id, attempt.token):
+            self._dialect.signal(task, "STOP" if stopped else "CONT")
+
     def clean(self, attempts: Sequence[Attempt]) -> None:
         for part in _parts(attempts):
             tokens = [attempt.token for attempt in part]

@@ -114,6 +114,10 @@ class BatchDialect(ABC):
         """The user that jobs run as, if the system tells. Only root asks."""
         return None
 
+    def signal(self, task: Task, name: str) -> None:
+        """Send a signal, such as STOP, to all processes of a running task."""
+        raise PermanentError(f"{self.system} can't suspend a job")
+
     def enter(self, folder: str, token: str, task: Task | None, command: Sequence[str], terminal: bool) -> int:
         """Run a command in a running job's sandbox on its node, with our own streams. Returns its exit status."""
         raise PermanentError(f"{self.system} gives no shell in a job. `gridgate tail` shows its files as it runs")

@@ -76,6 +76,9 @@ class CondorBackend:
         self._sender.forget(_tokens(attempts))
         self._queue.remove(_tokens(attempts))
 
+    def suspend(self, attempt: Attempt, stopped: bool) -> None:
+        self._queue.suspend(attempt.token, stopped)
+
     def clean(self, attempts: Sequence[Attempt]) -> None:
         self._clean(_tokens(attempts))
 

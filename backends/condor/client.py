@@ -5,7 +5,6 @@ import os
 import re
 import selectors
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 from backends.base import CredentialError, TransientError
 from backends.condor import login
 from backends.condor.refusals import Refusal, diagnose
+from backends.interpreter import python_command
 from translators.errors import InputError
 
 SLOWEST_TRANSFER = 20_000  # bytes a second
@@ -69,7 +69,7 @@ class WorkerProcess:
         lifeline, self._lifeline = os.pipe()
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("worker.py"), str(lifeline)],
+                [*python_command(), Path(__file__).with_name("worker.py"), str(lifeline)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

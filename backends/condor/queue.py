@@ -12,7 +12,6 @@ from translators.job import KIB, Status
 from translators.reasons import Cause
 
 _REPLACED = "Replaced by gridgate"
-_SPOOLING = 16
 _EXCEEDED = {102: Cause.OUT_OF_MEMORY, 104: Cause.OUT_OF_DISK}  # HTCondor's subcodes of OUT_OF_RESOURCES
 _MAX_LISTED = 500
 _ATTRIBUTES = [
@@ -25,15 +24,14 @@ _ATTRIBUTES = [
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
 
-# A pool has two values of JobStatus that the gateway's own queue lacks.
-_TRANSFERRING_OUTPUT, _SUSPENDED = 6, 7
+_TRANSFERRING_OUTPUT = 6  # a JobStatus that the gateway's own queue lacks
 _STATES: dict[int, tuple[RemoteState, str]] = {
     Status.IDLE: (RemoteState.QUEUED, "idle"),
     Status.RUNNING: (RemoteState.RUNNING, "running"),
     Status.REMOVED: (RemoteState.ENDED, "removed"),
     Status.COMPLETED: (RemoteState.ENDED, "completed"),
     _TRANSFERRING_OUTPUT: (RemoteState.RUNNING, "transferring output"),
-    _SUSPENDED: (RemoteState.RUNNING, "suspended"),
+    Status.SUSPENDED: (RemoteState.RUNNING, "suspended"),
 }
 _REASON_ATTRIBUTES: dict[int, str] = {Status.IDLE: "LastRejMatchReason", Status.REMOVED: "RemoveReason"}
 
@@ -82,7 +80,7 @@ class RemoteJob(NamedTuple):
 
     def report(self) -> Report:
         code = self.ad.integer("HoldReasonCode")
-        if self.status == Status.HELD and code == _SPOOLING:
+        if self.status == Status.HELD and code == HoldCode.SPOOLING:
             return Report(RemoteState.QUEUED, "spooling input")
         if self.status == Status.HELD:
             subcode, reason = self.ad.integer("HoldReasonSubCode"), self.ad.text("HoldReason")
@@ -154,6 +152,9 @@ class Queue:
     def remove(self, tokens: Iterable[str]) -> None:
         self._act("Remove", tokens, f"JobStatus != {Status.REMOVED}", DONE_WITH)
 
+    def suspend(self, token: str, stopped: bool) -> None:
+        self._act("Suspend" if stopped else "Continue", [token], "true", "By gridgate")
+
     def purge(self, tokens: Iterable[str]) -> None:
         """Drop the removed jobs that `leave_in_queue` keeps. Those of `remove` go by themselves once stopped."""
         kept = f'JobStatus == {Status.REMOVED} && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}"'
@@ -163,6 +164,6 @@ class Queue:
         for constraint in self.constraints(tokens):
             if self._client.call("act", action=action, constraint=f"{constraint} && {condition}", reason=reason):
                 raise CredentialError(
-                    f"{self._client.name} does not let the token in {self._client.token_file} remove our jobs. "
+                    f"{self._client.name} does not let the token in {self._client.token_file} act on our jobs. "
                     "Use a token of the user who submitted them."
                 )

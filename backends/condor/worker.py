@@ -22,6 +22,8 @@ class UnknownScheddError(Exception):
 
 class Session:
     def __init__(self, schedd: str, collector: str, parameters: dict[str, str]) -> None:
+        # The module that `gridgate shims` writes would take a pool on this host for the gateway itself.
+        sys.path[:] = [folder for folder in sys.path if not os.path.isfile(f"{folder}/htcondor2.py")]
         import htcondor2
 
         self._htcondor = htcondor2

@@ -128,6 +128,15 @@ class LocalBackend:
         for attempt in attempts:
             self._cancel(attempt.token)
 
+    def suspend(self, attempt: Attempt, stopped: bool) -> None:
+        fields = fields_of(self._sandbox(attempt.token))
+        if starter := self._live_starter(fields):
+            processes.send_to_tree(starter, signal.SIGSTOP if stopped else signal.SIGCONT)
+            if processes.descendants(starter):
+                return
+        if stopped:
+            raise TransientError("none of its processes is running")
+
     def clean(self, attempts: Sequence[Attempt]) -> None:
         for attempt in attempts:
             self._clean(attempt.token)
@@ -287,8 +296,11 @@ class LocalBackend:
             fields = fields_of(sandbox)
         except OSError as error:
             raise TransientError(f"the pool can't write in {self._folder}: {error.strerror}") from None
-        if "starter" in fields and "end" not in fields and fields.get("boot") == self._machine.boot:
-            processes.send([int(fields["starter"])], signal.SIGUSR1)
+        if starter := self._live_starter(fields):
+            processes.send([starter], signal.SIGUSR1)
+
+    def _live_starter(self, fields: Mapping[str, str]) -> int:
+        return int(fields.get("starter", 0)) if "end" not in fields and fields.get("boot") == self._machine.boot else 0
 
     def _clean(self, token: str) -> None:
         with self._lock:

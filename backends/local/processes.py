@@ -49,6 +49,16 @@ def send(pids: list[int], signal: int) -> None:
             continue
 
 
+def send_to_tree(root: int, signal: int) -> None:
+    """Signal all of a process's descendants, also those that are forked meanwhile."""
+    sent: set[int] = set()
+    for _ in range(10):
+        if not (new := [pid for pid in descendants(root) if pid not in sent]):
+            return
+        send(new, signal)
+        sent.update(new)
+
+
 def memory_of(pids: list[int], exact: bool = False) -> int:
     """Bytes that can't be dropped and read again. `exact` counts a shared page once, and costs far more."""
     total = 0

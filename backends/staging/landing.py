@@ -100,6 +100,10 @@ class Landing:
         if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
             self._deliver(source, destination, trusted=True)
 
+    def land_copy(self, source: str, destination: str) -> None:
+        """Put a file, or a folder's contents, in a place that the user has named."""
+        self._deliver(source, destination, trusted=True)
+
     def _prune_links(self, name: str) -> None:
         try:
             links.prune(name, self._sandbox)

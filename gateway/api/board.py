@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gateway.api.trend import ENDED, QUEUED, Trend
 from gateway.lifecycle import policy
 from gateway.lifecycle.events import EventCode
-from gateway.lifecycle.states import JobId, Status
+from gateway.lifecycle.states import JobId, Status, status_of
 from gateway.store.database import Store
 from gateway.store.overview import Change
 from gateway.store.selection import Selection
@@ -54,7 +54,7 @@ class HoldGroup(NamedTuple):
 
 
 def state_of(ad: Ad) -> str:
-    status = Status(ad.integer("JobStatus"))
+    status = status_of(ad)
     if status is Status.COMPLETED:
         return "succeeded" if policy.succeeded(ad) else "failed"
     return status.name.lower()

@@ -1,4 +1,4 @@
-"""What only the command line and the web server need. They reach it as `Gateway._front`, and it is not public.
+"""What only the front ends need. They reach it as `Gateway._front`, and it is not public.
 
 Each method imports what it uses, so that a command loads only its own part of gridgate.
 """
@@ -6,7 +6,7 @@ Each method imports what it uses, so that a command loads only its own part of g
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gateway.api.queue_view import QueueView
 from gateway.operations import query
@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from gateway.operations.forwarding import Forwarded
     from gateway.operations.job_file import JobFile as JobFile
     from gateway.operations.records import Changes, Submission
+    from gateway.operations.transaction import Transaction as Transaction
     from gateway.operations.translate import Translated as Translated
     from translators.audit.records import Audit
     from translators.htcondor.dag.options import Options
@@ -47,31 +48,39 @@ class FrontEnd:
         with query.opened(self.home) as store:
             yield QueueView(store)
 
-    def job_file(
-        self,
-        name: str,
-        text: str,
-        *,
-        definitions: Sequence[str],
-        append: Sequence[str],
-        queue: str,
-        max_jobs: int,
-        interactive: bool,
-        arguments: Sequence[str],
-    ) -> "JobFile":
-        """Return a job file with what `gridgate submit` adds to it, for `submit` or `dry_run`."""
+    def job_file(self, name: str, text: str, **how: Any) -> "JobFile":
+        """Return a job file for `submit`, `dry_run` or a transaction. `how` has its other fields."""
         from gateway.operations.job_file import JobFile
 
-        return JobFile(
-            name,
-            text,
-            definitions=definitions,
-            append=append,
-            queue=queue,
-            max_jobs=max_jobs,
-            interactive=interactive,
-            arguments=arguments,
-        )
+        return JobFile(name, text, **how)
+
+    def transaction(self) -> "Transaction":
+        from gateway.operations.transaction import Transaction
+
+        return Transaction(self.home, os.environ.copy())
+
+    def spool(self, ids: Sequence[str | int]) -> None:
+        """Copy the inputs of jobs that were submitted for spooling, and let them run."""
+        from gateway.operations import spooling
+
+        spooling.spool(self.home, ids)
+
+    def retrieve(self, *ids: str | int, constraint: str = "") -> "Changes":
+        """Copy such jobs' outputs to where their files want them."""
+        from gateway.operations import spooling
+
+        return spooling.retrieve(self.home, ids, constraint)
+
+    def suspend(self, *ids: str | int, constraint: str = "", stopped: bool) -> "Changes":
+        from gateway.operations import suspending
+
+        return suspending.suspend(self.home, ids, constraint, stopped=stopped)
+
+    def collector_ads(self, kind: str) -> list[Ad]:
+        """Return the ads that a collector would have of this gateway, by their MyType, or "Any"."""
+        from gateway.operations import collector
+
+        return collector.ads(self.home, kind)
 
     def submit(self, job_file: "JobFile", *, site: str, strict: bool, checks: bool) -> "Submission":
         """Queue a file's jobs. As in HTCondor, a file with none is no error."""
@@ -182,6 +191,18 @@ class FrontEnd:
             return Machines(slots.slot_ads(self.home), are_slots=True)
         return Machines(connect.machines(self.home, name), are_slots=False)
 
+    def site_of_schedd(self, name: str) -> str | None:
+        """Return the configured site that `-name` means, or None for the gateway itself."""
+        from gateway.operations import sites
+
+        return sites.of_schedd(self.home, name)
+
+    def site_of_pool(self, name: str) -> str | None:
+        """Return what `-pool` names, or None for the gateway itself."""
+        from gateway.operations import sites
+
+        return sites.of_pool(self.home, name)
+
     def add_site(self, name: str, resource: str, settings: Mapping[str, str]) -> None:
         from gateway.operations import sites
 
@@ -240,3 +261,10 @@ def receive_forwarded(file: str) -> "Forwarded":
     from gateway.operations import forwarding
 
     return forwarding.receive(file)
+
+
+def take_on(folder: str, inode: int, umask: int, variables: Mapping[str, str], host: str) -> bool:
+    """Stand in for a process on that host. Return False if this one does not see its folder."""
+    from gateway.operations import forwarding
+
+    return forwarding.take_on(folder, inode, umask, variables, from_host=host)

@@ -14,7 +14,7 @@ from gateway.explain.notices import notes
 from gateway.lifecycle import inputs
 from gateway.operations import dag_nodes, feed, waiting
 from gateway.operations.control import act, by_user
-from gateway.operations.query import known, matching, opened
+from gateway.operations.query import find, known, opened
 from gateway.operations.records import (
     AgentInfo,
     Changes,
@@ -162,12 +162,12 @@ class Gateway:
     def query(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
         """Yield the jobs in the queue, in order of their ids."""
         validation.check_jobs(ids, constraint)
-        return self._read(lambda store: store.jobs.queued(Selection.of(ids)), constraint)
+        return self._read(lambda store: store.jobs.queued, ids, constraint)
 
     def history(self, *ids: str | int, constraint: str = "") -> Iterator[JobInfo]:
         """Yield the jobs that have left the queue, the latest first."""
         validation.check_jobs(ids, constraint)
-        return self._read(lambda store: store.jobs.history(Selection.of(ids)), constraint)
+        return self._read(lambda store: store.jobs.history, ids, constraint)
 
     def wait(
         self, *ids: str | int, timeout: float | None = None, progress: Callable[[Progress], None] | None = None
@@ -355,9 +355,14 @@ class Gateway:
         with _os_errors():
             return report(write(job_files.given(*source), to, site=site, home=self._home))
 
-    def _read(self, jobs: Callable[[Store], Iterable[StoredJob]], constraint: str) -> Iterator[JobInfo]:
+    def _read(
+        self,
+        jobs: Callable[[Store], Callable[[Selection], Iterable[StoredJob]]],
+        ids: Sequence[str | int],
+        constraint: str,
+    ) -> Iterator[JobInfo]:
         with _os_errors(), opened(self._home) as store:
-            for job in matching(jobs(store), constraint):
+            for job in find(jobs(store), Selection.of(ids), constraint):
                 yield JobInfo(job.ad)
 
     def _events(self, selection: Selection, after: int, follow: bool, timeout: float | None) -> Iterator[Event]:

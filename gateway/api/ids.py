@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+from gateway.operations.constraints import narrow
 from gateway.store.selection import Selection, is_id
 from translators.classad import classads
 
-__all__ = ["constraint_for", "is_id"]
+__all__ = ["check_constraint", "constraint_for", "is_id"]
+
+
+def check_constraint(constraint: str) -> None:
+    """Raises InputError unless it is an expression."""
+    narrow(constraint) if constraint else classads.parse(constraint)
 
 
 def constraint_for(ids: Sequence[str], owners: Sequence[str] = ()) -> str:

@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.explain import notices
 from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
 from gateway.operations import dag_nodes, query, waiting
+from gateway.operations.constraints import narrow
 from gateway.operations.records import Progress
 from gateway.sites.config import LOCAL
 from gateway.store.database import Store
@@ -48,17 +49,23 @@ class QueueView:
         self, ids: Sequence[str], constraint: str, *, oldest_first: bool, since: str | None, scan_limit: int | None
     ) -> Iterator[Ad]:
         """Yield jobs that have left. With the expression `since`, only those that left after the last to meet it."""
-        jobs = self._store.jobs.history(Selection.of(ids), oldest_first=oldest_first)
-        if since is not None:
-            is_mark, everything = classads.matcher(classads.parse(since)), self._store.jobs.history(Selection())
-            later = {job.id for job in itertools.takewhile(lambda job: not is_mark(job.ad), everything)}
+        read = self._store.jobs.history
+        selection, constraint = (Selection.of(ids), constraint) if ids or scan_limit is not None else narrow(constraint)
+        jobs = read(selection, oldest_first=oldest_first)
+        if since is not None and (mark := next(iter(query.find(read, Selection(), since)), None)):
+            later = {job.id for job in itertools.takewhile(lambda job: job.id != mark.id, read(Selection()))}
             jobs = (job for job in jobs if job.id in later)
         return (job.ad for job in query.matching(itertools.islice(jobs, scan_limit), constraint))
 
-    def runs(self, ids: Sequence[str], constraint: str, *, oldest_first: bool) -> Iterator[Ad]:
+    def runs(self, ids: Sequence[str], constraint: str, *, oldest_first: bool, since: str | None) -> Iterator[Ad]:
         """Yield a job's ad for each of its runs, with that run's figures laid over it."""
-        runs = self._store.runs.read(Selection.of(ids), oldest_first=oldest_first)
-        jobs = (job._replace(ad=job.ad | figures) for name, figures in runs if (job := self._store.jobs.get(name)))
+        runs = self._store.runs.read(Selection.of(ids), oldest_first=oldest_first and since is None)
+        jobs: Iterable[StoredJob] = (
+            job._replace(ad=job.ad | figures) for name, figures in runs if (job := self._store.jobs.get(name))
+        )
+        if since is not None:
+            is_mark = classads.matcher(classads.parse(since))
+            jobs = list(itertools.takewhile(lambda job: not is_mark(job.ad), jobs))[:: -1 if oldest_first else 1]
         return (job.ad for job in query.matching(jobs, constraint))
 
     def job(self, job_id: str) -> Ad | None:
@@ -70,6 +77,10 @@ class QueueView:
     def counts(self, *ids: int) -> Counter[Status]:
         """Count the queued jobs of these clusters, or of all."""
         return self._store.jobs.counts(Selection(ids))
+
+    def tally(self) -> Counter[int]:
+        """Count all queued jobs by their JobStatus. Unlike `counts`, it tells suspended jobs from running ones."""
+        return self._store.jobs.tally()
 
     def cluster_size(self, cluster: int) -> int:
         return self._store.jobs.cluster_size(cluster)
@@ -110,9 +121,15 @@ class QueueView:
         store, selection = self._store, query.known(self._store, ids)
         waiting.wait(store, selection, timeout=timeout, until_held=until_held, progress=progress, notes=notices.notes)
 
+    def cluster(self, cluster: int) -> Iterator[Ad]:
+        """Yield the cluster's jobs, in the queue or the history."""
+        return (job.ad for job in self._store.jobs.every(Selection((cluster,))))
+
+    def queued_clusters(self) -> tuple[int, ...]:
+        return self._store.jobs.queued_clusters()
+
     def unsuccessful(self, cluster: int) -> Iterator[Ad]:
-        """Yield the cluster's jobs that have not succeeded, in the queue or the history."""
-        return (job.ad for job in self._store.jobs.every(Selection((cluster,))) if not policy.succeeded(job.ad))
+        return itertools.filterfalse(policy.succeeded, self.cluster(cluster))
 
     def follow_log(
         self,
@@ -151,7 +168,7 @@ class QueueView:
 
     def _queued(self, wanted: JobFilter) -> Iterator[StoredJob]:
         selection = dag_nodes.with_nodes(self._store, Selection.of(wanted.ids))
-        jobs = query.matching(self._store.jobs.queued(selection, wanted.status), wanted.constraint)
+        jobs = query.find(lambda some: self._store.jobs.queued(some, wanted.status), selection, wanted.constraint)
         if wanted.remote_only:
             jobs = (job for job in jobs if job.ad.text("GridResource") or self._sites_of(job) != [LOCAL])
         if wanted.site is not None:

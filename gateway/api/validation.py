@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from gateway.operations.constraints import narrow
 from gateway.store.selection import Selection
 from translators.ad import Expr, Value
 from translators.classad import classads
@@ -22,8 +23,7 @@ def check_jobs(ids: tuple[str | int, ...], constraint: str = "") -> None:
         if isinstance(job, bool) or not isinstance(job, str | int):
             raise wrong("a job id", 'an int or a str, such as 12 or "12.0" (unpack a list with *)', job)
     Selection.of(ids)
-    if text("constraint", constraint):
-        classads.parse(constraint)
+    narrow(text("constraint", constraint))
 
 
 def check_job(job: str | int) -> str:

@@ -11,7 +11,8 @@ from gateway.cli.flags import Arguments
 from gateway.cli.verbs import VERBS, load_verb
 from translators.errors import GridgateError
 
-_OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "serve", "dagman")  # never forwarded
+# These are never forwarded.
+_OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "serve", "dagman", "userlog", "htcondor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +50,7 @@ def _dispatch(argv: list[str], forwards: bool) -> int:
     if argv[:1] == ["help"]:
         argv = [*argv[1:2], "--help"]
     if not argv or argv[0] in ("-h", "-help", "--help"):
-        listing = "\n".join(f"  {name:<12} {summary}" for name, (_, _, summary) in VERBS.items())
+        listing = "\n".join(f"  {name:<13} {summary}" for name, (_, _, summary) in VERBS.items())
         print(f"Usage: gridgate COMMAND ...\n\n{listing}\n\n`gridgate COMMAND --help` shows its flags and an example.")
         return 0 if argv else 1
     if argv[0] in ("--version", "-version"):
@@ -62,6 +63,8 @@ def _dispatch(argv: list[str], forwards: bool) -> int:
     if "-help" in arguments:
         print(verb.help(VERBS[argv[0]][2]))
         return 0
+    if "-version" in arguments:
+        return _dispatch(["config-val", "CondorVersion", "CondorPlatform"], forwards=False)
     command = verb.command(arguments)
     if forwards and not _stays_here(argv[0], arguments):
         from gateway import Gateway

@@ -1,12 +1,25 @@
-"""Ads from a file, as `-long` and `-json` print them."""
+"""Ads from a file: one that `-long` or `-json` printed, or a user log."""
 
 import json
 import re
 
+from gateway.api.ids import constraint_for
+from gateway.cli import printing
+from gateway.cli.choosing import choose
+from gateway.cli.flags import Arguments
+from gateway.cli.logfiles import LoggedJobs
 from translators.ad import Ad, Value
 from translators.classad import classads
 from translators.errors import InputError
 from translators.text import read_text
+
+
+def ads_of(arguments: Arguments, flag: str) -> list[Ad]:
+    """Return the jobs that a command chooses from the log of its `-userlog`, or else from the file of `flag`."""
+    ids, by_owner = choose(arguments.words)
+    constraint = printing.constraint_of(arguments, by_owner or constraint_for(ids)) or "true"
+    ads = LoggedJobs(arguments.value("-userlog")).read() if "-userlog" in arguments else read_ads(arguments.value(flag))
+    return list(filter(classads.matcher(classads.parse(constraint)), ads))
 
 
 def read_ads(file: str) -> list[Ad]:

@@ -37,6 +37,13 @@ def _status(arguments: Arguments) -> int:
     return 0
 
 
+def _reschedule(arguments: Arguments) -> int:
+    with Gateway()._front.queue():  # this starts the agent if jobs have none, and an agent waits for no cycle
+        print('Sent "Reschedule" command to local schedd')
+    return 0
+
+
+RESCHEDULE = Verb("reschedule", "gridgate reschedule", _reschedule)
 AGENT = Verb(
     "agent [start|stop|status|run]",
     "gridgate agent status --json",

@@ -7,7 +7,7 @@ import shlex
 from gateway import Gateway, Status
 from gateway.api.ids import constraint_for
 from gateway.api.queue_view import JobFilter
-from gateway.cli import printing
+from gateway.cli import printing, schedd
 from gateway.cli.adfiles import read_ads
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
@@ -27,6 +27,9 @@ _PRIORITY = re.compile(r"[+-]?[0-9]{1,9}")
 def _qedit(arguments: Arguments) -> int:
     gate = Gateway()
     ids, constraint, words = _restriction(arguments)
+    if (site := schedd.site_named(gate, arguments)) is not None:
+        with gate._front.queue() as queue:
+            ids = [printing.job_id(ad) for ad in queue.queued(JobFilter(ids, constraint, site=site))] or ["0"]
     edits = Ad(pair for use in arguments.all("-edits") for ad in read_ads(use.values[0]) for pair in ad.pairs())
     edits.merge(_edits(words))
     if not edits:
@@ -133,6 +136,8 @@ QEDIT = Verb(
         Flag("-dry-run", "say how many jobs would change, and change none", shortest=2),
         Flag("--strict", "refuse a change that the job's site would drop, rather than warn"),
         Flag("-forward", "accepted: a job that waits at a site is always sent afresh"),
+        schedd.NAME,
+        schedd.POOL,
     ],
 )
 PRIO = Verb(

@@ -122,7 +122,7 @@ class Verb:
 
     def _find(self, spelling: str) -> Flag:
         spelling = spelling.lower() if self.ignores_case else spelling
-        flags, letters = [*self.flags, *self.unlisted, _HELP], spelling.lstrip("-")
+        flags, letters = [*self.flags, *self.unlisted, _HELP, _VERSION], spelling.lstrip("-")
         for flag in flags:
             if letters in (flag.name.lstrip("-"), flag.alias.lstrip("-")) and letters:
                 return flag
@@ -138,6 +138,7 @@ class Verb:
 
 
 _HELP = Flag("-help", "", alias="-h")
+_VERSION = Flag("-version", "", shortest=4)
 
 
 def _is_flag(word: str) -> bool:

@@ -4,40 +4,40 @@ import itertools
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gateway import Gateway, Status
-from gateway.api.ids import constraint_for
 from gateway.api.queue_view import JobFilter, QueueView
-from gateway.cli import printing, tables
+from gateway.cli import printing, schedd, tables
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.ad import Ad
-from translators.classad import classads
 from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import InputError
 
 _STATUSES = {"-hold": Status.HELD, "-run": Status.RUNNING, "-idle": Status.IDLE}
-_TABLES = {
+_TABLES: dict[str, Callable[[Iterable[Ad]], Iterator[str]]] = {
     "-hold": tables.held,
     "-run": tables.running,
     "-idle": tables.idle,
     "-grid": tables.grid,
+    "-io": tables.io,
     "-nobatch": tables.jobs,
 }
 _ANALYSES = ("-analyze", "-better-analyze")
-_FORMS = ("-autoformat", "-format", "-long", "-json", "-jsonl")
+_FILES = ("-jobads", "-userlog")
 _REDRAW_EVERY = 1.0
 
 
 def _q(arguments: Arguments) -> int:
     if sum(flag in arguments for flag in _STATUSES) > 1:
         raise InputError("-hold, -run and -idle are incompatible; give one, or a -constraint on JobStatus")
-    if "--watch" in arguments and arguments.all(*_FORMS, *_ANALYSES, "-jobads"):
+    if "--watch" in arguments and arguments.all(*printing.FORMS, *_ANALYSES, *_FILES):
         raise InputError("--watch redraws one of the tables; it can't go with -af, -long, -json or an analysis")
-    if "-jobads" in arguments:
+    if arguments.all(*_FILES):
         return _from_file(arguments)
-    front, wanted = Gateway()._front, _filter(arguments)
+    gate = Gateway()
+    front, wanted = gate._front, _filter(arguments, schedd.site_named(gate, arguments))
     with front.queue() as queue:
         if "--watch" in arguments:
             _watch(queue, wanted, front.owner, arguments)
@@ -50,16 +50,21 @@ def _q(arguments: Arguments) -> int:
     return 0
 
 
-def _filter(arguments: Arguments) -> JobFilter:
+def _filter(arguments: Arguments, site: str | None) -> JobFilter:
     ids, by_owner = choose([*arguments.words, *(use.values[0] for use in arguments.all("-submitter"))])
     return JobFilter(
         ids,
         printing.constraint_of(arguments, by_owner),
-        status=next((status for flag, status in _STATUSES.items() if flag in arguments), None),
-        site=arguments.value("-pool") if "-pool" in arguments else None,
+        status=_status(arguments),
+        site=site,
         remote_only="-grid" in arguments,
         limit=printing.limit_of(arguments, "-limit"),
     )
+
+
+def _status(arguments: Arguments) -> Status | None:
+    usual = Status.RUNNING if "-io" in arguments else None
+    return next((status for flag, status in _STATUSES.items() if flag in arguments), usual)
 
 
 def _with_server_time(ads: Iterator[Ad], arguments: Arguments) -> Iterator[Ad]:
@@ -70,14 +75,19 @@ def _with_server_time(ads: Iterator[Ad], arguments: Arguments) -> Iterator[Ad]:
 
 
 def _from_file(arguments: Arguments) -> int:
-    """Print the ads of `-jobads`. It opens no store, so a job can read its own ad with it."""
-    from gateway.cli.adfiles import read_ads
+    """Print the ads of a file. It opens no store, so a job can read its own ad with it."""
+    from gateway.cli.adfiles import ads_of
 
-    ids, by_owner = choose(arguments.words)
-    constraint = printing.constraint_of(arguments, by_owner or constraint_for(ids)) or "true"
-    ads = filter(classads.matcher(classads.parse(constraint)), read_ads(arguments.value("-jobads")))
-    if not printing.print_ads(itertools.islice(ads, printing.limit_of(arguments, "-limit")), arguments):
+    found, status = ads_of(arguments, "-jobads"), _status(arguments)
+    chosen = (ad for ad in found if status is None or ad.value("JobStatus") == status)
+    ads = list(itertools.islice(chosen, printing.limit_of(arguments, "-limit")))
+    if printing.print_ads(ads, arguments):
+        return 0
+    if "-userlog" not in arguments:
         raise InputError("-jobads goes with -af, -format, -long or -json")
+    table = _table(ads, arguments, lambda cluster: (0, 0))
+    counts = Counter(ad.integer("JobStatus") for ad in ads)
+    _print([tables.heading(f"Userlog: {arguments.value('-userlog')}")], table, ["", tables.totals("query", counts), ""])
     return 0
 
 
@@ -108,12 +118,12 @@ def _one_screen(lines: list[str]) -> list[str]:
 
 
 def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Arguments) -> Iterator[str]:
-    counts: Counter[Status] = Counter()
+    counts: Counter[int] = Counter()
     delays: dict[str, str] = {}
 
     def counted() -> Iterator[Ad]:
         for ad in ads:
-            counts[Status(ad.integer("JobStatus"))] += 1
+            counts[ad.integer("JobStatus")] += 1
             if len(delays) < 5 and (reason := ad.text(WAIT_REASON)):
                 delays.setdefault(reason, f"{ad['ClusterId']}.{ad['ProcId']}")
             yield ad
@@ -121,16 +131,13 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
     def still_queued(cluster: int) -> tuple[int, int]:
         return queue.counts(cluster).total(), queue.cluster_size(cluster)
 
-    table = next((table for flag, table in _TABLES.items() if flag in arguments), None)
-    if table is tables.jobs and "-dag" in arguments:
-        table = tables.dags
     if "-totals" in arguments:
         for _ in counted():
             pass
     else:
-        yield from table(counted()) if table else tables.batches(counted(), still_queued)
+        yield from _table(counted(), arguments, still_queued)
     if not arguments.all("-run", "-idle", "-grid") or "-totals" in arguments:
-        everything = queue.counts()
+        everything = queue.tally()
         whose = ["all users"] if arguments.words or "-allusers" in arguments else [owner, "all users"]
         yield from [] if "-totals" in arguments else [""]
         yield tables.totals("query", counts)
@@ -139,6 +146,19 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
     general = queue.notes(choose(arguments.words)[0]) if counts[Status.IDLE] else queue.site_notes()
     waits = [f"Job {job} waits: {why}" for why, job in delays.items() if not any(why in note for note in general)]
     yield from map(printing.one_line, [*general, *waits])
+
+
+def _table(ads: Iterable[Ad], arguments: Arguments, still_queued: Callable[[int], tuple[int, int]]) -> Iterator[str]:
+    table = next((table for flag, table in _TABLES.items() if flag in arguments), None)
+    if table is None:
+        return tables.batches(ads, still_queued)
+    if "-currentrun" in arguments:
+        ads = map(tables.with_current_run, ads)
+    if table is tables.jobs and "-dag" in arguments:
+        return tables.dags(ads)
+    if table is tables.jobs and "-cputime" in arguments:
+        return tables.jobs(map(tables.with_cpu_time, ads), "CPU_TIME")
+    return table(ads)
 
 
 def _print(*parts: Iterable[str]) -> None:
@@ -168,5 +188,13 @@ Q = Verb(
         Flag("-batch", "accepted: a line for each batch is the default", shortest=2),
         Flag("-dag", "with -nobatch, list each DAG's nodes below it, by name", shortest=2),
         Flag("-wide", "accepted: lines are never cut"),
+        printing.XML,
+        Flag("-userlog", "the jobs that this user log tells of, in place of the queue's", "FILE"),
+        schedd.NAME,
+        Flag("-currentrun", "with -nobatch or -run, the time of the present run alone", shortest=2),
+        Flag("-cputime", "with -nobatch, CPU time in place of run time", shortest=2),
+        Flag("-io", "running jobs, with the bytes that they have moved", shortest=2),
+        Flag("-stream-results", "accepted: ads are always printed as they are read", shortest=2),
+        schedd.DEBUG,
     ],
 )

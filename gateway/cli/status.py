@@ -2,79 +2,59 @@
 
 import itertools
 import sys
-import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from gateway import Gateway
-from gateway.cli import printing, tables
+from gateway.cli import pool_tables as pools
+from gateway.cli import printing, schedd
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.ad import Ad
 from translators.classad import classads
+from translators.errors import InputError
 
-_STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Drain", "Backfill", "BkIdle")
+_DAEMONS = {
+    "-schedd": ("Scheduler", pools.queues),
+    "-submitters": ("Submitter", pools.queues),
+    "-any": ("Any", pools.types),
+}
 _AVAILABLE = 'State == "Unclaimed" && Cpus > 0 && Memory > 0'
 
 
 def _status(arguments: Arguments) -> int:
     constraint, limit = printing.constraint_of(arguments), printing.limit_of(arguments, "-limit")
-    machines, are_slots = Gateway()._front.machines(arguments.value("-pool") if "-pool" in arguments else None)
+    gate = Gateway()
+    site, daemons = schedd.site_named(gate, arguments), arguments.all(*_DAEMONS)
+    if daemons and site is not None:
+        raise InputError(f"{daemons[-1].name} shows the gateway itself, so it can't go with a site's -pool")
+    if daemons:
+        machines, are_slots = gate._front.collector_ads(_DAEMONS[daemons[-1].name][0]), False
+    else:
+        machines, are_slots = gate._front.machines(site)
     wanted = [
         " || ".join(f"Name == {name} || Machine == {name}" for name in map(classads.unparse_old, arguments.words)),
         (_AVAILABLE if are_slots else "FreeCpus =!= 0") if "-available" in arguments else "",
-        ('State == "Claimed"' if are_slots else "FreeCpus < TotalCpus") if "-claimed" in arguments else "",
+        ('State == "Claimed"' if are_slots else "FreeCpus < TotalCpus") if arguments.all("-claimed", "-run") else "",
+        "GPUs > 0 || TotalGPUs > 0" if "-gpus" in arguments else "",
+        "DynamicSlot =!= true" if "-compact" in arguments else "",
     ]
     conditions = " && ".join(f"({condition})" for condition in (constraint, *wanted) if condition)
     ads = list(itertools.islice(filter(classads.matcher(classads.parse(conditions or "true")), machines), limit))
-    if not printing.print_ads(ads, arguments) and ads:
-        table, totals = (_slot_table, _slot_totals) if are_slots else (_site_table, _site_totals)
-        lines = [*(() if "-total" in arguments else table(ads)), "", *totals(ads)]
-        sys.stdout.writelines(f"{printing.one_line(line)}\n" for line in lines)
+    if printing.print_ads(ads, arguments) or not ads:
+        return 0
+    if daemons:
+        lines = list(_DAEMONS[daemons[-1].name][1](ads))
+    else:
+        table, totals = _tables(ads, machines, arguments) if are_slots else (pools.sites(ads), pools.site_totals(ads))
+        lines = [*(() if "-total" in arguments else table), "", *totals]
+    sys.stdout.writelines(f"{printing.one_line(line)}\n" for line in lines)
     return 0
 
 
-def _slot_table(slots: Sequence[Ad]) -> Iterator[str]:
-    now, width = int(time.time()), max(len(slot.text("Name")) for slot in slots)
-    yield f"{'Name':<{width}} OpSys      Arch   State     Activity LoadAv    Mem   ActvtyTime"
-    yield ""
-    for slot in slots:
-        kind = f"{slot.text('Name'):<{width}} {slot.text('OpSys'):<10} {slot.text('Arch'):<6}"
-        state = f"{slot.text('State'):<9} {slot.text('Activity'):<8} {slot.value('LoadAvg') or 0:6.3f}"
-        since = tables.duration(max(0, now - slot.integer("EnteredCurrentActivity", now)))
-        yield f"{kind} {state} {slot.integer('Memory'):>6} {since}"
-
-
-def _slot_totals(slots: Sequence[Ad]) -> Iterator[str]:
-    counts = Counter(slot.text("State") for slot in slots)
-    cells = f"{len(slots):>5} " + " ".join(f"{counts[state]:>{len(state)}}" for state in _STATES)
-    platform = f"{slots[0].text('Arch')}/{slots[0].text('OpSys')}"
-    yield from (f"{'':>14} Total {' '.join(_STATES)}", "", f"{platform:>14} {cells}", "", f"{'Total':>14} {cells}")
-
-
-def _site_table(machines: Sequence[Ad]) -> Iterator[str]:
-    """Yield a row for each queue, or kind of node or slot, with the most that one job can get on one node."""
-    names = ("OpSys", "Arch", "Nodes", "Cpus", "Memory", "GPUs", "TotalCpus", "FreeCpus", "WaitingJobs")
-    rows = [["Name", "Queue", *names, "MaxWallTime"]]
-    for ad in machines:
-        queue = ad.text("Queue") + "*" * (ad.value("IsDefaultQueue") is True)
-        limit = tables.duration(ad.integer("MaxWallTime")).strip() if "MaxWallTime" in ad else "-"
-        rows.append([ad.text("Name"), queue or "-", *(str(ad.get(name, "-")) for name in names), limit])
-    heading, *lines = (" ".join(row) for row in printing.aligned(rows))
-    yield from (heading, "", *lines)
-
-
-def _site_totals(machines: Sequence[Ad]) -> Iterator[str]:
-    """Yield each queue's totals. Queues often share their nodes, so they are not added up."""
-    queues: dict[str, list[Ad]] = {}
-    for machine in machines:
-        queues.setdefault(machine.text("Queue"), []).append(machine)
-    for queue, members in queues.items():
-        free, total = _sum(members, "FreeCpus"), _sum(members, "TotalCpus")
-        yield f"Total{queue and f' for {queue}'}: {_sum(members, 'Nodes')} nodes; {total} CPUs, {free} free"
-
-
-def _sum(machines: Sequence[Ad], name: str) -> str:
-    return str(sum(ad.integer(name) for ad in machines)) if all(name in ad for ad in machines) else "?"
+def _tables(chosen: list[Ad], slots: list[Ad], arguments: Arguments) -> tuple[Iterator[str], Iterator[str]]:
+    if "-compact" in arguments:
+        return pools.machine(slots), pools.slot_totals(slots, pools.platform_of(slots[0]))
+    table = pools.states(chosen) if "-state" in arguments else pools.slots(chosen)
+    return table, pools.slot_totals(chosen, f"{chosen[0].text('Arch')}/{chosen[0].text('OpSys')}")
 
 
 STATUS = Verb(
@@ -88,5 +68,15 @@ STATUS = Verb(
         Flag("-total", "only the totals", alias="-totals"),
         *printing.FLAGS,
         Flag("-wide", "accepted: lines are never cut"),
+        printing.XML,
+        Flag("-compact", "one line for the machine, in place of one for each slot", shortest=3),
+        Flag("-state", "with the time in each state", shortest=2),
+        Flag("-run", "the same as -claimed"),
+        Flag("-gpus", "only those with GPUs"),
+        Flag("-schedd", "the gateway's queue, in place of slots", shortest=2),
+        Flag("-submitters", "its user", shortest=3),
+        Flag("-any", "all of these", shortest=2),
+        Flag("-startd", "accepted: slots are the default", shortest=4),
+        schedd.DEBUG,
     ],
 )

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from gateway import Gateway, Status
-from gateway.cli import printing, progress
+from gateway import Gateway, Status, Submission
+from gateway.cli import printing, progress, schedd
 from gateway.cli.flags import Arguments, Flag, Use, Verb
 from gateway.formatting import ending, long_form
 from translators import formats
@@ -29,15 +29,17 @@ _ONE_FILE = "name one job file, as in `gridgate submit job.sub`"
 def _submit(arguments: Arguments) -> int:
     gate = Gateway()
     job_file = _job_file(gate, arguments)
+    site = arguments.value("--site") or schedd.site_named(gate, arguments) or ""
     if dry_runs := arguments.all("-dry-run"):
-        return _dry_run(gate, job_file, dry_runs[-1], arguments)
+        return _dry_run(gate, job_file, site, dry_runs[-1], arguments)
     submitted = gate._front.submit(
-        job_file, site=arguments.value("--site"), strict="--strict" in arguments, checks="-disable" not in arguments
+        job_file, site=site, strict="--strict" in arguments, checks="-disable" not in arguments
     )
     printing.warn(*submitted.warnings)
+    if job_file.spool and submitted.size:
+        _spool(gate, submitted.cluster)
     if "-terse" not in arguments:
-        print(f"Submitting job(s){'.' * min(submitted.size, 60)}")
-        print(f"{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
+        _report(gate, submitted, arguments)
     elif submitted.size:
         print(f"{submitted.cluster}.0 - {submitted.cluster}.{submitted.size - 1}", flush=True)
     if "-interactive" in arguments and submitted.size:
@@ -49,6 +51,25 @@ def _submit(arguments: Arguments) -> int:
     if gate.agent().stopped:
         printing.warn("the agent is stopped, so the jobs wait for `gridgate agent start`")
     return 0
+
+
+def _spool(gate: Gateway, cluster: int) -> None:
+    try:
+        gate._front.spool([cluster])
+    except BaseException:
+        gate.remove(cluster, reason="its inputs could not be spooled")
+        raise
+
+
+def _report(gate: Gateway, submitted: Submission, arguments: Arguments) -> None:
+    """Print what condor_submit does. It takes the file `-` to mean -verbose."""
+    is_verbose = "-verbose" in arguments
+    print(f"Submitting job(s){'' if is_verbose else '.' * min(submitted.size, 60)}")
+    if is_verbose or ("--as-shim" in arguments and "-" in arguments.words):
+        with gate._front.queue() as queue:
+            blocks = (f"** Proc {printing.job_id(ad)}:\n{long_form(ad)}\n" for ad in queue.cluster(submitted.cluster))
+            sys.stdout.writelines(blocks)
+    print("" if is_verbose else f"{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
 
 
 def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
@@ -82,16 +103,17 @@ def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
         max_jobs=most,
         interactive="-interactive" in arguments,
         arguments=words[end:],
+        spool=bool(arguments.all("-spool", "-remote")),
     )
 
 
-def _dry_run(gate: Gateway, job_file: "JobFile", use: Use, arguments: Arguments) -> int:
+def _dry_run(gate: Gateway, job_file: "JobFile", site: str, use: Use, arguments: Arguments) -> int:
     options = dict(option.partition("=")[::2] for option in use.options.split(","))
     if not options.get("cluster", "1").isdecimal():
         raise InputError("write the cluster of a dry run as a number, as in -dry-run:cluster=1,full")
     ads, warnings = gate._front.dry_run(
         job_file,
-        site=arguments.value("--site"),
+        site=site,
         strict="--strict" in arguments,
         checks="-disable" not in arguments,
         cluster=int(options.get("cluster", 1)),
@@ -149,5 +171,14 @@ SUBMIT = Verb(
         Flag("-disable", "check no file and no credential"),
         Flag("-maxjobs", "refuse a file that makes more jobs than this", "N"),
         Flag("-file", "the job file, where its name could be mistaken", "FILE"),
+        Flag("-verbose", "print each job's ad"),
+        Flag("-spool", "copy the inputs now, and keep the outputs until `transfer-data` asks for them"),
+        schedd.NAME,
+        schedd.POOL,
+        Flag("-remote", "-name and -spool together", "NAME"),
+        Flag("-single-cluster", "accepted: a file always makes one cluster"),
+        Flag("-factory", "accepted: a large cluster needs no late materialization here"),
+        schedd.DEBUG,
     ],
+    unlisted=[Flag("--as-shim", "")],
 )

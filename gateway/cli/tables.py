@@ -8,17 +8,35 @@ from dataclasses import dataclass, field
 
 from backends import registry
 from gateway import Status
-from gateway.cli.printing import one_line
+from gateway.cli.printing import job_id, one_line, padded_id
 from translators.ad import Ad
 from translators.classad import classads, own_attributes
 from translators.classad.jobad import is_dag, universe_of
+from translators.job import status_of
 
-_LETTERS = dict(zip(Status, "IRXCH", strict=True))
+_LETTERS = dict(zip(Status, "IRXCHS", strict=True))
 
 
-def jobs(ads: Iterable[Ad]) -> Iterator[str]:
-    yield " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"
+def jobs(ads: Iterable[Ad], time_heading: str = "RUN_TIME") -> Iterator[str]:
+    yield f" ID      OWNER            SUBMITTED     {time_heading} ST PRI SIZE CMD"
     yield from map(_job_row, ads)
+
+
+def with_cpu_time(ad: Ad) -> Ad:
+    """The ad with its CPU time where the tables look for its run time."""
+    return ad | {"RemoteWallClockTime": ad.integer("RemoteUserCpu"), "JobCurrentStartDate": None}
+
+
+def with_current_run(ad: Ad) -> Ad:
+    return ad | {"RemoteWallClockTime": 0} if status_of(ad) is Status.RUNNING else ad
+
+
+def io(ads: Iterable[Ad]) -> Iterator[str]:
+    yield " ID      OWNER          RUNS ST  INPUT  OUTPUT  RATE      MISC"
+    for ad in ads:
+        received, sent = ad.integer("BytesRecvd"), ad.integer("BytesSent")
+        rate = _size((received + sent) / max(1, _run_seconds(ad)))
+        yield f"{_start(ad)} {ad.integer('NumJobStarts'):>4} {_letter(ad):>2} {_size(received)} {_size(sent)} {rate}/s"
 
 
 def dags(ads: Iterable[Ad]) -> Iterator[str]:
@@ -78,10 +96,11 @@ def grid(ads: Iterable[Ad]) -> Iterator[str]:
 
 
 def history(ads: Iterable[Ad]) -> Iterator[str]:
-    yield " ID     OWNER          SUBMITTED   RUN_TIME     ST COMPLETED   CMD"
+    yield f" ID     OWNER          SUBMITTED   RUN_TIME     ST COMPLETED   {'CMD':<15}"
     for ad in ads:
-        start = f"{_id(ad):<7} {one_line(ad.text('Owner')):<14} {_date(ad, 'QDate')} {_run_time(ad)}"
-        yield f"{start} {_letter(ad)}  {_date(ad, 'CompletionDate')} {_command(ad, whole_path=True)}"
+        run_time = _run_time(ad) if ad.integer("NumJobStarts") else ""
+        start = f"{job_id(ad):<7} {one_line(ad.text('Owner')):<14} {_date(ad, 'QDate')} {run_time:>12}"
+        yield f"{start} {_letter(ad)}  {_date(ad, 'CompletionDate')} {_command(ad, whole_path=True):<15}"
 
 
 @dataclass
@@ -95,7 +114,8 @@ class _Batch:
 
     def add(self, ad: Ad) -> None:
         self.first, self.last = self.first if self.clusters else ad, ad
-        self.counts[ad.integer("JobStatus")] += 1
+        status = ad.integer("JobStatus")
+        self.counts[Status.IDLE if status == Status.SUSPENDED else status] += 1  # as in HTCondor
         self.clusters[ad.integer("ClusterId")] += 1
 
 
@@ -132,14 +152,20 @@ def batches(ads: Iterable[Ad], still_queued: Callable[[int], tuple[int, int]]) -
         yield f"{owner:<{owner_width}} {batch.name:<{name_width}} {submitted} {cells} {_id_range(batch)}"
 
 
-def totals(label: str, counts: Counter[Status]) -> str:
-    order = (Status.COMPLETED, Status.REMOVED, Status.IDLE, Status.RUNNING, Status.HELD)
+def totals(label: str, counts: Counter[int]) -> str:
+    order = (Status.COMPLETED, Status.REMOVED, Status.IDLE, Status.RUNNING, Status.HELD, Status.SUSPENDED)
     parts = ", ".join(f"{counts[status]} {status.name.lower()}" for status in order)
-    return f"Total for {label}: {counts.total()} jobs; {parts}, 0 suspended"
+    return f"Total for {label}: {counts.total()} jobs; {parts}{' ' * (label != 'all users')}"
 
 
-def heading() -> str:
-    return f"\n\n-- Schedd: {os.uname().nodename} : <127.0.0.1:0> @ {time.strftime('%m/%d/%y %H:%M:%S')}"
+def heading(source: str = "") -> str:
+    source = source or f"Schedd: {os.uname().nodename} : <127.0.0.1:0>"
+    return f"\n\n-- {source} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
+
+
+def date(when: int) -> str:
+    moment = time.localtime(when)
+    return f"{moment.tm_mon:>2}/{moment.tm_mday:<2} {moment.tm_hour:02}:{moment.tm_min:02}"
 
 
 def duration(seconds: int) -> str:
@@ -148,18 +174,14 @@ def duration(seconds: int) -> str:
 
 def _id_range(batch: _Batch) -> str:
     if batch.first is batch.last:
-        return _id(batch.first)
+        return job_id(batch.first)
     if len(batch.clusters) > 1:
-        return f"{_id(batch.first)} ... {_id(batch.last)}"
-    return f"{_id(batch.first)}-{batch.last.integer('ProcId')}"
-
-
-def _id(ad: Ad) -> str:
-    return f"{ad.integer('ClusterId')}.{ad.integer('ProcId')}"
+        return f"{job_id(batch.first)} ... {job_id(batch.last)}"
+    return f"{job_id(batch.first)}-{batch.last.integer('ProcId')}"
 
 
 def _start(ad: Ad, owner: str = "") -> str:
-    return f"{ad.integer('ClusterId'):>4}.{ad.integer('ProcId'):<3} {one_line(owner or ad.text('Owner')):<14}"
+    return f"{padded_id(ad)} {one_line(owner or ad.text('Owner')):<14}"
 
 
 def _letter(ad: Ad) -> str:
@@ -167,17 +189,21 @@ def _letter(ad: Ad) -> str:
 
 
 def _date(ad: Ad, name: str) -> str:
-    if not ad.integer(name):
-        return " " * 11
-    moment = time.localtime(ad.integer(name))
-    return f"{moment.tm_mon:>2}/{moment.tm_mday:<2} {moment.tm_hour:02}:{moment.tm_min:02}"
+    return date(ad.integer(name)) if ad.integer(name) else " " * 11
 
 
 def _run_time(ad: Ad) -> str:
-    seconds = ad.integer("RemoteWallClockTime")
-    if ad.integer("JobStatus") == Status.RUNNING:
-        seconds += max(0, int(time.time()) - ad.integer("JobCurrentStartDate"))
-    return duration(seconds)
+    return duration(_run_seconds(ad))
+
+
+def _run_seconds(ad: Ad) -> int:
+    started = ad.integer("JobCurrentStartDate") if status_of(ad) is Status.RUNNING else 0
+    return ad.integer("RemoteWallClockTime") + (max(0, int(time.time()) - started) if started else 0)
+
+
+def _size(size: float) -> str:
+    power = min(4, max(0, (int(size).bit_length() - 1) // 10))
+    return f"{size / 1024**power:.1f} {('B ', 'KB', 'MB', 'GB', 'TB')[power]}"
 
 
 def _command(ad: Ad, *, whole_path: bool = False) -> str:

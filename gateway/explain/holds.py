@@ -13,6 +13,8 @@ from translators.reasons import Cause, Reason
 _MEANINGS: dict[int, str] = {
     HoldCode.USER: "The job was put on hold by hand, and nothing is wrong with it.",
     HoldCode.SUBMITTED_ON_HOLD: "The job was submitted with `hold = true`, and nothing is wrong with it.",
+    HoldCode.SPOOLING: "The job was submitted for spooling, and waits until its submitter calls `Schedd.spool`. If "
+    "that program has ended, remove the job and submit it again.",
     HoldCode.SITE: "The site refused, cancelled or lost the job. If it refused a request, change that with "
     "`gridgate qedit`; `gridgate audit {id}` shows what was sent.",
     HoldCode.CREDENTIAL: "The site did not accept the job's proxy or token. `gridgate credentials info` shows "

@@ -38,6 +38,8 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
             answer = _held(job)
         elif status in (Status.COMPLETED, Status.REMOVED):
             answer = _left(job, current)
+        elif status == Status.SUSPENDED:
+            answer = _suspended(job)
         elif current:
             answer = _at_site(store, job, current, ask_sites)
         else:
@@ -52,7 +54,7 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
         ):
             answer = replace(answer, details=(trouble.text, *answer.details), command=trouble.cure or answer.command)
         moves = [f"It left {attempt.endpoint.site}: {attempt.moved}" for attempt in attempts if attempt.moved]
-        sites = answer.sites or prospects.site_table(job.ad, own_attributes.by_site(job.ad, own_attributes.CHOICE))
+        sites = answer.sites or prospects.site_table(job.ad, own_attributes.pairs(job.ad, own_attributes.CHOICE))
         return replace(answer, sites=sites, details=(*moves[-3:], *answer.details))
 
 
@@ -131,6 +133,15 @@ def _limit_sizes(store: Store) -> dict[str, float]:
         return config.load(store.home).concurrency_limits
     except InputError:
         return {}  # the site's own explanation tells of it
+
+
+def _suspended(job: StoredJob) -> Explanation:
+    return Explanation(
+        summary=f"Job {job.id} is suspended at {job.ad.text(own_attributes.SITE)}.",
+        since=job.ad.integer("EnteredCurrentStatus"),
+        details=("It keeps its slot and its memory there, and its time limit keeps running.",),
+        command=f"gridgate continue {job.id}",
+    )
 
 
 def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: bool) -> Explanation:

@@ -106,7 +106,7 @@ def site_table(ad: Ad, verdicts: dict[str, str]) -> tuple[tuple[str, str], ...]:
         return ()
     left_out = {
         site: f"it was left out at submit: {why}"
-        for site, why in own_attributes.by_site(ad, own_attributes.PASSED_OVER).items()
+        for site, why in own_attributes.pairs(ad, own_attributes.PASSED_OVER).items()
     }
     return tuple((verdicts | left_out).items())
 

@@ -8,7 +8,7 @@ from gateway.lifecycle import usage
 from translators.ad import Ad
 from translators.text import printable
 
-_HOST = "<127.0.0.1:0>"  # readers expect a daemon's address here, and there is no daemon
+NO_ADDRESS = "<127.0.0.1:0>"  # readers expect a daemon's address here, and there is no daemon
 
 
 class EventCode(IntEnum):
@@ -19,6 +19,8 @@ class EventCode(IntEnum):
     IMAGE_SIZE = 6
     GENERIC = 8
     ABORTED = 9
+    SUSPENDED = 10
+    UNSUSPENDED = 11
     HELD = 12
     RELEASED = 13
     POST_SCRIPT = 16
@@ -34,7 +36,9 @@ class Event(NamedTuple):
 
 
 def submitted(note: str = "") -> Event:
-    return Event(EventCode.SUBMITTED, f"Job submitted from host: {_HOST}" + (f"\n    {_line(note)}" if note else ""))
+    return Event(
+        EventCode.SUBMITTED, f"Job submitted from host: {NO_ADDRESS}" + (f"\n    {_line(note)}" if note else "")
+    )
 
 
 def sent(resource: str, remote_id: str) -> Event:
@@ -44,7 +48,7 @@ def sent(resource: str, remote_id: str) -> Event:
 
 
 def executing(resource: str, started: int) -> Event:
-    return Event(EventCode.EXECUTING, f"Job executing on host: {_line(resource) or _HOST}", started)
+    return Event(EventCode.EXECUTING, f"Job executing on host: {_line(resource) or NO_ADDRESS}", started)
 
 
 def image_size(ad: Ad, when: int) -> Event:
@@ -93,6 +97,14 @@ def held(reason: str, code: int, subcode: int) -> Event:
 
 def released(reason: str) -> Event:
     return Event(EventCode.RELEASED, f"Job was released.\n\t{_line(reason)}")
+
+
+def suspended() -> Event:
+    return Event(EventCode.SUSPENDED, "Job was suspended.\n\tNumber of processes actually suspended: 1")
+
+
+def unsuspended() -> Event:
+    return Event(EventCode.UNSUSPENDED, "Job was unsuspended.")
 
 
 def aborted(reason: str) -> Event:

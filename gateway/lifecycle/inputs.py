@@ -40,6 +40,13 @@ class Vacate:
 
 
 @dataclass(eq=False, repr=False)
+class Suspend:
+    """The job's processes are stopped where they are, or go on."""
+
+    stopped: bool
+
+
+@dataclass(eq=False, repr=False)
 class Retry:
     reason: str
 
@@ -47,6 +54,18 @@ class Retry:
 @dataclass(eq=False, repr=False)
 class Edit:
     attributes: Mapping[str, Value]
+
+
+@dataclass(eq=False, repr=False)
+class Spooled:
+    """The inputs of a `-spool` job have been copied."""
+
+    attributes: Mapping[str, Value]
+
+
+@dataclass(eq=False, repr=False)
+class Retrieved:
+    """Its outputs have been copied out of the spool."""
 
 
 @dataclass(eq=False, repr=False)
@@ -119,7 +138,9 @@ class SiteUp:
     """The site answers again."""
 
 
-Action: TypeAlias = Hold | Release | Remove | Vacate | Retry | Edit | Tick | ClockStepped | Dispatched
+Action: TypeAlias = (
+    Hold | Release | Remove | Vacate | Suspend | Retry | Edit | Spooled | Retrieved | Tick | ClockStepped | Dispatched
+)
 AttemptUpdate: TypeAlias = (
     Sending | NotSent | Created | Started | Report | Outcome | Usage | PermanentError | Cleaned | Move
 )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report, Usage
 from gateway.lifecycle import events, inputs, policy, timing, usage
 from gateway.lifecycle.events import Event
-from gateway.lifecycle.states import AttemptState, Phase, Status, Stop
+from gateway.lifecycle.states import AttemptState, Phase, Status, Stop, status_of
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
 from translators.classad.jobad import is_dag
@@ -98,8 +98,12 @@ class _Job:
         return self.maybe_attempt
 
     @property
-    def status(self) -> int:
-        return self.ad.integer("JobStatus")
+    def status(self) -> Status:
+        return status_of(self.ad)
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.ad.value("JobStatus") == Status.SUSPENDED
 
     @property
     def wanted(self) -> bool:
@@ -121,6 +125,9 @@ class _Job:
             case inputs.Edit() | inputs.Tick() if self.ad.value(own_attributes.KEPT):
                 self._set(**(order.attributes if isinstance(order, inputs.Edit) else {}))
                 self._set(**{own_attributes.KEPT: policy.stays_in_queue(self.ad, self.now) or None})
+            case inputs.Retrieved():
+                self._set(StageOutStart=self.now, StageOutFinish=self.now)
+                self.obey(inputs.Tick())  # leave_in_queue may read those
             case _ if finished:
                 return "already marked for removal" if self.status == Status.REMOVED else "already completed"
             case inputs.Hold(code=code) if self.status == Status.HELD and code == self.ad.value("HoldReasonCode"):
@@ -129,6 +136,12 @@ class _Job:
                 self._hold(order)
             case inputs.Release() if self.status != Status.HELD:
                 return "not held to be released"
+            case inputs.Spooled(attributes):
+                self._set(StageInStart=self.now, StageInFinish=self.now, **attributes)
+                self._release("Data files spooled")
+                self.events.clear()  # no event told of the hold
+            case inputs.Release() if self.ad.value("HoldReasonCode") == HoldCode.SPOOLING:
+                return "waits for its inputs to be spooled"
             case inputs.Release(reason):
                 self._release(reason)
             case inputs.Remove(reason, force):
@@ -143,6 +156,8 @@ class _Job:
             case inputs.Vacate():
                 self._stop_attempt(Stop.SALVAGE)
                 self._enter(Status.IDLE)
+            case inputs.Suspend(stopped):
+                return self._suspend() if stopped else self._continue()
             case inputs.Edit(attributes):
                 self._set(**attributes)
                 if Ad(attributes).has_any(timing.READS):
@@ -396,6 +411,21 @@ class _Job:
             self._set(**{NOT_BEFORE: None})
         self.events.append(events.released(reason))
 
+    def _suspend(self) -> str:
+        if self.ad.value("JobStatus") != Status.RUNNING:
+            return "not running to be suspended"
+        self._change_status(Status.SUSPENDED, LastSuspensionTime=self.now)
+        self._add("TotalSuspensions", 1)
+        self.events.append(events.suspended())
+        return ""
+
+    def _continue(self) -> str:
+        if not self.is_suspended:
+            return "not running to be continued"
+        self._change_status(Status.RUNNING)
+        self.events.append(events.unsuspended())
+        return ""
+
     def _retry(self, reason: str) -> None:
         self._set(NumJobCompletions=0, ExitBySignal=False, ExitCode=None, ExitSignal=None, CompletionDate=None)
         self._set(**dict.fromkeys((own_attributes.KEPT, own_attributes.QUICK_RUNS, NOT_BEFORE)))
@@ -433,9 +463,16 @@ class _Job:
             self.run_ended = True
             if self.exit and status is not Status.COMPLETED:
                 self._set(**timing.after_run(self.ad, self.now))
-        self._set(LastJobStatus=self.status, JobStatus=int(status), **{"EnteredCurrentStatus": self.now} | attributes)
+        self._change_status(status, **attributes)
         if status is Status.IDLE:
             self._set(**timing.schedule(self.ad, self.now))
+
+    def _change_status(self, status: Status, **attributes: Value) -> None:
+        if self.is_suspended:
+            self._add("CumulativeSuspensionTime", max(0, self.now - self.ad.integer("LastSuspensionTime")))
+            self._set(LastSuspensionTime=0)
+        last = self.ad.value("JobStatus")
+        self._set(LastJobStatus=last, JobStatus=int(status), **{"EnteredCurrentStatus": self.now} | attributes)
 
     def _move(self, phase: Phase | None = None, **fields: Any) -> None:
         if phase is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from backends.base import HoldCode, Outcome
 from gateway.lifecycle.inputs import Hold, Release, Remove
-from gateway.lifecycle.states import Status
+from gateway.lifecycle.states import Status, status_of
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
 from translators.classad.standard import asked, reads_clock
@@ -20,7 +20,7 @@ _PERIODIC = {
     Status.HELD: ("PeriodicRelease", "PeriodicRemove"),
 }
 WATCHED = frozenset(name for names in _PERIODIC.values() for name in names)
-# HTCondor starts these at 0, and common policies subtract them. Here nothing raises them.
+# HTCondor starts these at 0, and common policies subtract them. A job of format 1 lacks them.
 _ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
 _YEAR = 365 * 86400
 
@@ -35,7 +35,7 @@ def is_watched(ad: Ad, status: Status) -> bool:
 
 
 def periodic(ad: Ad, now: int) -> Hold | Release | Remove | None:
-    status = ad.integer("JobStatus")
+    status = status_of(ad)
     if status == Status.RUNNING and (late := overrun(ad, now - ad.integer("JobCurrentStartDate", now))):
         return late
     if status != Status.HELD and (hold := _hold_if(ad, "PeriodicHold", now)):
@@ -112,7 +112,7 @@ def succeeded(ad: Ad) -> bool:
 def failed(ad: Ad) -> bool:
     """Ended badly, or held by something other than the user."""
     if ad.integer("JobStatus") == Status.HELD:
-        return ad.integer("HoldReasonCode") not in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD)
+        return ad.integer("HoldReasonCode") not in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD, HoldCode.SPOOLING)
     has_failed_nodes = bool(ad.integer("DAG_NodesFailed"))  # a FINAL node's success does not mend those
     return ad.integer("JobStatus") == Status.COMPLETED and (has_failed_nodes or not succeeded(ad))
 
@@ -134,7 +134,7 @@ def _judge(ad: Ad, name: str, now: int) -> Value:
 def _as_seen(ad: Ad, now: int) -> Ad:
     seen: dict[str, Value] = {"CurrentTime": now, "ServerTime": now, **dict.fromkeys(_ZEROS, 0)}
     seen["NumShadowStarts"] = ad.integer("JobRunCount")
-    if ad.integer("JobStatus") == Status.RUNNING:  # the stored time grows only when a run ends
+    if status_of(ad) is Status.RUNNING:  # the stored time grows only when a run ends
         started = ad.integer("JobCurrentStartDate", now)
         seen["ShadowBday"] = started
         seen["RemoteWallClockTime"] = float(ad.integer("RemoteWallClockTime") + now - started)

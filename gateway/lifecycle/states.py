@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from translators.job import Status as Status
+from translators.job import status_of as status_of
 
 
 class Phase(IntEnum):

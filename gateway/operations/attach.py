@@ -14,7 +14,7 @@ from backends import registry
 from backends.base import Attempt, Backend, Excerpt, PermanentError, TransientError, Visit, Visitable
 from backends.staging.files import local_path, read_part, stays_inside
 from backends.staging.urls import shown
-from gateway.lifecycle.states import JobId, Phase, Status
+from gateway.lifecycle.states import JobId, Phase, Status, status_of
 from gateway.operations import query, waiting
 from gateway.placement.prepare import job_at
 from gateway.sites import config, connect
@@ -75,7 +75,7 @@ class AttachedJob:
         stored = self._store.jobs.get(self.id)
         if stored is None:
             raise InputError(f"there is no job {self.id}; `gridgate q` and `gridgate history` list them")
-        self.status = Status(stored.ad.integer("JobStatus"))
+        self.status = status_of(stored.ad)
         self._demand = stored.demand
         self._attempts = self._store.attempts.of_job(self.id)
         endpoint = self._attempts[-1].endpoint if self._attempts else None

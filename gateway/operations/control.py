@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gateway.lifecycle import inputs, policy
 from gateway.lifecycle.states import JobId, Status
 from gateway.operations import dag_nodes
-from gateway.operations.query import chosen, matching
+from gateway.operations.query import chosen, find
 from gateway.operations.records import Changes
 from gateway.store import agent_lock, userlog
 from gateway.store.database import Foreseen, Store, open_store
@@ -25,10 +25,10 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
     unfit: dict[str, str] = {}
     with open_store(home) as store:
         if isinstance(action, inputs.Retry):
-            fit = _fit_to_retry(store, matching(store.jobs.every(selection), constraint), unfit)
+            fit = _fit_to_retry(store, find(store.jobs.every, selection, constraint), unfit)
             remaining = iter(list(map(_marked, fit)))
         else:
-            remaining = iter(list(map(_marked, matching(store.jobs.queued(selection), constraint))))
+            remaining = iter(list(map(_marked, find(store.jobs.queued, selection, constraint))))
         refused = dict(unfit)
         while batch := dict(itertools.islice(remaining, _JOBS_PER_TRANSACTION)):
             costly = filter(None, map(store.jobs.get, filter(batch.get, batch)))

@@ -69,7 +69,7 @@ def edit(
     done, refused = [], {}
     with open_store(home) as store:
         editor = _Editor(store, changes, strict)
-        chosen = query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)
+        chosen = query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)
         edits = {job.id: editor.plan(job) for job in chosen}
         if dry_run:
             return Changes(tuple(map(str, edits)), {}, tuple(editor.warnings))
@@ -87,7 +87,7 @@ def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority
     """With `relative`, `priority` is added to each job's own."""
     done, refused = [], {}
     with open_store(home) as store:
-        chosen = [job.id for job in query.matching(store.jobs.queued(query.chosen(ids, constraint)), constraint)]
+        chosen = [job.id for job in query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)]
         with store.transaction():
             for job in filter(None, map(store.jobs.get, chosen)):
                 change = inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})

@@ -11,10 +11,12 @@ import shlex
 import signal
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from backends.base import SiteError
+from backends.interpreter import python_command
 from backends.transport.ssh import LoginError, SshShell
 from gateway.errors import StoreError
 from gateway.store.home import Home
@@ -40,7 +42,7 @@ def forward(home: Home, host: str, argv: list[str], entry: str, *, stdin: bool) 
     request = [argv, os.uname().nodename, folder, inode, umask, dict(os.environ)]
     with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as writer:
         json.dump(request, writer)
-    script = "exec " + shlex.join([sys.executable, "-P", "-m", entry, str(file)])
+    script = "exec " + shlex.join([*python_command(), "-m", entry, str(file)])
     shell = SshShell(host, host, refusal_seconds=_REFUSAL_KEPT)
     try:
         status = shell.attend(script, terminal=all(map(os.isatty, (0, 1, 2))), stdin=stdin)
@@ -58,17 +60,23 @@ def receive(file: str) -> Forwarded:
     """Take on the folder, variables and umask of a forwarded command."""
     argv, host, folder, inode, umask, variables = json.loads(Path(file).read_bytes())
     os.unlink(file)
-    os.umask(umask)
     threading.Thread(target=_end_with_the_session, daemon=True).start()
-    own = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_LOGIN)}
+    return Forwarded(argv, host, "" if take_on(folder, inode, umask, variables, from_host=host) else folder)
+
+
+def take_on(folder: str, inode: int, umask: int, variables: Mapping[str, str], *, from_host: str) -> bool:
+    """Stand in for another process. Gives False, and goes to `/`, if this host does not see its folder."""
+    os.umask(umask)
+    kept = () if from_host == os.uname().nodename else _OF_THE_LOGIN
+    own = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     os.environ.clear()
-    os.environ.update({name: value for name, value in variables.items() if not name.startswith(_OF_THE_LOGIN)} | own)
+    os.environ.update({name: value for name, value in variables.items() if not name.startswith(kept)} | own)
     with contextlib.suppress(OSError):
         if os.stat(folder).st_ino == inode:  # each host has a /tmp of its own
             os.chdir(folder)
-            return Forwarded(argv, host, "")
+            return True
     os.chdir("/")
-    return Forwarded(argv, host, folder)
+    return False
 
 
 def _end_with_the_session() -> None:

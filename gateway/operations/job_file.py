@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from translators import formats
 from translators.ad import Ad
+from translators.classad import spooled
 from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, DagNode, ReadContext
@@ -32,6 +33,9 @@ class JobFile:
     queue: str = ""
     arguments: Sequence[str] = ()  # for an sbatch script
     items: Sequence[Mapping[str, str]] | None = None
+    repeat: int | None = None  # in place of the queue statement's count
+    first_proc: int = 0
+    spool: bool = False  # its jobs wait until `spooling.spool` has copied their inputs
     max_jobs: int = MAX_JOBS  # a file with more is refused
     first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
     interactive: bool = False  # the first job only, marked as HTCondor marks it
@@ -58,6 +62,8 @@ class JobFile:
             file=self.name,
             cwd=self.cwd,
             cluster=cluster,
+            first_proc=self.first_proc,
+            repeat=self.repeat,
             keeps_cluster=keeps_cluster,
             arguments=tuple(self.arguments),
             limits={} if self.sealed else _soft_limits(),
@@ -75,6 +81,8 @@ class JobFile:
         descriptions = self._read(context)
         if self.node:
             descriptions = map(self.node.around, descriptions)
+        if self.spool:
+            descriptions = map(spooled.awaiting_inputs, descriptions)
         yield from itertools.islice(descriptions, 1 if self.interactive else self.first_jobs)
         if self.first_jobs and next(descriptions, None):
             warn(

@@ -1,9 +1,10 @@
 """Selects jobs by id and constraint."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gateway.operations import waiting
+from gateway.operations.constraints import narrow
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
@@ -26,6 +27,15 @@ def sent_attempts(home: Home, job_or_cluster: str) -> list[SentAttempt]:
     with opened(home) as store:
         jobs = [job.id for job in store.jobs.every(known(store, [job_or_cluster]))]
         return [attempt for job in jobs for attempt in store.sent.of_job(job)]
+
+
+def find(
+    read: Callable[[Selection], Iterable[StoredJob]], selection: Selection, constraint: str
+) -> Iterable[StoredJob]:
+    """The selected jobs that `read` gives and that meet the constraint."""
+    if selection == Selection():
+        selection, constraint = narrow(constraint)
+    return matching(read(selection), constraint)
 
 
 def matching(jobs: Iterable[StoredJob], constraint: str) -> Iterable[StoredJob]:

@@ -87,7 +87,7 @@ class Progress:
 class Event:
     job: str
     time: int  # seconds since 1970
-    kind: str  # submitted, sent, executing, evicted, terminated, held, released, aborted, site_down, site_up or generic
+    kind: str  # such as submitted, executing, held or terminated; the manual lists them
     text: str  # as in the user log
     cursor: str = field(default="", compare=False)  # pass it to `events` as `after`, to resume after this event
 

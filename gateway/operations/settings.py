@@ -52,9 +52,18 @@ def getters(home: Home) -> dict[str, Callable[[], object]]:
         **{name: functools.partial(lambda name: machine().value(name), own) for name, own in _OF_MACHINE.items()},
         **{name: functools.partial(shutil.which, program, path=search) for name, program in _PROGRAMS.items()},
         "CONDOR_VERSION": lambda: _version("htcondor"),
-        "CondorVersion": lambda: f"$CondorVersion: {_version('htcondor')} gridgate {_version('gridgate')} $",
-        "CondorPlatform": lambda: f"$CondorPlatform: {os.uname().machine.upper()}-Linux $",
+        "CondorVersion": condor_version,
+        "CondorPlatform": condor_platform,
     }
+
+
+@functools.cache
+def condor_version() -> str:
+    return f"$CondorVersion: {_version('htcondor')} gridgate {_version('gridgate')} $"
+
+
+def condor_platform() -> str:
+    return f"$CondorPlatform: {os.uname().machine.upper()}-Linux $"
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import time
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,15 +68,41 @@ class SiteState:
 def named(home: Home, name: str) -> Site:
     """Find the site that `-pool` means: a site's name, a whole `grid_resource`, or a configured site's host."""
     loaded = config.load(home)
-    if name not in loaded.site_names:
-        tables = {site: table for site, table in loaded.tables.get("sites", {}).items() if isinstance(table, dict)}
-        words = {site: str(table.get("resource")).split()[1:] for site, table in tables.items()}
-        found = [site for site in words if name in (*words[site], *map(_host, words[site]))]
-        if len(found) > 1:
-            raise InputError(f"several sites are at {name}; name one of them: {', '.join(found)}")
-        if found:
-            return loaded.site(found[0])
-    return connect.find_site(home, name)
+    return loaded.site(found) if (found := _configured(loaded, name)) else connect.find_site(home, name)
+
+
+def of_pool(home: Home, name: str) -> str | None:
+    """None if it is the gateway's own COLLECTOR_HOST, and no site's."""
+    return None if _is_this_host(name) and not _configured(config.load(home), name) else name
+
+
+def of_schedd(home: Home, name: str) -> str | None:
+    """The configured site that `-name` means. None if it is the gateway's own SCHEDD_NAME."""
+    if _is_this_host(name):
+        return None
+    if found := _configured(config.load(home), name):
+        return found
+    raise InputError(
+        f"the schedd {name} is neither this gateway, {os.uname().nodename}, nor one of its sites. Leave its name out, "
+        f"or add it: gridgate sites add NAME {shlex.quote(f'condor {name} COLLECTOR')}"
+    )
+
+
+def _is_this_host(name: str) -> bool:
+    host = os.uname().nodename.lower()
+    return name.lower() in (host, host.partition(".")[0])
+
+
+def _configured(loaded: config.Config, name: str) -> str:
+    """The site that has this name, or this host or schedd in its resource."""
+    if name in loaded.site_names:
+        return name
+    tables = {site: table for site, table in loaded.tables.get("sites", {}).items() if isinstance(table, dict)}
+    words = {site: str(table.get("resource")).split()[1:] for site, table in tables.items()}
+    found = [site for site in words if name in (*words[site], *map(_host, words[site]))]
+    if len(found) > 1:
+        raise InputError(f"several sites are at {name}; name one of them: {', '.join(found)}")
+    return next(iter(found), "")
 
 
 def config_warnings(home: Home, names: Sequence[str] = ()) -> list[str]:

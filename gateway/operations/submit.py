@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from gateway.lifecycle import machine, timing
 from gateway.operations.admission import Admission, Warnings
@@ -17,7 +18,7 @@ from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
 from gateway.store.intake import Intake
 from translators.ad import Ad
-from translators.classad import own_attributes, standard
+from translators.classad import own_attributes, spooled, standard
 from translators.classad.jobad import is_held
 from translators.classad.likeness import Memo, Variant, variants
 from translators.errors import InputError
@@ -56,16 +57,10 @@ class Batch:
         self, file: JobFile, key: str = "", *, strict: bool = False, checks: bool = True, needs_jobs: bool = False
     ) -> int:
         """Gives the number of its jobs. After an error, the batch is as it was."""
-        store, warnings, intake = self._store, self._warnings, self._store.intake()
-        keep = functools.partial(store.spool.keep, intake.cluster, self._digests)
-        admission = Admission(self._router, warnings, on_disk=checks, strict=strict, keep=keep)
-        templates, demands = self._router.config.templates, dict[Candidates, Memo[int]]()
+        intake = self._store.intake()
         try:
-            read = file.read(warnings.add, self._now, intake.cluster, templates=templates, run_commands=True)
-            for job, candidates in map(admission.admit, new_jobs(read, self._now)):
-                if candidates not in demands:
-                    demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
-                intake.add(job, demands[candidates](job))
+            for job, demand in self._admitted(file, intake, strict=strict, checks=checks):
+                intake.add(job, demand)
             if needs_jobs and not intake.size:
                 raise InputError("it describes no jobs", file.name)
         except BaseException:
@@ -73,6 +68,30 @@ class Batch:
             raise
         self._added.append((intake, key))
         return intake.size
+
+    def extend(self, file: JobFile) -> int:
+        """As `add`, but the jobs join the cluster that was added last."""
+        intake = self.last
+        admitted = list(self._admitted(replace(file, first_proc=intake.size), intake, strict=False, checks=True))
+        for job, demand in admitted:
+            intake.add(job, demand)
+        return len(admitted)
+
+    @property
+    def last(self) -> Intake:
+        return self._added[-1][0]
+
+    def _admitted(self, file: JobFile, intake: Intake, *, strict: bool, checks: bool) -> Iterator[tuple[Variant, int]]:
+        """Each job with its demand."""
+        store, warnings = self._store, self._warnings
+        keep = functools.partial(store.spool.keep, intake.cluster, self._digests)
+        admission = Admission(self._router, warnings, on_disk=checks, strict=strict, keep=keep)
+        templates, demands = self._router.config.templates, dict[Candidates, Memo[int]]()
+        read = file.read(warnings.add, self._now, intake.cluster, templates=templates, run_commands=True)
+        for job, candidates in map(admission.admit, new_jobs(read, self._now)):
+            if candidates not in demands:
+                demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
+            yield job, demands[candidates](job)
 
     def publish(self) -> list[tuple[int, int]]:
         """Call inside a transaction. Gives each file's cluster and size."""
@@ -136,6 +155,8 @@ def new_jobs(descriptions: Iterable[Description], now: int, *, on_disk: bool = T
     def with_state(job: Description) -> Description:
         ad = defaults(job.ad.integer("ClusterId"), job.ad.text("Cmd")) | job.ad
         ad.merge(states[is_held(ad)])
+        if spooled.awaits_inputs(job.ad):
+            ad.merge({name: job.ad.value(name) for name in ("HoldReason", "HoldReasonCode")})
         if ad.has_any(timing.READS):
             ad.merge(timing.schedule(ad, now))
         return Description(ad, job.commands)

@@ -65,7 +65,7 @@ def needed_losses(job: Job, site: Site, translation: Translation) -> dict[str, s
 
 
 def _fit(ad: Ad, commands: tuple[Command, ...], site: Site, machines: Sequence[Ad]) -> Fit:
-    if reason := own_attributes.by_site(ad, own_attributes.RULED_OUT).get(site.name):
+    if reason := own_attributes.pairs(ad, own_attributes.RULED_OUT).get(site.name):
         return Fit(reason)
     matched = match.as_matched(ad, site)
     needs = match.conditions(matched, machines)

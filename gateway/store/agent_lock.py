@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from backends.interpreter import python_command
 from gateway.store import schema, wake_calls
 from gateway.store.home import Home
 from translators.errors import GridgateError
@@ -190,7 +191,7 @@ def _spawn(home: Home) -> int:
 
 
 def _command(home: Home) -> list[str]:
-    return [sys.executable, "-P", "-m", "gateway.agent", str(home.folder), str(home.config_file)]
+    return [*python_command(), "-m", "gateway.agent", str(home.folder), str(home.config_file)]
 
 
 def _stop_marker(home: Home) -> Path:

@@ -43,6 +43,10 @@ class Intake:
             " (cluster, proc, ad, source, demand, status, turn, watched, due, log, second_log, event)"
         )
 
+    @property
+    def first_ad(self) -> Ad:
+        return self._common or Ad()
+
     def add(self, job: Variant, demand: int) -> None:
         if job.first is not self._first:
             self._common = self._common or job.first

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gateway.lifecycle import policy
-from gateway.lifecycle.states import JobId, QueuePosition, Status
+from gateway.lifecycle.states import JobId, QueuePosition, Status, status_of
 from gateway.store import codec
 from gateway.store.recent import Recent
 from gateway.store.selection import Selection
@@ -62,7 +62,8 @@ class Jobs:
         return (row[0], row[1]) if row else None
 
     def queued(self, selection: Selection, status: Status | None = None) -> Iterator[StoredJob]:
-        only = f"AND status = {status:d}" if status else ""
+        statuses = f"{status:d}, {Status.SUSPENDED:d}" if status is Status.RUNNING else status
+        only = f"AND status IN ({statuses})" if status else ""
         return self._in_pages(f"left_at IS NULL AND {selection.sql} {only}", ("cluster", "proc"))
 
     def history(self, selection: Selection, *, oldest_first: bool = False) -> Iterator[StoredJob]:
@@ -73,10 +74,14 @@ class Jobs:
         return self._in_pages(selection.sql, ("cluster", "proc"))
 
     def counts(self, selection: Selection) -> Counter[Status]:
-        """Of the jobs in the queue."""
+        """Of the jobs in the queue. Suspended ones count as running."""
         source = "COUNT(*) FROM jobs WHERE left_at IS NULL AND" if selection.jobs else "SUM(jobs) FROM tallies WHERE"
         rows = self._sql(f"SELECT status, {source} {selection.sql} GROUP BY status")
-        return Counter({Status(status): count for status, count in rows})
+        counts = Counter({Status(status): count for status, count in rows})
+        return Counter({Status.RUNNING: counts.pop(Status.SUSPENDED, 0)}) + counts
+
+    def tally(self) -> Counter[int]:
+        return Counter(dict(self._sql("SELECT status, SUM(jobs) FROM tallies GROUP BY status").fetchall()))
 
     def count(self, selection: Selection) -> int:
         """In the queue and the history together."""
@@ -206,6 +211,6 @@ def summary(ad: Ad) -> tuple[int, int, bool, int | None]:
     return (
         status,
         turn,
-        policy.is_watched(ad, Status(status)),
+        policy.is_watched(ad, status_of(ad)),
         due if status == Status.IDLE and due > time.time() else None,
     )

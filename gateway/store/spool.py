@@ -18,6 +18,7 @@ from gateway.lifecycle.states import JobId
 from gateway.store.home import DAG_FOLDER
 from gateway.store.jobs import Jobs
 from gateway.store.selection import Selection
+from translators.classad.spooled import has_unfetched_outputs
 from translators.errors import InputError
 
 _UNCLAIMED_SECONDS = 86400  # a folder with no cluster belongs to a submit in progress, or to one that was killed
@@ -39,6 +40,10 @@ class Spool:
 
     def checkpoint_folder(self, job: JobId) -> Path:
         return self._folder / str(job.cluster) / "checkpoints" / str(job.proc)
+
+    def spooled_files(self, cluster: int) -> Path:
+        """For the inputs and outputs of jobs that were submitted with `-spool`."""
+        return self._folder / str(cluster) / "spooled"
 
     def url_cache(self, cluster: int) -> Path:
         """Where the cluster's URLs are fetched to. Clusters share a copy that was fetched after all were submitted.
@@ -86,7 +91,7 @@ class Spool:
         shutil.rmtree(own, ignore_errors=True)
 
     def tidy(self, only: Iterable[int] | None = None) -> None:
-        """Drop what finished clusters no longer need. One with a failed job keeps its executables for `retry`."""
+        """Drop what finished clusters no longer need. One with a failed job, or unfetched outputs, keeps all."""
         for cluster in set(_numbers(self._folder)).difference(self._jobs.queued_clusters()) if only is None else only:
             own = self._folder / str(cluster)
             if not (own / _KEPT_FOR_RETRY).exists():
@@ -107,7 +112,7 @@ class Spool:
                     from gateway.store.dag_scripts import kill_scripts
 
                     kill_scripts(scripts)
-                if any(policy.failed(job.ad) for job in self._jobs.every(jobs)):
+                if any(policy.failed(job.ad) or has_unfetched_outputs(job.ad) for job in self._jobs.every(jobs)):
                     (own / _KEPT_FOR_RETRY).touch()
                 else:
                     self.discard(cluster)

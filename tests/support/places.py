@@ -17,37 +17,42 @@ from tests.support.user import User
 REMOTE = ("arc", "arc-token", "slurm", "ssh", "rest", "condor")
 PRODUCTION = ("strict", "mfa", "ce", "ce-slurm", "arc6", "arc-condor", "arc-scratch", "arc-shared-scratch")
 REPOSITORY = Path(__file__).parent.parent.parent
+PIP = [sys.executable, "-m", "pip", "-qq", "--disable-pip-version-check"]
 
 
 class LoginNodeUser(User):
     """`griduser`, inside the sites, with gridgate installed from its wheel."""
 
     def __init__(self, base, program, owner):
-        self._program, self._owner = program, owner
+        self.program, self._owner = program, owner
         super().__init__(base)
         self.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
 
-    def command(self, *words):
+    def as_user(self, command, env):
         subprocess.run(["chown", "-hR", self._owner, self.home.parent], stderr=subprocess.DEVNULL)
-        variables = [f"{name}={value}" for name, value in self.env.items()]
-        return [SCRIPT, "run", "-u", "griduser", "env", *variables, self._program, *map(str, words)]
+        return [SCRIPT, "run", "-u", "griduser", "env", *(f"{name}={value}" for name, value in env.items()), *command]
 
 
 def install_on_login_node(sites, folder, *others):
     """Gives the path of the `gridgate` there."""
+    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, REPOSITORY], check=True)
+    return environment_on_login_node(sites, folder, *folder.glob("gridgate-*.whl"), *others) / "gridgate"
+
+
+def environment_on_login_node(sites, folder, *requirements):
+    """A virtual environment of the login node's own Python. Gives its `bin`."""
     sites.run("python3", "-m", "venv", "--without-pip", folder / "venv")
     version = sites.run("python3", "-c", "import sys; print('%d.%d' % sys.version_info[:2])").stdout.strip()
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, REPOSITORY], check=True)
     packages = folder / "venv" / "lib" / f"python{version}" / "site-packages"
     for_there = ["--upgrade", "--target", packages, "--python-version", version, "--only-binary=:all:", "--no-compile"]
-    subprocess.run([*pip, "install", *for_there, *folder.glob("gridgate-*.whl"), *others], check=True)
-    sites.run(folder / "venv/bin/python", "-m", "compileall", "-q", packages, user="root", check=False)
-    program = folder / "venv" / "bin" / "gridgate"
-    script = (packages / "bin" / "gridgate").read_text().partition("\n")[2]
-    program.write_text(f"#!{folder}/venv/bin/python\n{script}")
-    program.chmod(0o755)
-    return program
+    subprocess.run([*PIP, "install", *for_there, *requirements], check=True)
+    sites.run(folder / "venv/bin/python", "-m", "compileall", "-q", packages, user="root", check=False, timeout=600)
+    for script in (packages / "bin").glob("*"):
+        if script.is_file() and (text := script.read_bytes()).startswith(b"#!"):
+            program = folder / "venv" / "bin" / script.name
+            program.write_bytes(f"#!{folder}/venv/bin/python\n".encode() + text.partition(b"\n")[2])
+            program.chmod(0o755)
+    return folder / "venv" / "bin"
 
 
 def connect(user, sites, extra="", min_poll=0.25):

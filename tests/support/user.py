@@ -17,6 +17,8 @@ GRIDGATE = str(Path(sys.executable).with_name("gridgate"))
 
 
 class User:
+    program = GRIDGATE
+
     def __init__(self, base, config="", env=None):
         self.home = Path(base) / "home"
         self.folder = Path(base) / "work"
@@ -43,7 +45,10 @@ class User:
         return (self.folder / name).read_text()
 
     def command(self, *words):
-        return [GRIDGATE, *map(str, words)]
+        return self.as_user([self.program, *map(str, words)], self.env)
+
+    def as_user(self, command, env):
+        return command
 
     def start(self, *words, cwd=".", **options):
         return subprocess.Popen(self.command(*words), cwd=self.folder / cwd, env=self.env, text=True, **options)

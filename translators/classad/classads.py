@@ -5,10 +5,11 @@ import itertools
 import math
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from translators.ad import Ad, Expr, Value
 from translators.errors import InputError
@@ -40,6 +41,7 @@ _LARGE_INTEGER = re.compile(r"(?<![\w.])[0-9]{19,}+(?![\w.])")
 _LAYOUT = re.compile(rf"{_QUOTED}|(?P<opener>[,(]?) *+\n\s*+|(?<![\w.])(?P<real>[0-9]\.[0-9]{{15}}E[-+][0-9]+)")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _CURLY_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
+_OLD_OPERATORS = {" is ": " =?= ", " isnt ": " =!= "}
 _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 
 
@@ -56,6 +58,12 @@ def _library() -> ModuleType:
         if not was_set:  # left set, it would reach the host program's children, and jobs through getenv
             os.environ.pop("CONDOR_CONFIG", None)
     return classad2  # type: ignore[no-any-return]
+
+
+def bindings() -> Any:
+    """The module htcondor2."""
+    _library()
+    return sys.modules["htcondor2"]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -138,11 +146,13 @@ def unparse_old(value: Value) -> str:
     """Old syntax, as `-long` and submit files have it. It has no way to write a line break, so `\\n` stands in."""
 
     def old(token: re.Match[str]) -> str:
-        return token[0].replace("\\\\", "\\").replace("\\'", "'") if token[0][0] == '"' else token[0]
+        if token[0][0] != '"':
+            return _OLD_OPERATORS.get(token[0], token[0])
+        return token[0].replace("\\\\", "\\").replace("\\'", "'")
 
     if isinstance(value, str):
         return '"' + value.replace('"', '\\"').replace("\n", "\\n") + '"'
-    return re.sub(_QUOTED, old, unparse(value))
+    return re.sub(f"{_QUOTED}| is(?:nt)? ", old, unparse(value))
 
 
 def evaluate(expression: Value, ad: Mapping[str, Value], target: Mapping[str, Value] | None = None) -> Value:
@@ -208,15 +218,23 @@ def references(expression: Value) -> frozenset[str]:
 
 def clauses(text: str) -> list[str]:
     """Split a parsed expression into the conditions that `&&` joins, through any parentheses."""
-    text = text.strip()
-    outside = _outermost(text)
-    symbols = [token[0] for token in outside]
-    if symbols == ["(", ")"]:
-        return clauses(text[1:-1])
-    if "&&" not in symbols or "||" in symbols or "?" in symbols:
-        return [text] if text else []
-    edges = [0, *(edge for token in outside if token[0] == "&&" for edge in token.span()), len(text)]
-    return [clause for start, end in zip(edges[::2], edges[1::2], strict=True) for clause in clauses(text[start:end])]
+    return [clause for clause in operands(text, "&&") if clause]
+
+
+def operands(text: str, operator: Literal["&&", "||"]) -> list[str]:
+    """What that operator joins, through any parentheses. Text that it does not hold together comes back whole."""
+    found, waiting = [], [text]
+    while waiting:
+        outside = _outermost(text := waiting.pop().strip())
+        symbols = [token[0] for token in outside]
+        if symbols == ["(", ")"]:
+            waiting.append(text[1:-1])
+        elif operator not in symbols or "?" in symbols or (operator == "&&" and "||" in symbols):
+            found.append(text)
+        else:
+            edges = [0, *(edge for token in outside if token[0] == operator for edge in token.span()), len(text)]
+            waiting += reversed([text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
+    return found
 
 
 def _outermost(text: str) -> list[re.Match[str]]:

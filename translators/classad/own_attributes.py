@@ -41,6 +41,7 @@ PATTERNS = {"In": "GridgateInPattern", "Out": "GridgateOutPattern", "Err": "Grid
 NOT_BEFORE = "GridgateNotBefore"  # the time before which it does not start
 QUICK_RUNS = "GridgateQuickRuns"  # how many runs in a row were short
 KEPT = "GridgateKept"  # it has completed, and leave_in_queue keeps it
+SPOOLED = "GridgateSpooled"  # (path in the spool, its real place) for the folder and outputs of a `-spool` job
 SITE = "GridgateSite"  # where its latest attempt went
 WAIT_REASON = "GridgateWaitReason"  # why the next step of its attempt is delayed
 HOLD_CAUSE = "GridgateHoldCause"  # a `Cause`, where one hold code has several
@@ -69,6 +70,6 @@ def listed(ad: Ad, name: str) -> tuple[Value, ...]:
     return value if isinstance(value, tuple) else ()
 
 
-def by_site(ad: Ad, name: str) -> dict[str, str]:
-    """An attribute of (site, text) pairs, as a mapping."""
+def pairs(ad: Ad, name: str) -> dict[str, str]:
+    """An attribute of pairs of texts, as a mapping."""
     return {str(pair[0]): str(pair[1]) for pair in listed(ad, name) if isinstance(pair, tuple) and len(pair) == 2}

@@ -52,7 +52,7 @@ def own_limits(job: Job) -> dict[str, int]:
 
 def inherited_limits(job: Job) -> dict[str, int]:
     """Those that an sbatch script takes from the shell that submits it."""
-    limits = own_attributes.by_site(job.ad, own_attributes.SOFT_LIMITS)
+    limits = own_attributes.pairs(job.ad, own_attributes.SOFT_LIMITS)
     return {resource: int(limit) for resource, limit in limits.items() if resource in _ULIMIT}
 
 

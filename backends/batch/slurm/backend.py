@@ -115,6 +115,9 @@ class SlurmCommands(CommandDialect):
             if reply.status and not re.search("Invalid job id|already completing or completed", reply.err):
                 raise self.failure("scancel", reply)
 
+    def signal(self, task: Task, name: str) -> None:
+        self.output_of(f"scancel{_on(task.server)} --full --signal={name} {shlex.quote(slurm_id(task))}")
+
     def max_array_size(self) -> int | None:
         limits = re.findall(r"(?:MaxArraySize *= *|max_array_tasks=)(\d+)", self.output_of("scontrol show config"))
         return min(map(int, limits), default=None)

@@ -127,6 +127,12 @@ class SlurmRest(BatchDialect):
                 raise TransientError(f"slurmrestd did not cancel the jobs: {_complaint(response)}")
         self._cancelled.update(task for task in tasks if task.array_index)
 
+    def signal(self, task: Task, name: str) -> None:
+        body = {"jobs": [slurm_id(task)], "signal": name, "flags": ["FULL_JOB"]}
+        response = self._request("DELETE", self._path("jobs/"), json.dumps(body).encode())
+        if response.status_code != 200:
+            raise TransientError(f"slurmrestd did not signal the job: {_complaint(response)}")
+
     def user_id(self) -> int | None:
         name = self.identity()
         with suppress(KeyError):

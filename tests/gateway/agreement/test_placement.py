@@ -90,7 +90,7 @@ def test_the_broker_does_what_why_says(bench, jobs, queues, described):
     others = {site: verdict for site, verdict in said.items() if site not in with_room}
     if with_room:
         assert job.ad.text(own_attributes.SITE) in with_room
-        assert others.items() <= own_attributes.by_site(job.ad, own_attributes.CHOICE).items()
+        assert others.items() <= own_attributes.pairs(job.ad, own_attributes.CHOICE).items()
     else:
         assert job.token is None
         assert stall.text == "; ".join(f"{site}: {verdict}" for site, verdict in others.items())

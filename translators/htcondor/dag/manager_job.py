@@ -14,7 +14,7 @@ ENDS = "ExitCode =!= undefined && ExitCode <= 2"  # after any other end, the job
 FOR_SCRIPTS = "_GRIDGATE_SCRIPT_"  # before a variable that is meant for scripts, and would mislead our own Python
 
 # DAGMan's own list, and then what gridgate needs to find its config, the sites' tools and the user's credentials.
-_VARIABLES = (
+VARIABLES = (
     *("CONDOR_CONFIG", "_CONDOR_*", "PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL"),
     *("XDG_*_HOME", "XDG_RUNTIME_DIR", "X509_*", "BEARER_TOKEN_FILE", "SSH_AUTH_SOCK", "KRB5CCNAME", "SLURM_CONF*"),
 )
@@ -30,7 +30,7 @@ def text(
         environment |= assignments(given)
     if not options.dagman:
         environment = {FOR_SCRIPTS * name.startswith("PYTHON") + name: value for name, value in environment.items()}
-    wanted = [*_VARIABLES, *dag.wanted_variables, *options.include_env, settings.manager_job_append_getenv]
+    wanted = [*VARIABLES, *dag.wanted_variables, *options.include_env, settings.manager_job_append_getenv]
     if options.import_env or wanted[-1].lower() == "true":
         wanted.append("*")
     own = {

@@ -20,7 +20,7 @@ TRANSFER_WORDS = {
 }
 _LISTINGS = (
     *("transfer_input_files", "transfer_output_files", "transfer_output_remaps", "output_destination"),
-    *("transfer_common_input", "public_input_files", "transfer_checkpoint_files", "preserve_relative_paths"),
+    *("transfer_common_input", "public_input_files", "transfer_checkpoint_files"),
     *("checkpoint_exit_code", "my.transferinput", "my.transferoutput"),
 )
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}

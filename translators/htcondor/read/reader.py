@@ -75,7 +75,7 @@ class _Cluster:
         self._changed: set[str] = set()
         self._names: frozenset[str] = frozenset()
         self._warned: set[Reason] = set()
-        self._proc = 0
+        self._proc = context.first_proc
 
     def jobs(self, batch: Batch) -> Iterator[Description]:
         macros = self._settings.macros.values

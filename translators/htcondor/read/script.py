@@ -149,6 +149,8 @@ class Script:
         queue = queues.parse(expanded, body, sources)
         if self._items is not None:
             queue = queue.over(self._items)
+        if self._context.repeat is not None:
+            queue = queue._replace(repeat=self._context.repeat)
         self._jobs += queue.jobs
         if self._jobs > self._context.max_jobs:
             raise InputError(

@@ -1,0 +1,67 @@
+"""Suspends and continues running jobs. The command itself reaches their sites, so its answer is the site's."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from backends.base import Attempt, Backend, SiteError, Suspender
+from gateway.lifecycle import inputs
+from gateway.lifecycle.states import Endpoint
+from gateway.operations import control, query
+from gateway.operations.records import Changes
+from gateway.sites import config, connect
+from gateway.store.database import Store, open_store
+from gateway.store.home import Home
+from gateway.store.jobs import StoredJob
+from translators.job import Job
+
+
+def suspend(home: Home, ids: Sequence[str | int], constraint: str, *, stopped: bool) -> Changes:
+    selection, done, refused = query.chosen(ids, constraint), [], {}
+    with open_store(home) as store, ExitStack() as stack:
+        sites = _Sites(store, stack)
+        for job in list(query.find(store.jobs.queued, selection, constraint)):
+            if refusal := sites.suspend(job, stopped):
+                refused[str(job.id)] = refusal
+            else:
+                done.append(str(job.id))
+        control.announce(store)
+    return Changes(tuple(done), refused)
+
+
+class _Sites:
+    def __init__(self, store: Store, stack: ExitStack) -> None:
+        self._store = store
+        self._stack = stack
+        self._config = config.load(store.home)
+        self._backends: dict[int, Backend] = {}
+
+    def suspend(self, job: StoredJob, stopped: bool) -> str:
+        """Gives the refusal, if any. Whenever the command is killed, a job that is stopped shows as suspended."""
+        foreseen = self._store.foresee(job, inputs.Suspend(stopped))
+        if foreseen.step.refusal or not (state := foreseen.attempt):
+            return foreseen.step.refusal
+        if not isinstance(backend := self._backend(state.endpoint), Suspender):
+            return f"can't be suspended at {state.endpoint.site}; hold it instead, which loses its progress"
+        if stopped and (refusal := self._record(job, True)):
+            return refusal
+        bare = Job(cluster=job.id.cluster, proc=job.id.proc, executable="", iwd="/", ad=job.ad)
+        try:
+            backend.suspend(Attempt(state.token, bare, state.remote_id), stopped)
+        except SiteError as error:
+            if stopped:
+                self._record(job, False)
+            return f"is left as it was at {state.endpoint.site}: {error}"
+        return "" if stopped else self._record(job, False)
+
+    def _record(self, job: StoredJob, stopped: bool) -> str:
+        with self._store.transaction():
+            now = self._store.jobs.get(job.id)
+            if now is None or now.token != job.token:
+                return "no longer running"
+            return self._store.apply(now, inputs.Suspend(stopped)).refusal
+
+    def _backend(self, endpoint: Endpoint) -> Backend:
+        if endpoint.id not in self._backends:
+            opened = connect.opener(self._store, endpoint)(self._config.site_for(endpoint.resource, endpoint.site))
+            self._backends[endpoint.id] = self._stack.enter_context(closing(opened))
+        return self._backends[endpoint.id]

@@ -1,0 +1,1 @@
+../bindings-v1/trial.py
