@@ -102,6 +102,8 @@ EXAMPLES_PRINT = {
     "q": r"^0 2 undefined\n1 2 undefined\n2 2 undefined\n3 2 undefined$",
     "ssh-to-job": r" job\.sh\b",
     "why": r"^Job 12\.0 is running at local\.",
+    "suspend": r"^Job 12\.3 suspended$",
+    "continue": r"^Job 12\.3 continued$",
     "vacate-job": r"^Job 12\.3 vacated$",
     "rm": r"^Job 12\.3 marked for removal$",
     "hold": r"^All jobs in cluster 12 have been held$",
@@ -111,19 +113,23 @@ EXAMPLES_PRINT = {
     "tail": r"^started$",
     "wait": r"All jobs done\.$",
     "history": r"(?m)^2 0$",
+    "userlog": r"(?m)^12\.2 ",
+    "transfer-data": r"^Fetching data files\.\.\.$",
+    "reschedule": r'^Sent "Reschedule" command',
+    "run": r"^a\nb$",
     "retry": r"^\d failed job\(s\) queued again; \d left as they are\.$",
-    "submit": r"4 job\(s\) submitted to cluster 13\.\n(.*\n)*4 done, 0 running",
-    "submit-dag": r"1 job\(s\) submitted to cluster 14\.\n(.*\n)*1 done, 0 running",
+    "submit": r"4 job\(s\) submitted to cluster 14\.\n(.*\n)*4 done, 0 running",
+    "submit-dag": r"1 job\(s\) submitted to cluster 15\.\n(.*\n)*1 done, 0 running",
     "translate": r"(?m)^#SBATCH --output=out\.3$",
     "audit": r"^job\.sub: 4 jobs for slurm\n",
     "prune": r"^Forgot 0 job\(s\) in 0 cluster\(s\)",
-    "shims": r"^18 commands written to \S+/condor-bin\.",
+    "shims": r"^26 commands written to \S+/condor-bin\.",
     "completion": r"^complete -o default -F _gridgate gridgate$",
     "sites": r"^Added \[sites\.hpc\] to ",
     "config-val": r"(?m)^4$",
 }
-# These need a site, a VO, a fixed port, a compiler, or to be a job.
-EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile", "dagman"}
+# These need a site, a VO, a fixed port, a compiler, HTCondor's wheel, a queue that changes, or to be a job.
+EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile", "htcondor", "watch-q", "dagman"}
 
 
 @pytest.mark.parametrize("name", VERBS)
@@ -135,6 +141,7 @@ def test_each_verb_s_help_has_an_example_of_that_verb(name):
 def test_the_examples_of_the_help_do_what_they_say(user):
     user.script("job.sh", f"echo started; until [ -e {user.folder}/end ]; do sleep 0.1; done")
     user.write("work.dag", "JOB A job.sub NOOP\n")
+    user.write("data", "b\na\n")
     gate = Gateway(user.home)
     for _ in range(11):
         gate.remove(gate.submit(commands={"executable": "/bin/true", "hold": True}).cluster)

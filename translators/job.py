@@ -33,7 +33,7 @@ class Status(IntEnum):
 
 def status_of(ad: Ad) -> Status:
     """A suspended job keeps its place at its site, so for most purposes it counts as running."""
-    status = Status(ad.integer("JobStatus"))
+    status = Status(ad.integer("JobStatus", Status.IDLE))
     return Status.RUNNING if status is Status.SUSPENDED else status
 
 

@@ -16,7 +16,7 @@ from translators.errors import InputError
 
 def _run(arguments: Arguments) -> int:
     if not arguments.words:
-        raise InputError("give a command, as in `gridgate run 'sort data >sorted'`")
+        raise InputError("give a command, as in `gridgate run 'sort data'`")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     # In the working folder, which the job must share anyway.
@@ -55,7 +55,7 @@ def _requirements() -> dict[str, str]:
 
 RUN = Verb(
     "run [FLAGS] COMMAND",
-    "gridgate run 'sort data >sorted'",
+    "gridgate run 'sort data'",
     _run,
     [Flag("-u", "the job's universe", "UNIVERSE"), Flag("-a", "add this submit command", "LINE")],
     words_before_command=1,

@@ -31,7 +31,7 @@ PUBLIC = {
     "Progress": "done held idle notes running",
     "Report": "jobs warnings",
     "SiteInfo": "credential_expires failures heard_at idle last_failure name reason resource running state",
-    "Status": "COMPLETED HELD IDLE REMOVED RUNNING",
+    "Status": "COMPLETED HELD IDLE REMOVED RUNNING SUSPENDED",
     "StoreError": "",
     "Submission": "cluster ids size warnings",
     "Translation": "count documents fates job refusal target text",

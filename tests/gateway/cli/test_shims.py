@@ -71,7 +71,8 @@ c=$(condor_submit -verbose job.sub | tee verbose | sed -n 's/^\*\* Proc \(.*\)\.
 try() {
     echo "$@" | cut -d' ' -f1
     { "$@" 2>/dev/null; echo "status $?"; } | grep -v -e '^-- ' -e 'all users' | sed -E \
-        -e "/xml/! s/ {0,3}\b($c|$r)\.([01]) {0,5}/ID.\2/; s/$(id -un) *|ID: [0-9]+ *//g; s|[ 0-9]{2}/[ 0-9]{2} ..:..|DATE|g"
+        -e "/xml/! s/ {0,3}\b($c|$r)\.([01]) {0,5}/ID.\2/; s/$(id -un) *|ID: [0-9]+ *//g" \
+        -e "s|[ 0-9]{2}/[ 0-9]{2} ..:..|DATE|g"
 }
 try grep -v ' = ' verbose
 for form in -xml -json -long -long:new -long:xml; do try condor_q $c $form -attributes S,L,E,ProcId,B; done
