@@ -128,6 +128,9 @@ class QueueView:
     def queued_clusters(self) -> tuple[int, ...]:
         return self._store.jobs.queued_clusters()
 
+    def last_cluster(self) -> int:
+        return self._store.jobs.last_cluster()
+
     def unsuccessful(self, cluster: int) -> Iterator[Ad]:
         return itertools.filterfalse(policy.succeeded, self.cluster(cluster))
 

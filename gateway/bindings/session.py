@@ -53,7 +53,8 @@ class Session:
         opened = self._opened(transaction)
         try:
             opened.commit()
-            return opened.new_warnings()
+            stopped = ["the agent is stopped, so the jobs wait for `gridgate agent start`"] * self._gate.agent().stopped
+            return opened.new_warnings() + stopped
         finally:
             self.abort(transaction)
 

@@ -95,7 +95,10 @@ def _at_site(change: Callable[..., Changes], arguments: Arguments) -> Callable[.
 def _transfer_data(arguments: Arguments) -> int:
     groups, retrieve = _groups(arguments), _at_site(Gateway()._front.retrieve, arguments)
     print("Fetching data files...", flush=True)
-    refused = {job: why for _, ids, text in groups for job, why in retrieve(*ids, constraint=text).refused.items()}
+    changes = [retrieve(*ids, constraint=text) for _, ids, text in groups]
+    refused = {job: why for each in changes for job, why in each.refused.items()}
+    if not all(each.done or each.refused for each in changes):
+        printing.warn("no such job was found, so nothing was fetched for it")
     for job, why in refused.items():
         print(printing.one_line(f"ERROR: job {job}: {why}"), file=sys.stderr)
     return 1 if refused else 0

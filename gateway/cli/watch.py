@@ -68,10 +68,15 @@ class _Tracker:
         self._logs = [LoggedJobs(file) for file in _values(arguments, "-files")]
         self._tracked: dict[int, tuple[Counter[Status], _Cluster]] = {}
         self._passed_over: set[int] = set()
+        self._newest = queue.last_cluster()
 
     def clusters(self) -> list[_Cluster]:
         queue, logged = self._queue, dict[int, list[Ad]]()
-        for number in sorted({*queue.queued_clusters(), *self._tracked} - self._passed_over):
+        queued = queue.queued_clusters()
+        # A cluster may come and go between two looks.
+        newest = queue.last_cluster()
+        between, self._newest = range(self._newest + 1, newest + 1), newest
+        for number in sorted({*queued, *between, *self._tracked} - self._passed_over):
             counts = queue.counts(number)
             if number not in self._tracked and not self._wants(next(queue.cluster(number), Ad())):
                 self._passed_over.add(number)

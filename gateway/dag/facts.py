@@ -1,6 +1,7 @@
 """What a DAG tells of itself: in its own job's ad, to the jobs of its nodes, and to their scripts."""
 
 import os
+import time
 
 from gateway import Status
 from gateway.api.dag_link import DagState, DagStatus, NodeStatus, Stage, Turn, Workflow
@@ -43,6 +44,8 @@ class Facts:
             "JobBatchId": ad.value("JobBatchId") or f"{dag}.0",
             "DAG_Status": 0 if state.stage is Stage.OVER and not state.exit_code else int(status),
             "DAG_InRecovery": 0,
+            # In steps, to spare writes. `htcondor dag status` needs it, and warns if it is 10 minutes old.
+            "DAG_AdUpdateTime": int(time.time()) // 120 * 120,
             "DAG_NodesTotal": machine.total,
             **{f"DAG_Nodes{name}": machine.count(status) for name, status in _COUNTS.items()},
             **{f"DAG_Jobs{status.name.title()}": jobs[status] for status in (Status.IDLE, Status.RUNNING, Status.HELD)},

@@ -85,7 +85,9 @@ class Schedd:
         if not isinstance(job_spec, (str, int, self._wheel.classad.ExprTree)):
             raise TypeError("The job_spec must be list of strings, a string, an int, or an ExprTree.")
         text = self._expression(job_spec).strip()
-        return {"ids": [text], "constraint": ""} if _ID.fullmatch(text) else {"ids": [], "constraint": text or "true"}
+        if not text:  # as from joining no ids; it must not stand for every job
+            raise self._wheel.value_error("The job_spec is empty. Give clusterID[.procID] or an expression.")
+        return {"ids": [text], "constraint": ""} if _ID.fullmatch(text) else {"ids": [], "constraint": text}
 
     def _constraint(self, constraint: Any) -> str:
         return "" if constraint is None else self._expression(constraint).strip()

@@ -147,6 +147,30 @@ def test_the_gateway_is_found_by_its_own_names_and_a_warning_is_python_s(user):
     assert client(user, text) == ["client.py True", "1 True"]
 
 
+def test_an_empty_job_spec_stands_for_no_job(user):
+    text = """
+        import contextlib
+        schedd.submit(job())
+        for spec in ("", " ", []):
+            with contextlib.suppress(ValueError, htcondor2.HTCondorException):
+                schedd.edit(spec, "Mark", "1")
+            with contextlib.suppress(ValueError, htcondor2.HTCondorException):
+                schedd.act(htcondor2.JobAction.Remove, spec)
+        print([(ad["JobStatus"], "Mark" in ad) for ad in schedd.query()])
+    """
+    assert client(user, text) == ["[(5, False)]"]
+
+
+def test_submit_warns_that_the_agent_is_stopped(user):
+    user.run("agent", "stop")
+    text = """
+        with warnings.catch_warnings(record=True) as told:
+            schedd.submit(job())
+        print(told[0].message)
+    """
+    assert "`gridgate agent start`" in client(user, text)[0]
+
+
 def test_text_that_a_submit_file_can_t_hold_arrives_whole(user):
     text = r"""
         description = job()

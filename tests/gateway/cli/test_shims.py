@@ -143,6 +143,19 @@ def test_watch_q_follows_jobs_to_its_exit_condition_and_the_htcondor_command_see
     assert printed.splitlines()[-1].startswith("1.0      127.0.0.1 ")
 
 
+def test_the_htcondor_command_and_watch_q_follow_a_dag_with_all_its_nodes(user):
+    user.script("gate.sh", f"until [ -e {user.folder}/open ]; do sleep 0.1; done")
+    user.write("x.dag", "JOB a {\nexecutable = gate.sh\n}\nJOB b {\nexecutable = /bin/true\n}\nPARENT a CHILD b\n")
+    user.run("submit-dag", "x.dag")
+    user.await_job(1, DAG_NodesQueued=1)
+    script = """
+        htcondor dag status 1 2>&1; echo "status $?"
+        { sleep 2; touch open; } & condor_watch_q -clusters 1 -interval 5 -exit all,done
+    """
+    printed = through_shims(user, script)
+    assert "status 0" in printed and "outdated" not in printed and "2 jobs; 2 completed" in printed
+
+
 def test_every_shim_names_a_verb_and_passes_words_and_status_on(user):
     assert {command.split()[0] for command in COMMANDS.values()} <= set(VERBS)
     script = "condor_version; condor_config_val 'a $b' 2>&1; echo $?; condor_vacate_job -help"
