@@ -8,13 +8,16 @@ from pathlib import Path
 from tests.support import places
 from tests.support.sites import SCRIPT, Sites
 
-NEEDS_THE_CE = ("arc", "one-arc")
+NEEDS_THE_CE = ("arc", "one-arc", "packs-arc")
 NEEDS_NO_NETWORK = ("hyperqueue",)
 OTHERS = (
     "local",
     "slurm",
     "one-slurm",
     "pool",
+    "packs-slurm",
+    "packs-pool",
+    "packs-in-flight",
     "queue",
     "bindings",
     "polite",

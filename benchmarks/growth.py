@@ -23,11 +23,11 @@ def stopped() -> Bench:
     return bench
 
 
-def submit(bench: Bench, text: str) -> float:
+def submit(bench: Bench, text: str, flags: str = "") -> float:
     """Gives the command's CPU seconds."""
     bench.write("job.sub", text)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    bench.output("gridgate submit job.sub 2>/dev/null")
+    bench.output(f"gridgate submit job.sub {flags} 2>/dev/null")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -61,7 +61,7 @@ def removal(count: int) -> Cost:
     return (time.process_time() - began) / len(removed) * count * (count > 1), 0
 
 
-def at_paper_site(count: int, files: int = 0) -> Cost:
+def at_paper_site(count: int, files: int = 0, *, pack: bool = False) -> Cost:
     """All are in flight together, and then end in waves."""
     bench = stopped()
     for folder in ("paper-1.dist-info", "inputs"):
@@ -72,9 +72,11 @@ def at_paper_site(count: int, files: int = 0) -> Cost:
     for number in range(files):
         bench.write(f"inputs/{number}", "")
     ended = bench.write("ended", "0")
-    submit(bench, f"grid_resource = paper {ended}\n{TRUE}transfer_input_files = inputs\nqueue {count}\n")
+    submit(
+        bench, f"grid_resource = paper {ended}\n{TRUE}transfer_input_files = inputs\nqueue {count}\n", "--pack" * pack
+    )
     bench.output("gridgate agent start")
-    while bench.output(f"gridgate q 1.{count - 1} -af JobStatus") != "2\n":
+    while bench.output(f"gridgate q 1.{count - 1} -af GridJobStatus") == "undefined\n":
         time.sleep(0.5)
     for last in sorted({count * wave // _WAVES for wave in range(1, _WAVES + 1)} - {0}):
         ended.write_text(str(last))
@@ -108,6 +110,12 @@ def shapes() -> None:
             middles.append(statistics.median(each))
             cells.append(f"{count:,}: {spread(each)} ms a job, {max(peak for _, peak in runs):.0f} MB")
         print(f"{name}: {'; '.join(cells)}; {middles[1] / middles[0]:.2f} times", flush=True)
+
+
+def packed() -> None:
+    for count in (10_000, 100_000):
+        seconds, peak = at_paper_site(count, pack=True)
+        print(f"{count:,} packed jobs in flight: {seconds * 1000 / count:.2f} ms a job, {peak:.0f} MB", flush=True)
 
 
 def one_program() -> None:

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import bindings, dags, growth, races
+from benchmarks import bindings, dags, growth, packs, races
 from benchmarks.bench import POOL
 from benchmarks.races import race
 
@@ -14,6 +14,10 @@ BENCHMARKS = {
     "pool": lambda: race("200 jobs to a remote pool", POOL, 200, 1.5, None),
     "one-slurm": lambda: race("One job to Slurm", "batch slurm", 1, 2.5, races.floor_array),
     "one-arc": lambda: race("One job to ARC", "arc localhost:8443", 1, 2, races.floor_rest),
+    "packs-slurm": lambda: packs.race("2,000 jobs to Slurm", "batch slurm", 2000, 2, races.floor_array),
+    "packs-pool": lambda: packs.race("2,000 jobs to a remote pool", POOL, 2000, 4),
+    "packs-arc": lambda: packs.race("1,000 jobs to ARC", "arc localhost:8443", 1000, 10),
+    "packs-in-flight": growth.packed,
     "queue": races.queue,
     "bindings": bindings.beside_the_schedd,
     "polite": races.polite,

@@ -1,16 +1,31 @@
 """A site that runs nothing, so that only the agent's own cost shows. `paper FILE` ends as many jobs as FILE says."""
 
+import io
+import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from backends import staging
 from backends.base import Attempt, Context, Outcome, Parcel, RemoteState, Report, Site
+from backends.packs.pack import Pack
 from translators import runner
 from translators.ad import Ad
+from translators.classad import own_attributes
 from translators.ledger import Ledger
+from translators.runner import packs
 from translators.translation import Document, Order, Translation
 
 _RUNNING, _ENDED = Report(RemoteState.RUNNING), Report(RemoteState.ENDED)
+
+
+def _journal(members: list[str]) -> bytes:
+    """Of a pack whose members have all succeeded."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        staging.add_to_archive(tar, (), [Document(runner.RECORD, "exit=0\nend\n")])
+        result = buffer.getvalue() + bytes(1024)
+    entries = (f"start {token} 1\nend {token} {len(result)}\n".encode() + result for token in members)
+    return b"".join([b"pack paper\n", *entries, b"done\n"])
 
 
 class PaperSite:
@@ -21,6 +36,8 @@ class PaperSite:
 
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         self._ended = Path(site.resource.partition(" ")[2])
+        self._members = 0
+        self._first_members: dict[str, int] = {}  # of each pack
 
     @staticmethod
     def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -36,6 +53,9 @@ class PaperSite:
         return [Translation("paper", (Document("job", ""),), ledger.fates()) for ledger in ledgers]
 
     def create(self, parcels: Sequence[Parcel]) -> dict[str, str]:
+        for token, job, _ in (parcel.attempt for parcel in parcels if packs.is_carrier(parcel.attempt.job)):
+            self._first_members[token] = self._members
+            self._members += job.ad.integer(own_attributes.CARRIES)
         return self.find([parcel.attempt for parcel in parcels])
 
     def find(self, attempts: Sequence[Attempt]) -> dict[str, str]:
@@ -46,9 +66,12 @@ class PaperSite:
 
     def poll(self, attempts: Sequence[Attempt]) -> dict[str, Report]:
         ended = int(self._ended.read_text() or 0)
-        return {attempt.token: _ENDED if attempt.job.proc < ended else _RUNNING for attempt in attempts}
+        firsts = self._first_members
+        return {token: _ENDED if firsts.get(token, job.proc) < ended else _RUNNING for token, job, _ in attempts}
 
     def collect(self, attempts: Sequence[Attempt]) -> dict[str, Outcome]:
+        for folder in (Path(job.iwd) for token, job, _ in attempts if token in self._first_members):
+            (folder / packs.JOURNAL).write_bytes(_journal(Pack.load(folder).members))
         return {attempt.token: Outcome(exit_code=0) for attempt in attempts}
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
@@ -58,7 +81,7 @@ class PaperSite:
         """Nothing is kept."""
 
     def describe(self) -> list[Ad]:
-        return []
+        return [Ad({"Cpus": 16, "TotalCpus": 1600, "FreeCpus": 1600})]
 
     def close(self) -> None:
         """Nothing is open."""

@@ -20,6 +20,7 @@ class NodeKind(NamedTuple):
     arch: str = ""
     nodes: int = 1
     free_cpus: int = 0
+    is_exclusive: bool = False  # the queue gives every job whole nodes
 
 
 def machine_ads(kinds: Iterable[NodeKind], machine: str) -> list[Ad]:
@@ -47,6 +48,7 @@ def machine_ads(kinds: Iterable[NodeKind], machine: str) -> list[Ad]:
             "MaxWallTime": kind.max_seconds,
             "Nodes": nodes,
             "Features": kind.features,
+            "WholeNodes": kind.is_exclusive or None,
         }
         ads.append(Ad({name: value for name, value in attributes.items() if value is not None}))
     return ads

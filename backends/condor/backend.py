@@ -79,6 +79,9 @@ class CondorBackend:
     def suspend(self, attempt: Attempt, stopped: bool) -> None:
         self._queue.suspend(attempt.token, stopped)
 
+    def annotate(self, attempt: Attempt, name: str, text: str) -> None:
+        self._queue.annotate(attempt.token, name, text)
+
     def clean(self, attempts: Sequence[Attempt]) -> None:
         self._clean(_tokens(attempts))
 

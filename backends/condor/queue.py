@@ -155,6 +155,12 @@ class Queue:
     def suspend(self, token: str, stopped: bool) -> None:
         self._act("Suspend" if stopped else "Continue", [token], "true", "By gridgate")
 
+    def annotate(self, token: str, name: str, text: str) -> None:
+        if self.query([token]):  # an edit of no job is an error
+            self._client.call(
+                "edit", constraint=next(self.constraints([token])), attribute=name, value=classads.quote(text)
+            )
+
     def purge(self, tokens: Iterable[str]) -> None:
         """Drop the removed jobs that `leave_in_queue` keeps. Those of `remove` go by themselves once stopped."""
         kept = f'JobStatus == {Status.REMOVED} && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}"'

@@ -88,6 +88,9 @@ class Session:
         result = self._schedd().act(self._htcondor.JobAction[action], constraint, reason=(reason, 0))
         return int(result["TotalPermissionDenied"]) if result else 0
 
+    def edit(self, constraint: str, attribute: str, value: str) -> None:
+        self._schedd().edit(constraint, attribute, value)
+
     def _schedd(self) -> Any:
         self.locate()
         return self._htcondor.Schedd(self.location)

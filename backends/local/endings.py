@@ -3,16 +3,15 @@
 import os
 from dataclasses import replace
 
-from backends.base import HoldCode, Outcome, PermanentError, SiteError, TransientError
+from backends.base import Outcome, PermanentError, SiteError, TransientError
 from backends.local import layout
 from backends.staging import results
-from backends.staging.endings import failed_step, with_last_usage
+from backends.staging.endings import failed_step, out_of_memory, out_of_time, with_last_usage
 from backends.staging.landing import Landing
 from translators import runner
 from translators.classad.jobad import is_dag
-from translators.job import MIB, Job, divide_up
+from translators.job import Job
 from translators.local import runs_in_place
-from translators.reasons import Cause
 from translators.runner import parallel
 from translators.runner.record import Record
 
@@ -64,14 +63,9 @@ def _verdict(job: Job, record: Record) -> SiteError | None:
         case "cancelled":
             return PermanentError("the job was stopped on request")
         case "memory":
-            limit = (job.memory or 0) * parallel.node_count(job)
-            used, allowed = (divide_up(size, MIB) for size in (record.peak_memory or 0, limit))
-            reason = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
-            cure = "raise request_memory and release it"
-            return PermanentError(f"{reason}; {cure}", HoldCode.OUT_OF_RESOURCES, cause=Cause.OUT_OF_MEMORY)
+            return out_of_memory(record.peak_memory or 0, (job.memory or 0) * parallel.node_count(job))
         case "time":
-            cause = f"the job ran for longer than its {job.wall_time} s; raise batch_runtime and release it"
-            return PermanentError(cause, HoldCode.EXECUTE_DURATION)
+            return out_of_time(job.wall_time or 0)
     cause = os.strerror(record.problem_errno)
     return failed_step(record) or TransientError(
         f"this machine can't start another process ({cause}); jobs wait for room"

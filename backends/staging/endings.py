@@ -9,7 +9,8 @@ from backends.base import HoldCode, Outcome, PermanentError, SiteError, Usage
 from backends.staging.files import failure
 from backends.staging.urls import shown
 from translators.classad.jobad import warning_signal
-from translators.job import Job
+from translators.job import MIB, Job, divide_up
+from translators.reasons import Cause
 from translators.runner import universes
 from translators.runner.record import Record
 
@@ -96,6 +97,19 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
         peak_disk=record.peak_disk,
         input_bytes=record.received,
     )
+
+
+def out_of_memory(peak: int, limit: int) -> PermanentError:
+    used, allowed = divide_up(peak, MIB), divide_up(limit, MIB)
+    reason = f"the job used {used} MiB of memory, more than the {allowed} MiB that it asked for"
+    cure = "raise request_memory and release it"
+    return PermanentError(f"{reason}; {cure}", HoldCode.OUT_OF_RESOURCES, cause=Cause.OUT_OF_MEMORY)
+
+
+def out_of_time(seconds: int, command: str = "batch_runtime") -> PermanentError:
+    reason = f"the job ran for longer than its {seconds} s; raise {command} and release it"
+    cause = Cause.OTHER if command == "batch_runtime" else Cause.ALLOWED_DURATION
+    return PermanentError(reason, HoldCode.EXECUTE_DURATION, cause=cause)
 
 
 def usage_of(record: Record) -> Usage:

@@ -26,6 +26,7 @@ from backends.base import (
     UrlJudge,
 )
 from backends.halving import by_halves
+from backends.packs.packer import Packer
 from backends.staging import abandoning
 from backends.staging.inputs import Gatherer, web_urls
 from gateway.agent import watching
@@ -105,7 +106,7 @@ class Answer:
 
 
 def perform(
-    call: Call, backend: Backend, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    call: Call, backend: Backend | Packer, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
 ) -> Answer:
     answer = Answer(call, [] if call in LOOKS else [attempt.token for attempt in attempts])
     try:
@@ -131,7 +132,11 @@ def perform(
 
 
 def _perform(
-    answer: Answer, backend: Backend, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    answer: Answer,
+    backend: Backend | Packer,
+    places: Places,
+    attempts: Sequence[Attempt],
+    parcels: Mapping[str, Parcel],
 ) -> None:
     results = answer.results
     match answer.call:
@@ -169,14 +174,19 @@ def _perform(
         case Call.COLLECT:
             results |= backend.collect(attempts)
         case Call.CLEAN:
-            backend.clean(attempts)
-            results |= dict.fromkeys(answer.tokens, inputs.Cleaned())
+            waiting = backend.release(attempts) if isinstance(backend, Packer) else _cleaned(backend, attempts)
+            results |= {token: waiting.get(token, inputs.Cleaned()) for token in answer.tokens}
         case Call.DESCRIBE:
             answer.machines = backend.describe()
 
 
+def _cleaned(backend: Backend, attempts: Sequence[Attempt]) -> Mapping[str, SiteError]:
+    backend.clean(attempts)
+    return {}
+
+
 def _news(
-    backend: Backend, attempts: Sequence[Attempt], reports: Mapping[str, Report], places: Places
+    backend: Backend | Packer, attempts: Sequence[Attempt], reports: Mapping[str, Report], places: Places
 ) -> Mapping[str, Report]:
     """The reports that have changed, with the jobs' own word on when they started."""
     known = places.reported.get
@@ -188,7 +198,9 @@ def _news(
     return {**reports, **{token: reports[token]._replace(usage=usage) for token, usage in usages.items()}}
 
 
-def _gathered(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> Iterator[Order]:
+def _gathered(
+    answer: Answer, backend: Backend | Packer, places: Places, attempts: Iterable[Attempt]
+) -> Iterator[Order]:
     judge, gatherer = backend if isinstance(backend, UrlJudge) else None, Gatherer(places.site_schemes)
     for token, job, _ in attempts:
         if judge and (declined := frozenset(filter(judge.leaves_to_gateway, web_urls(job)))):
@@ -199,7 +211,7 @@ def _gathered(answer: Answer, backend: Backend, places: Places, attempts: Iterab
             answer.results[token] = error
 
 
-def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterable[Attempt]) -> None:
+def _prepare(answer: Answer, backend: Backend | Packer, places: Places, attempts: Iterable[Attempt]) -> None:
     orders, files = [], 0
     for order in _gathered(answer, backend, places, attempts):
         orders.append(order)
@@ -214,7 +226,7 @@ def _prepare(answer: Answer, backend: Backend, places: Places, attempts: Iterabl
     answer.identity = backend.identity() if answer.parcels else ""
 
 
-def _translate(backend: Backend, orders: Sequence[Order]) -> Sequence[Translation | InputError]:
+def _translate(backend: Backend | Packer, orders: Sequence[Order]) -> Sequence[Translation | InputError]:
     """One job that can't be written must not fail those beside it."""
 
     def translate(part: Sequence[Order]) -> Sequence[Translation | InputError] | None:

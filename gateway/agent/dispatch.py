@@ -155,7 +155,7 @@ class Dispatcher:
     def _at_own_site(self, position: QueuePosition, demand: Demand, now: Round) -> Placement | Wait:
         worker = self._worker(demand.endpoints[0])
         state = worker.state(now.loads)
-        prospect = now.at_own_site(position, state, self._matches.match(state.pool, demand))
+        prospect = now.at_own_site(position, demand.ad, state, self._matches.match(state.pool, demand))
         self._matches.note_stall(demand, prospect.reason if prospect.is_reserved else None)
         if prospect.is_hopeless:
             return Wait((), blocks=False)

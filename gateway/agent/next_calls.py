@@ -1,9 +1,9 @@
 """Which call each attempt needs next, and which attempts share one."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from gateway.agent.calls import LOOKS, Call
+from gateway.agent.calls import LOOKS, Call, Lane
 from gateway.agent.roster import Tracked
 from gateway.lifecycle.states import Phase
 
@@ -27,11 +27,15 @@ def next_call(tracked: Tracked, now: float) -> Call:
     return Call.CLEAN
 
 
-def batches(call: Call, ready: list[Tracked], active: Iterable[Tracked]) -> list[list[Tracked]]:
+def batches(
+    call: Call, ready: list[Tracked], active: Iterable[Tracked], is_member: Callable[[str], bool]
+) -> list[list[Tracked]]:
     if call is Call.DOWNLOAD:
         return _by_urls(ready, {each.downloads for each in active if each.busy and each.downloads})
     if call in LOOKS:
         return [ready]
+    if call.lane is Lane.SEND and (members := [each for each in ready if is_member(each.state.token)]):
+        return [members]  # they make few jobs, and no pack must be cut in two
     # Attempts that keep failing go one at a time and last, so that a bad one spoils no batch for long.
     return [[each for each in ready if not each.keeps_failing][: call.batch_size] or ready[:1]]
 

@@ -20,6 +20,7 @@ from backends.base import (
     Usage,
     UsageReader,
 )
+from backends.packs.packer import Packer
 from backends.staging.inputs import names_url
 from gateway.agent import calls
 from gateway.agent.calls import LOOKS, Answer, Call, Lane
@@ -29,6 +30,7 @@ from gateway.agent.live_config import LiveConfig
 from gateway.agent.machine_ads import MachineAds
 from gateway.agent.next_calls import batches, next_call
 from gateway.agent.pacing import Backoff
+from gateway.agent.packing import Packing
 from gateway.agent.polling import Budgets, Polling
 from gateway.agent.postponed import Postponed
 from gateway.agent.roster import Roster, Tracked
@@ -48,8 +50,10 @@ from translators.classad import own_attributes
 from translators.classad.standard import has_expressions
 from translators.errors import InputError
 from translators.job import Job
+from translators.runner import packs
 
 _LANE_WIDTH = {Lane.DOWNLOAD: 64, Lane.SEND: 1, Lane.POLL: 1, Lane.FETCH: 2, Lane.CLEAN: 1, Lane.PROBE: 1}
+_SENDS = [call for call in Call if call.lane is Lane.SEND]
 _CANCEL_AGAIN_AFTER = 30
 _LONG_GAP = 5  # seconds between two looks, after which a job that runs is asked since when
 
@@ -79,7 +83,8 @@ class SiteWorker:
         self._watching = Pace()
         self._measures = False  # the backend can tell a running job's use
         self._roster = Roster()
-        self._limits = SubmitLimits(store, endpoint.id, self._roster.job_of)
+        self._packing: Packing | None = None  # at any site but the built-in pool
+        self._limits = SubmitLimits(store, endpoint.id, self._roster.job_of, self._is_member)
         self._running: Counter[Lane] = Counter()
         for job_id, state in store.attempts.open_at(endpoint.id):
             self.note(job_id, state)
@@ -87,6 +92,8 @@ class SiteWorker:
     def note(self, job_id: JobId, state: AttemptState) -> None:
         """One of its attempts is new, or has changed."""
         self._roster.note(job_id, state)
+        if self._packing:
+            self._packing.note(state)
         self.due = 0
 
     @property
@@ -108,6 +115,8 @@ class SiteWorker:
                     described = backend.describe()
                     self.pool = LocalPool(self.connection.site, described)
                     self.machine_ads.renew(described)
+                elif not self._packing or self._packing.packer.backend is not backend:
+                    self._pack_anew(backend)
         return self.connection.backend
 
     def state(self, loads: SiteLoads) -> SiteState:
@@ -142,6 +151,8 @@ class SiteWorker:
         if not backend:
             return []
         ready = self._sort_by_next_call(now)
+        if self._packing:
+            ready[Call.PREPARE] += self._next_packs(self._packing, now, is_sending=any(map(ready.get, _SENDS)))
         if self.connection.outdated:
             return []  # let the calls in flight end, so that the backend can be replaced
         new = [each.state for each in ready[Call.PREPARE]]
@@ -198,11 +209,36 @@ class SiteWorker:
         for tracked in self._concerned(answer):
             with held_on_fault(self._store, tracked.job_id):  # a hold never frees the job for another attempt
                 self._store_result(tracked, answer, now)
+        if call is Call.CREATE and self._packing:
+            self._packing.learn(answer.results, now)
         if call is Call.CREATE and self._limits.learn(answer.results, now):
             self._discard_unsent(answer.tokens)  # fewer are written anew
 
     def close(self) -> None:
         self.connection.close()
+
+    def _pack_anew(self, backend: Backend) -> None:
+        site, context = self.connection.site, connect.context_of(self._store, self.endpoint, lambda: self._post(None))
+        packer = Packer(backend, site.kind, context, self._roster.all)
+        self._packing = Packing(self._store, self.endpoint.id, site, packer)
+        for tracked in list(self._roster.all.values()):
+            self.note(tracked.job_id, tracked.state)
+
+    def _next_packs(self, packing: Packing, now: float, *, is_sending: bool) -> list[Tracked]:
+        """Packs are made only when they can go at once, so that each is sized by the latest news."""
+        going: list[Tracked] = []
+        if packing.has_waiting:
+            self.machine_ads.want(in_trouble=bool(self.health.stored.trouble))
+            is_sending |= self._running[Lane.SEND] > 0 or self.health.resumes_at(Lane.SEND) > now
+            is_blocked = is_sending or self.machine_ads.is_awaited
+            going, due = ([], now + 1) if is_blocked else packing.next_round(self.machine_ads.machines, now)
+            self.due = min(self.due, due)
+            self._roster.active |= {each.state.token: each for each in going}
+        packing.save()
+        return going
+
+    def _is_member(self, token: str) -> bool:
+        return self._packing is not None and self._packing.is_member(token)
 
     def _concerned(self, answer: Answer) -> Iterable[Tracked]:
         return filter(None, map(self._roster.all.get, answer.results if answer.call in LOOKS else answer.tokens))
@@ -229,7 +265,8 @@ class SiteWorker:
             tracked.busy, tracked.abandoned = False, None
         if parcel := answer.parcels.get(token):
             tracked.parcel = parcel
-            if call is Call.PREPARE or self.endpoint.is_local:  # the built-in pool prepares a job as it starts it
+            # The built-in pool prepares a job as it starts it. A member that is prepared again has been recorded.
+            if (call is Call.PREPARE or self.endpoint.is_local) and parcel.translation.documents:
                 self._store.sent.add(tracked.job_id, token, parcel.translation, answer.identity)
         if call is Call.CREATE and (error := result or answer.trouble):
             tracked.unsent = False
@@ -255,6 +292,12 @@ class SiteWorker:
                 self._polling.changed(now)
             elif isinstance(result, inputs.Started):
                 tracked.parcel = tracked.backoff = None
+            elif isinstance(result, inputs.Created) and self._packing and (pack := self._packing.packer.pack_of(token)):
+                result = inputs.Created(result.remote_id, pack.token)
+            elif isinstance(result, Outcome) and result.wall_seconds is not None and self._packing:
+                program, seconds = self._store.jobs.program(tracked.job_id.cluster), result.wall_seconds
+                is_packed = packs.is_wanted(self.connection.site.settings, tracked.job.ad)
+                self._store.run_times.add(program, self.endpoint.id, seconds, is_packed=is_packed)
             if tracked.job.ad.value(own_attributes.SITES):
                 self.health.judge(token, result)
             if not ((foreseen := self._foreseen.pop((call, token), None)) and self._store.carry_out(foreseen)):
@@ -276,12 +319,15 @@ class SiteWorker:
             call = next_call(tracked, now)
             wanted_lanes.add(call.lane)
             if call is Call.POLL and not state.stop:
-                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool, measures=self._measures)
+                measures = self._measures and not self._is_member(state.token)
+                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool, measures=measures)
                 tracked.watch.note(state, now)
                 self._watching.include(tracked.watch)
                 self._roster.leave_to_polls(tracked)
             elif tracked.backoff and tracked.backoff.until > now and call is not Call.POLL:
                 self.due = min(self.due, tracked.backoff.until)
+            elif call is Call.PREPARE and self._packing and self._packing.holds(tracked, now):
+                del self._roster.active[state.token]
             else:
                 ready[call].append(tracked)
         for lane in Lane:
@@ -312,7 +358,8 @@ class SiteWorker:
         return True
 
     def _batches(self, call: Call, ready: list[Tracked]) -> list[list[Tracked]]:
-        return batches(call, ready, self._roster.active.values())[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
+        made = batches(call, ready, self._roster.active.values(), self._is_member)
+        return made[: _LANE_WIDTH[call.lane] - self._running[call.lane]]
 
     def _begin(self, call: Call, backend: Backend, batch: list[Tracked], now: float) -> Callable[[], None]:
         self._polling.began(call, now)
@@ -338,9 +385,10 @@ class SiteWorker:
         if call in (Call.DOWNLOAD, Call.PREPARE, Call.START):
             clusters = {attempt.job.cluster for attempt in attempts if names_url(attempt.job)}
             places = places._replace(url_caches={cluster: self._store.spool.url_cache(cluster) for cluster in clusters})
+        site: Backend | Packer = self._packing.packer if self._packing and self._packing.packer.is_in_use else backend
         return functools.partial(
             self.connection.run,
-            lambda: self._post(calls.perform(call, backend, places, attempts, parcels)),
+            lambda: self._post(calls.perform(call, site, places, attempts, parcels)),
             self._running.total(),
             is_short=self.endpoint.is_local and call is not Call.DOWNLOAD,
         )

@@ -14,6 +14,7 @@ from translators.job import Job
 _Group = tuple[str, str]  # a queue and a project, each of which may have a limit of its own
 _Attempts = Iterable[AttemptState]
 
+_MEMBERS = ("", "\0")  # a group that never has a limit
 _REFILL_SHARE = 4  # between probes, more jobs go only once this part of the limit is free
 _FIRST_PROBE = 3  # as a count of failures, so 8 s
 
@@ -57,12 +58,15 @@ class SubmitLimit:
 
 
 class SubmitLimits:
-    """Those of one endpoint."""
+    """Those of one endpoint, for the jobs that go alone. `Packing` has one for packs."""
 
-    def __init__(self, store: Store, endpoint: int, job_of: Callable[[str], Job | None]) -> None:
+    def __init__(
+        self, store: Store, endpoint: int, job_of: Callable[[str], Job | None], is_member: Callable[[str], bool]
+    ) -> None:
         self._store = store
         self._endpoint = endpoint
         self._job_of = job_of
+        self._is_member = is_member
         self._limits: dict[_Group, SubmitLimit] = {}
         self._told: set[str] = set()
 
@@ -80,7 +84,7 @@ class SubmitLimits:
                 limit.accepted(there[group])
         refusals = defaultdict(list)
         for token, error in full.items():
-            if not error.of_one_call or len(full) == 1:  # no call can be smaller
+            if (not error.of_one_call or len(full) == 1) and not self._is_member(token):  # no call can be smaller
                 refusals[self._group(token)].append(str(error))
         for group, reasons in refusals.items():
             self._limits.setdefault(group, SubmitLimit()).refused(there[group], len(reasons), reasons[0], now)
@@ -108,6 +112,8 @@ class SubmitLimits:
         return admitted, due
 
     def _group(self, token: str) -> _Group:
+        if self._is_member(token):
+            return _MEMBERS
         job = self._job_of(token)
         return (job.queue, job.project) if job else ("", "")
 

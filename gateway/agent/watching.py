@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 
-from backends.base import Attempt, Backend, Renewer, Site, SiteError, Usage, UsageReader, Visitable
+from backends.base import Attempt, Renewer, Site, SiteError, Usage, UsageReader, Visitable
 from backends.credentials.files import read_credential
 from gateway.lifecycle.states import AttemptState
 from translators import runner
@@ -46,7 +46,7 @@ class Watch:
             self._since = self.looked_at = now
         self.running = state.running
 
-    def visit(self, backend: Backend, attempt: Attempt) -> bool:
+    def visit(self, backend: object, attempt: Attempt) -> bool:
         """Whether there was anything to do at the site."""
         stale = [name for name, path in self._credentials.items() if _changed_at(path) > self._sent_at[name]]
         for name in stale:
@@ -103,7 +103,7 @@ class Pace:
         self._first_due = min((watch.due(self._pause) for watch in watches), default=math.inf)
 
 
-def look(backend: Backend, attempts: Sequence[Attempt], watches: Sequence[Watch], now: float) -> dict[str, Usage]:
+def look(backend: object, attempts: Sequence[Attempt], watches: Sequence[Watch], now: float) -> dict[str, Usage]:
     """One round. Nothing here is worth a job or a site's good name, so a failure only waits for the next."""
     visits = 0
     for attempt, watch in zip(attempts, watches, strict=True):
@@ -117,7 +117,7 @@ def look(backend: Backend, attempts: Sequence[Attempt], watches: Sequence[Watch]
     return usage_of(backend, [attempt for attempt, watch in zip(attempts, watches, strict=True) if watch.running])
 
 
-def usage_of(backend: Backend, attempts: Sequence[Attempt]) -> dict[str, Usage]:
+def usage_of(backend: object, attempts: Sequence[Attempt]) -> dict[str, Usage]:
     try:
         return dict(backend.read_usage(attempts)) if attempts and isinstance(backend, UsageReader) else {}
     except (SiteError, OSError):

@@ -137,15 +137,15 @@ class FrontEnd:
 
         return translate.translate(file, to, site=site, warn=warn)
 
-    def audit(self, file_or_folder: str, to: str, site: str) -> "Audit":
+    def audit(self, file_or_folder: str, to: str, site: str, *, pack: bool) -> "Audit":
         from gateway.operations import translate
         from gateway.operations.dags.audit import audit_any
         from gateway.operations.job_file import JobFile
         from translators.text import read_text
 
         if os.path.isdir(file_or_folder):
-            return translate.audit(file_or_folder, to, site=site)
-        return audit_any(JobFile(file_or_folder, read_text(file_or_folder)), to, site=site)
+            return translate.audit(file_or_folder, to, site=site, pack=pack)
+        return audit_any(JobFile(file_or_folder, read_text(file_or_folder), pack=pack), to, site=site)
 
     def translate_pasted(self, name: str, text: str, to: str, max_jobs: int) -> "Audit":
         """Translate text without reading any file, variable or setting of this machine."""

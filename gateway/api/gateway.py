@@ -66,6 +66,7 @@ class Gateway:
         strict: bool = False,
         key: str = "",
         arguments: Sequence[str] = (),
+        pack: bool = False,
     ) -> Submission:
         """Queue the jobs of a `file`, of its `text`, or of a mapping of submit `commands`: all of them, or none.
 
@@ -73,7 +74,7 @@ class Gateway:
         lines of `append` are read before each queue statement. `cwd` and `environ` stand in for this process's own.
         `site` overrides `grid_resource`. With `strict`, a command that would be dropped is an InputError rather than
         a warning. A submit with the `key` of an earlier one queues nothing, and returns that one's cluster.
-        `arguments` are those of an sbatch script.
+        `arguments` are those of an sbatch script. With `pack`, many of the jobs share each job of the site's.
         """
         from gateway.api import job_files
         from gateway.operations.submit import submit, submitted_before
@@ -82,7 +83,7 @@ class Gateway:
         with _os_errors():
             if key and (earlier := submitted_before(self._home, key)):  # its files may be gone by now
                 return earlier
-            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments)
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments, pack)
             submitted = submit(self._home, source, site=site, strict=strict, key=key)
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
@@ -101,6 +102,7 @@ class Gateway:
         priority: int | None = None,
         batch_name: str = "",
         key: str = "",
+        pack: bool = False,
     ) -> Submission:
         """Check a DAG, and queue the job that runs it. `wait`, `why`, `retry` and `remove` take that job's cluster.
 
@@ -113,7 +115,7 @@ class Gateway:
         if not files:
             raise InputError("name at least one DAG file")
         validation.check_text(site=site, batch_name=batch_name, key=key)
-        validation.check_flags(force=force, use_dag_dir=use_dag_dir)
+        validation.check_flags(force=force, use_dag_dir=use_dag_dir, pack=pack)
         for name, number in (("max_jobs", max_jobs), ("max_idle", max_idle), ("priority", priority)):
             validation.check_integer(name, 0 if number is None else number, -(2**31) * (name == "priority"), 2**31 - 1)
         options = Options(
@@ -125,6 +127,7 @@ class Gateway:
             max_idle=max_idle,
             priority=priority,
             batch_name=batch_name,
+            pack=pack,
         )
         with _os_errors():
             earlier = submitted_before(self._home, key) if key else None
@@ -149,13 +152,14 @@ class Gateway:
         site: str = "",
         strict: bool = False,
         arguments: Sequence[str] = (),
+        pack: bool = False,
     ) -> DryRun:
         """Return the jobs that `submit` would queue, numbered as cluster 1, or raise its error. Nothing is queued."""
         from gateway.api import job_files
 
         validation.check_text(site=site)
         with _os_errors():
-            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments)
+            source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments, pack)
             ads, warnings = self._front.dry_run(source, site=site, strict=strict, checks=True, cluster=1)
             return DryRun(jobs=tuple(map(JobInfo, ads)), warnings=tuple(warnings))
 

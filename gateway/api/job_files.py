@@ -20,7 +20,9 @@ def given(
     cwd: object = None,
     environ: object = None,
     arguments: object = (),
+    pack: bool = False,
 ) -> JobFile:
+    validation.check_flags(pack=pack)
     if sum(source is not None for source in (file, text, commands)) != 1:
         raise InputError("give exactly one of file, text and commands")
     folder, variables = surroundings(cwd, environ)
@@ -39,6 +41,7 @@ def given(
         definitions=() if macros is None else _definitions("macros", macros),
         append=_texts("append", append),
         arguments=_texts("arguments", arguments),
+        pack=pack,
         items=None if items is None else _rows(items),
     )
 

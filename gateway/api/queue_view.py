@@ -89,6 +89,10 @@ class QueueView:
         """Say what keeps these jobs, or any, waiting."""
         return notices.notes(self._store, Selection.of(ids))
 
+    def hints(self) -> list[str]:
+        """Give the advice that is due. Each is given once, so show it."""
+        return notices.hints(self._store)
+
     def site_notes(self) -> list[str]:
         """Say which sites keep jobs waiting, and whether the agent is stopped."""
         return notices.site_notes(self._store)
@@ -119,7 +123,11 @@ class QueueView:
     ) -> None:
         """Wait until these jobs, or with no ids all jobs, have left the queue or, if `until_held`, are held."""
         store, selection = self._store, query.known(self._store, ids)
-        waiting.wait(store, selection, timeout=timeout, until_held=until_held, progress=progress, notes=notices.notes)
+
+        def notes(store: Store, selection: Selection) -> list[str]:
+            return [*notices.notes(store, selection), *self.hints()]
+
+        waiting.wait(store, selection, timeout=timeout, until_held=until_held, progress=progress, notes=notes)
 
     def cluster(self, cluster: int) -> Iterator[Ad]:
         """Yield the cluster's jobs, in the queue or the history."""
@@ -146,7 +154,7 @@ class QueueView:
         """Yield these jobs' entries in a user log until they, or `enough` of them, have ended."""
 
         def explain(pending: Selection) -> None:
-            on_notes(notices.notes(self._store, pending))
+            on_notes([*notices.notes(self._store, pending), *self.hints()])
 
         selection = Selection.of(ids)
         return waiting.follow_log(self._store, log, selection, timeout=timeout, enough=enough, on_pending=explain)

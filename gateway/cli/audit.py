@@ -27,7 +27,7 @@ def _audit(arguments: Arguments) -> int:
             raise InputError("a job's audit shows what was really sent; leave out --to and --site, or name its file")
         audit = _of_job(subject)
     else:
-        audit = Gateway()._front.audit(subject, to, site)
+        audit = Gateway()._front.audit(subject, to, site, pack="--pack" in arguments)
     if form == "text":
         for warning in (warning for file in audit.files for warning in file.warnings if not audit.folder):
             print(printable(warning), file=sys.stderr)
@@ -61,5 +61,6 @@ AUDIT = Verb(
         Flag("--site", "use this configured site's settings, and its target unless --to names one", "NAME"),
         Flag("--format", "text, json or html", "FORMAT", choices=("text", "json", "html")),
         Flag("--strict", "exit with 1 if any command is dropped"),
+        Flag("--pack", "as for `submit --pack`: also say which jobs can't be packed, and why"),
     ],
 )

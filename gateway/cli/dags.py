@@ -38,6 +38,7 @@ _FLAGS = [
     Flag(
         "--site", "send the nodes to this configured site, but for those of the local and scheduler universes", "NAME"
     ),
+    Flag("--pack", "send many nodes' jobs in each job of the site's; for short jobs"),
     Flag("-force", "start afresh: overwrite the files of an earlier run, and rename its rescue files"),
     Flag("-update_submit", "overwrite the files of an earlier run", shortest=2),
     Flag("-maxjobs", "the most nodes in the queue at once; 0 is no limit", "N", 4),

@@ -12,7 +12,7 @@ from gateway.cli import printing, schedd, tables
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.ad import Ad
-from translators.classad.own_attributes import WAIT_REASON
+from translators.classad.own_attributes import PACK, WAIT_REASON
 from translators.errors import InputError
 
 _STATUSES = {"-hold": Status.HELD, "-run": Status.RUNNING, "-idle": Status.IDLE}
@@ -120,12 +120,15 @@ def _one_screen(lines: list[str]) -> list[str]:
 def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Arguments) -> Iterator[str]:
     counts: Counter[int] = Counter()
     delays: dict[str, str] = {}
+    packs: Counter[str] = Counter()
 
     def counted() -> Iterator[Ad]:
         for ad in ads:
             counts[ad.integer("JobStatus")] += 1
             if len(delays) < 5 and (reason := ad.text(WAIT_REASON)):
                 delays.setdefault(reason, f"{ad['ClusterId']}.{ad['ProcId']}")
+            if ad.value("GridJobStatus") and (pack := ad.text(PACK)):
+                packs[pack] += 1
             yield ad
 
     def still_queued(cluster: int) -> tuple[int, int]:
@@ -145,7 +148,10 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
         yield ""
     general = queue.notes(choose(arguments.words)[0]) if counts[Status.IDLE] else queue.site_notes()
     waits = [f"Job {job} waits: {why}" for why, job in delays.items() if not any(why in note for note in general)]
-    yield from map(printing.one_line, [*general, *waits])
+    yield from map(printing.one_line, [*general, *waits, *queue.hints()])
+    if packs:
+        names = ", ".join(pack[-8:] for pack in itertools.islice(packs, 5)) + ", ..." * (len(packs) > 5)
+        yield f"{packs.total()} of these jobs are in {len(packs)} pack(s): {names}. See `gridgate q -grid`."
 
 
 def _table(ads: Iterable[Ad], arguments: Arguments, still_queued: Callable[[int], tuple[int, int]]) -> Iterator[str]:

@@ -103,6 +103,7 @@ def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
         max_jobs=most,
         interactive="-interactive" in arguments,
         arguments=words[end:],
+        pack="--pack" in arguments,
         spool=bool(arguments.all("-spool", "-remote")),
     )
 
@@ -162,6 +163,7 @@ SUBMIT = Verb(
         Flag("--wait", "show progress until the jobs end; exit with 1 if one failed or is held"),
         Flag("--site", "send the jobs to this configured site, whatever the file says", "NAME"),
         Flag("--strict", "refuse the file if one of its commands would be dropped"),
+        Flag("--pack", "send many of the jobs in each job of the site's; for short jobs"),
         Flag("-terse", "print only the first and the last job id"),
         Flag("-interactive", "open a shell among the first job's inputs, in place of its program; FILE is optional"),
         Flag("-append", "add a line before each queue statement", "LINE"),

@@ -92,7 +92,8 @@ def grid(ads: Iterable[Ad]) -> Iterator[str]:
         kind = "->".join(resource.split()[: -len(place) or None])
         status = ad.text("GridJobStatus").partition(" ")[0] or Status(ad.integer("JobStatus")).name
         host = next(iter(place), "localhost" if resource else "-")
-        yield one_line(f"{_start(ad)} {status:<10} {kind or 'auto':<16} {host:<10} {remote_id}")
+        pack = f" (pack {token[-8:]})" if remote_id and (token := ad.text(own_attributes.PACK)) else ""
+        yield one_line(f"{_start(ad)} {status:<10} {kind or 'auto':<16} {host:<10} {remote_id}{pack}")
 
 
 def history(ads: Iterable[Ad]) -> Iterator[str]:

@@ -157,6 +157,10 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
             details.append("It goes nowhere else while that site may have it, since it could then run twice.")
     elif reason := job.ad.text(WAIT_REASON):
         details.append(f"It has to wait, and will be tried again: {reason}")
+    if pack := job.ad.text(own_attributes.PACK):
+        details.append(f"It is in the pack {pack[-8:]}, which {site} knows as {attempt.remote_id}.")
+    elif attempt.phase is Phase.NEW and known.state.packs(job.ad):
+        details.append("It is next to be packed. A pack is made whenever the site has room for another.")
     for outstanding in store.attempts.outstanding():
         if outstanding.endpoint == attempt.endpoint.id:
             details += notices.stale_status(store, outstanding)

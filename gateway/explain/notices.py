@@ -1,11 +1,14 @@
 """What a user should know about jobs that do not move. `q` prints it, so it reads only what the agent has stored."""
 
 import shlex
+import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from backends import registry
-from gateway.formatting import moment
+from gateway.errors import StoreError
+from gateway.formatting import moment, span
 from gateway.operations import dag_nodes
 from gateway.placement.demand import Demand
 from gateway.sites import config
@@ -24,6 +27,7 @@ _MOST_SHOWN = 5
 _EVERY_JOB = Selection()
 _STALE = 600  # seconds; far beyond the longest pause between polls
 _DAY = 86400
+_SHORT, _MANY = 60, 50  # seconds, and jobs under way, that make a sweep worth packing
 
 
 def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = True) -> list[str]:
@@ -59,6 +63,17 @@ def site_notes(store: Store, endpoints: set[int] | None = None) -> list[str]:
             found.append(f"Jobs wait for {site}, which is unreachable or unusable since {since}: {health.trouble}")
         found += stale_status(store, outstanding)
     return list(dict.fromkeys(found))
+
+
+def hints(store: Store) -> list[str]:
+    """That a sweep of short jobs could be packed. Whoever asks first is told, once for a program at a site."""
+    if not (sweep := store.run_times.unhinted(_SHORT, _MANY)):
+        return []
+    with suppress(sqlite3.OperationalError, StoreError), store.transaction(durable=False):  # as on a full disk
+        if store.run_times.take_hint(sweep):
+            site, each = store.endpoints.get(sweep.endpoint).site, span(max(1, sweep.seconds))
+            return [f"Hint: your jobs at {site} take about {each} each. With `submit --pack`, they go far faster."]
+    return []
 
 
 def full_disk(store: Store) -> Reason | None:

@@ -120,7 +120,7 @@ def _prospect(job: Waiting, known: SiteFacts, now: Round) -> Prospect:
     elif not state.pool and advice(ad, [known]).causes:
         found = Prospect(Reason(Cause.NO_FIT, "it has no machine that fits the job"))  # the site will find that out
     else:
-        found = now.at_own_site(position, state, matched)
+        found = now.at_own_site(position, ad, state, matched)
     if known.trouble and not found.is_hopeless:
         return Prospect(known.trouble)
     if found.reason and found.reason.code is Cause.SITE_PAUSED:

@@ -101,6 +101,7 @@ class NotSent:
 @dataclass(eq=False, repr=False)
 class Created:
     remote_id: str
+    pack: str = ""  # the token of the pack that has it
 
 
 @dataclass(eq=False, repr=False)

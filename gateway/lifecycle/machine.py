@@ -184,8 +184,8 @@ class _Job:
             case inputs.NotSent(doubtful) if phase is Phase.SENDING:
                 self._move(Phase.NEW, doubtful=doubtful or self.attempt.doubtful)
                 self._stop_attempt(self.attempt.stop)
-            case inputs.Created(remote_id) if phase is Phase.SENDING:
-                self._created(remote_id)
+            case inputs.Created(remote_id, pack) if phase is Phase.SENDING:
+                self._created(remote_id, pack)
             case inputs.Started() if phase is Phase.CREATED:
                 self._move(Phase.STARTED)
                 self._set(**{WAIT_REASON: None})
@@ -237,13 +237,13 @@ class _Job:
                 self._move(Phase.CREATED, remote_id=order.token)
             self._set(GridgateSite=order.endpoint.site, LastMatchTime=self.now, **order.attributes)
             self._add("NumJobMatches", 1)
-            self._set(**{NOT_BEFORE: None})
+            self._set(**{NOT_BEFORE: None, own_attributes.PACK: None})
 
-    def _created(self, remote_id: str) -> None:
+    def _created(self, remote_id: str, pack: str) -> None:
         self._move(Phase.CREATED, remote_id=remote_id)
         endpoint = self.attempt.endpoint
         if self.wanted and not endpoint.is_local:
-            self._set(GridJobId=f"{endpoint.resource} {remote_id}")
+            self._set(GridJobId=f"{endpoint.resource} {remote_id}", **{own_attributes.PACK: pack or None})
             self.events.append(events.sent(endpoint.resource, remote_id))
 
     def _observe(self, report: Report) -> None:
@@ -282,7 +282,7 @@ class _Job:
         if outcome.evicted:
             self._stop_running()
             if self.ad.value(own_attributes.SITES) and not self.attempt.stop:
-                self._move_on(str(outcome.failure or "the site evicted it"), Stop.NO)
+                self._move_on(str(outcome.failure or outcome.note or "the site evicted it"), Stop.NO)
         elif outcome.failure and (more := policy.more_memory(self.ad, outcome.failure.code)):
             self._set(RequestMemory=more, VacateReason=str(outcome.failure))
             self._stop_running()

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 
 from backends import registry
 from backends.base import Attempt, Backend, Excerpt, PermanentError, TransientError, Visit, Visitable
+from backends.packs.visit import MemberVisit
 from backends.staging.files import local_path, read_part, stays_inside
 from backends.staging.urls import shown
 from gateway.lifecycle.states import JobId, Phase, Status, status_of
@@ -23,6 +24,7 @@ from gateway.store.home import Home
 from gateway.store.selection import Selection
 from translators import runner
 from translators.ad import Ad
+from translators.classad import own_attributes
 from translators.classad.jobad import job_from_ad
 from translators.classad.universes import is_interactive
 from translators.errors import InputError
@@ -207,7 +209,10 @@ class AttachedJob:
             self._backend = connect.opener(self._store, endpoint)(site)
             if not isinstance(self._backend, Visitable):
                 raise PermanentError(f"{site.name} shows nothing of a running job; its output comes home when it ends")
-            self._readers[state.token] = self._backend.visit(Attempt(state.token, self.job, state.remote_id))
+            attempt, pack = Attempt(state.token, self.job, state.remote_id), self.ad.text(own_attributes.PACK)
+            self._readers[state.token] = (
+                MemberVisit(self._backend, pack, attempt) if pack else self._backend.visit(attempt)
+            )
         return self._readers[state.token]
 
     def _no_shell_error(self) -> InputError | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from translators import formats
 from translators.ad import Ad
-from translators.classad import spooled
+from translators.classad import own_attributes, spooled
 from translators.errors import InputError
 from translators.job import Description
 from translators.reading import MAX_JOBS, DagNode, ReadContext
@@ -36,6 +36,7 @@ class JobFile:
     repeat: int | None = None  # in place of the queue statement's count
     first_proc: int = 0
     spool: bool = False  # its jobs wait until `spooling.spool` has copied their inputs
+    pack: bool = False
     max_jobs: int = MAX_JOBS  # a file with more is refused
     first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
     interactive: bool = False  # the first job only, marked as HTCondor marks it
@@ -81,6 +82,8 @@ class JobFile:
         descriptions = self._read(context)
         if self.node:
             descriptions = map(self.node.around, descriptions)
+        if self.pack:
+            descriptions = map(_to_be_packed, descriptions)
         if self.spool:
             descriptions = map(spooled.awaiting_inputs, descriptions)
         yield from itertools.islice(descriptions, 1 if self.interactive else self.first_jobs)
@@ -139,6 +142,11 @@ class JobFile:
         if process.returncode:
             raise InputError(f"`{command}` exited with {process.returncode}; run it by hand to see why")
         return decode(output, command)
+
+
+def _to_be_packed(job: Description) -> Description:
+    job.ad[own_attributes.PACKED] = True
+    return job
 
 
 def _read_output(process: "subprocess.Popen[bytes]", command: str) -> bytes:

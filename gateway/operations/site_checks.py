@@ -20,7 +20,7 @@ from translators.classad.likeness import Memo, TranslationMemo, Variant
 from translators.classad.universes import is_interactive, unsupported_universe
 from translators.errors import InputError
 from translators.job import Description, Job, url_scheme
-from translators.runner import parallel
+from translators.runner import packs, parallel
 from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translation
 
 # What the check of a job's files reads. The streams, which differ most often, are checked apart.
@@ -89,6 +89,14 @@ class SiteChecks:
         except InputError as error:
             return replace(found, refusal=error)
         return self._doubted(found, files.doubt) if files.doubt else found
+
+    def why_alone(self, description: Description) -> str:
+        """Why a job that is to be packed here can't be; empty if it can, or is not to be."""
+        kind = self._site.kind
+        if kind.gateway_allots_slots or not packs.is_wanted(self._site.settings, description.ad):
+            return ""
+        reason = packs.why_alone(self._job(description), kind.site_schemes, kind.matches_requirements)
+        return reason and f"at {self._site.name or kind.target} the job goes alone, and not in a pack, since {reason}"
 
     def executable(self, job: Variant) -> str:
         """The file of this machine that is sent as the job's program, if there is one."""

@@ -14,6 +14,7 @@ from backends import credentials, registry
 from backends.base import CheckStep, InteractiveLogin, Site, SiteError
 from backends.credentials import CredentialInfo, places, tokens
 from backends.credentials.files import absolute
+from backends.packs.visit import keeping_packs
 from gateway.lifecycle.states import Phase
 from gateway.operations.records import SiteInfo
 from gateway.placement.health import Health
@@ -219,7 +220,7 @@ def clean(home: Home, name: str) -> list[str]:
         return found is not None and found[1].phase < Phase.SETTLED
 
     with connect.connected(home, connect.find_site(home, name)) as backend:
-        return list(backend.sweep(is_needed))
+        return list(backend.sweep(keeping_packs(home.site_folders, is_needed)))
 
 
 def log_in(home: Home, name: str) -> int:

@@ -12,6 +12,7 @@ from gateway.sites import config, connect
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
+from translators.classad import own_attributes
 from translators.job import Job
 
 
@@ -40,6 +41,8 @@ class _Sites:
         foreseen = self._store.foresee(job, inputs.Suspend(stopped))
         if foreseen.step.refusal or not (state := foreseen.attempt):
             return foreseen.step.refusal
+        if job.ad.value(own_attributes.PACK):
+            return "can't be suspended in its pack; hold it instead, which loses its progress"
         if not isinstance(backend := self._backend(state.endpoint), Suspender):
             return f"can't be suspended at {state.endpoint.site}; hold it instead, which loses its progress"
         if stopped and (refusal := self._record(job, True)):

@@ -68,7 +68,7 @@ def audit_text(source: JobFile, to: str = "", *, site: str = "", home: Home | No
     return Audit(files=(audit_job_file(source, Chooser(to, site, home, source.sealed)),))
 
 
-def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audit:
+def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "", pack: bool = False) -> Audit:
     """What `submit` would make of a file, or of each job file under a folder.
 
     With neither `to` nor `site`, a job is audited for its own target, and a local job for all of them. A file that
@@ -76,11 +76,11 @@ def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "") -> Audi
     """
     chooser, name = Chooser(to, site), os.fspath(path)
     if not os.path.isdir(name):
-        return Audit(files=(audit_job_file(JobFile(name, read_text(name)), chooser),))
+        return Audit(files=(audit_job_file(JobFile(name, read_text(name), pack=pack), chooser),))
     folder, files = os.path.abspath(name), []
     for file in _job_files(folder):
         try:
-            files.append(audit_job_file(JobFile(file, read_text(file), os.path.dirname(file)), chooser))
+            files.append(audit_job_file(JobFile(file, read_text(file), os.path.dirname(file), pack=pack), chooser))
         except InputError as error:
             files.append(FileAudit(file=file, error=str(error)))
     if not files:

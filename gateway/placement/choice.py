@@ -44,6 +44,7 @@ class Offer(NamedTuple):
     rank: float = 0
     size: Size = Size()
     pace: Pace = Pace()
+    is_packed: bool = False  # the limits are on members of packs
 
     @property
     def limit(self) -> str:

@@ -37,7 +37,8 @@ _BROKERED = (
 )
 # Each restraint's attribute, with what else it reads.
 _RESTRAINTS = {THROTTLE: ("clusterid",), "concurrencylimits": (), own_attributes.SINGLETON: ("jobbatchname",)}
-READS = (*_MATCHED, *_BROKERED, *_RESTRAINTS, *chain(*_RESTRAINTS.values()))  # all that `shape` may read unasked
+# All that `shape` may read unasked.
+READS = (*_MATCHED, *_BROKERED, *_RESTRAINTS, *chain(*_RESTRAINTS.values()), own_attributes.PACKED)
 
 
 class Demand(NamedTuple):
@@ -70,13 +71,14 @@ def shape(ad: Ad, also: Iterable[str] = (), *, matched: bool = True) -> dict[str
     """
     ad, names = without_default_requests(ad), [*(_MATCHED if matched else ()), *also]
     names += (name for own, others in _RESTRAINTS.items() if ad.value(own) for name in (own, *others))
+    names += [own_attributes.PACKED] * bool(ad.value(own_attributes.PACKED))
     return reachable(ad, [*names, *_MATCHED, *_BROKERED] if ad.value(own_attributes.SITES) else names)
 
 
 def line_of(ad: Ad, endpoints: Iterable[int]) -> str:
     """Names what a demand waits for: room at one of these endpoints, and an end to its restraints."""
     restraints = [[own, *map(ad.value, (own, *others))] for own, others in _RESTRAINTS.items() if ad.value(own)]
-    return ascii([list(endpoints), takes_slot(ad), *restraints])
+    return ascii([list(endpoints), takes_slot(ad), *restraints, *["packed"] * bool(ad.value(own_attributes.PACKED))])
 
 
 def takes_slot(job: Ad) -> bool:

@@ -18,6 +18,9 @@ from gateway.placement.slots import SlotAllocator
 from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.reasons import Cause, Reason
+from translators.runner import packs
+
+_QUEUED_PER_SLOT = 50
 
 
 class SiteState(NamedTuple):
@@ -31,6 +34,9 @@ class SiteState(NamedTuple):
     has_machines: bool = False  # some machine ads of it are known, however old
     described_at: float = 0  # 0 while its machine ads can't be trusted
     started_since: int = 0  # how many more of our jobs run there than at that time
+
+    def packs(self, ad: Ad) -> bool:
+        return not self.pool and packs.is_wanted(self.site.settings, ad)
 
     def objection(self) -> Reason | None:
         """Why it gets no brokered job now."""
@@ -64,11 +70,11 @@ class Round(NamedTuple):
     loads: SiteLoads
     slots: SlotAllocator
 
-    def at_own_site(self, position: QueuePosition, state: SiteState, match: Match | None) -> Prospect:
+    def at_own_site(self, position: QueuePosition, ad: Ad, state: SiteState, match: Match | None) -> Prospect:
         """For a job that is bound to this site. `match` is the built-in pool's, if it is that."""
         if match and match.obstacle:
             return Prospect(Reason(Cause.NO_FIT, match.obstacle))
-        offer = self.loads.at(state.name, state.site, math.inf)
+        offer = (self.loads.for_packs if state.packs(ad) else self.loads.at)(state.name, state.site, math.inf)
         if state.problem:
             offer = offer._replace(max_jobs=1)  # that one job then says why it waits
         if state.pool and match and not offer.limit:
@@ -89,7 +95,11 @@ class Round(NamedTuple):
         judged = fit() if state.has_machines or not objection else Fit()
         if judged.obstacle or objection:
             return Prospect(Reason(Cause.NO_FIT, judged.obstacle) if judged.obstacle else objection)
-        offer = self.loads.at(state.name, state.site)._replace(rank=judged.rank, size=judged.size)
+        offer = self.loads.at(state.name, state.site)
+        if state.packs(ad):  # with a choice of sites, each gets only so much that the others have work too
+            most = math.inf if ad.value(own_attributes.ONLY_SITE) else _QUEUED_PER_SLOT * max(1, judged.size.slots)
+            offer = self.loads.for_packs(state.name, state.site, most)
+        offer = offer._replace(rank=judged.rank, size=judged.size)
         if state.pool and match:
             found = self._in_pool(position, state.pool, match.share, offer, judged)
             comes_first = not found.reason and ad.value(own_attributes.OVERFLOW)
@@ -114,6 +124,8 @@ class Round(NamedTuple):
 
 
 def _limit(offer: Offer, state: SiteState) -> Reason | None:
+    if offer.limit and offer.is_packed:
+        return Reason(Cause.FULL, f"{offer.running + offer.idle} of your jobs are in its packs, or are next to be")
     if offer.limit == "max_jobs":
         return Reason(
             Cause.FULL, f"it has {offer.running + offer.idle} of your jobs, and its max_jobs is {offer.max_jobs}"

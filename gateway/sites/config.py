@@ -35,11 +35,14 @@ SITE_KEYS: Types = {
     "max_jobs": int,
     "max_idle": int,
     "min_poll": (int, float),
+    "pack": bool,
+    "pack_cpus": int,
+    "pack_runtime": int,
     "refresh_command": str,
     "attributes": dict,
 }
 _DEFAULT_MAX_WAIT = 1800
-_AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle")
+_AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle", "pack_cpus", "pack_runtime")
 _TYPE_NAMES = {
     int: "a whole number",
     float: "a number",

@@ -22,8 +22,12 @@ from translators.translation import PLACEHOLDER_TOKEN
 
 def opener(store: Store, endpoint: Endpoint, wake: Callable[[], None] = lambda: None) -> Callable[[Site], Backend]:
     """Opens the endpoint's backend, for its site as the config now describes it. Any thread may call it."""
-    context = Context(store.home.site_folder(endpoint.id), store.gateway_id, wake)
+    context = context_of(store, endpoint, wake)
     return lambda site: _open(site, endpoint.login, context)
+
+
+def context_of(store: Store, endpoint: Endpoint, wake: Callable[[], None] = lambda: None) -> Context:
+    return Context(store.home.site_folder(endpoint.id), store.gateway_id, wake)
 
 
 @contextmanager

@@ -72,11 +72,17 @@ class Attempts:
         return bool(self._sql(query, (settled_since,)).fetchone())
 
     def loads(self) -> dict[int, Load]:
-        rows = self._sql("SELECT route, jobs, idle, cpus, memory, gpus FROM loads WHERE jobs")
+        rows = self._sql(
+            "SELECT route, jobs, idle, COALESCE(attempts, 0), cpus, memory, gpus"
+            " FROM loads LEFT JOIN spared USING (route) WHERE jobs"
+        )
         return {
-            endpoint: Load(self._endpoints.get(endpoint).site, jobs, idle, Reservation(*reserved))
-            for endpoint, jobs, idle, *reserved in rows.fetchall()
+            endpoint: Load(self._endpoints.get(endpoint).site, jobs, idle, Reservation(*reserved), spared)
+            for endpoint, jobs, idle, spared, *reserved in rows.fetchall()
         }
+
+    def set_spared(self, endpoint: int, attempts: int) -> None:
+        self._sql("INSERT OR REPLACE INTO spared VALUES (?, ?)", (endpoint, attempts))
 
     def reservation(self, token: str) -> Reservation:
         """As it was at dispatch, whatever has been edited since."""

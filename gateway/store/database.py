@@ -20,6 +20,7 @@ from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.lines import Lines
 from gateway.store.overview import Overview
+from gateway.store.run_times import RunTimes
 from gateway.store.runs import Runs
 from gateway.store.selection import Selection
 from gateway.store.sent import SentRecords
@@ -53,6 +54,7 @@ class Store:
         self.spool = Spool(home.spool, connection, self.jobs, lambda: self.transaction(durable=False))
         self.events = Events(connection)
         self.runs = Runs(connection)
+        self.run_times = RunTimes(connection)
         self.dags = Dags(connection)
         self._dags_concerned: set[int] = set()  # by the present transaction
         self.overview = Overview(connection)
@@ -171,6 +173,9 @@ class Store:
                     pruning.forget(self._connection, cluster)
             if cluster in pruned:
                 self.spool.discard(cluster)
+        if pruned:
+            with self.transaction(durable=False):
+                self.run_times.forget_unused()
         if pruned and not self.has_work():  # it would keep a busy agent waiting; freed pages are reused anyway
             self._connection.execute("VACUUM")
         return pruned

@@ -62,8 +62,12 @@ class Home:
     def dag_pipe(self, dag: int) -> Path:
         return self.dag_folder(dag) / "wake"
 
+    @property
+    def site_folders(self) -> Path:
+        return self.folder / "sites"
+
     def site_folder(self, endpoint: int) -> Path:
-        folder = self.folder / "sites" / str(endpoint)
+        folder = self.site_folders / str(endpoint)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

@@ -222,6 +222,17 @@ CREATE TABLE dag_clusters (cluster INTEGER PRIMARY KEY, dag INTEGER NOT NULL);
 CREATE INDEX dag_clusters_of_dag ON dag_clusters (dag);
 """
 
+_FORMAT_6 = """
+-- How many of an endpoint's attempts take no place of their own at the site, thanks to packs.
+CREATE TABLE spared (route INTEGER PRIMARY KEY, attempts INTEGER NOT NULL);
+-- How long a program's latest runs at an endpoint took, and whether its user was told that they could be packed.
+CREATE TABLE run_times (
+    program TEXT NOT NULL, route INTEGER NOT NULL, runs INTEGER NOT NULL, seconds REAL NOT NULL,
+    hinted INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (program, route)
+) WITHOUT ROWID;
+CREATE INDEX run_times_unhinted ON run_times (seconds) WHERE runs >= 5 AND NOT hinted;
+"""
+
 
 def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
@@ -245,6 +256,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     functools.partial(_run, _FORMAT_3),
     functools.partial(_run, _FORMAT_4),
     functools.partial(_run, _FORMAT_5),
+    functools.partial(_run, _FORMAT_6),
 ]
 
 

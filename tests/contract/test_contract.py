@@ -116,16 +116,24 @@ CASES = {
 
 
 class Run:
-    def __init__(self, user, place, web):
-        self.user, self.place = user, place
+    def __init__(self, user, place, web, packed):
+        self.user, self.place, self.packed = user, place, packed
+        self.hides_starts = packed and place in ("condor", "ce", "arc-scratch")
+        if packed:  # so that the jobs are all there when it packs them
+            user.run("agent", "stop")
         self.clusters = {name: self._submit(name, *case, web) for name, case in CASES.items()}
-        user.await_job(self.clusters["cancel"], timeout=400, JobStatus=2)
+        if packed:
+            user.run("agent", "start")
+        sign = {"GridJobStatus": "packed in a job that runs"} if self.hides_starts else {"JobStatus": 2}
+        user.await_job(self.clusters["cancel"], timeout=400, **sign)
         user.run("rm", self.clusters["cancel"])
         eventually(lambda: not user.run("q", "-af", "ProcId", "-constraint", "JobStatus != 5").stdout, 400, pause=2)
         self.ads = user.jobs()
 
     def _submit(self, name, script, commands, files, web):
         folder = self.user.folder / name
+        if name == "cancel" and self.hides_starts:  # nor can it be stopped in a running pack
+            script = "sleep 30"
         self.user.script(folder / "run.sh", script)
         for file, text in files.items():
             self.user.write(folder / file, text, 0o755 if file.endswith(".sh") else 0o644)
@@ -135,7 +143,7 @@ class Run:
         where += '+Route = "Slurm"\n' * (self.place == "ce-slurm")
         commands = commands.replace("{folder}", str(folder)).replace("{web}", web)
         text = f"{where}executable = run.sh\noutput = out\nerror = err\nlog = log\n{commands}\nqueue\n"
-        return self.user.submit(text, cwd=name)
+        return self.user.submit(text, *["--pack"] * self.packed, cwd=name)
 
     def ad(self, name):
         return self.ads[f"{self.clusters[name]}.0"]
@@ -155,16 +163,18 @@ class Run:
         return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} - before
 
 
-def _target(place, who="root"):
+def _target(place, who="root", packed=False):
     marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
     marks += [pytest.mark.production, pytest.mark.long] * (place in places.PRODUCTION)
     marks += [pytest.mark.long] * (who != "root" and place in ("arc-token", "ssh", "rest"))
-    name = place if who == "root" else f"{place}-as-{who}"
-    return pytest.param((place, who), id=name, marks=[*marks, pytest.mark.xdist_group(name)])
+    marks += [pytest.mark.long] * (packed and place != "ssh")
+    name = (place if who == "root" else f"{place}-as-{who}") + "-packed" * packed
+    return pytest.param((place, who, packed), id=name, marks=[*marks, pytest.mark.xdist_group(name)])
 
 
 TARGETS = [_target(place, who) for place in ("local", *places.REMOTE) for who in ("root", "griduser")]
 TARGETS += map(_target, places.PRODUCTION)
+TARGETS += [_target(place, packed=True) for place in (*places.REMOTE, "strict", "ce", "arc-scratch")]
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +195,7 @@ def web(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=TARGETS)
 def run(request, tmp_path_factory, web):
-    place, who = request.param
+    place, who, packed = request.param
     pool = '[pool]\ncpus = 8\nmemory = "4GB"\n'
     with contextlib.ExitStack() as stack:
         if (place, who) == ("local", "root"):
@@ -205,8 +215,10 @@ def run(request, tmp_path_factory, web):
             places.log_in(user, sites, place)
         if place == "arc-token":
             del user.env["X509_USER_PROXY"]
+        if packed:
+            places.change(user, place, pack_cpus=3)
         stack.callback(user.close)
-        done = Run(user, place, web)
+        done = Run(user, place, web, packed)
         done.sites = sites
         yield done
 
@@ -341,9 +353,14 @@ def test_a_program_of_the_site_s_own(run):
     assert run.stdout("own-program") == "theirs\n"
 
 
+def test_jobs_that_ask_the_same_of_the_site_share_packs_only_when_asked_to(run):
+    in_packs = {name for name in CASES if "GridgatePack" in run.ad(name)}
+    assert in_packs >= {"arguments", "stdin", "output-links", "signal-9", "exit-3"} if run.packed else not in_packs
+
+
 def test_cancel(run):
     assert run.ad("cancel")["JobStatus"] == 3
-    assert run.user.events("cancel/log")[-2:] == [4, 9]
+    assert run.user.events("cancel/log")[-2:] == [27 if run.hides_starts else 4, 9]
 
 
 def test_nothing_is_left_at_the_site(run):

@@ -5,6 +5,7 @@ import pytest
 from tests.support import places
 from tests.support.jobs import hold_of, send, settled, stdout_of
 from tests.support.slurm import counting_commands
+from tests.support.sweeps import Sweep
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("strict")
@@ -90,3 +91,26 @@ def test_a_slurm_conf_that_only_the_login_profile_sets(user, sites, scratch):
 def test_the_slurm_conf_setting(user, sites):
     places.add(user, sites, "strict", slurm_conf="/etc/slurm/slurm.conf", project=None)
     assert stdout_of(user, send(user, "strict", "echo $SLURM_CLUSTER_NAME")) == "testsite\n"
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_2000_packed_jobs_fill_whole_nodes_within_the_limit_of_20(user, sites):
+    places.add(user, sites, "strict", queue="whole")
+    sweep = Sweep(user, "strict", 2000)
+    packs = {ad["GridgatePack"] for ad in sweep.finish(timeout=500)}
+    assert sweep.runs == dict.fromkeys(range(2000), 1) and len(packs) <= 20
+
+
+@pytest.mark.parametrize("blow", ["preempt", pytest.param("time out", marks=pytest.mark.long)])
+def test_a_pack_that_is_preempted_or_times_out_loses_nothing(user, sites, blow):
+    places.add(user, sites, "strict", queue="scavenger", extra_args="--time=1", pack_cpus=2, max_jobs=1)
+    sweep = Sweep(user, "strict", 8, stay="2|3")
+    sweep.await_start(2, 3)
+    if blow == "preempt":
+        sites.control("strict", "preempt")
+    eventually(lambda: sweep.runs[2] == 2, 300, pause=1)
+    sweep.let_go()
+    ads = sweep.finish()
+    assert sweep.runs == {proc: 2 if proc in (2, 3) else 1 for proc in range(8)}
+    assert [ad["NumJobStarts"] for ad in ads] == [1, 1, 2, 2, 1, 1, 1, 1]

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.disks import small_disk
-from tests.support.tally import ACTING, EVERYWHERE, LONG, REAL, SABOTEUR, Tally
+from tests.support.tally import ACTING, EVERYWHERE, LONG, PACKED, REAL, SABOTEUR, Tally
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(3600 if LONG else 900)
@@ -30,6 +30,7 @@ def tally(request):
     return Tally.at(request.param, request)
 
 
+@pytest.mark.parametrize("tally", [*EVERYWHERE, *PACKED], indirect=True)
 def test_a_kill_or_a_lost_answer_at_every_step(tally):
     user = tally.user
     for point in met_at(tally.place, POINTS):
@@ -42,7 +43,7 @@ def test_a_kill_or_a_lost_answer_at_every_step(tally):
     tally.assert_each_ran_once()
 
 
-@pytest.mark.parametrize("tally", EVERYWHERE if LONG else ["local"], indirect=True)
+@pytest.mark.parametrize("tally", [*EVERYWHERE, *PACKED] if LONG else ["local"], indirect=True)
 def test_answers_lost_at_random(tally):
     user = tally.user
     user.env["PYTHONPATH"] = str(SABOTEUR)
@@ -69,6 +70,7 @@ def test_a_disk_that_fills_at_every_step(tally):
         tally.assert_each_ran_once(disk_filled=True)
 
 
+@pytest.mark.parametrize("tally", [*EVERYWHERE, *PACKED * LONG], indirect=True)
 def test_kills_at_random_times(tally):
     chance = random.Random(8)
     kills, wanted = 0, 60 if LONG else 8

@@ -3,12 +3,14 @@
 from tests.support.waiting import eventually
 
 
-def send(user, site, script, commands="", count=1):
+def send(user, site, script, commands="", count=1, *flags):
     """The cluster's number. A job's stdout is `out.CLUSTER.PROC`, and its first argument is its ProcId."""
     name = f"run{len(list(user.folder.glob('run*.sh')))}.sh"
     user.script(name, script)
     streams = "output = out.$(Cluster).$(Process)\nlog = log.$(Cluster)\narguments = $(Process)"
-    return user.submit(f"grid_resource = site {site}\nexecutable = {name}\n{streams}\n{commands}\nqueue {count}")
+    return user.submit(
+        f"grid_resource = site {site}\nexecutable = {name}\n{streams}\n{commands}\nqueue {count}", *flags
+    )
 
 
 def settled(user, cluster, timeout=200):

@@ -101,6 +101,11 @@ def add(user, sites, name, **changes):
     user.configure(others + table(name, resource, settings, **{"min_poll": 0.5} | changes))
 
 
+def change(user, name, **settings):
+    """Give a configured site some more settings."""
+    user.configure((user.home / "config.toml").read_text().replace(f"[sites.{name}]\n", table(name, None, settings)))
+
+
 @contextmanager
 def slow_link(user, sites, place):
     """Give a connected user the site `slow`, which is `ssh` or `arc` behind a link of 4 MB a second."""
@@ -155,6 +160,7 @@ def leftovers(user, sites, place):
     """What the user's gateway still has at a site, besides run-once markers, by the site's own tools."""
     with closing(sqlite3.connect(user.home / "store.sqlite")) as store:
         tokens = [token for (token,) in store.execute("SELECT token FROM attempts")]
+    tokens += {ad["GridgatePack"] for ad in user.jobs().values() if "GridgatePack" in ad}
     if place == "local":
         return [path for path in (user.home / "sites").rglob("*") if any(token in path.name for token in tokens)]
     if place.startswith("arc"):

@@ -14,6 +14,7 @@ LONG = bool(os.environ.get("GRIDGATE_LONG_TESTS"))
 REAL = ("arc", "slurm", "ssh", "rest", "condor")
 ACTING = ("CREATE", "START", "COLLECT", "CLEAN")
 EVERYWHERE = ["local", *(pytest.param(place, marks=pytest.mark.sites) for place in REAL)]
+PACKED = [pytest.param(f"{place}-packed", marks=pytest.mark.sites) for place in ("ssh", *("arc", "condor") * LONG)]
 
 
 class Tally:
@@ -31,6 +32,9 @@ class Tally:
     @classmethod
     def at(cls, place, request):
         """For a fixture; the test needs the `sites` mark unless the place is `local`."""
+        if (site := place.removesuffix("-packed")) != place:
+            places.change(request.getfixturevalue("grid_user"), site, pack=True, pack_cpus=2)
+            return cls.at(site, request)
         if place == "local":
             return cls(request.getfixturevalue("user"), None, place)
         return cls(request.getfixturevalue("grid_user"), request.getfixturevalue("sites"), place)

@@ -14,7 +14,7 @@ from translators.htcondor import writer
 from translators.htcondor.facts import PoolFacts
 from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.job import MIB, Job, Status, divide_up, url_scheme
-from translators.runner import checkpoints, parallel, sharing, top_level
+from translators.runner import checkpoints, packs, parallel, sharing, top_level
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
 
 TARGET = "condor"
@@ -259,6 +259,8 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
     if job.outputs is None and url_scheme(job.output_destination) in facts.site_schemes:
         return "the pool can upload to output_destination only the outputs that transfer_output_files names; list them"
     lines.raw("should_transfer_files", "YES")
+    if packs.is_carrier(job):  # so that an eviction keeps the results so far
+        lines.raw("when_to_transfer_output", "ON_EXIT_OR_EVICT")
     ours = map(
         top_level.name, (runner.SCRIPT, *[runner.CHECKPOINT_SCRIPT] * bool(checkpoints.rules_of(job)), runner.SPEC)
     )

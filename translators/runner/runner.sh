@@ -353,7 +353,8 @@ trap 'start_sampler 0' ALRM
 gg_top_level=''
 if [ "${0##*/}" = .gridgate-runner.sh ]; then
     gg_top_level=yes
-    mkdir -p .gridgate && rm -f .gridgate-out.tar || exit 126
+    mkdir -p .gridgate || exit 126
+    [ ! -e .gridgate-out.tar ] || mv -f .gridgate-out.tar .gridgate/before.tar || exit 126 # of an evicted pack
     for gg_file in job.sh checkpoint.sh in.tar; do
         [ ! -e .gridgate-$gg_file ] || mv -f .gridgate-$gg_file .gridgate/$gg_file || exit 126
     done

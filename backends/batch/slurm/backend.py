@@ -128,6 +128,7 @@ class SlurmCommands(CommandDialect):
 
     def node_kinds(self) -> list[NodeKind]:
         rows = _NODES.findall(self.output_of("sinfo -h -e -o '%P|%a|%l|%D|%c|%m|%f|%G|%C|%N'"))
+        sharing = self.output_of("sinfo -h -o '%R %h'").splitlines()
         architectures = self._architectures(hosts for *_, hosts in rows)
         return [
             NodeKind(
@@ -142,6 +143,7 @@ class SlurmCommands(CommandDialect):
                 architectures[hosts],
                 nodes=int(nodes),
                 free_cpus=int(idle),
+                is_exclusive=f"{partition} EXCLUSIVE" in sharing,
             )
             for partition, default, state, limit, nodes, cpus, memory, features, gres, idle, hosts in rows
         ]

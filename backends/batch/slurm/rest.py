@@ -147,6 +147,9 @@ class SlurmRest(BatchDialect):
                 partition["name"]: ("UP" in partition["partition"]["state"], _number(partition["maximums"]["time"]))
                 for partition in reply["partitions"]
             }
+            shares = {
+                each["name"]: each["maximums"].get("oversubscribe", {}).get("jobs") for each in reply["partitions"]
+            }
         with self._reading("nodes/") as reply:
             return [
                 NodeKind(
@@ -160,6 +163,7 @@ class SlurmRest(BatchDialect):
                     gpus_in(node["gres"]),
                     node["architecture"],
                     free_cpus=0 if _UNUSABLE_NODE.intersection(node["state"]) else node["alloc_idle_cpus"],
+                    is_exclusive=shares[name] == 0,
                 )
                 for name, (is_up, minutes) in partitions.items()
                 for node in reply["nodes"]

@@ -21,7 +21,7 @@ def audit_any(source: JobFile, to: str = "", *, site: str = "", home: Home | Non
     """Of a job file, or of a DAG. A node's description that can't be read is listed with its error."""
     if not (formats.is_dag(source.name, source.text) and os.path.isfile(os.path.join(source.cwd, source.name))):
         return audit_text(source, to, site=site, home=home)
-    workflow = Workflow.read(Options(files=(source.name,)), source.cwd, source.environ)
+    workflow = Workflow.read(Options(files=(source.name,), pack=source.pack), source.cwd, source.environ)
     chooser = Chooser(to, site, home)
     if workflow.dag.errors:
         raise refusal(workflow.dag.errors)

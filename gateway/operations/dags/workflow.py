@@ -115,6 +115,7 @@ class Workflow:
             self.environ,
             definitions=[_definition(each) for each in variables if each not in late],
             append=list(map(_definition, late)),
+            pack=self.options.pack,
             max_jobs=most_jobs or MAX_JOBS,
             node=self._surroundings(node, turn, is_subdag=bool(file))._replace(first_line=first_line),
         )

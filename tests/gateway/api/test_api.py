@@ -39,8 +39,8 @@ PUBLIC = {
 }
 SIGNATURES = {
     "__init__": "home=None",
-    "submit": f"{SUBMIT}, key='', arguments=()",
-    "dry_run": f"{SUBMIT}, arguments=()",
+    "submit": f"{SUBMIT}, key='', arguments=(), pack=False",
+    "dry_run": f"{SUBMIT}, arguments=(), pack=False",
     "query": "*ids, constraint=''",
     "history": "*ids, constraint=''",
     "wait": "*ids, timeout=None, progress=None",

@@ -30,6 +30,7 @@ FLAGS = {
     "dagman": "-dagman",
     "dump_rescue": "-dumprescue",
     "site": "--site",
+    "pack": "--pack",
 }
 # For each of these, the flag that turns it on and the one that turns it off.
 SWITCHES = {
@@ -49,7 +50,7 @@ _SETTINGS = {
 }
 _INHERITED = (
     *("use_dag_dir", "outfile_dir", "auto_rescue", "notification", "suppress_notification", "site", "dagman"),
-    *("import_env", "include_env", "insert_env"),
+    *("import_env", "include_env", "insert_env", "pack"),
 )
 
 
@@ -82,6 +83,7 @@ class Options:
     dagman: str = ""  # a program to run in the place of ours
     dump_rescue: bool = False
     site: str = ""
+    pack: bool = False
     # These concern only the submit.
     update_submit: bool = False
     recurse: bool = False

@@ -1,0 +1,1 @@
+"""Packs: many attempts in one job of an unchanged backend."""
