@@ -16,10 +16,10 @@ _OF_THIS_HOST = ("translate", "credentials", "compile", "shims", "completion", "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run(list(sys.argv[1:] if argv is None else argv), forwards=True)
+    return run_command(list(sys.argv[1:] if argv is None else argv), forwards=True)
 
 
-def run(argv: list[str], *, forwards: bool, on_error: str = "") -> int:
+def run_command(argv: list[str], *, forwards: bool, on_error: str = "") -> int:
     """With `forwards`, the command runs on whichever host has the gateway. `on_error` follows an error's message."""
     # A command makes many objects and few cycles. Looking for them while it imports, and at exit, took a sixth of it.
     gc.set_threshold(100_000)

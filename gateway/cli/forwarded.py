@@ -4,7 +4,7 @@ import os
 import sys
 
 from gateway.api.front_end import receive_forwarded
-from gateway.cli import run
+from gateway.cli import run_command
 
 
 def main(file: str) -> int:
@@ -14,7 +14,7 @@ def main(file: str) -> int:
     if lost_folder and argv[0] == "submit":
         print(f"ERROR: {where} Submit from a folder that both share.", file=sys.stderr)
         return 1
-    return run(argv, forwards=False, on_error=where if lost_folder or argv[0] in ("submit", "sites") else "")
+    return run_command(argv, forwards=False, on_error=where if lost_folder or argv[0] in ("submit", "sites") else "")
 
 
 if __name__ == "__main__":
