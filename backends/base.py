@@ -340,7 +340,7 @@ class Suspender(Protocol):
 
 @runtime_checkable
 class UrlJudge(Protocol):
-    """A backend may offer this too, if its site can't transfer every http(s) URL in its `site_schemes`."""
+    """A backend may offer this too, if its site can't transfer every URL in its `site_schemes`."""
 
     def leaves_to_gateway(self, url: str) -> bool:
         """Whether the gateway should transfer this one. If so, it is in the job's `gateway_urls`."""

@@ -65,7 +65,7 @@ def test_config_examples_are_valid(page):
         if not text.startswith("[project"):
             settings = config.parse(text, page.name)
             assert all(settings.site(name).resource for name in settings.site_names)
-            assert settings.warnings == []
+            assert (settings.warnings, len(settings.rules) >= text.count("[[rules]]")) == ([], True)
 
 
 @each_page
@@ -126,6 +126,7 @@ EXAMPLES_PRINT = {
     "shims": r"^26 commands written to \S+/condor-bin\.",
     "completion": r"^complete -o default -F _gridgate gridgate$",
     "sites": r"^Added \[sites\.hpc\] to ",
+    "config": r'^sites\.hpc\.resource = "batch slurm login\.example\.org"  # \S+:\d+\n',
     "config-val": r"(?m)^4$",
 }
 # These need a site, a VO, a fixed port, a compiler, HTCondor's wheel, a queue that changes, or to be a job.

@@ -17,6 +17,11 @@ SCRATCH = "#CoNdOrScRaTcHdIr#"  # stands for `$$(CondorScratchDir)` until the jo
 CLUSTER = "1974683520"  # stands for `$(Cluster)` in a translation; a number, so that expressions can hold it
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_URL_SECRET = re.compile(
+    r"""(://[^/\s:@]{0,200}+:)[^/\s@]{1,2000}+(?=@)"""
+    r"""|((?:\?|&amp;|&)(?:authz|[\w-]{0,30}(?:token|signature)|sig)\\?=)[^\s&'"<>,;)]++""",
+    re.IGNORECASE,
+)
 _WITH_SERVICE = re.compile(r"(?!s3\+).+(\+(?:osdf|pelican|stash|https?|davs?|box|gdrive|onedrive))")
 
 
@@ -79,6 +84,15 @@ class Input(NamedTuple):
     name: str  # its path in the sandbox; empty for `folder/`, whose contents go to the top
 
 
+class UrlWays(NamedTuple):
+    """What a site's settings say of who moves a URL."""
+
+    paths: Mapping[str, str] = {}  # the start of a URL, to the folder where the node sees it
+    commands: Mapping[str, str] = {}  # a scheme, to the command that moves it on the node
+    gateway_prefixes: tuple[str, ...] = ()  # the starts of URLs that the site is not given
+    needed_first: str = ""  # a URL that the site needs before the runner starts
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
     cluster: int = 1
@@ -109,6 +123,7 @@ class Job:
     output_destination: str = ""
     preserve_relative_paths: bool = False
     gateway_urls: frozenset[str] = frozenset()  # the gateway transfers these, though the site knows their scheme
+    url_ways: UrlWays = field(default=UrlWays(), hash=False)
     checkpoint_folder: str = ""  # where the gateway keeps this job's checkpoint; it may not exist yet
 
     cpus: int = 1  # cpus, memory, disk and gpus are for each node
@@ -128,6 +143,7 @@ class Job:
     runtime_environments: tuple[str, ...] = ()  # as in `arc_rte`: a name, then its arguments after spaces
     extra_xrsl: str = ""
     extra_sbatch: str = ""
+    prologue: str = ""  # the site's shell text, which runs first
 
     ad: Ad = field(default_factory=Ad, compare=False, repr=False)  # every attribute, those above included
     commands: tuple[Command, ...] = field(default=(), compare=False, repr=False)
@@ -174,6 +190,13 @@ class Job:
 
 def divide_up(amount: int, unit: int) -> int:
     return -(-amount // unit)
+
+
+def without_secrets(text: str) -> str:
+    """The text with the passwords, tokens and signatures in its URLs masked."""
+    if "://" not in text:
+        return text
+    return _URL_SECRET.sub(lambda secret: (secret[1] or secret[2]) + MASK, text)
 
 
 def url_scheme(name: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from translators.ad import Expr
 from translators.classad import classads, standard
 from translators.fates.unclaimed import default_claim
-from translators.job import Command, FateKind
+from translators.job import Command, FateKind, without_secrets
 from translators.translation import Fate, Order
 
 _EVALUATE_REQUESTS = ("local", "condor", "submit")
@@ -73,8 +73,8 @@ class Ledger:
             command.file,
             command.line,
             max((claim.kind for claim in claims), key=lambda kind: kind.severity),
-            " ".join(dict.fromkeys(claim.result for claim in claims if claim.result)),
-            "; ".join(dict.fromkeys(filter(None, reasons))),
+            without_secrets(" ".join(dict.fromkeys(claim.result for claim in claims if claim.result))),
+            without_secrets("; ".join(dict.fromkeys(filter(None, reasons)))),
         )
 
     def _unless_unevaluated(self, command: Command, claims: list[_Claim]) -> list[_Claim]:

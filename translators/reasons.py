@@ -17,6 +17,7 @@ class Cause(StrEnum):
     UNWRITABLE_OUTPUT = "unwritable_output"
     NODE_SETUP = "node_setup"  # the node lacks a container runtime, a JVM or Xvfb
     BAD_IMAGE = "bad_image"  # the node can't start the container image
+    PROLOGUE = "prologue"  # the site's `prologue` failed
     ACCOUNT = "account"  # the site takes no job under this account
     PERIODIC_HOLD = "periodic_hold"
     ON_EXIT_HOLD = "on_exit_hold"

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from translators.job import FateKind, Job
+from translators.job import FateKind, Job, without_secrets
 
 PLACEHOLDER_TOKEN = "0" * 24  # to see what would be sent, with no attempt behind it
 USE_THE_GATEWAY = "send the job with `gridgate submit`"
@@ -58,7 +58,7 @@ class Document(NamedTuple):
 
     @property
     def shown(self) -> str:
-        return self.text if self.masked is None else self.masked
+        return without_secrets(self.text if self.masked is None else self.masked)
 
 
 class Fate(NamedTuple):

@@ -36,7 +36,6 @@ from backends.base import (
 from backends.staging import abandoning
 from translators.ad import Ad
 from translators.arc.facts import ArcFacts
-from translators.errors import InputError
 from translators.translation import Order, Translation
 
 _MOST_READ = 20
@@ -51,10 +50,7 @@ class ArcBackend:
         self._information = Information(self._rest)
         self._absences = Absences(self._rest.host)
         self._poller = states.Poller(self._rest, self._information, self._absences)
-        prefixes = site.settings.get("gateway_urls", ())
-        if not all(isinstance(prefix, str) and prefix.startswith(("http://", "https://")) for prefix in prefixes):
-            raise InputError('the site setting `gateway_urls` takes the starts of web URLs, as in ["https://"]')
-        prefixes = [*prefixes, *["https://"] * ("proxy" not in login)]  # without a proxy, a CE opens no TLS connection
+        prefixes = ["https://"] * ("proxy" not in login)  # without a proxy, a CE opens no TLS connection
         self._web_urls = WebUrls(prefixes, login.get("ca_dir", ""), context.folder)
         self._staging_watch = StagingWatch(self._rest, self._web_urls)
         self._receiver = outputs.Receiver(self._rest, self._absences, self._web_urls, context.folder)

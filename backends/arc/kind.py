@@ -6,10 +6,7 @@ from translators.arc.facts import SITE_SCHEMES
 ARC = SiteKind(
     spellings=("arc", "nordugrid"),
     target="xrsl",
-    settings={
-        **dict.fromkeys(("queue", "gpu_queue", "gpu_rte", "proxy", "token_file", "ca_dir"), str),
-        "gateway_urls": list,
-    },
+    settings=dict.fromkeys(("queue", "gpu_queue", "gpu_rte", "proxy", "token_file", "ca_dir"), str),
     max_jobs=1000,
     min_poll=0.5,
     site_schemes=SITE_SCHEMES,

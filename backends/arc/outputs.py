@@ -15,12 +15,10 @@ from backends.arc.session import BLOCK, DELEGATED_PROXY, Session
 from backends.arc.verdicts import Verdict, brief, judge
 from backends.arc.web_urls import WebUrls
 from backends.base import Attempt, HoldCode, Outcome, PermanentError, Usage
-from backends.staging import urls
 from backends.staging.endings import usage_of
-from backends.staging.files import failure, read_file
-from backends.staging.inputs import web_urls
-from backends.staging.landing import MAX_LIST_BYTES
-from backends.staging.results import record_in
+from backends.staging.files import failure
+from backends.staging.inputs import movable_urls
+from backends.staging.results import record_in, sent_from
 from translators import runner
 from translators.arc.facts import SITE_SCHEMES
 from translators.arc.managed import SITE_OUTPUT
@@ -45,10 +43,9 @@ class Receiver:
                 if gets_proxy(job) and (folder / DELEGATED_PROXY).is_file():
                     (folder / DELEGATED_PROXY).unlink()
                 record = record_in(str(folder / runner.RECORD))
-                job = _with_gateway_urls(job, folder) if packed else job
                 failed = "" if finished else (self._rest.diagnose(session.id, "failed") or "").strip()
                 verdict = self._verdict(session.id, failed, record, packed=packed)
-                if verdict and web_urls(job) and self._web_urls.note_refusals(self._log(session.id)):
+                if verdict and movable_urls(job) and self._web_urls.note_refusals(self._log(session.id)):
                     job, verdict = self._after_distrust(session, job, folder, verdict, failed, ran=bool(record))
             except OSError as error:
                 raise failure(f"can't keep the outputs in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
@@ -78,7 +75,7 @@ class Receiver:
         named = re.findall(r"\b(?!file:)\w+://[^\s;,/]+", failed)
         if not verdict.after_payload or not all(map(self._web_urls.is_untrusted, named)):
             return job, verdict
-        sent = runner.sent_by_site(job, SITE_SCHEMES)
+        sent = sent_from(job, folder, SITE_SCHEMES)
         stand_ins, unsent = (
             top_level.stand_ins(sent),
             {path for path in sent if self._web_urls.is_untrusted(sent[path])},
@@ -138,14 +135,6 @@ def _download(source: IO[bytes] | None, path: Path) -> bool:
 def _open_ours(session: Session, path: str) -> IO[bytes] | None:
     """A job that version 0.1.0 sent has its results in the runner's folder."""
     return session.open(top_level.name(path)) or session.open(path)
-
-
-def _with_gateway_urls(job: Job, folder: Path) -> Job:
-    """The runner packs an output with a URL only if it was told that the CE won't send it."""
-    if not (sent := runner.sent_by_site(job, urls.SCHEMES)):
-        return job
-    packed = os.fsdecode(read_file(str(folder / runner.OUTPUT_LIST), MAX_LIST_BYTES)).split("\0")
-    return replace(job, gateway_urls=frozenset(sent[path] for path in sent.keys() & packed))
 
 
 def _script_output(session: Session) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from backends.arc.rest import Rest
 from backends.arc.web_urls import WebUrls
 from backends.base import Attempt, Report
-from backends.staging.inputs import web_urls
+from backends.staging.inputs import movable_urls
 
 _FIRST_LOOK = 5.0  # seconds of staging after which a job's log is read; each later look waits four times as long
 _PAUSE = 60.0  # after a look that found nothing
@@ -40,4 +40,4 @@ class StagingWatch:
 
 
 def _has_https(attempt: Attempt) -> bool:
-    return any(url.lower().startswith("https:") for url in web_urls(attempt.job))
+    return any(url.lower().startswith("https:") for url in movable_urls(attempt.job))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from backends.staging import urls
+from backends.staging import web
 
 # A CE first asks about a file with another method than the one that was signed.
 _SIGNED = re.compile(r"[?&](X-Amz-|X-Goog-)?Signature=", re.IGNORECASE)
@@ -35,7 +35,7 @@ class WebUrls:
             return False
         with self._lock:
             if server not in self._untrusted:
-                self._untrusted[server] = bool(self._ca_folder) and urls.is_trusted_but_not_by(server, self._ca_folder)
+                self._untrusted[server] = bool(self._ca_folder) and web.is_trusted_but_not_by(server, self._ca_folder)
             return self._untrusted[server]
 
     def note_refusals(self, log: str) -> bool:

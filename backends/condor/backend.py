@@ -1,6 +1,8 @@
 """The Backend for `condor SCHEDD COLLECTOR`."""
 
+import math
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from backends.base import (
@@ -22,12 +24,16 @@ from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from backends.condor.sender import Sender
 from translators.ad import Ad
+from translators.classad.jobad import split_list
 from translators.errors import InputError
 from translators.htcondor import pool
 from translators.htcondor.facts import SITE_SCHEMES, PoolFacts
+from translators.job import url_scheme
 from translators.translation import Order, Translation
 
 DEFAULT_TIMEOUT = 60
+
+_PLUG_INS_KEPT = 600  # seconds
 
 
 class CondorBackend:
@@ -42,6 +48,7 @@ class CondorBackend:
         self._queue = Queue(self._client, context.gateway_id)
         self._sender = Sender(self._client, self._queue)
         self._receiver = Receiver(self._client, self._queue, self.site_schemes)
+        self._plug_ins: tuple[float, frozenset[str]] = (-math.inf, frozenset())  # when the slots were asked, and theirs
 
     @staticmethod
     def login(site: Site, ad: Ad, environ: Mapping[str, str]) -> dict[str, str]:
@@ -53,6 +60,13 @@ class CondorBackend:
 
     def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
         return pool.write(orders, PoolFacts(site_schemes=self.site_schemes))
+
+    def leaves_to_gateway(self, url: str) -> bool:
+        """A job would wait for ever for a slot that has the URL's plug-in. A CE's slots can't be seen."""
+        if time.monotonic() - self._plug_ins[0] > _PLUG_INS_KEPT:
+            listed = (Ad(slot).text("HasFileTransferPluginMethods") for slot in self._client.call("slots"))
+            self._plug_ins = time.monotonic(), frozenset(name for each in listed for name in split_list(each.lower()))
+        return bool(self._plug_ins[1]) and url_scheme(url).lstrip("+") not in self._plug_ins[1]
 
     def create(self, parcels: Sequence[Parcel]) -> Mapping[str, str | SiteError]:
         return self._sender.create(parcels)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from backends.staging import urls
+from backends.staging.access import Access
 from backends.staging.files import local_path, stays_inside
 from translators import runner
 from translators.arc import facts as arc
@@ -15,10 +16,10 @@ from translators.errors import InputError
 from translators.htcondor import facts as htcondor
 from translators.job import Job, url_scheme
 from translators.runner import checkpoints, parallel
+from translators.runner.urls import AT_GATEWAY, WEB, at_node, is_left_to_site
 
 _SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
 _FOLDERS_KEPT = 100
-_PRESIGN = "use a presigned https URL"
 _TRANSFERRED_BY = {"an ARC CE": arc.SITE_SCHEMES, "a remote HTCondor pool": htcondor.SITE_SCHEMES}
 
 
@@ -60,11 +61,14 @@ def name_fault(name: str) -> str:
 
 def cure_for_scheme(scheme: str, site_schemes: frozenset[str]) -> str:
     """What to do about a URL that neither the site nor the gateway can transfer."""
-    if scheme in ("s3", "gs"):
-        return _PRESIGN
-    usable = ", ".join(sorted(name for name in {"file", *urls.SCHEMES, *site_schemes} if not name.startswith("+")))
+    if scheme == "gs":
+        return "use a presigned https URL"
+    on_node = f"name a command for `{scheme.lstrip('+')}` in the site's transfer_commands"
+    if scheme in AT_GATEWAY:
+        return f"{urls.INSTALL}, or {on_node}"
+    usable = ", ".join(sorted(name for name in {"file", *AT_GATEWAY, *site_schemes} if "+" not in name))
     able = " or ".join(name for name, schemes in _TRANSFERRED_BY.items() if scheme in schemes)
-    return f"use one of {usable}" + (able and f", or send the job to {able}")
+    return f"use one of {usable}, or {on_node}" + (able and f", or send the job to {able}")
 
 
 def clash(name: str, first: str, second: str) -> str:
@@ -123,8 +127,8 @@ class _Checks(NamedTuple):
         self.stream("error", job.stderr)
         if job.output_destination:
             # A site sends only files whose names it is told beforehand.
-            only_the_site = self.site_schemes - urls.SCHEMES - {"file"}
-            if job.outputs is None and url_scheme(job.output_destination) in only_the_site:
+            place = job.output_destination
+            if job.outputs is None and is_left_to_site(job, place, self.site_schemes) and not _gateway_moves(place):
                 cause = f"only the site can send to {urls.shown(job.output_destination)}, and it needs the files' names"
                 raise refusal(job, "output_destination", f"{cause}; list them in transfer_output_files")
             self.destination("output_destination", job.path(posixpath.join(job.output_destination, "")))
@@ -156,12 +160,12 @@ class _Checks(NamedTuple):
             # As under DAGMan, a node's missing input holds its job, and so does not fail the node.
             looks = self.on_disk and (command == "executable" or not self.job.ad.value("DAGManJobId"))
             return _check_readable(self.job, command, path, may_be_folder) if looks else True
-        _check_url(self.job, command, source, self.site_schemes)
+        _check_url(self.job, command, source, self.site_schemes, self.on_disk)
         return False
 
     def destination(self, command: str, place: str, is_file: bool = False) -> None:
         if not (path := local_path(place)):
-            _check_url(self.job, command, place, self.site_schemes)
+            _check_url(self.job, command, place, self.site_schemes, self.on_disk)
         elif self.on_disk:
             _check_writable(self.job, command, path, is_file)
 
@@ -214,22 +218,39 @@ def _check_writable(job: Job, command: str, path: str, is_file: bool) -> None:
         raise refusal(job, command, f"can't write {path}: {nearest} is not writable; change `{command}`")
 
 
-def _check_url(job: Job, command: str, url: str, site_schemes: frozenset[str]) -> None:
+def _check_url(job: Job, command: str, url: str, site_schemes: frozenset[str], on_disk: bool) -> None:
     scheme = url_scheme(url)
     if scheme == "file":
         raise refusal(job, command, f"{urls.shown(url)} is no file of this machine; write file:///absolute/path")
-    if scheme not in urls.SCHEMES | site_schemes:
+    if at_node(job, url) or (scheme not in WEB and is_left_to_site(job, url, site_schemes)):
+        return
+    if not urls.can_move(scheme):
         kind = f"SERVICE{scheme}" if scheme.startswith("+") else scheme
         cause = f"{kind} URLs such as {urls.shown(url)} can't be transferred for this target"
         raise refusal(job, command, f"{cause}; {cure_for_scheme(scheme, site_schemes)}")
-    if scheme.startswith("s3") and job.ad.text("EC2AccessKeyId"):
-        raise refusal(job, command, f"the site would not get the keys for {urls.shown(url)}; {_PRESIGN}")
+    if scheme.startswith("s3"):
+        _check_keys(job, on_disk)
     try:
-        usable_host = scheme not in urls.SCHEMES or ((parts := urlsplit(url)).hostname and parts.port != 0)
+        parts = urlsplit(url.partition(";")[0] if scheme not in WEB else url)
+        usable_host = scheme.endswith(("osdf", "stash")) or (parts.hostname and parts.port != 0)
     except ValueError:
         usable_host = False
     if not usable_host:
         raise refusal(job, command, f"{urls.shown(url)} has no usable host and port; correct the URL")
+
+
+def _gateway_moves(url: str) -> bool:
+    return url_scheme(url) == "file" or urls.can_move(url_scheme(url))
+
+
+def _check_keys(job: Job, on_disk: bool) -> None:
+    access = Access.of(job)
+    files = {"aws_access_key_id_file": access.key_file, "aws_secret_access_key_file": access.secret_file}
+    for command, path in files.items():
+        if path and not all(files.values()):
+            raise refusal(job, command, f"{' and '.join(files)} go together; add the other")
+        if path and on_disk:
+            _check_readable(job, command, path, may_be_folder=False)
 
 
 def refusal(job: Job, meaning: str, cause: str) -> InputError:

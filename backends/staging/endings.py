@@ -9,7 +9,7 @@ from backends.base import HoldCode, Outcome, PermanentError, SiteError, Usage
 from backends.staging.files import failure
 from backends.staging.urls import shown
 from translators.classad.jobad import warning_signal
-from translators.job import MIB, Job, divide_up
+from translators.job import MIB, Job, divide_up, without_secrets
 from translators.reasons import Cause
 from translators.runner import universes
 from translators.runner.record import Record
@@ -28,6 +28,7 @@ class _Step(NamedTuple):
     code: HoldCode
     text: str  # where the record gives no errno
     doing: str = ""  # where it does
+    cause: Cause = Cause.OTHER
 
 
 _STEPS = {
@@ -50,6 +51,19 @@ _STEPS = {
         HoldCode.CANNOT_OPEN_OUTPUT,
         "the job's output can't be opened on the node; check `output` and `error`",
         "can't open {file} for the job's output",
+    ),
+    "prologue": _Step(
+        HoldCode.SITE,
+        "the site's prologue failed{detail}; correct it in the config, and release the job",
+        cause=Cause.PROLOGUE,
+    ),
+    "fetch": _Step(
+        HoldCode.INPUT_TRANSFER,
+        "the node can't fetch an input{detail}; check the URL, and the site's url_paths and transfer_commands",
+    ),
+    "send": _Step(
+        HoldCode.OUTPUT_TRANSFER,
+        "the node can't send an output{detail}; check the URL, and the site's url_paths and transfer_commands",
     ),
     "nodes": _Step(
         HoldCode.SITE, "the job's nodes could not all be started, so none was{detail}; release it to try again"
@@ -137,9 +151,9 @@ def _failure(job: Job, record: Record) -> PermanentError | None:
             f"the job was stopped from outside by SIG{record.interrupted}; release it to run it again"
         )
     if record.problem in _STEPS:
-        code, text, _ = _STEPS[record.problem]
-        detail = record.detail and f" ({record.detail})"
-        return PermanentError(text.format(job=job, stdin=shown(job.stdin), detail=detail), code)
+        code, text, _, cause_code = _STEPS[record.problem]
+        detail = record.detail and f" ({without_secrets(record.detail).strip()})"
+        return PermanentError(text.format(job=job, stdin=shown(job.stdin), detail=detail), code, cause=cause_code)
     return _lost() if record.problem or (record.exit_code is None and not record.signal) else None
 
 

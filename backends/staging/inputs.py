@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backends.base import HoldCode, PermanentError
 from backends.staging import abandoning, urls
+from backends.staging.access import Access
 from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, cure_for_scheme, name_fault
 from backends.staging.files import copy_file, failure, local_path, over_limit
@@ -19,6 +20,7 @@ from translators.classad.jobad import input_named
 from translators.job import Job, url_scheme
 from translators.reasons import Cause
 from translators.runner import credentials, parallel
+from translators.runner.urls import AT_GATEWAY, at_node, is_left_to_site, sources_of
 from translators.translation import Document, Manifest, StagedFile
 
 # Our own, which may come and go while a folder is read: the runner's folder, a landing, and a credential's draft.
@@ -29,7 +31,7 @@ _Listing = Callable[[str, str, bool, frozenset[str]], tuple[StagedFile, ...]]
 
 
 def gather(job: Job, site_schemes: frozenset[str], cache: Path) -> Manifest:
-    """Spell the inputs out. http(s) URLs outside `site_schemes` are fetched once, into `cache/CLUSTER`."""
+    """Spell the inputs out. URLs that neither node nor site moves are fetched once, into `cache/CLUSTER`."""
     return Gatherer(site_schemes).gather(job, Path(cache, str(job.cluster)))
 
 
@@ -57,20 +59,17 @@ class Gatherer:
 
 def names_url(job: Job) -> bool:
     """Whether gathering its inputs may need the cache."""
-    return any(map(url_scheme, _sources(job)))
+    return any(map(url_scheme, sources_of(job)))
 
 
-def web_urls(job: Job) -> list[str]:
-    """The http(s) URLs among its inputs, and among those outputs whose names are known."""
-    return [*web_inputs(job), *runner.sent_by_site(job, urls.SCHEMES).values()]
+def movable_urls(job: Job) -> list[str]:
+    """The URLs that the gateway could move, among its inputs and among those outputs whose names are known."""
+    outputs = runner.bound_for(job, frozenset(AT_GATEWAY)).values()
+    return [*movable_inputs(job), *(url for url in outputs if urls.can_move(url_scheme(url)) and not at_node(job, url))]
 
 
-def web_inputs(job: Job) -> tuple[str, ...]:
-    return tuple(source for source in _sources(job) if url_scheme(source) in urls.SCHEMES)
-
-
-def _sources(job: Job) -> tuple[str, ...]:
-    return job.executable, job.stdin, *(item.source for item in job.inputs)
+def movable_inputs(job: Job) -> tuple[str, ...]:
+    return tuple(url for url in sources_of(job) if urls.can_move(url_scheme(url)) and not at_node(job, url))
 
 
 def _gather(job: Job, site_schemes: frozenset[str], cache: Path, listing: _Listing) -> Manifest:
@@ -152,14 +151,17 @@ class _Gathering:
         executable = executable or name in self._job.executable_inputs
         if path := local_path(source):
             self._add_path(name, path, executable)
-        elif not self._take(name, source):
+        elif not self._take(name, source) or at_node(self._job, source):
             return
-        elif url_scheme(source) in self._site_schemes and source not in self._job.gateway_urls:
+        elif is_left_to_site(self._job, source, self._site_schemes):
             self.urls[name] = source
-        elif url_scheme(source) in urls.SCHEMES:
+        elif urls.can_move(url_scheme(source)):
             with abandoning.moving(self._job):
-                path = urls.fetch(source, self._cache, abandoning.check)
-            self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
+                path = urls.fetch(source, self._cache, abandoning.check, Access.of(self._job))
+            if os.path.isdir(path):
+                self.files |= {file.name: file for file in self._listing(name, path, False, frozenset())}
+            else:
+                self.files[name] = StagedFile(name, path, os.stat(path).st_size, 0o755 if executable else 0o644)
         else:
             cause = (
                 f"this site can't fetch {urls.shown(source)}; {cure_for_scheme(url_scheme(source), self._site_schemes)}"

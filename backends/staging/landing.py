@@ -5,20 +5,21 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import abandoning, links, urls
+from backends.staging.access import Access
 from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path, over_limit, size_limit
 from translators import runner
 from translators.job import Job
 from translators.reasons import Cause
 from translators.runner.record import Record
+from translators.runner.urls import at_node, encoded
 
 MAX_LIST_BYTES = 256 << 20
 _MAX_NAMES_SHOWN = 10
@@ -48,12 +49,12 @@ def landing_folder(attempt: Attempt, fallback: Path) -> Iterator[Path]:
 class Landing:
     """Moves one sandbox's streams and outputs to their destinations. A file that fails keeps no other back."""
 
-    def __init__(self, job: Job, sandbox: str, sent_by_site: Container[str], elsewhere: Mapping[str, str]) -> None:
+    def __init__(self, job: Job, sandbox: str, sent_by_site: Iterable[str], elsewhere: Mapping[str, str]) -> None:
         """`elsewhere` has the real places of sandbox paths that are not in `sandbox`."""
         self.job = job
         self._sandbox = sandbox
         self._elsewhere = elsewhere
-        self._sent_by_site = sent_by_site
+        self._sent = set(sent_by_site)  # and by the node
         self._landed: set[str] = set()
         self._remapped: dict[str, str] = {}  # files within output folders, with their destinations
         self.failure: PermanentError | None = None
@@ -63,9 +64,12 @@ class Landing:
         """Land the files and return the outcome. Only a stopped job's streams land: its outputs may be half written."""
         outcome = outcome_of(self.job, record, verdict)
         missing: list[str] = []
+        self._sent |= record.sent if record else set()
         if record and not outcome.failure and not record.in_place:
             missing = self.land_outputs(record, new_files)
         for source, destination in self.streams():
+            if outcome.failure and at_node(self.job, destination):  # it was not sent, and tells what went wrong
+                destination = self.job.path(posixpath.basename(destination.partition("?")[0]))
             if not _was_written_there(record, posixpath.basename(source), destination):
                 self.land_stream(source, destination)
         problem = outcome.failure or (missing_outputs(missing) if missing else self.failure)
@@ -91,7 +95,7 @@ class Landing:
     def streams(self) -> Iterator[tuple[str, str]]:
         """The source and destination of stdout and stderr."""
         for path, name in runner.streams_of(self.job).items():
-            if path not in self._sent_by_site:
+            if path not in self._sent:
                 yield self._source(path), self.job.stream_destination(name)
 
     def land_stream(self, source: str, destination: str) -> None:
@@ -125,7 +129,7 @@ class Landing:
     def _land_listed(self) -> Iterator[str]:
         """Land the outputs that the job file lists, and yield the names of those that are missing."""
         for output, path in runner.output_paths(self.job).items():
-            if path in self._sent_by_site:
+            if path in self._sent:
                 continue
             source, destination = self._source(path), self.job.destination(output)
             if os.path.isdir(source):
@@ -141,7 +145,7 @@ class Landing:
 
     def _land_new(self, names: list[str]) -> None:
         for name in names:
-            if name not in self._sent_by_site and os.path.isfile(self._source(name)):
+            if name not in self._sent and os.path.isfile(self._source(name)):
                 self._deliver(self._source(name), self.job.destination(name), trusted=name in self.job.remaps)
 
     def _deliver_folder(self, source: str, destination: str, name: str) -> None:
@@ -207,13 +211,13 @@ class Landing:
     def _to_url(self, source: str, url: str, above: tuple[str, ...]) -> None:
         def within(name: str) -> str:
             base, mark, query = url.partition("?")
-            return f"{base.rstrip('/')}/{quote(os.fsencode(name))}{mark}{query}"
+            return f"{base.rstrip('/')}/{encoded(url, name)}{mark}{query}"
 
         abandoning.check()
         if os.path.isfile(source):
             self.size += os.path.getsize(source)
             target = within(posixpath.basename(source)) if url.endswith("/") else url
-            urls.upload(source, target, abandoning.check)
+            urls.upload(source, target, abandoning.check, Access.of(self.job))
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
             for entry in self._within(source):
                 self._to_url(f"{source}/{entry}", within(entry), (*above, real))

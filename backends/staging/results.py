@@ -14,6 +14,7 @@ from translators import runner
 from translators.job import Job
 from translators.runner import checkpoints, parallel
 from translators.runner.record import MAX_RECORD_BYTES, Record, pairs_of, read_record
+from translators.runner.urls import at_node
 
 
 def land(
@@ -24,14 +25,24 @@ def land(
     if parallel.is_parallel(job) and (others := sandbox / parallel.SANDBOXES).is_dir():
         folders += (others / str(node) for node in range(1, job.nodes))
     nodes = []
-    for at_node, folder in zip(jobs_by_node(job), folders, strict=False):
-        landing = Landing(at_node, str(folder), runner.sent_by_site(at_node, site_schemes), {})
+    for on_node, folder in zip(jobs_by_node(job), folders, strict=False):
         try:
+            landing = Landing(on_node, str(folder), sent_from(on_node, folder, site_schemes), {})
             nodes.append(read_node(landing, record_in(f"{folder}/{runner.RECORD}"), f"{folder}/{runner.OUTPUT_LIST}"))
             so_far = record_in(f"{sandbox}/{runner.USAGE}")
         except OSError as error:
             raise failure(f"can't read the job's record in {folder}", error, HoldCode.OUTPUT_TRANSFER) from None
     return with_last_usage(conclude(job, nodes, verdict, f"{sandbox}/{checkpoints.SAVED}"), so_far)
+
+
+def sent_from(job: Job, sandbox: Path, site_schemes: frozenset[str]) -> dict[str, str]:
+    """As `runner.sent_by_site`, for a job that has run. Settings change, but the runner has listed all that is ours."""
+    if not (bound := runner.bound_for(job, site_schemes)):
+        return {}
+    listed = set(os.fsdecode(read_file(f"{sandbox}/{runner.OUTPUT_LIST}", MAX_LIST_BYTES)).split("\0"))
+    if runner.RECORD not in listed:
+        return runner.sent_by_site(job, site_schemes)
+    return {path: url for path, url in bound.items() if path not in listed and not at_node(job, url)}
 
 
 def conclude(job: Job, nodes: Sequence[Node], verdict: PermanentError | None, checkpoint: str = "") -> Outcome:

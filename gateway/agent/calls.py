@@ -28,11 +28,13 @@ from backends.base import (
 from backends.halving import by_halves
 from backends.packs.packer import Packer
 from backends.staging import abandoning
-from backends.staging.inputs import Gatherer, web_urls
+from backends.staging.inputs import Gatherer, movable_urls
 from gateway.agent import watching
 from gateway.lifecycle import inputs
 from translators.ad import Ad
 from translators.errors import InputError
+from translators.job import Job
+from translators.runner.urls import is_left_to_site
 from translators.translation import Order, Translation
 
 _FILES_AT_ONCE = 500_000  # in the manifests of one call; jobs share the entries, so each takes 8 bytes
@@ -203,12 +205,16 @@ def _gathered(
 ) -> Iterator[Order]:
     judge, gatherer = backend if isinstance(backend, UrlJudge) else None, Gatherer(places.site_schemes)
     for token, job, _ in attempts:
-        if judge and (declined := frozenset(filter(judge.leaves_to_gateway, web_urls(job)))):
+        if judge and (declined := frozenset(filter(judge.leaves_to_gateway, _of_site(job, places)))):
             job = replace(job, gateway_urls=declined)
         try:
             yield Order(job, gatherer.gather(job, places.url_caches.get(job.cluster, Path(os.devnull))), token)
         except SiteError as error:
             answer.results[token] = error
+
+
+def _of_site(job: Job, places: Places) -> Iterator[str]:
+    return (url for url in movable_urls(job) if is_left_to_site(job, url, places.site_schemes))
 
 
 def _prepare(answer: Answer, backend: Backend | Packer, places: Places, attempts: Iterable[Attempt]) -> None:

@@ -1,4 +1,4 @@
-"""The config as the agent sees it: read again whenever the file changes."""
+"""The config as the agent sees it: read again whenever one of its files changes."""
 
 import logging
 import math
@@ -34,7 +34,7 @@ class LiveConfig:
 
     def reload(self) -> bool:
         """True if it changed. While an edit has broken the file, the last good one stays."""
-        stamp = file_stamp(str(self._home.config_file))
+        stamp = [file_stamp(str(path)) for path in self._home.config_files]
         if stamp == self._stamp:
             return False
         self._stamp = stamp

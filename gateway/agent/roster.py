@@ -1,7 +1,7 @@
 """An endpoint's open attempts. Those that only wait for a poll are kept apart, so that a turn does not visit them."""
 
 from backends.base import Attempt, Parcel, Report
-from backends.staging.inputs import web_inputs
+from backends.staging.inputs import movable_inputs
 from gateway.agent.pacing import Backoff
 from gateway.agent.watching import Watch
 from gateway.lifecycle.states import AttemptState, JobId, Phase, Stop
@@ -30,7 +30,7 @@ class Tracked:
         self.watch: Watch | None = None  # once the site has the job
 
     def derived(self, job: Job) -> None:
-        self.job, self.downloads = job, web_inputs(job)
+        self.job, self.downloads = job, movable_inputs(job)
 
     @property
     def attempt(self) -> Attempt:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gateway.api.queue_view import QueueView
 from gateway.operations import query
-from gateway.sites.config import LOCAL
+from gateway.sites.config import LOCAL, Config, load
 from gateway.store import agent_lock
 from gateway.store.home import Home, user_name
 from translators.ad import Ad
@@ -204,9 +204,22 @@ class FrontEnd:
         return sites.of_pool(self.home, name)
 
     def add_site(self, name: str, resource: str, settings: Mapping[str, str]) -> None:
-        from gateway.operations import sites
+        from gateway.operations import site_editing
 
-        sites.add(self.home, name, resource, settings)
+        site_editing.add(self.home, name, resource, settings)
+
+    def change_site(self, name: str, settings: Mapping[str, str]) -> None:
+        from gateway.operations import site_editing
+
+        site_editing.change(self.home, name, settings)
+
+    def remove_site(self, name: str) -> str:
+        from gateway.operations import site_editing
+
+        return site_editing.remove(self.home, name)
+
+    def config(self) -> Config:
+        return load(self.home)
 
     def check_site(self, name: str) -> Iterator["CheckStep"]:
         from gateway.operations import sites

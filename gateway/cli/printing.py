@@ -105,7 +105,7 @@ def _xml(ads: Iterable[Ad], wanted: list[str], gap: str) -> Iterator[str]:
         rows = (
             f'    <a n="{name}">{_xml_value(_as_list(value))}</a>\n' for name, value in defined_attributes(ad, wanted)
         )
-        yield f"<c>\n{''.join(rows)}</c>\n"
+        yield f"{gap}<c>\n{''.join(rows)}</c>\n"
     yield f"{gap}</classads>\n{gap}"
 
 

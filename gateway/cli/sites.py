@@ -13,9 +13,10 @@ from gateway.api.front_end import FrontEnd
 from gateway.cli.flags import Arguments, Flag, Subcommand, Verb
 from gateway.cli.printing import aligned, one_line, warn
 from gateway.formatting import span, time_left
-from translators.errors import GridgateError
+from translators.errors import GridgateError, InputError
 
 _RECENT = 86400
+_SETTING = re.compile(r"\w[\w-]*(\.[^\s=]+)?=")
 
 
 def _list(arguments: Arguments) -> int:
@@ -49,10 +50,26 @@ def _list(arguments: Arguments) -> int:
 
 def _add(arguments: Arguments) -> int:
     front, (name, *words) = Gateway()._front, arguments.words
-    settings = [word for word in words if re.match(r"\w[\w-]*=", word)]
+    settings = [word for word in words if _SETTING.match(word)]
     resource = " ".join(word for word in words if word not in settings)
     front.add_site(name, resource, dict(word.split("=", 1) for word in settings))
     print(f"Added [sites.{name}] to {front.home.config_file}. Try it with `gridgate sites check {name}`.")
+    return 0
+
+
+def _set(arguments: Arguments) -> int:
+    front, (name, *words) = Gateway()._front, arguments.words
+    if odd := next((word for word in words if not _SETTING.match(word)), None):
+        raise InputError(f"`{odd}` is not KEY=VALUE; put a value with spaces in quotes, and write KEY= to unset a key")
+    front.change_site(name, dict(word.split("=", 1) for word in words))
+    print(f"Changed [sites.{name}] in {front.home.config_file}.")
+    return 0
+
+
+def _remove(arguments: Arguments) -> int:
+    front, (name,) = Gateway()._front, arguments.words
+    remains = front.remove_site(name)
+    print(f"Removed [sites.{name}] from {front.home.config_file}." + (remains and f" {remains} still has the site."))
     return 0
 
 
@@ -100,11 +117,14 @@ def _clean(front: FrontEnd, name: str) -> int:
 
 
 SITES = Verb(
-    "sites [list | add NAME RESOURCE [KEY=VALUE]... | check [NAME]... | login NAME | clean [NAME]...]",
+    "sites [list | add NAME RESOURCE [KEY=VALUE]... | set NAME KEY=VALUE... | remove NAME"
+    " | check [NAME]... | login NAME | clean [NAME]...]",
     "gridgate sites add hpc batch slurm login.example.org queue=main",
     {
         "list": Subcommand(_list, is_default=True),
         "add": Subcommand(_add, least=2, most=None),
+        "set": Subcommand(_set, least=2, most=None),
+        "remove": Subcommand(_remove, least=1, most=1),
         "check": _for_each_site(_check),
         "login": Subcommand(_login, least=1, most=1),
         "clean": _for_each_site(_clean),

@@ -48,7 +48,7 @@ def _kinds(home: Home, file: JobFile, site: str, cluster: int, warnings: Warning
     admission = Admission(Router(loaded, file.environ, site=site), warnings)
     first: dict[object, Admitted] = {}
     sizes: Counter[object] = Counter()
-    for each in map(admission.admit, new_jobs(file.read(warnings.add, now, cluster, templates=loaded.templates), now)):
+    for each in map(admission.admit, new_jobs(file.read(warnings.add, now, cluster, config=loaded), now)):
         special = [name for option in each.candidates.options for name in option.site.kind.matched_attributes]
         kind = (each.candidates, *demand.shape(each.job.ad, ("BatchQueue", "BatchRuntime", *special)).items())
         first.setdefault(kind, each)

@@ -44,6 +44,8 @@ _BY_CAUSE = {
     Cause.CUT_OFF: "A regular expression in the job's policy takes too long. Simplify it with qedit.",
     Cause.NODE_SETUP: "The node lacks a program that this kind of job needs. Ask the site for it, or send the job "
     "elsewhere: `gridgate qedit {id} GridResource` takes another site.",
+    Cause.PROLOGUE: "The site's `prologue` failed on the node, so the job did not start. All that it printed is in the "
+    "job's `error` file. `gridgate config` shows where it is set.",
     Cause.ACCOUNT: "The site takes no job under this account. Set the site's `project` in the config file, or for this "
     "job alone: `gridgate qedit {id} BatchProject NAME`. `gridgate sites check` lists your accounts.",
     Cause.BAD_IMAGE: "The node could not start the job's container image. Check its name and its registry.",

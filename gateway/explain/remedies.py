@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gateway.explain.wording import qedit
-from gateway.placement.match import START, Condition, conditions, offered, unmet
+from gateway.placement.match import OF_GPUS, START, Condition, conditions, offered, unmet
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
+from translators.classad.declared import machine_names
 
 _AMOUNTS = {
     "memory": ("memory", " MiB"),
@@ -25,8 +26,6 @@ _OLD_VALUES = {
     r"SUN4\w|SGI|ALPHA|HPPA\d|IA64|PPC": "a retired kind of processor; the program must be built again",
 }
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_ATTRIBUTE = re.compile(r"(?<![\w.])(?:(MY|TARGET)\.)?([A-Za-z_]\w*+)(?!\s*\(|\.)", re.IGNORECASE)
-_NO_ATTRIBUTES = ("true", "false", "undefined", "error", "is", "isnt", "currenttime")
 _VALUES_SHOWN = 5
 
 
@@ -76,6 +75,8 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         wanted = f"the queue {clause.value}" if clause.value else "the default queue"
         fault = f"The job does not fit {wanted}" if any(need.met) else f"There is no queue {clause.value}"
         return _Remedy(f"{fault}; the queues are: {queues}.", machine.text("Queue"))
+    if need.source in OF_GPUS:
+        return _Remedy(_mismatch(need, job, machines))
     if need.source != "Requirements":
         most = offered(clause.attribute, machine, machines)
         asked = f"{need.source} is {clause.value}" + f" for each of {need.times} nodes" * (need.times > 1)
@@ -110,7 +111,7 @@ def _most(attribute: str, amount: int, machines: Sequence[Ad]) -> str:
 
 def _mismatch(need: Condition, job: Ad, machines: Sequence[Ad]) -> str:
     facts = []
-    for name in _machine_attributes(need.clause.text, job):
+    for name in machine_names(need.clause.text, job):
         values = list(dict.fromkeys(classads.unparse_old(machine.value(name)) for machine in machines))
         facts.append(f"{name} is {' or '.join(values[:_VALUES_SHOWN])}{' ...' * (len(values) > _VALUES_SHOWN)}")
     if not facts:
@@ -128,18 +129,8 @@ def _of_old_values(text: str) -> list[str]:
     ]
 
 
-def _machine_attributes(text: str, job: Ad) -> list[str]:
-    return list(
-        dict.fromkeys(
-            name
-            for scope, name in _ATTRIBUTE.findall(_STRING.sub('""', text))
-            if scope.lower() == "target" or not (scope or name in job or name.lower() in _NO_ATTRIBUTES)
-        )
-    )
-
-
 def _unknown_attributes(text: str, job: Ad, machines: Sequence[Ad]) -> list[str]:
-    return [name for name in _machine_attributes(text, job) if not any(name in machine for machine in machines)]
+    return [name for name in machine_names(text, job) if not any(name in machine for machine in machines)]
 
 
 def _respelt(need: Condition, unknown: list[str], job: Ad, machine: Ad, machines: Sequence[Ad]) -> _Remedy:

@@ -23,8 +23,10 @@ class Chosen(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, to: str, site: str, home: Home | None = None, sealed: bool = False) -> None:
-        self._home, self._sealed = home, sealed
+    def __init__(
+        self, to: str, site: str, home: Home | None = None, sealed: bool = False, *, loaded: Config | None = None
+    ) -> None:
+        self._home, self._loaded = home, config.parse("", "") if sealed else loaded
         if to and to not in (*targets.TARGETS, targets.LOCAL):
             raise InputError(f"`{to}` is not a target; use one of {', '.join(targets.TARGETS)}")
         self._forced = "auto" if site == "auto" else ""
@@ -59,7 +61,7 @@ class Chooser:
 
     @cached_property
     def config(self) -> Config:
-        return config.parse("", "") if self._sealed else config.load(self._home)
+        return self._loaded or config.load(self._home)
 
     @cached_property
     def _router(self) -> Router:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gateway.sites.config import Config
 from translators import formats
 from translators.ad import Ad
 from translators.classad import own_attributes, spooled
@@ -54,7 +55,7 @@ class JobFile:
         now: int,
         cluster: int = 1,
         *,
-        templates: Mapping[str, str],
+        config: Config,
         run_commands: bool = False,
         keeps_cluster: bool = False,
     ) -> Iterator[Description]:
@@ -68,7 +69,7 @@ class JobFile:
             keeps_cluster=keeps_cluster,
             arguments=tuple(self.arguments),
             limits={} if self.sealed else _soft_limits(),
-            templates=templates,
+            templates=config.templates,
             find_credential=self._usual_credential,
             host=os.uname().nodename if not self.sealed else "localhost",
             environ=self.environ,
@@ -82,6 +83,10 @@ class JobFile:
         descriptions = self._read(context)
         if self.node:
             descriptions = map(self.node.around, descriptions)
+        if config.rules:
+            from translators import rules
+
+            descriptions = rules.applied(config.rules, descriptions, context)
         if self.pack:
             descriptions = map(_to_be_packed, descriptions)
         if self.spool:

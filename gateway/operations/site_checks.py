@@ -27,13 +27,13 @@ from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translat
 _FILES = (
     *("Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "PreserveRelativePaths", "ShouldTransferFiles"),
     *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "TransferCheckpoint", "SuccessCheckpointExitCode"),
-    *("JobUniverse", "WantParallelScheduling", "MaxHosts", "ArcRSL", "EC2AccessKeyId"),
+    *("JobUniverse", "WantParallelScheduling", "MaxHosts", "ArcRSL", "EC2AccessKeyId", "EC2SecretAccessKey"),
     own_attributes.EXECUTABLE_COPY,
     own_attributes.INPUTS,
     own_attributes.OUTPUTS,
     own_attributes.SKIP_FILE_CHECKS,
     *(own_attributes.MAY_RUN_IN_PLACE, own_attributes.PROXY_FILE, own_attributes.TOKEN_FILE),
-    *("ContainerImage", "DockerImage", "InteractiveJob", "DAGManJobId"),
+    *("ContainerImage", "ContainerImageFullPath", "DockerImage", "InteractiveJob", "DAGManJobId"),
 )
 
 

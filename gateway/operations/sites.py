@@ -1,14 +1,12 @@
-"""Lists, adds, checks, logs in to and cleans up sites."""
+"""Lists, checks, logs in to and cleans up sites."""
 
 import os
 import re
 import shlex
 import time
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from backends import credentials, registry
 from backends.base import CheckStep, InteractiveLogin, Site, SiteError
@@ -27,7 +25,6 @@ from translators.ad import Ad
 from translators.errors import GridgateError, InputError
 
 _REMEMBERED = 30 * 86400
-_EXAMPLES = {int: "10", float: "0.5", bool: "true", list: '["a", "b"]', dict: '{ Name = "text" }'}
 
 
 @dataclass(frozen=True)
@@ -156,41 +153,6 @@ def states(store: Store) -> list[SiteState]:
     return found
 
 
-def add(home: Home, name: str, resource: str, settings: Mapping[str, str]) -> None:
-    """Append a table to the config file, leaving all else in it as it is."""
-    import tomlkit
-
-    config.check_site_name(name)
-    before = config.load(home)
-    if name in before.site_names:
-        raise InputError(f"there is a site `{name}` already; edit it there, or choose another name", before.file)
-    if any(re.search("[\ud800-\udfff]", text) for text in (resource, *settings.values())):
-        raise InputError("a setting must be valid UTF-8")
-    kind = registry.parse(resource).kind
-    table: dict[str, Any] = {"resource": resource}
-    types = {**kind.settings, **config.SITE_KEYS}
-    for key, value in settings.items():
-        if key not in types or key == "resource":
-            raise InputError(f"`{key}` is not a setting of this kind of site; it has: {', '.join(sorted(types))}")
-        if "\n" in value:
-            raise InputError(f"the value of `{key}` has a line break; remove it")
-        is_relative_path = key in kind.paths and value and not value.startswith("~")
-        table[key] = _typed(key, os.path.abspath(value) if is_relative_path else value, types[key])
-    text = "\n\n".join([before.text.rstrip("\n"), tomlkit.dumps({"sites": {name: table}})]).lstrip("\n")
-    try:
-        site = config.parse(text, before.file).site(name)
-        _try_resource(site)
-    except InputError as error:
-        raise InputError(f"the site is not added: {error.cause}") from None
-    target = home.config_file.resolve()
-    home.create()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.chmod(target.stat().st_mode if target.exists() else 0o600)
-    draft.replace(target)
-
-
 def check(home: Home, name: str) -> Iterator[CheckStep]:
     """Test a site's settings, login and service in turn, and stop at the first step that fails."""
     step = "settings"
@@ -268,12 +230,6 @@ def _host(address: str) -> str:
     return re.split("[:/]", address.rpartition("://")[2].rpartition("@")[2])[0]
 
 
-def _try_resource(site: Site) -> None:
-    """Raise InputError if the resource is malformed. It needs no credential, which may come later."""
-    with connect.offline(site, {}):
-        pass
-
-
 def _login(site: Site) -> Mapping[str, str]:
     return registry.backend_for(site.resource).login(site, Ad(), os.environ)
 
@@ -286,15 +242,3 @@ def _first_to_expire(resource: str, login: Mapping[str, str]) -> CredentialInfo 
         except GridgateError:
             continue  # the agent reports it as the site's trouble
     return min(found, key=lambda info: info.expires or float("inf"), default=None)
-
-
-def _typed(key: str, text: str, types: type | tuple[type, ...]) -> Any:
-    """Read a setting's value from the command line: as TOML, or else as text if the setting takes text."""
-    types = types if isinstance(types, tuple) else (types,)
-    if types != (str,):
-        with suppress(ValueError, RecursionError):
-            return tomllib.loads(f"value = {text}")["value"]
-    if str in types:
-        return text
-    example = _EXAMPLES.get(types[0], "1")
-    raise InputError(f"the site is not added: `{text}` is no value for {key}; write one such as {example}")

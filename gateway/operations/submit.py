@@ -86,8 +86,8 @@ class Batch:
         store, warnings = self._store, self._warnings
         keep = functools.partial(store.spool.keep, intake.cluster, self._digests)
         admission = Admission(self._router, warnings, on_disk=checks, strict=strict, keep=keep)
-        templates, demands = self._router.config.templates, dict[Candidates, Memo[int]]()
-        read = file.read(warnings.add, self._now, intake.cluster, templates=templates, run_commands=True)
+        demands: dict[Candidates, Memo[int]] = {}
+        read = file.read(warnings.add, self._now, intake.cluster, config=self._router.config, run_commands=True)
         for job, candidates in map(admission.admit, new_jobs(read, self._now)):
             if candidates not in demands:
                 demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
@@ -133,7 +133,7 @@ def dry_run(
 ) -> Iterator[Ad]:
     """The ads that `submit` would queue, or its error. With no checks, site or `strict`, the file is only read."""
     now, loaded = int(time.time()), config.load(home)
-    jobs = new_jobs(file.read(warnings.add, now, cluster, templates=loaded.templates, run_commands=True), now)
+    jobs = new_jobs(file.read(warnings.add, now, cluster, config=loaded, run_commands=True), now)
     if not (checks or strict or site):
         return (job.ad for job in jobs)
     router = Router(loaded, file.environ, site=site, checks=checks)

@@ -17,22 +17,21 @@ from gateway.operations.admission import Pipeline, Verdict
 from gateway.operations.audit_sites import Chooser, Chosen
 from gateway.operations.job_file import JobFile
 from gateway.operations.site_checks import Finding
+from gateway.placement.prepare import without_declared
 from gateway.sites.router import Destination, Routing
 from gateway.store.home import Home
 from gateway.store.sent import SentAttempt
-from translators import formats, targets
+from translators import targets
 from translators.audit.jobs import audit_file
 from translators.audit.records import Audit, FileAudit, JobAudit, KeptDocument, Sent
 from translators.classad import own_attributes
 from translators.classad.jobad import job_from_ad
 from translators.classad.likeness import Memo
 from translators.errors import InputError, located
-from translators.job import MIB, Description, FateKind, Job, url_scheme
+from translators.job import Description, FateKind, Job, url_scheme
 from translators.reasons import Cause
 from translators.text import read_text
 from translators.translation import Manifest, Order, StagedFile, Translation
-
-_LARGEST_UNNAMED_FILE = MIB  # in a folder, a larger one with no known extension is taken for data
 
 
 class Translated(NamedTuple):
@@ -74,18 +73,12 @@ def audit(path: str | os.PathLike[str], to: str = "", *, site: str = "", pack: b
     With neither `to` nor `site`, a job is audited for its own target, and a local job for all of them. A file that
     can't be read raises InputError, but in a folder it is listed with its error.
     """
-    chooser, name = Chooser(to, site), os.fspath(path)
-    if not os.path.isdir(name):
-        return Audit(files=(audit_job_file(JobFile(name, read_text(name), pack=pack), chooser),))
-    folder, files = os.path.abspath(name), []
-    for file in _job_files(folder):
-        try:
-            files.append(audit_job_file(JobFile(file, read_text(file), os.path.dirname(file), pack=pack), chooser))
-        except InputError as error:
-            files.append(FileAudit(file=file, error=str(error)))
-    if not files:
-        raise InputError(f"there is no job file here; their names end in {', '.join(formats.EXTENSIONS)}", name)
-    return Audit(files=tuple(files), folder=folder)
+    name = os.fspath(path)
+    if os.path.isdir(name):
+        from gateway.operations.audit_folder import audit_folder
+
+        return audit_folder(name, to, site, lambda file, *rest: audit_job_file(replace(file, pack=pack), *rest))
+    return Audit(files=(audit_job_file(JobFile(name, read_text(name), pack=pack), Chooser(to, site)),))
 
 
 def audit_sent(attempts: Iterable[SentAttempt]) -> Audit:
@@ -131,13 +124,13 @@ def _translate(file: JobFile, chooser: Chooser, warn: Callable[[str], None]) -> 
         raise InputError(f"name a language to translate to: one of {', '.join(targets.TARGETS)}")
     warn = functools.cache(warn)  # each warning once
     for description in file.read(
-        lambda warning: warn(str(warning)), int(time.time()), templates=chooser.config.templates, keeps_cluster=True
+        lambda warning: warn(str(warning)), int(time.time()), config=chooser.config, keeps_cluster=True
     ):
+        (site,) = chooser.choose(description.ad).sites
         try:
-            job = _without_unasked_variables(job_from_ad(*description))
+            job = _without_unasked_variables(job_from_ad(*without_declared(description, site)))
         except InputError as error:
             raise InputError(error.cause, file.name) from None
-        (site,) = chooser.choose(job.ad).sites
         lists_inputs = targets.site_target(chooser.target) == "xrsl" and not file.sealed
         manifest = _manifest(job, chooser.target) if lists_inputs else Manifest()
         (written,) = targets.write(chooser.target, [Order(job, manifest)], site.settings)
@@ -152,7 +145,9 @@ def _without_unasked_variables(job: Job) -> Job:
     return replace(job, environment=declared, inherited=frozenset())
 
 
-def audit_job_file(file: JobFile, chooser: Chooser) -> FileAudit:
+def audit_job_file(
+    file: JobFile, chooser: Chooser, note: Callable[[Finding], None] = lambda finding: None
+) -> FileAudit:
     """The jobs go through admission, as at a submit that looks for no file, tool or credential."""
 
     def pipelines(job: Description) -> tuple[Chosen, list[Pipeline]]:
@@ -168,7 +163,7 @@ def audit_job_file(file: JobFile, chooser: Chooser) -> FileAudit:
 
     warnings, now, routed = admission.Warnings(), int(time.time()), Memo(chooser.reads, pipelines)
     kinds: Counter[tuple[str, tuple[Verdict, ...]]] = Counter()
-    for job in submit.new_jobs(file.read(warnings.add, now, templates=chooser.config.templates), now, on_disk=False):
+    for job in submit.new_jobs(file.read(warnings.add, now, config=chooser.config), now, on_disk=False):
         chosen, checks = routed(job)
         job.ad[own_attributes.ROUTED_BY] = chosen.read or None
         kinds[chosen.fault, tuple(pipeline.judge(job) for pipeline in checks)] += 1
@@ -180,6 +175,8 @@ def audit_job_file(file: JobFile, chooser: Chooser) -> FileAudit:
             for remark in verdict.remarks:
                 warnings.add(remark)
         findings = [finding for verdict in verdicts for finding in verdict.findings]
+        for finding in findings:
+            note(finding)
         audited.append((findings[0].job, [_as_audited(finding, fault) for finding in findings], count))
     return replace(audit_file(file.name, file.text, audited), warnings=tuple(warnings))
 
@@ -195,21 +192,6 @@ def _as_audited(finding: Finding, fault: str) -> Translation:
     )
     target = finding.site.kind.target or written.target or finding.site.name
     return Translation(target, written.documents, fates, finding.refusal.cause if finding.refusal else "")
-
-
-def _job_files(folder: str) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (os.path.join(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if os.path.isfile(path) and formats.is_job_file(path, _text_if_small(path)):
-                yield path
-
-
-def _text_if_small(path: str) -> str:
-    try:
-        return read_text(path, _LARGEST_UNNAMED_FILE) if os.path.getsize(path) <= _LARGEST_UNNAMED_FILE else ""
-    except (InputError, OSError):
-        return ""
 
 
 def _manifest(job: Job, target: str, *, refuse_clash: bool = False) -> Manifest:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from translators.ad import Ad, Value
 from translators.classad import own_attributes
+from translators.classad.declared import GPU_COMMANDS
 from translators.classad.jobad import universe_of
 from translators.classad.likeness import reachable
 from translators.classad.standard import without_default_requests
@@ -21,11 +22,12 @@ _MATCHED = (
     "requestgpus",
     "maxhosts",
     "requirements",
+    *(attribute.lower() for attribute, _ in GPU_COMMANDS.values()),
 )
 
 # What the broker reads besides. How a job's translation fares at each site is summed up in UNSUITED.
 _BROKERED = (
-    *("rank", "batchqueue", "batchruntime", "shouldtransferfiles", "requiregpus"),
+    *("rank", "batchqueue", "batchruntime", "shouldtransferfiles"),
     own_attributes.SITES,
     own_attributes.ONLY_SITE,
     own_attributes.OVERFLOW,

@@ -9,10 +9,11 @@ from backends.base import Site
 from gateway.placement import match
 from gateway.placement.choice import Size
 from gateway.placement.match import Condition
-from gateway.placement.prepare import all_of, job_at
+from gateway.placement.prepare import declared_of, job_at
 from translators import targets
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes
+from translators.classad.declared import all_of
 from translators.classad.likeness import reachable
 from translators.errors import InputError
 from translators.job import MIB, Command, FateKind, Job
@@ -121,7 +122,7 @@ class _Queue(NamedTuple):
         if not self.site.kind.matches_requirements or self.site.kind.gateway_allots_slots:
             return False
         # A remote pool's slots come and go, so it gets every clause but those that read what only the gateway knows.
-        ours = {"sitename", *(name.lower() for name in self.site.settings.get("attributes", {}))}
+        ours = {"sitename", *map(str.lower, declared_of(self.site).attributes)}
         return ours.isdisjoint(reachable(self.ad, classads.references(Expr(need.clause.text))))
 
     def _with(self, enforced: list[Condition], suitable: list[Ad]) -> Fit:

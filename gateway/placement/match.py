@@ -9,14 +9,18 @@ from typing import NamedTuple
 
 from backends.base import Site
 from gateway.placement.demand import takes_slot
+from gateway.placement.prepare import declared_of
 from translators import targets
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes, standard
+from translators.classad.declared import GPU_COMMANDS, gpu_clauses, machine_names
 from translators.classad.jobad import describe, job_from_ad, split_list
+from translators.classad.own_attributes import listed
 from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
 
 START = "START"
+OF_GPUS = tuple(attribute for attribute, _ in GPU_COMMANDS.values())  # the sources that say which kind will do
 _REQUESTS = {"RequestCpus": "Cpus", "RequestMemory": "Memory", "RequestDisk": "Disk", "RequestGPUs": "GPUs"}
 _UNITS = {
     "cpus": "CPUs",
@@ -41,10 +45,12 @@ class Condition(NamedTuple):
 
 def advertised(site: Site, described: Iterable[Ad]) -> list[Ad]:
     """A site's machine ads, with its name and the config's attributes laid over what it reports."""
-    added: dict[str, Value] = {"SiteName": site.name, "HasFileTransfer": True, **site.settings.get("attributes", {})}
-    if "start" in site.settings:
-        added["Start"] = site.settings["start"]
-    return [ad | site.kind.declared_attributes(site, ad) | added for ad in described]
+    declared, named = declared_of(site), Ad({"SiteName": site.name, "HasFileTransfer": True})
+    start = {"Start": site.settings["start"]} if "start" in site.settings else {}
+    return [
+        ad | site.kind.declared_attributes(site, ad) | named | declared.of_node(listed(ad, "Features")) | start
+        for ad in described
+    ]
 
 
 def as_matched(ad: Ad, site: Site) -> Ad:
@@ -61,7 +67,7 @@ def conditions(job: Ad, machines: Sequence[Ad]) -> list[Condition]:
     """The job's own clauses, then what its requests imply, then START. `machines` give their whole size."""
     if not takes_slot(job):
         return []
-    found = [*_own(job, machines), *_requested(job, machines), *_of_queues(job, machines)]
+    found = [*_own(job, machines), *_requested(job, machines), *_of_gpus(job, machines), *_of_queues(job, machines)]
     rules = [True if machine.value(START) is None else machine[START] for machine in machines]
     if texts := [classads.unparse(rule) for rule in rules if rule is not True]:
         met = tuple(_holds(rule, machine, job) for rule, machine in zip(rules, machines, strict=True))
@@ -101,7 +107,7 @@ def obstacle(needs: Sequence[Condition], machines: Sequence[Ad], where: str = "t
         return obstacle(others, list(compress(machines, need.met)), f"in {queue}")
     if any(need.met):
         return f"no machine {where} that suits the job otherwise meets {need.text}"
-    if need.source == "Requirements":
+    if need.source == "Requirements" or need.source in OF_GPUS:
         return f"no machine {where} meets {need.text}"
     asked = f"{amount(clause.value) * need.times} {_UNITS[clause.attribute]} ({need.source})"
     most = max(offered(clause.attribute, other, machines) for other in machines)
@@ -146,6 +152,15 @@ def _requested(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
                 for each, machine in zip(asked, machines, strict=True)
             )
             yield Condition(Clause(text, offer.lower(), ">=", max(asked)), request, met, times)
+
+
+def _of_gpus(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
+    """Only where some machine tells what its GPUs are."""
+    for command, clause in gpu_clauses(job):
+        names = machine_names(clause, job)
+        if names and any(all(name in machine for name in names) for machine in machines):
+            met = tuple(_holds(Expr(clause), job, machine) for machine in machines)
+            yield Condition(Clause(clause), GPU_COMMANDS[command][0], met)
 
 
 def _of_queues(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:

@@ -1,16 +1,16 @@
 """From a stored ad to the Job that a site gets."""
 
 import functools
+from dataclasses import replace
 
 from backends.base import Site
 from translators import targets
-from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes
+from translators.ad import Ad, Value
+from translators.classad import declared, own_attributes
 from translators.classad.jobad import UNIVERSES, job_from_ad
-from translators.classad.likeness import reachable
 from translators.htcondor.read import matchtime
-from translators.job import Command, Description, FateKind, Job
-from translators.runner import sharing
+from translators.job import Command, Description, Job
+from translators.runner import sharing, urls
 
 
 def job_at(site: Site, ad: Ad, commands: tuple[Command, ...], machine: Ad | None = None) -> Job:
@@ -20,11 +20,27 @@ def job_at(site: Site, ad: Ad, commands: tuple[Command, ...], machine: Ad | None
     """
     if ad.value(own_attributes.SITES):
         ad, commands = _brokered(ad, commands, site)
-    ad, commands = _without_declared(ad, commands, site)
+    ad, commands = without_declared(Description(ad, commands), site)
     kind = site.kind
     job = job_from_ad(ad if machine is None else matchtime.expand(ad, machine), commands)
     job = targets.with_extras(kind.target, sharing.at_site(job, kind.shared_paths(site)))
+    if not kind.gateway_allots_slots or site.settings.get("url_paths"):
+        job = _with_node_settings(job, site)
     return job if machine is None else targets.as_vanilla(kind.target, job, functools.partial(kind.find_tool, job))
+
+
+def declared_of(site: Site) -> declared.Declared:
+    """A plug-in's `features` are its own affair."""
+    names = ("attributes", "features") if site.kind.target else ("attributes",)
+    return declared.Declared.from_settings({name: site.settings[name] for name in names if name in site.settings})
+
+
+def without_declared(job: Description, site: Site) -> Description:
+    """A site that matches requirements itself gets them all."""
+    kind = site.kind
+    if "attributes" not in site.settings or (kind.matches_requirements and not kind.gateway_allots_slots):
+        return job
+    return declared.without_met(job, declared_of(site), site.name, requirements=not kind.matches_requirements)
 
 
 def addressing(ad: Ad, site: Site) -> dict[str, Value]:
@@ -38,9 +54,14 @@ def addressing(ad: Ad, site: Site) -> dict[str, Value]:
     return {name: value for name, value in changes.items() if ad.value(name) != value}
 
 
-def all_of(clauses: list[str]) -> Value:
-    """Requirements made of these clauses. None if there are none."""
-    return Expr(" && ".join(f"({clause})" for clause in clauses)) if clauses else None
+def _with_node_settings(job: Job, site: Site) -> Job:
+    """A plug-in may have settings of its own under these names."""
+    kind = site.kind
+    settings = {name: value for name, value in site.settings.items() if name not in kind.settings}
+    job = urls.at_site(job, settings, is_pool=kind.matches_requirements and not kind.gateway_allots_slots)
+    if kind.gateway_allots_slots:
+        return urls.with_paths(job)
+    return replace(job, prologue=settings["prologue"]) if "prologue" in settings else job
 
 
 def _brokered(ad: Ad, commands: tuple[Command, ...], site: Site) -> Description:
@@ -48,33 +69,5 @@ def _brokered(ad: Ad, commands: tuple[Command, ...], site: Site) -> Description:
     left = ad.value(own_attributes.SITE_REQUIREMENTS)
     chosen = {"Requirements": left, "BatchQueue": ad.value(own_attributes.CHOSEN_QUEUE) or ad.value("BatchQueue")}
     seen_to = {"rank", "requirements"} if left is None else {"rank"}
-    marked = _emulated(commands, seen_to, "the gateway chooses a site and queue by it")
+    marked = declared.emulated(commands, seen_to, "the gateway chooses a site and queue by it")
     return Description(ad | chosen | addressing(ad, site), marked)
-
-
-def _without_declared(ad: Ad, commands: tuple[Command, ...], site: Site) -> Description:
-    """A site that does not match requirements need not be told those that its `attributes` in the config meet."""
-    declared, requirements = Ad(site.settings.get("attributes", {})), ad.value("Requirements")
-    if not declared or type(requirements) is not Expr or site.kind.matches_requirements:
-        return Description(ad, commands)
-
-    def is_met(clause: str) -> bool:
-        read = reachable(ad, classads.references(Expr(clause)))
-        is_told = all(name in declared or name in ad for name in read) and any(name in declared for name in read)
-        return is_told and classads.is_true(classads.evaluate(Expr(clause), ad, declared))
-
-    clauses = classads.clauses(requirements.text)
-    left = [clause for clause in clauses if not is_met(clause)]
-    if len(left) == len(clauses):
-        return Description(ad, commands)
-    reason = f"the `attributes` of {site.name} in the config meet it"
-    return Description(
-        ad | {"Requirements": all_of(left)}, commands if left else _emulated(commands, {"requirements"}, reason)
-    )
-
-
-def _emulated(commands: tuple[Command, ...], meanings: set[str], reason: str) -> tuple[Command, ...]:
-    return tuple(
-        command._replace(fate=FateKind.EMULATED, reason=reason, means=()) if meanings & set(command.means) else command
-        for command in commands
-    )

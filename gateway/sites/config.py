@@ -1,35 +1,47 @@
-"""The optional config file: the built-in pool, sites, and routes to them."""
+"""The optional config: the built-in pool, sites, and the rules and routes that lead to them."""
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backends import registry
 from backends.base import Site
+from gateway.sites.config_checks import Section, Types, flattened
+from gateway.sites.config_files import MAX_SIZE, ConfigFile, KeyPath, merged, parse_file
 from gateway.store.home import Home
 from translators.ad import Value
-from translators.classad import classads
 from translators.errors import InputError, located
-from translators.job import MIB
+from translators.job import MIB, url_scheme
 from translators.text import read_text
+
+if TYPE_CHECKING:
+    from translators.rules import Rule
 
 LOCAL = "local"
 
-Types: TypeAlias = Mapping[str, type | tuple[type, ...]]
-
 _TOP_KEYS: Types = {
+    "profiles": list,
     "pool": dict,
     "sites": dict,
     "broker": dict,
+    "rules": list,
     "routes": list,
     "templates": dict,
     "concurrency_limits": dict,
 }
 _BROKER_KEYS: Types = {"max_wait": (int, float)}
 _ROUTE_KEYS: Types = {"when": (str, bool), "sites": list, "overflow": bool}
-_POOL_KEYS: Types = {"cpus": int, "memory": (int, str), "gpus": (int, list), "start": (str, bool), "attributes": dict}
+_POOL_KEYS: Types = {
+    "cpus": int,
+    "memory": (int, str),
+    "gpus": (int, list),
+    "start": (str, bool),
+    "attributes": dict,
+    "url_paths": dict,
+}
 SITE_KEYS: Types = {
     "resource": str,
     "max_jobs": int,
@@ -40,22 +52,12 @@ SITE_KEYS: Types = {
     "pack_runtime": int,
     "refresh_command": str,
     "attributes": dict,
+    "prologue": str,
+    "url_paths": dict,
+    "transfer_commands": dict,
+    "gateway_urls": list,
 }
 _DEFAULT_MAX_WAIT = 1800
-_AT_LEAST_ONE = ("cpus", "memory", "max_jobs", "max_idle", "pack_cpus", "pack_runtime")
-_TYPE_NAMES = {
-    int: "a whole number",
-    float: "a number",
-    str: "text in quotes",
-    bool: "true or false",
-    list: "a list",
-    dict: "a table",
-}
-MAX_SIZE = 1 << 20
-_MAX_PARTS = 20
-_MOST_WARNINGS = 20  # each takes a search of the text
-_PART = r"""[^\S\n]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[^\S\n]*+"""
-_MANY_PARTS = re.compile(rf"(?:^|[\[{{,])(?:{_PART}\.){{{_MAX_PARTS}}}", re.MULTILINE)
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 
@@ -65,14 +67,26 @@ class RouteRule(NamedTuple):
     overflow: bool
 
 
+class Setting(NamedTuple):
+    """A value that is in force, with its origin."""
+
+    path: KeyPath
+    value: Any
+    file: str
+    line: int | None
+
+
 @dataclass(frozen=True)
 class Config:
     """A table is checked when it is first used, so one that can't be used fails only its own site."""
 
-    file: str = ""
-    text: str = ""
-    tables: Mapping[str, Any] = field(default_factory=dict)
+    file: str = ""  # the user's, which need not exist
+    files: Sequence[ConfigFile] = ()  # each is laid over those before it
     warnings: list[str] = field(default_factory=list, compare=False)
+
+    @cached_property
+    def tables(self) -> Mapping[str, Any]:
+        return merged(file.tables for file in self.files)
 
     @property
     def site_names(self) -> list[str]:
@@ -92,8 +106,50 @@ class Config:
         return self._named("concurrency_limits", (int, float))
 
     @property
+    def profiles(self) -> list[str]:
+        return list(self.tables.get("profiles", []))
+
+    @cached_property
+    def rules(self) -> Sequence["Rule"]:
+        """In the order in which they act: those of the profiles, then each file's."""
+        if not self.profiles and "rules" not in self.tables:
+            return ()
+        from gateway.sites import config_rules
+        from translators.profiles import NAMES
+
+        if unknown := [name for name in self.profiles if name not in NAMES]:
+            cause = f"there is no profile `{unknown[0]}`; the profiles are: {', '.join(NAMES)}"
+            raise self._section().error(cause, "profiles")
+        shipped = (rule for name in dict.fromkeys(self.profiles) for rule in config_rules.of_profile(name))
+        return (*shipped, *(rule for file in self.files for rule in config_rules.rules_in(file)))
+
+    @property
     def routes(self) -> list[RouteRule]:
-        return [self._route(table) for table in self.tables.get("routes", [])]
+        """The first that matches is taken, so the user's come first."""
+        return [
+            self._route(Section([file], ("routes", index), self.warnings), table)
+            for file in reversed(self.files)
+            for index, table in enumerate(file.tables.get("routes", []))
+        ]
+
+    def settings(self) -> Iterator[Setting]:
+        """Rules and routes are whole tables here, in the order in which they are tried."""
+
+        def within(path: KeyPath, value: Any) -> Iterator[Setting]:
+            if isinstance(value, dict) and value and len(path) < 6:
+                for key in value:
+                    yield from within((*path, key), value[key])
+            else:
+                yield Setting(path, value, *self._section().origin(*path))
+
+        in_order = {"rules": self.files, "routes": self.files[::-1]}
+        for key in self.tables:
+            if key not in in_order:
+                yield from within((key,), self.tables[key])
+        for key, files in in_order.items():
+            tables = ((file, *each) for file in files for each in enumerate(file.tables.get(key, [])))
+            for number, (file, index, table) in enumerate(tables, 1):
+                yield Setting((key, number), table, file.name, file.line((key, index)))
 
     def site(self, name: str) -> Site:
         if name == LOCAL:
@@ -102,15 +158,15 @@ class Config:
         if table is None:
             known = ", ".join(self.site_names)
             raise InputError(f"there is no site `{name}` in {self.file}; the sites are: {known}")
-        section = f"sites.{name}"
+        section = self._section("sites", name)
         if not isinstance(table, dict) or not isinstance(table.get("resource"), str):
-            raise self._error(f'[{section}] needs a line such as resource = "batch slurm"', section)
+            raise section.error(f'[sites.{name}] needs a line such as resource = "batch slurm"')
         try:
             check_site_name(name)
             kind = registry.parse(table["resource"]).kind
         except InputError as error:
-            raise self._error(error.cause, section, "resource") from None
-        settings = self._checked(table, {**kind.settings, **SITE_KEYS}, section)
+            raise section.error(error.cause, "resource") from None
+        settings = _site_settings(section, table, SITE_KEYS, kind.settings)
         return registry.site(settings.pop("resource"), name, settings)
 
     def site_for(self, resource: str, name: str = "") -> Site:
@@ -130,130 +186,61 @@ class Config:
             return bare
         return self.site(name if name in names else names[0])
 
-    def _named(self, section: str, kind: type | tuple[type, ...]) -> dict[str, Any]:
-        """A table whose keys are the user's own names, in lower case. TOML reads `a.b = 1` as a table in a table."""
-        flat: dict[str, Any] = {}
-        for key, value in self.tables.get(section, {}).items():
-            flat |= (
-                {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
-            )
-        return {name.lower(): value for name, value in self._checked(flat, dict.fromkeys(flat, kind), section).items()}
+    def _section(self, *path: str) -> Section:
+        return Section(self.files, path, self.warnings)
 
-    def _route(self, table: object) -> RouteRule:
-        rule = self._checked(table, _ROUTE_KEYS, "routes") if isinstance(table, dict) else {}
+    def _named(self, name: str, kind: type | tuple[type, ...]) -> dict[str, Any]:
+        """A table whose keys are the user's own names, in lower case."""
+        flat = flattened(self.tables.get(name, {}))
+        checked = self._section(name).checked(flat, dict.fromkeys(flat, kind))
+        return {key.lower(): value for key, value in checked.items()}
+
+    def _route(self, section: Section, table: object) -> RouteRule:
+        rule = section.checked(table, _ROUTE_KEYS) if isinstance(table, dict) else {}
         if not rule.get("sites"):
-            raise self._error('each [[routes]] table needs a line such as sites = ["hpc"]', "routes")
+            raise section.error('each [[routes]] table needs a line such as sites = ["hpc"]')
         if unknown := [name for name in rule["sites"] if name not in self.site_names]:
             cause = f"a route names `{unknown[0]}`, but the sites are: {', '.join(self.site_names)}"
-            raise self._error(cause, "routes", "sites")
-        when = self._expression(rule.get("when", True), "routes", "when")
+            raise section.error(cause, "sites")
+        when = section.expression(rule.get("when", True), "when")
         return RouteRule(when, tuple(rule["sites"]), rule.get("overflow", False))
 
     def _pool_settings(self) -> dict[str, Any]:
-        settings = self._checked(self.tables.get("pool", {}), _POOL_KEYS, "pool")
+        section = self._section("pool")
+        settings = _site_settings(section, self.tables.get("pool", {}), _POOL_KEYS)
         for name in settings.get("attributes", ()):
             if name.lower() in _POOL_KEYS:
-                cause = f"set `{name.lower()}` in [pool] itself, not among its attributes"
-                raise self._error(cause, "pool", "attributes")
+                raise section.error(f"set `{name.lower()}` in [pool] itself, not among its attributes", "attributes")
         if "start" in settings:
-            settings["start"] = self._expression(settings["start"], "pool", "start")
+            settings["start"] = section.expression(settings["start"], "start")
         if "memory" in settings:
             size = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMGT])i?B?)?\s*", str(settings["memory"]), re.IGNORECASE)
             if not size or not float(size[1]):
-                raise self._error('memory must be a size such as "16GB", or a number of MiB', "pool", "memory")
+                raise section.error('memory must be a size such as "16GB", or a number of MiB', "memory")
             settings["memory"] = int(float(size[1]) * MIB * 1024 ** ("KMGT".index((size[2] or "M").upper()) - 1))
         return settings
 
-    def _checked(self, table: Mapping[str, Any], types: Types, section: str) -> dict[str, Any]:
-        for key, value in table.items():
-            if key not in types:
-                self._warn_of_unknown(key, types, section)
-                continue
-            kinds = kind if isinstance(kind := types[key], tuple) else (kind,)
-            if type(value) not in kinds and not (type(value) is int and float in kinds):
-                wanted = " or ".join(_TYPE_NAMES.get(kind, kind.__name__) for kind in kinds)
-                raise self._error(f"{key} must be {wanted}, not {value!r}", section, key)
-            least = 1 if key in _AT_LEAST_ONE else 0
-            if type(value) in (int, float) and not least <= value < 2**53:
-                raise self._error(f"{key} must be a finite number, at least {least}", section, key)
-        known = {key: value for key, value in table.items() if key in types}
-        if "attributes" in known:
-            known["attributes"] = {name: self._attribute(name, table, section) for name in table["attributes"]}
-        return known
-
-    def _attribute(self, name: str, table: Mapping[str, Any], section: str) -> Value:
-        value = table["attributes"][name]
-        items = value if isinstance(value, list) else [value]
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not all(
-            isinstance(x, str | int | float) for x in items
-        ):
-            cause = f"the attribute `{name}` needs a plain name, and text, a number, true, false or a list of those"
-            raise self._error(cause, f"{section}.attributes", name)
-        return tuple(items) if isinstance(value, list) else items[0]
-
-    def _expression(self, text: str | bool, section: str, key: str) -> Value:
-        try:
-            return classads.parse(str(text))
-        except InputError as error:
-            raise self._error(f"{key}: {error.cause}", section, key) from None
-
-    def _warn_of_unknown(self, key: str, types: Types, section: str) -> None:
-        import difflib
-
-        if len(self.warnings) >= _MOST_WARNINGS:
-            return
-        likely = difflib.get_close_matches(key.lower(), types, n=1)
-        hint = f"did you mean `{likely[0]}`?" if likely else f"the settings here are: {', '.join(sorted(types))}"
-        warning = located(f"`{key}` is not a setting and is ignored; {hint}", self.file, self._line(section, key))
-        if warning not in self.warnings:
-            self.warnings.append(warning)
-
-    def _error(self, cause: str, section: str, key: str = "") -> InputError:
-        return InputError(cause, self.file, self._line(section, key))
-
-    def _line(self, section: str, key: str) -> int | None:
-        """tomllib keeps no positions, so look for the key under its header."""
-        current, header_line = "", None
-        for number, line in enumerate(self.text.split("\n"), 1):
-            if header := re.match(r"\s*+\[++([^\]=]*+)\]", line):
-                current = re.sub(r"[\s\"']", "", header[1])
-                if not section and current.partition(".")[0] == key:
-                    return number
-                header_line = header_line or (number if current == section else None)
-            elif current == section and key and re.match(rf"\s*{re.escape(key)}\s*=", line):
-                return number
-        return header_line
-
 
 def load(home: Home | None = None) -> Config:
-    path = (home or Home.find()).config_file
-    return parse(read_text(path, MAX_SIZE), str(path)) if path.exists() else Config(str(path))
+    home = home or Home.find()
+    present = (path for path in home.config_files if path.exists())
+    return of_files(str(home.config_file), [parse_file(read_text(path, MAX_SIZE), str(path)) for path in present])
 
 
 def parse(text: str, file: str) -> Config:
-    import tomllib
+    return of_files(file, [parse_file(text, file)])
 
-    if dotted := _MANY_PARTS.search(text):  # tomllib's time grows with the square of their number
-        line = text.count("\n", 0, dotted.start()) + 1
-        raise InputError(f"a key has more than the limit of {_MAX_PARTS} parts between dots", file, line)
-    # No-break spaces come with text pasted from a web page. Inside quotes they are the user's own.
-    text = re.sub(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|([^\S\n])""", lambda match: " " if match[1] else match[0], text)
-    try:
-        config = Config(file, text, tomllib.loads(text))
-    except RecursionError:
-        raise InputError("its lists or tables are nested too deeply", file) from None
-    except ValueError as error:
-        position = re.search(r"line (\d+)", str(error))
-        line = int(position[1]) if position else text.rstrip("\n").count("\n") + 1
-        curly = re.search("[\u2018\u2019\u201c\u201d]", text.split("\n")[line - 1])
-        cure = 'use a plain " in place of the curly quote' if curly else "text needs quotes, and a key appears once"
-        raise InputError(f"not valid TOML: {str(error).partition(' (at')[0]}; {cure}", file, line) from None
-    config._checked(config.tables, _TOP_KEYS, "")
-    config._checked(config.tables.get("broker", {}), _BROKER_KEYS, "broker")
+
+def of_files(users: str, files: Sequence[ConfigFile]) -> Config:
+    config = Config(users, files)
+    for file in files:
+        top = Section([file], (), config.warnings)
+        top.checked(file.tables, _TOP_KEYS)
+        top.inner("broker").checked(file.tables.get("broker", {}), _BROKER_KEYS)
+        if LOCAL in file.tables.get("sites", {}):
+            cause = "`local` names the built-in pool, so this table is ignored; use [pool], or another name"
+            config.warnings.append(located(cause, *top.origin("sites", LOCAL)))
     _ = config.templates, config.concurrency_limits  # so that a fault in either shows at once
-    if LOCAL in config.tables.get("sites", {}):
-        cause = "`local` names the built-in pool, so this table is ignored; use [pool], or another name"
-        config.warnings.append(located(cause, file, config._line("sites.local", "")))
     return config
 
 
@@ -262,6 +249,41 @@ def check_site_name(name: str) -> None:
         raise InputError(
             f"{shlex.quote(name)} can't name a site; use letters, digits, `.`, `_` and `-`, but not `local` or `auto`"
         )
+
+
+def _site_settings(section: Section, table: Mapping[str, Any], types: Types, own: Types = {}) -> dict[str, Any]:
+    """`own` has the keys of this kind of site, which its backend judges."""
+    settings = section.checked(table, {**types, **own})
+    if "attributes" in settings:
+        settings["attributes"] = _attributes(section.inner("attributes"), settings["attributes"])
+    for key, fits, example in (
+        ("url_paths", _is_url_path, '{ "root://eos.example.org//eos/" = "/eos/" }'),
+        ("transfer_commands", _is_transfer_command, '{ root = "xrdcp" }'),
+    ):
+        for name, value in settings.get(key, {}).items() if key not in own else ():
+            if not isinstance(value, str) or "\0" in value or not fits(name, value):
+                raise section.error(f"`{name}` can't be used; write {key} as in {example}", key, name)
+    prefixes = settings.get("gateway_urls", ()) if "gateway_urls" not in own else ()
+    if not all(isinstance(prefix, str) and url_scheme(prefix) for prefix in prefixes):
+        raise section.error('gateway_urls takes the starts of URLs, as in ["https://"]', "gateway_urls")
+    return settings
+
+
+def _is_url_path(prefix: str, path: str) -> bool:
+    return bool(url_scheme(prefix)) and path.startswith("/")
+
+
+def _is_transfer_command(scheme: str, command: str) -> bool:
+    return url_scheme(f"{scheme}://") == scheme != "file" and bool(command.strip())
+
+
+def _attributes(section: Section, table: Mapping[str, Any]) -> dict[str, Value]:
+    for name, value in table.items():
+        items = value if isinstance(value, list) else [value]
+        if not (name.isascii() and name.isidentifier() and all(isinstance(x, str | int | float) for x in items)):
+            cause = f"the attribute `{name}` needs a plain name, and text, a number, true, false or a list of those"
+            raise section.error(cause, name)
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in table.items()}
 
 
 def _same_place(one: str, other: str) -> bool:

@@ -47,7 +47,7 @@ class Choices(NamedTuple):
     names: tuple[str, ...] = ()  # none for a job that is bound to one site
     overflow: bool = False  # the built-in pool comes first
     only_site: bool = False  # a route names just one
-    read: tuple[str, ...] = ()  # the attributes in the route's condition
+    read: tuple[str, ...] = ()  # the attributes in the conditions of its route, and of those before it
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +96,12 @@ class Router:
         if kind.lower() not in ("", "auto"):
             return Choices()
         if not names and self._rules and demand.takes_slot(ad):
+            read: set[str] = set()
             for matches, rule in self._rules:
+                read |= classads.references(rule.when)
                 if matches(ad):
                     sites = (LOCAL,) * rule.overflow + rule.sites
-                    return Choices(
-                        sites, rule.overflow, len(set(sites)) == 1, tuple(sorted(classads.references(rule.when)))
-                    )
+                    return Choices(sites, rule.overflow, len(set(sites)) == 1, tuple(sorted(read)))
         return Choices(tuple(names or self.config.site_names) if kind else ())
 
     def _resource(self, ad: Ad) -> str:

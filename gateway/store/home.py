@@ -4,7 +4,7 @@ import os
 import pwd
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.errors import StoreError
@@ -13,19 +13,26 @@ LEASE_SECONDS = 60
 DAG_FOLDER = "dag"
 
 
+def _system_files(environ: Mapping[str, str] = os.environ) -> tuple[Path, ...]:
+    """The least important first. As XDG says, a folder that is not absolute is ignored."""
+    folders = filter(os.path.isabs, (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"))
+    return tuple(dict.fromkeys(Path(folder, "gridgate", "config.toml") for folder in folders))[::-1]
+
+
 @dataclass(frozen=True)
 class Home:
     folder: Path
     config_file: Path
+    system_files: tuple[Path, ...] = field(default_factory=_system_files, compare=False)
 
     @classmethod
     def find(cls, folder: str | os.PathLike[str] | None = None, environ: Mapping[str, str] = os.environ) -> "Home":
         if chosen := folder or environ.get("GRIDGATE_HOME"):
             path = Path(chosen).expanduser().absolute()
-            return cls(path, path / "config.toml")
+            return cls(path, path / "config.toml", _system_files(environ))
         state = Path(environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
         config = Path(environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-        return cls(state / "gridgate", config / "gridgate" / "config.toml")
+        return cls(state / "gridgate", config / "gridgate" / "config.toml", _system_files(environ))
 
     @classmethod
     def around(cls, path: str) -> "Home | None":
@@ -36,6 +43,11 @@ class Home:
             return named
         usual = cls.find(environ={})
         return usual if usual.folder == folder and not (folder / "config.toml").exists() else cls.find(folder)
+
+    @property
+    def config_files(self) -> tuple[Path, ...]:
+        """Each is laid over those before it. None need exist."""
+        return *(path for path in self.system_files if path != self.config_file), self.config_file
 
     @property
     def database(self) -> Path:

@@ -134,6 +134,7 @@ class Loss:
     command: str
     files: int
     reason: str
+    harmful: Annotated[bool, Field(description="Whether it can change a result or a limit")]
 
 
 @dataclass

@@ -124,7 +124,7 @@ def presigned(sites, method, name):
     return f"{env['S3_URL']}{path}?{query}&X-Amz-Signature={signature.hex()}"
 
 
-def test_presigned_s3_urls_work_at_a_ce_and_unsigned_ones_are_refused(user, sites):
+def test_presigned_s3_urls_work_at_a_ce(user, sites):
     name = secrets.token_hex(6)
     upload = presigned(sites, "PUT", name).replace("=", "\\=")
     commands = (
@@ -135,10 +135,6 @@ def test_presigned_s3_urls_work_at_a_ce_and_unsigned_ones_are_refused(user, site
         stdout_of(user, send(user, "local", f"cat {name}", f"transfer_input_files = {presigned(sites, 'GET', name)}"))
         == "hello\n"
     )
-    keys = "aws_access_key_id_file = {S3_KEY_FILE}\naws_secret_access_key_file = {S3_SECRET_FILE}".format(**sites.env)
-    user.write("s3.sub", f"executable = /bin/true\ntransfer_input_files = s3://data/hello.txt\n{keys}\nqueue")
-    for site in ("arc", "condor", "slurm"):
-        assert "presigned" in user.run("submit", "--site", site, "s3.sub", status=1).stderr
 
 
 def test_arc_6_s_unknown_memory_is_not_shown(user):

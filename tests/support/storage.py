@@ -28,14 +28,20 @@ def web_storage():
         yield f"http://127.0.0.1:{server.server_port}", server.files
 
 
-@contextmanager
-def https_storage(folder):
-    """As `web_storage`, with a certificate that nobody trusts, whose file comes third."""
+def web_certificate(folder):
+    """One for localhost that nobody trusts, and its key."""
     (folder / "ca").mkdir(parents=True)
     certificate, key = folder / "ca" / "web.pem", folder / "web.key"
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-days", "1", "-subj", "/CN=Web"]
     names = ["-addext", "subjectAltName=DNS:localhost", "-out", certificate, "-keyout", key]
     subprocess.run([*request, *names], check=True, capture_output=True)
+    return certificate, key
+
+
+@contextmanager
+def https_storage(folder):
+    """As `web_storage`, with a certificate that nobody trusts, whose file comes third."""
+    certificate, key = web_certificate(folder)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with serving(_Files, tls) as server:

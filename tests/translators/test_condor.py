@@ -112,7 +112,6 @@ def test_an_image_file_travels_outside_the_archive():
 @pytest.mark.parametrize(
     ("lines", "urls", "words"),
     [
-        ("output_destination = osdf:///area", (), "transfer_output_files"),
         ("", (("renamed", "osdf:///area/x"),), "another name"),
         ("", (("a,b", "osdf:///area/a,b"),), "comma"),
         ("remote_universe = scheduler", (), "scheduler universe"),

@@ -25,7 +25,8 @@ def tally(request, install, release_source):
     tally.submit(2)
     user.run("agent", "start")
     eventually(lambda: len(tally.runs) == 3, 240)
-    user.await_job("3.1", JobStatus=2)
+    for job in ("3.0", "3.1"):
+        user.await_job(job, JobStatus=2)
     return tally
 
 

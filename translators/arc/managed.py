@@ -9,8 +9,8 @@ from translators.arc import uploads
 from translators.arc.facts import SITE_SCHEMES
 from translators.arc.request import Request
 from translators.arc.values import Transfer
-from translators.job import url_scheme
 from translators.runner import top_level
+from translators.runner.urls import is_left_to_site
 
 NAME_PREFIX = "gridgate-"
 SITE_OUTPUT = f"{runner.FOLDER}/site.out"  # under its top-level name
@@ -23,7 +23,7 @@ def launch(request: Request, entries: Sequence[Transfer]) -> None:
     """`entries` are those of `arc_rsl` that say more than a Job can: URL options and `@` lists."""
     order = request.order
     options = {item.location: item.entry[1:] for item in entries if item.has_options}
-    runner.claim(request.ledger, order)
+    runner.claim(request.ledger, order, site_schemes=SITE_SCHEMES)
     stand_ins = top_level.stand_ins(runner.sent_by_site(order.job, SITE_SCHEMES))
     documents = runner.documents(order, pack=True, site_schemes=SITE_SCHEMES, stand_ins=stand_ins)
     request.documents = top_level.renamed(documents)
@@ -47,13 +47,14 @@ def _inputs(request: Request, options: dict[str, tuple[str, ...]]) -> None:
     if archived:
         sizes.append((top_level.name(runner.INPUT_ARCHIVE), uploads.archive_size(archived)))
     request.say("inputfiles", *((name, str(size)) for name, size in sizes))
-    urls = {item.name: item.source for item in order.job.inputs if url_scheme(item.source) in SITE_SCHEMES}
+    urls = {
+        item.name: item.source for item in order.job.inputs if is_left_to_site(order.job, item.source, SITE_SCHEMES)
+    }
     if urls:
         request.ledger.exact("transfer_input_files", "", "the CE itself fetches the URLs that it can")
     for name, url in (urls | dict(order.manifest.urls)).items():
-        if url not in order.job.gateway_urls:
-            entry = options.get(url, (url, _OWN_COPY))
-            request.say("inputfiles", (name, *entry), by="transfer_input_files" * (name in urls))
+        entry = options.get(url, (url, _OWN_COPY))
+        request.say("inputfiles", (name, *entry), by="transfer_input_files" * (name in urls))
 
 
 def _outputs(request: Request, options: dict[str, tuple[str, ...]], stand_ins: Mapping[str, str]) -> None:
@@ -72,6 +73,6 @@ def _outputs(request: Request, options: dict[str, tuple[str, ...]], stand_ins: M
             target += quote(posixpath.basename(path), errors="surrogateescape")
         own = any(option.startswith("delegationid=") for option in rest)
         request.say("outputfiles", (name, target, *rest, *(() if own else credential)), by=by)
-    if job.outputs is None and url_scheme(job.output_destination) in SITE_SCHEMES:
+    if job.outputs is None and is_left_to_site(job, job.output_destination, SITE_SCHEMES):
         reason = "a CE sends only files that transfer_output_files names, so the others go through the gateway"
         request.ledger.emulated("output_destination", reason)

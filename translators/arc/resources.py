@@ -23,6 +23,7 @@ PLATFORMS = {  # HTCondor's Arch, and ARC's names for it; CEs publish the first
 
 _MINIMUMS = {"memory": MIB, "disk": KIB, "cpus": 1}
 _MAIL_FLAGS = {"always": "bqfe", "complete": "e", "error": "e"}
+_OTHER_WAYS = "use batch_queue or arc_rte to pick nodes, or declare it in the site's `attributes`"
 
 
 def memory_per_slot(job: Job) -> int:
@@ -70,7 +71,10 @@ def _requirements(request: Request, given: Sequence[Relation]) -> tuple[Job, dic
         elif field == "arch" and clause.operator == "==" and isinstance(value, str):
             _architecture(request, clause, given)
         else:
-            ledger.dropped("requirements", f"ARC can't ask for {clause.text}; use batch_queue or arc_rte to pick nodes")
+            ledger.dropped(
+                "requirements",
+                f"ARC can't ask for {clause.text}; {_OTHER_WAYS}",
+            )
     return job, raised
 
 

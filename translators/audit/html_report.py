@@ -3,8 +3,8 @@
 import html
 from collections.abc import Iterable, Iterator
 
-from translators.audit.records import Audit, FileAudit, JobAudit, merged_fates
-from translators.audit.wording import counted, details, nodes_of, place, printable, refusals, tally
+from translators.audit.records import Audit, FileAudit, JobAudit, Standing, Summary, merged_fates
+from translators.audit.wording import HEADINGS, counted, details, nodes_of, place, printable, refusals, tally, where_of
 from translators.job import FateKind
 from translators.translation import Fate
 
@@ -44,19 +44,46 @@ _LEGEND = {
 def render(audit: Audit) -> str:
     title = _text(f"Audit of {audit.folder or ', '.join(file.file for file in audit.files)}")
     legend = " &nbsp; ".join(f"{_badge(kind)} {meaning}" for kind, meaning in _LEGEND.items())
-    parts = [_HEAD, f"<title>{title}</title>", f"<h1>{title}</h1>", f"<p>{legend}</p>"]
-    if audit.folder and (losses := audit.commonest_losses()):
-        rows = ((str(loss.files), _code(loss.command), _text(loss.target), _text(loss.reason)) for loss in losses)
-        parts += ["<h2>The commonest losses</h2>", _table(("Files", "Command", "Target", "Why"), rows)]
-    for file in audit.files:
-        parts += (
-            [f"<h2>{_text(file.file.removeprefix(audit.folder and audit.folder + '/'))}</h2>"]
-            if audit.folder or file.nodes
-            else []
-        )
+    parts = [_HEAD, f"<title>{title}</title>", f"<h1>{title}</h1>"]
+    parts += _summary(audit, audit.summary) if audit.summary else []
+    parts.append(f"<p>{legend}</p>")
+    for number, file in enumerate(audit.files):
+        parts += [f'<h2 id="file-{number}">{_text(_name(audit, file.file))}</h2>'] if audit.folder or file.nodes else []
         parts += [f"<p>{_text(nodes_of(file))}</p>"] if file.nodes else []
         parts += _file(file, unfolded=not audit.folder)
     return "\n".join((*parts, "</html>\n"))
+
+
+def _name(audit: Audit, file: str) -> str:
+    return file.removeprefix(audit.folder and audit.folder + "/")
+
+
+def _summary(audit: Audit, summary: Summary) -> Iterator[str]:
+    numbers = {file.file: number for number, file in enumerate(audit.files)}
+    yield f"<h2>Summary</h2><p>{_text(where_of(summary))}:</p>"
+    for standing in Standing:
+        verdicts = summary.of(standing)
+        rows = (
+            (f'<a href="#file-{numbers[file]}">{_text(_name(audit, file))}</a>', "<br>".join(map(_text, reasons)))
+            for file, _, reasons in verdicts
+        )
+        yield "<details open>" if standing is Standing.REFUSED else "<details>"
+        yield f"<summary><b>{HEADINGS[standing]}:</b> {counted(len(verdicts), 'file')}</summary>"
+        yield (_table(("File", "Why"), rows) if verdicts else "") + "</details>"
+    if summary.config:
+        yield f"<h2>Config to paste</h2><pre>{_text(summary.config)}</pre>"
+    if warnings := [warning.replace(audit.folder + "/", "") for file in audit.files for warning in file.warnings]:
+        yield f"<details><summary><b>Warnings:</b> {len(warnings):,}</summary>"
+        yield "".join(f"<p>{_text(warning)}</p>" for warning in warnings) + "</details>"
+    if losses := audit.worst_losses():
+        yield "<h2>The losses</h2>"
+        yield _table(
+            ("Files", "Command", "Target", "Can change a result or a limit", "Why"),
+            (
+                (str(files), _code(command), _text(target), "yes" if harmful else "no", _text(reason))
+                for target, command, files, reason, harmful in losses
+            ),
+        )
 
 
 def _file(file: FileAudit, unfolded: bool) -> Iterator[str]:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from translators.audit.harm import is_harmful
 from translators.audit.records import FileAudit, JobAudit, KeptDocument
-from translators.job import MASK, Job
+from translators.formats import format_of
+from translators.job import MASK, Job, without_secrets
 from translators.translation import Translation
 
 _SECRET = re.compile(r"passw(or)?d|passphrase|secret", re.IGNORECASE)
@@ -17,7 +19,7 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
     Translations with the same fates are shown once.
     """
     folded: dict[Hashable, JobAudit] = {}
-    secret_lines, total = set(), 0
+    secret_lines, total, language = set(), 0, format_of(file, source)
     for job, translations, count in kinds:
         secret_lines |= {command.line for command in job.commands if command.value == MASK and command.file == file}
         total += count
@@ -35,6 +37,11 @@ def audit_file(file: str, source: str, kinds: Iterable[tuple[Job, Sequence[Trans
                     documents=tuple(map(KeptDocument.of, written.documents)),
                     refusal=written.refusal,
                     count=count,
+                    harmful=tuple(
+                        fate
+                        for command, fate in zip(job.commands, written.fates, strict=False)
+                        if is_harmful(command, fate, language)
+                    ),
                 )
     return FileAudit(file=file, source=_masked(source, secret_lines), jobs=tuple(folded.values()), count=total)
 
@@ -65,4 +72,4 @@ def _masked(source: str, secret_lines: set[int]) -> str:
         if continued or index + 1 in secret_lines or (equals and _SECRET.search(name)):
             lines[index] = MASK if continued or not equals else f"{name}= {MASK}"
             continued = line.rstrip().endswith("\\")
-    return "\n".join(lines)
+    return without_secrets("\n".join(lines))

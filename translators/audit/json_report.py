@@ -13,6 +13,8 @@ def render(audit: Audit) -> str:
         "warnings": [{"file": file.file, "message": warning} for file in audit.files for warning in file.warnings],
         "losses": [loss._asdict() for loss in audit.commonest_losses()],
     }
+    if audit.summary:
+        report |= {"summary": [verdict._asdict() for verdict in audit.summary.verdicts], "config": audit.summary.config}
     if nodes := [{"node": node, "file": file.file} for file in audit.files for node in file.nodes]:
         report["nodes"] = nodes
     return json.dumps(report, indent=2) + "\n"

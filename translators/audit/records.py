@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from translators.job import FateKind
@@ -40,6 +41,7 @@ class JobAudit:
     refusal: str = ""
     count: int = 1
     sent: Sent | None = None
+    harmful: tuple[Fate, ...] = ()  # the dropped lines that can change its result or its limits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,12 +67,40 @@ class Loss(NamedTuple):
     command: str
     files: int
     reason: str  # the commonest
+    harmful: bool
+
+
+class Standing(StrEnum):
+    """How a file fares, from the worst."""
+
+    REFUSED = "refused"
+    LOSES = "loses"  # it runs, but not as it should, whatever the config
+    NEEDS_CONFIG = "needs_config"
+    RUNS = "runs"
+
+
+class Verdict(NamedTuple):
+    file: str
+    standing: Standing
+    reasons: tuple[str, ...] = ()
+
+
+class Summary(NamedTuple):
+    """Of a folder."""
+
+    place: str  # the site or language that it is about; empty for where each file goes by itself
+    verdicts: tuple[Verdict, ...]
+    config: str = ""  # TOML that would help
+
+    def of(self, standing: Standing) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.standing is standing]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
     files: tuple[FileAudit, ...]
     folder: str = ""  # if a folder was audited
+    summary: Summary | None = None  # likewise
 
     @property
     def has_losses(self) -> bool:
@@ -82,8 +112,12 @@ class Audit:
         for file, target, fate in self._dropped():
             files.setdefault((target, fate.command), set()).add(file)
             reasons.setdefault((target, fate.command), Counter())[fate.reason] += 1
-        losses = [Loss(*key, len(names), reasons[key].most_common(1)[0][0]) for key, names in files.items()]
+        harmful = {(job.target, fate.command) for file in self.files for job in file.jobs for fate in job.harmful}
+        losses = [Loss(*key, len(files[key]), reasons[key].most_common(1)[0][0], key in harmful) for key in files]
         return sorted(losses, key=lambda loss: (-loss.files, loss.command, loss.target))
+
+    def worst_losses(self) -> list[Loss]:
+        return sorted(self.commonest_losses(), key=lambda loss: not loss.harmful)
 
     def _dropped(self) -> Iterator[tuple[str, str, Fate]]:
         for file in self.files:

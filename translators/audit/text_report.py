@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from translators.audit.records import Audit, FileAudit, JobAudit, merged_fates
-from translators.audit.wording import counted, details, nodes_of, place, printable, refusals, tally
+from translators.audit.records import Audit, FileAudit, JobAudit, Standing, merged_fates
+from translators.audit.wording import HEADINGS, counted, details, nodes_of, place, printable, refusals, tally, where_of
 from translators.job import FateKind
 
 MOST_LOSSES = 20
@@ -83,40 +83,40 @@ def _attempt(file: FileAudit, job: JobAudit, width: int) -> Iterator[str]:
 
 
 def _folder(audit: Audit, width: int) -> Iterator[str]:
-    readable = [file for file in audit.files if not file.error]
-    yield f"{audit.folder}: {counted(len(audit.files), 'job file')}"
-    rows = []
-    for file in readable:
-        cells = []
-        for target in file.targets:
-            lost = sum(fate.kind is FateKind.DROPPED for fate in merged_fates(file.at(target)).values())
-            cells += [f"{target}:refused"] if refusals(file.at(target)) else [f"{target}:{lost}"] if lost else []
-        rows.append((file.file.removeprefix(audit.folder + "/"), " ".join(cells) or "none"))
-    if rows:
-        column = min(max(len("FILE"), *(len(name) for name, _ in rows)), _WIDEST_CELL)
-        yield ""
-        for name, dropped in (("FILE", "COMMANDS DROPPED"), *rows):
-            row = f"{name:{column}}  {dropped}"
-            yield from textwrap.wrap(row, width, subsequent_indent="    ", break_on_hyphens=False)
-    if len(readable) < len(audit.files):
-        yield from ("", "NOT READ", *(file.error for file in audit.files if file.error))
+    assert audit.summary is not None
+    summary, readable = audit.summary, [file for file in audit.files if not file.error]
+    yield from (f"{audit.folder}: {counted(len(audit.files), 'job file')}", "")
+    yield from textwrap.wrap(f"{where_of(summary)}:", width)
+    yield from (f"{len(summary.of(standing)):7,}  {HEADINGS[standing]}" for standing in reversed(Standing))
+    for standing in Standing:
+        if verdicts := summary.of(standing):
+            yield from ("", HEADINGS[standing].upper())
+        for file, _, reasons in verdicts:
+            yield file.removeprefix(audit.folder + "/")
+            for reason in reasons:
+                text = reason.replace(audit.folder + "/", "")
+                yield from textwrap.wrap(
+                    text, width, initial_indent="    ", subsequent_indent="      ", break_on_hyphens=False
+                )
     if warnings := [warning.replace(audit.folder + "/", "") for file in readable for warning in file.warnings]:
         yield from ("", "WARNINGS", *warnings)
-    losses = audit.commonest_losses()
-    shared: dict[tuple[int, str, str], list[str]] = {}
+    losses = audit.worst_losses()
+    shared: dict[tuple[str, str, str], list[str]] = {}
     for loss in losses:
-        shared.setdefault((loss.files, loss.command, loss.reason), []).append(loss.target)
-    table = [(str(files), name, f"{', '.join(where)}: {reason}") for (files, name, reason), where in shared.items()]
+        shared.setdefault((f"{loss.files}{'!' * loss.harmful}", loss.command, loss.reason), []).append(loss.target)
+    table = [(files, name, f"{', '.join(where)}: {reason}") for (files, name, reason), where in shared.items()]
     if table:
         yield from (
             "",
-            "The commonest losses:",
+            "The losses. Those marked ! can change a result or a limit:",
             *_table(("FILES", "COMMAND", "WHERE AND WHY"), table[:MOST_LOSSES], width),
         )
     if len(table) > MOST_LOSSES:
         yield f"and {len(table) - MOST_LOSSES} more; --format json lists them all"
     if readable and not audit.has_losses:
         yield from ("", "Nothing is dropped.")
+    if summary.config:
+        yield from ("", "CONFIG TO PASTE", "", summary.config.rstrip("\n"))
 
 
 def _shortened(result: str) -> str:

@@ -4,9 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from translators.audit.records import FileAudit, JobAudit
+from translators.audit.records import FileAudit, JobAudit, Standing, Summary
 from translators.job import FateKind
 from translators.translation import Fate
+
+HEADINGS = {
+    Standing.REFUSED: "Refused",
+    Standing.LOSES: "Run, but lose something that can change a result or a limit",
+    Standing.NEEDS_CONFIG: "Need config",
+    Standing.RUNS: "Run as they are",
+}
 
 _MOST_NODES = 30
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,6 +26,12 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def where_of(summary: Summary) -> str:
+    if summary.place:
+        return f"At {summary.place}"
+    return "Where each would go now (add --to slurm, or --site NAME, to ask about one place)"
 
 
 def nodes_of(file: FileAudit) -> str:

@@ -10,7 +10,7 @@ from translators.ad import Ad, Expr, Value
 from translators.classad import classads, own_attributes, standard
 from translators.classad.words import join_environment, join_words, split_words, to_variables
 from translators.errors import InputError
-from translators.job import KIB, MIB, Command, Description, Input, Job, Status, divide_up, url_scheme
+from translators.job import KIB, MIB, Command, Description, Input, Job, Status, UrlWays, divide_up, url_scheme
 
 UNIVERSES = {"vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
 NOTIFICATIONS: tuple[Literal["never", "always", "complete", "error"], ...] = ("never", "always", "complete", "error")
@@ -36,6 +36,7 @@ _TEXTS = {
     "extra_xrsl": "ArcRSL",
     "extra_sbatch": "BatchExtraSubmitArgs",
 }
+_USUAL_WAYS = UrlWays()
 _REMAP = re.compile(r"((?:\\.|[^\\=;])*)=((?:\\.|[^\\;])*)", re.DOTALL)
 
 
@@ -76,6 +77,7 @@ def job_from_ad(ad: Ad, commands: tuple[Command, ...] = ()) -> Job:
         ad=ad,
         commands=commands,
         gateway_urls=frozenset(),
+        url_ways=_USUAL_WAYS,
         shared_paths=(),
         sandbox_reason="",
         **texts,

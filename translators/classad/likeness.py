@@ -14,7 +14,7 @@ T = TypeVar("T")
 _RESULTS_KEPT = 1024
 # A writer's verdict can turn on the very value of these. Of any other attribute, only the shape can matter.
 _DECISIVE = re.compile(
-    r"request|requirements|batch|arc|remote_|gridresource|should|transferexec|stream|m..hosts|gridgate(cpu|tasks)|cron|periodic"
+    r"request|require|gpus|batch|arc|remote_|gridresource|should|transferexec|stream|m..hosts|gridgate(cpu|tasks)|cron|periodic"
     r"|job(universe|prio|notification|status)|(container|docker|singularity)image"
 )
 _ORDINARY = bytes(filter(lambda code: chr(code).isalnum(), range(128)))

@@ -24,6 +24,7 @@ SHELL_FALLBACK = "GridgateShellFallback"  # an executable with no `#!` line is a
 UMASK = "GridgateUmask"  # the submitter's
 PROXY_FILE = "GridgateProxyFile"  # the credentials that the job itself gets
 TOKEN_FILE = "GridgateTokenFile"
+READ_BY_RULES = "GridgateReadByRules"  # (command, the rule of the config that reads it)
 REWRITES = "GridgateRewrites"  # which of java, container, display and session were rewritten into a vanilla job
 
 # Of an sbatch script.

@@ -35,6 +35,11 @@ def clauses_of(job: Job) -> list[Clause]:
     return [_read(text, job) for text in classads.clauses(job.requirements)]
 
 
+def alternatives_of(clause: Clause, job: Job) -> list[Clause]:
+    """What `||` joins in it."""
+    return [_read(text, job) for text in classads.operands(clause.text, "||")]
+
+
 def _read(text: str, job: Job) -> Clause:
     readings = []
     if bare := re.fullmatch(rf"(!?) ?{_NAME}", text, re.IGNORECASE):

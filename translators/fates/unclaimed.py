@@ -2,7 +2,9 @@
 
 import re
 
+from translators import profiles
 from translators.classad import classads, cron, own_attributes
+from translators.classad.declared import GPU_COMMANDS
 from translators.classad.known import lookup
 from translators.classad.likeness import reachable
 from translators.classad.standard import reads_usage
@@ -49,6 +51,7 @@ _BY_GATEWAY = _table(
         "concurrency_limits concurrency_limits_expr": "the gateway keeps to the config's [concurrency_limits]",
         "noop_job noop_job_exit_code noop_job_exit_signal": "the gateway completes the job without running it",
         "copy_to_spool": "the executable is always copied at submit",
+        "aws_region aws_access_key_id_file aws_secret_access_key_file": "the gateway signs its s3:// transfers so",
     }
 )
 _TIMED = (*cron.COMMANDS, "deferral_time", "deferral_window", "deferral_prep_time")
@@ -84,7 +87,7 @@ _INSTEAD = _table(
         "requirements": "choose a site or queue whose nodes all meet it",
         "rank": "nothing ranks nodes there; choose a site or queue",
         "require_gpus gpus_minimum_capability gpus_maximum_capability gpus_minimum_memory gpus_minimum_runtime"
-        " cuda_version": "GPUs are counted but not told apart; choose a queue that has the right kind",
+        " cuda_version": "nothing tells the GPUs there apart; declare them in the site's `attributes`",
         "batch_queue batch_project": "only a batch system has queues and projects; remove it for this target",
         "batch_runtime cpu_time": "use allowed_execute_duration",
         "batch_extra_submit_args": "only Slurm takes sbatch options; use request_* commands",
@@ -105,7 +108,8 @@ _INSTEAD = _table(
         "checkpoint_destination": "the gateway keeps checkpoints itself; remove it",
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
         "virtual_display": "no display is started; set it to true",
-        "accounting_group accounting_group_user project_name": "use batch_project to charge a project",
+        "accounting_group project_name": "use batch_project to charge a project",
+        "accounting_group_user": "the site charges the user who logs in; remove it",
         "nice_user": "use a negative priority",
         "next_job_start_delay": "jobs start as soon as they can; use max_materialize, or deferral_time",
         "kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time want_graceful_removal"
@@ -131,7 +135,6 @@ _INSTEAD = _table(
         "starter_debug starter_log manifest manifest_dir": "no starter runs; list what you need in the job's script",
         "transfer_input transfer_output transfer_error": "streams always travel with the job; redirect in its script",
         "transfer_common_input public_input_files": "these files are not sent; list them in transfer_input_files",
-        "aws_region aws_access_key_id_file aws_secret_access_key_file": "nothing signs URLs; use a presigned one",
         "skip_if_dataflow": "the job runs even if its outputs are up to date; check them in its script",
         "want_parallel_scheduling parallel_script_shadow parallel_script_starter": (
             "the executable starts once; start other processes from it"
@@ -145,6 +148,7 @@ _NOT_RUN = {
 }
 _AS_HERE = {
     "+remote_jobuniverse": ("5",),
+    "+remote_requirements": ("TRUE",),
     "+remote_shouldtransferfiles": ("YES", "IF_NEEDED"),
     "+remote_whentotransferoutput": ("ON_EXIT",),
 }
@@ -165,6 +169,24 @@ _ZERO_ASKS = re.compile(r"core_size|.*_exit_code|deferral_time|max_job_retiremen
 
 
 def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
+    kind, reason = _claim(command, order, target)
+    if kind is not FateKind.DROPPED:
+        return kind, reason
+    if rule := own_attributes.pairs(order.job.ad, own_attributes.READ_BY_RULES).get(command):
+        return FateKind.EMULATED, f"{rule} reads it"
+    if command in ("batch_queue", "batch_project") and _is_from_a_rule(command, order.job):
+        return FateKind.EXACT, "only a batch system has queues and projects, so it is not needed here"
+    if profile := profiles.that_understands(command):
+        return kind, f'{reason}, or turn on the profile that reads it: profiles = ["{profile}"] in the config'
+    return kind, reason
+
+
+def _is_from_a_rule(command: str, job: Job) -> bool:
+    """No reader knows the fate of these commands beforehand."""
+    return any(line.means == (command,) and line.fate is FateKind.EXACT for line in job.commands)
+
+
+def _claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
     job = order.job
     if claim := rewritten.claim(command, order):
         return claim
@@ -203,6 +225,11 @@ def default_claim(command: str, order: Order, target: str) -> tuple[FateKind, st
     return FateKind.DROPPED, _INSTEAD.get(command) or _for_family(command)
 
 
+def has_known_meaning(attribute: str) -> bool:
+    """Whether some site reads this `+attribute` as a request."""
+    return attribute in _MEANT or bool(profiles.that_understands(attribute))
+
+
 def _for_family(command: str) -> str:
     if command.startswith(("request_", "require_")):
         return "only CPUs, memory, disk and GPUs are requested; choose a queue that has this resource"
@@ -218,7 +245,7 @@ def _asks_for_nothing(command: str, job: Job) -> bool:
     match command:
         case "notification" | "notify_user" | "email_attributes":
             return job.notification == "never"
-        case "request_gpus" | "require_gpus" | "cuda_version":
+        case _ if command in ("request_gpus", "cuda_version", *GPU_COMMANDS):
             return not job.gpus
         case "machine_count":
             return job.nodes == 1

@@ -118,7 +118,7 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
         _pass_on(lines, name, remote, means)
     if job.universe == "parallel":
         order = order._replace(job=dataclasses.replace(order.job, universe=job.universe, nodes=job.nodes))
-    runner.claim(lines.ledger, order, _CHECKPOINT_LOSS, reach=False)
+    runner.claim(lines.ledger, order, _CHECKPOINT_LOSS, reach=False, site_schemes=facts.site_schemes)
     for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
         if any(re.search(r"(?i)\$\$\((?!CondorScratchDir\))", word) for word in words):
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
@@ -256,8 +256,6 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
             return f"the pool can't transfer {item.partition('?')[0]!r}, which has {problem}; rename it"
     if len(set(map(posixpath.basename, (archive, *sent)))) <= len(sent):
         return "two outputs that the pool is to upload have the same name, or the name of gridgate's own; rename one"
-    if job.outputs is None and url_scheme(job.output_destination) in facts.site_schemes:
-        return "the pool can upload to output_destination only the outputs that transfer_output_files names; list them"
     lines.raw("should_transfer_files", "YES")
     if packs.is_carrier(job):  # so that an eviction keeps the results so far
         lines.raw("when_to_transfer_output", "ON_EXIT_OR_EVICT")

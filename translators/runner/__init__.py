@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from shlex import join, quote
-from urllib.parse import quote as quote_url
 
 from translators.ad import Ad
 from translators.classad import own_attributes
@@ -17,7 +16,7 @@ from translators.classad.jobad import input_named, is_dag, is_script
 from translators.classad.words import split_words, to_variables
 from translators.job import MASK, NODE, SCRATCH, Job, url_scheme
 from translators.ledger import Ledger
-from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
+from translators.runner import checkpoints, credentials, parallel, sharing, steps, surroundings, urls
 from translators.translation import Document, Manifest, Order
 
 FOLDER = ".gridgate"
@@ -93,15 +92,17 @@ def documents(
     job = order.job
     by_site = sent_by_site(job, site_schemes)
     streams = streams_of(job)
-    finish = [] if directory else list(_finish(job, by_site))
+    finish = [*(() if directory else _finish(job, by_site)), *_send_streams(job)]
     is_parallel, rules = parallel.is_parallel(job), checkpoints.rules_of(job)
     prepare = list(_restore_node(job, order.manifest) if is_parallel else _restore(job, order.manifest, keeps_modes))
     if directory:
         prepare = [f"{{ {line} 2>/dev/null || :; }}" for line in prepare]  # the inputs may not have been sent
-    elif job.outputs is None:
-        prepare.append("{ remember_files || :; }")
-    if rules:
-        prepare.append("resume")
+    before_job = [*steps.prologue(job), *_fetches(job, order.manifest)]
+    last_steps = ["{ remember_files || :; }"] * (not directory and job.outputs is None) + ["resume"] * bool(rules)
+    if before_job:
+        before_job += [f'{{ cd "$gg_sandbox" && {line} && cd "${{gg_directory:-.}}"; }}' for line in last_steps]
+    else:
+        prepare += last_steps
     staying = (FOLDER, *staying_files(job), *by_site)
     lines = [
         f"gg_directory={quote(directory)}",
@@ -117,6 +118,9 @@ def documents(
         _function("finish", "\n    ".join(finish)),
         _function("set_up", "\n    ".join(filter(None, (*_set_up(job, names_at_node), setup)))),
     ]
+    if job.prologue or _has_node_ways(job):
+        lines += (steps.LOAD, _function("before_job", " &&\n    ".join(before_job)))
+        lines.append(_function("found", steps.new_files(job, lambda name: _sent_to(job, name)) or 'list "$1"'))
     if (umask := surroundings.umask_of(job)) is not None:
         lines.append(f"umask {umask:03o}")
     if stand_ins:
@@ -138,7 +142,14 @@ def documents(
     return *scripts, Document(SPEC, text(variables, surroundings.job_ad(job, private=False)), shown)
 
 
-def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "", *, reach: bool = True) -> None:
+def claim(
+    ledger: Ledger,
+    order: Order,
+    checkpoint_loss: str = "",
+    *,
+    reach: bool = True,
+    site_schemes: frozenset[str] = frozenset(),
+) -> None:
     """The fates of what the runner and staging do. Nobody does these for a standalone order.
 
     Without `reach`, the gateway can neither read nor write the folder of a job that it has sent.
@@ -153,6 +164,7 @@ def claim(ledger: Ledger, order: Order, checkpoint_loss: str = "", *, reach: boo
     sharing.claim(ledger, job)
     sharing.claim_streaming(ledger, job, MIRRORED if reach else "")
     surroundings.claim(ledger, job)
+    urls.claim(ledger, job, site_schemes)
 
 
 def grace_of(job: Job) -> int:
@@ -238,18 +250,23 @@ def escaped(job: Job, destination: str) -> str:
     base = job.output_destination
     if not url_scheme(base) or not destination.startswith(base) or destination in job.remaps.values():
         return destination
-    return base + quote_url(destination[len(base) :], errors="surrogateescape")
+    return base + urls.encoded(base, destination[len(base) :])
 
 
 def sent_by_site(job: Job, site_schemes: frozenset[str]) -> dict[str, str]:
     """Sandbox path to URL, for the outputs that the site sends itself: those whose names are known beforehand."""
-    if not site_schemes:
+    bound = bound_for(job, site_schemes)
+    return {path: url for path, url in bound.items() if urls.is_left_to_site(job, url, site_schemes)}
+
+
+def bound_for(job: Job, schemes: frozenset[str]) -> dict[str, str]:
+    """As `sent_by_site`, whoever sends them."""
+    if not schemes:
         return {}
     named = {name: name for name in job.remaps} if job.outputs is None else output_paths(job)
-    urls = {path: job.destination(output) for output, path in named.items()}
-    urls |= {path: job.stream_destination(name) for path, name in streams_of(job).items()}
-    sent = {path: escaped(job, url) for path, url in urls.items() if url_scheme(url) in site_schemes - {"file"}}
-    return {path: url for path, url in sent.items() if url not in job.gateway_urls}
+    places = {path: job.destination(output) for output, path in named.items()}
+    places |= {path: job.stream_destination(name) for path, name in streams_of(job).items()}
+    return {path: escaped(job, url) for path, url in places.items() if url_scheme(url) in schemes - {"file"}}
 
 
 @functools.cache
@@ -318,7 +335,8 @@ def _environment(job: Job, variables: Mapping[str, str]) -> str:
         words.append('_CONDOR_REMOTE_SPOOL_DIR="${_CONDOR_REMOTE_SPOOL_DIR:-$gg_own}"')
     path = quote(variables["PATH"]) if "PATH" in variables else "$PATH"
     words.append('${gg_tools:+"PATH=$gg_tools:$gg_path"}')
-    return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join(['"$@"', *words])) + "\n"
+    start = 'with_changes "$@"' if job.prologue else '"$@"'
+    return f"gg_path={path}\n" + _function("with_variables", " \\\n        ".join([start, *words])) + "\n"
 
 
 def _restore(job: Job, manifest: Manifest, keeps_modes: bool = False) -> Iterator[str]:
@@ -366,12 +384,35 @@ def _commands(command: str, names: Iterable[str]) -> Iterator[str]:
 
 def _finish(job: Job, by_site: Mapping[str, str]) -> Iterator[str]:
     if job.outputs is None:
-        yield "list_new_files"
+        yield "list_new_files found" if _has_node_ways(job) else "list_new_files"
     for output, path in output_paths(job).items():
         if path.startswith(f"{FOLDER}/"):
             yield join(["ln", "-sfn", "--", posixpath.join("..", output), path])
         stream = stream_named(job, output)
-        if stream and path in by_site:
+        send = steps.send(job, path, _sent_to(job, output)) if _has_node_ways(job) else ""
+        if stream and (send or path in by_site):
             yield join(["stand_in", stream, path])
-        line = join(["expect" if path in by_site else "bring", path, output])
-        yield f"[ ! -e {quote(path)} ] || {line}" if stream else line
+        line = join(["expect" if send or path in by_site else "bring", path, output]) + (send and f" && {send}")
+        yield f"[ ! -e {quote(path)} ] || {{ {line}; }}" if stream else line
+
+
+def _has_node_ways(job: Job) -> bool:
+    return bool(job.url_ways.paths or job.url_ways.commands)
+
+
+def _sent_to(job: Job, output: str) -> str:
+    return escaped(job, job.destination(output))
+
+
+def _send_streams(job: Job) -> Iterator[str]:
+    for path, name in streams_of(job).items() if _has_node_ways(job) else ():
+        if command := steps.send(job, path, escaped(job, job.stream_destination(name))):
+            yield command
+
+
+def _fetches(job: Job, manifest: Manifest) -> Iterator[str]:
+    if _has_node_ways(job):
+        program = {executable_name(job): job.executable} if job.transfer_executable else {}
+        sources = {item.name: item.source for item in job.inputs if not job.shared_filesystem} | program
+        sources |= {stdin_name(job, manifest): job.stdin} if job.stdin else {}
+        yield from steps.fetches(job, sources, job.executable_inputs | program.keys())

@@ -13,8 +13,8 @@ from translators.classad import known, own_attributes
 from translators.classad.jobad import describe, execute_limit, is_script
 from translators.classad.likeness import reachable
 from translators.classad.universes import image_of, is_interactive
-from translators.job import Command, Job, url_scheme
-from translators.runner import checkpoints, credentials, parallel, sharing
+from translators.job import Command, Job
+from translators.runner import checkpoints, credentials, parallel, sharing, urls
 from translators.translation import Document, Order, StagedFile
 
 ARCHIVE = "members.tar"
@@ -67,7 +67,7 @@ def is_wanted(settings: Mapping[str, Any], ad: Ad) -> bool:
 
 def why_alone(job: Job, site_schemes: frozenset[str], is_pool: bool) -> str:
     """Why a job can't be packed; empty if it can. A pool starts containers itself."""
-    sources = (job.executable, job.stdin, *(item.source for item in job.inputs))
+    fetched = (url for url in urls.sources_of(job) if urls.is_left_to_site(job, url, site_schemes))
     reasons = {
         "it has several nodes or tasks": parallel.is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
         "an sbatch script counts on an allocation of its own": is_script(job),
@@ -75,8 +75,7 @@ def why_alone(job: Job, site_schemes: frozenset[str], is_pool: bool) -> str:
         "it is interactive": is_interactive(job.ad),
         "the pool starts its container": is_pool and image_of(job.ad),
         "the pool passes it on": is_pool and job.ad.has_any(("remote_jobuniverse", "remote_gridresource")),
-        "the site moves its URLs": site_schemes
-        and (runner.sent_by_site(job, site_schemes) or not site_schemes.isdisjoint(map(url_scheme, sources))),
+        "the site moves its URLs": site_schemes and (runner.sent_by_site(job, site_schemes) or any(fetched)),
         "its output is streamed": any(not sharing.is_live(job, stream) for stream in sharing.streamed(job)),
         "the site sends its mail": job.notification != "never",
         "the site limits its CPU time": job.cpu_time,

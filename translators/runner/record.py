@@ -14,6 +14,7 @@ began, launched            when it first started, and when last, in seconds sinc
 user, system, spent        CPU seconds; `spent` is what the shell's `times` printed before the last restart
 memory, disk               peaks, in bytes; the largest of each counts
 received                   the size of its inputs
+sent                       an output or a stream that the node has sent to its URL; one line for each
 live                       `stdout` or `stderr`, written straight to its file; then `shared`, or else the file's inode
 requeue                    it asked to be run again
 starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
@@ -48,6 +49,7 @@ class Record(NamedTuple):
     received: int = 0
     live: tuple[str, ...] = ()
     requeue: bool = False
+    sent: frozenset[str] = frozenset()
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -93,6 +95,7 @@ def read_record(data: bytes) -> Record | None:
             received=whole("received") or 0,
             live=tuple(value for key, value in pairs if key == "live"),
             requeue="requeue" in fields,
+            sent=frozenset(value for key, value in pairs if key == "sent"),
         )
     except ValueError:
         return None

@@ -19,6 +19,8 @@ list() { printf '%s\0' "$@" >>"$gg_list"; }
 gg_perl='@waiter.pl@'
 gg_python='@waiter.py@'
 gg_awk='@usage.awk@'
+gg_steps='@steps.sh@'
+gg_login='@prologue.bash@'
 
 export_for_waiter() {
     gg_count=0
@@ -173,6 +175,15 @@ note_usage() {
     done <"$gg_own/usage"
 }
 
+await_child() {
+    while
+        gg_pending=''
+        wait $gg_child
+        gg_status=$?
+        [ -n "$gg_pending" ] && [ $gg_status -gt 128 ]
+    do :; done 2>/dev/null
+}
+
 # A waiter that is installed but broken has started nothing, so the next one is tried.
 run() {
     for gg_waiter in perl python3 sh; do
@@ -182,12 +193,7 @@ run() {
         gg_child=$!
         [ $gg_waiter != sh ] || start_sampler 1
         [ -z "$gg_interrupted" ] || kill -s "$gg_interrupted" $gg_child
-        while
-            gg_pending=''
-            wait $gg_child
-            gg_status=$?
-            [ -n "$gg_pending" ] && [ $gg_status -gt 128 ]
-        do :; done 2>/dev/null
+        await_child
         gg_child=''
         [ -z "$gg_sampler" ] || { kill -s KILL $gg_sampler; wait $gg_sampler; } 2>/dev/null
         gg_sampler=''
@@ -199,6 +205,8 @@ run() {
 
 # A job that makes checkpoints brings its own.
 supervise() { run; }
+# So does one with a prologue, or with inputs that the node fetches.
+before_job() { :; }
 
 find_program() {
     if [ -x "$gg_original" ] && { [ ! -e "$gg_program" ] || cmp -s "$gg_program" "$gg_original"; }; then
@@ -295,7 +303,9 @@ prune_links() {
     find "./$1" -name .gridgate -prune -o -type l -exec sh -c "$gg_prune" "$gg_prune" "$(pwd -P)" '' {} +
 } 2>/dev/null
 
+# Calls `list` with each, or the function that is named.
 list_new_files() {
+    gg_action=${1:-list}
     take_stock
     set -f
     IFS=/
@@ -314,7 +324,7 @@ list_new_files() {
         if [ "$gg_file" -ot "$gg_own/marker" ]; then
             case $gg_before in *"/$gg_entry/"*) continue ;; esac
         fi
-        list "$gg_file"
+        $gg_action "$gg_file"
     done
 }
 
@@ -380,20 +390,20 @@ if [ -z "$gg_unpacked" ] || ! prepare; then
     note problem=inputs
 elif [ -n "$gg_directory" ] && ! cd -- "$gg_directory"; then
     note problem=directory
-elif [ ! -r "$gg_stdin" ]; then
-    note problem=stdin
-elif find_program; check_program; then
+else
     # They tell of the gateway's array, which is not the job's.
     unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP
     write_ads
     set_up
-    hold_files
-    read_clock
-    gg_started=$gg_clock
-    supervise
-    note_usage
+    if before_job && { [ -r "$gg_stdin" ] || refuse problem=stdin; } && { find_program; check_program; }; then
+        hold_files
+        read_clock
+        gg_started=$gg_clock
+        supervise
+        note_usage
+        cd -- "$gg_sandbox" && finish
+    fi
     [ -z "$gg_link" ] || rm -f "$gg_link"
-    cd -- "$gg_sandbox" && finish
 fi
 
 cd -- "$gg_sandbox" || exit 126

@@ -80,9 +80,7 @@ class Checks:
         """Check its first job. The commands that a file names are not run, so it may have none yet."""
         file, now = workflow.job_file(node, Turn()), int(time.time())
         warn = self._warnings.add
-        jobs = file.read(
-            lambda reason: None if _is_noise(reason) else warn(reason), now, templates=self._config.templates
-        )
+        jobs = file.read(lambda reason: None if _is_noise(reason) else warn(reason), now, config=self._config)
         if not (job := next(new_jobs(jobs, now), None)):
             return
         Admission(self._router, self._warnings).admit(job)

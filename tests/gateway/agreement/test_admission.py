@@ -115,11 +115,18 @@ def test_strict_asks_a_plug_in(bench):
     assert "dropped at plug-in" in str(bench.submit(bench.home(), text, site="plug-in", strict=True))
 
 
-@pytest.mark.parametrize(("url", "able"), [("osdf:///a/t", "a remote HTCondor pool"), ("root://h//t", "an ARC CE")])
+@pytest.mark.parametrize(("url", "able"), [("box://a/t", "a remote HTCondor pool"), ("srm://h/t", "an ARC CE")])
 def test_audit_refuses_a_url_and_names_a_site_that_takes_it(bench, url, able):
     text = f"executable = run.sh\ntransfer_input_files = {url}\nqueue"
     (job,) = translate.audit_text(bench.file(text), "slurm", home=bench.home()).files[0].jobs
     assert job.refusal.endswith(f"or send the job to {able}")
+
+
+def test_without_its_client_a_storage_url_is_refused_with_both_cures(bench, monkeypatch):
+    monkeypatch.setattr("backends.staging.urls.can_move", lambda scheme: False)
+    text = "executable = run.sh\ntransfer_input_files = osdf:///a/t\nqueue"
+    (job,) = translate.audit_text(bench.file(text), "slurm", home=bench.home()).files[0].jobs
+    assert "gridgate[storage]" in job.refusal and "transfer_commands" in job.refusal
 
 
 def test_a_big_cluster_is_written_only_a_few_times(bench, monkeypatch):

@@ -12,7 +12,7 @@ CASES = [
     ("agent st", ["start", "stop", "status"]),
     ("completion ", ["bash", "zsh"]),
     ("submit ", []),
-    ("sites ", ["list", "add", "check", "login", "clean"]),
+    ("sites ", ["list", "add", "set", "remove", "check", "login", "clean"]),
     ("translate job.sub --to s", ["slurm", "submit"]),
     ("audit --format ", ["text", "json", "html"]),
 ]

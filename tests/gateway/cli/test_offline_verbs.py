@@ -146,7 +146,7 @@ def test_a_folder_gets_its_commonest_losses(run):
     for form in ("text", "html"):
         status, out, _ = run(f"audit all --to slurm --format {form}")
         assert status == 0
-        assert "commonest losses" in out
+        assert out.index("The losses") < out.index("nice_user")
         assert "bad.sbatch:2:" in out
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backends.base import Site
-from gateway.operations import sites
+from gateway.operations import site_editing
 from gateway.placement.health import Health
 from gateway.sites import config
 from gateway.store.database import open_store
@@ -128,6 +128,8 @@ def test_check_names_a_wrong_ca_an_expired_token_an_unknown_host_key_and_a_close
 @settings(max_examples=60)
 def test_any_text_of_a_setting_is_read_back_as_it_was_given(tmp_path_factory, name, value):
     home = Home.find(tmp_path_factory.mktemp("home"))
-    sites.add(home, name, "slurm", {"refresh_command": value, "attributes": '{ Tags = ["x", "y"] }', "max_jobs": "3"})
+    site_editing.add(
+        home, name, "slurm", {"refresh_command": value, "attributes": '{ Tags = ["x", "y"] }', "max_jobs": "3"}
+    )
     expected = {"refresh_command": value, "attributes": {"Tags": ("x", "y")}, "max_jobs": 3}
     assert config.load(home).site(name).settings == expected

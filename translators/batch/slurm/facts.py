@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from translators.batch.slurm import directives
+from translators.classad.declared import Declared
 from translators.errors import InputError
 
 SETTINGS: Mapping[str, type] = {"queue": str, "project": str, "features": dict, "extra_args": str, "tmp_disk": bool}
@@ -14,7 +15,8 @@ SETTINGS: Mapping[str, type] = {"queue": str, "project": str, "features": dict, 
 class SlurmFacts:
     queue: str = ""
     project: str = ""
-    features: Mapping[str, str] = field(default_factory=dict)  # `hasavx2` or `arch=aarch64` to a Slurm feature
+    declared: Declared = field(default_factory=Declared)
+    prologue: str = ""
     extra_args: Mapping[str, str | None] = field(default_factory=dict)  # options that a job's own override
     tmp_disk: bool = False  # the nodes advertise TmpDisk; where they don't, a job with --tmp fits none
 
@@ -29,9 +31,6 @@ class SlurmFacts:
             if not isinstance(settings.get(key, kind()), kind):
                 expected = {str: "a string", dict: "a table", bool: "true or false"}[kind]
                 raise InputError(f"the site setting `{key}` must be {expected}")
-        features = settings.get("features", {})
-        if not all(isinstance(feature, str) and feature for feature in features.values()):
-            raise InputError('the site setting `features` must name Slurm features, as in { HasAVX2 = "avx2" }')
         try:
             extra_args = dict(directives.parse(directives.split(settings.get("extra_args", ""))))
             directives.render(extra_args)
@@ -40,7 +39,8 @@ class SlurmFacts:
         return cls(
             queue=settings.get("queue", ""),
             project=settings.get("project", ""),
-            features={attribute.lower(): feature for attribute, feature in features.items()},
+            declared=Declared.from_settings(settings),
+            prologue=settings.get("prologue", ""),
             extra_args=extra_args,
             tmp_disk=settings.get("tmp_disk", False),
         )

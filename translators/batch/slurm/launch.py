@@ -8,6 +8,7 @@ from typing import NamedTuple
 from translators.job import CLUSTER
 
 SHEBANG = "#!/bin/sh"
+LOGIN_SHEBANG = "#!/bin/bash -l"  # for a script with a prologue
 
 _ENV = ("/usr/bin/env", "--")
 _NICE = ("/usr/bin/nice", "-n", "0")  # env would take a program with `=` in its path for a variable
@@ -42,7 +43,7 @@ def quote(word: str) -> str:
     return shlex.quote(word).replace("\r", f"'{_RETURN}'").replace("\n#", "\n''#")
 
 
-def render(launch: Launch) -> str:
+def render(launch: Launch, prologue: str = "") -> str:
     exported, late = [], []
     for name, value in launch.variables.items():
         if name.isascii() and name.isidentifier() and not _SHELL_OWNED.fullmatch(name):
@@ -54,8 +55,9 @@ def render(launch: Launch) -> str:
     for operator, path in (("<", launch.stdin), (">", launch.stdout), ("2>", launch.stderr)):
         if path:
             line += " 2>&1" if operator == "2>" and path == launch.stdout else f" {operator} {quote(path)}"
+    first = prologue and f"trap '[ -n \"${{BASH_SOURCE[1]-}}\" ] || exit 1' ERR\n{prologue.strip()}\n"
     # Slurm runs a job in /tmp when its folder is missing.
-    return f"cd {quote(launch.folder)} || exit\n{''.join(exported)}exec {line}\n"
+    return f"cd {quote(launch.folder)} || exit\n{''.join(exported)}{first}exec {line}\n"
 
 
 def parse(body: str) -> Launch | None:

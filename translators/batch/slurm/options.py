@@ -64,6 +64,16 @@ def options_for(order: Order, facts: SlurmFacts, ledger: Ledger) -> Options:
     return _lay_over(_lay_over(site, own), extra)
 
 
+def commands_in(extra: str) -> set[str]:
+    """The submit commands that these sbatch options stand for."""
+    try:
+        names = dict(directives.parse(directives.split(extra)))
+    except InputError:
+        return set()
+    table = _COMMANDS | dict.fromkeys(MEMORY_OPTIONS, "request_memory") | {"cpus-per-task": "request_cpus"}
+    return {table[name] for name in names if name in table and name != "nodelist"}
+
+
 def _lay_over(base: Options, top: Options) -> Options:
     merged = dict(base)
     if any(name in top for name in MEMORY_OPTIONS):

@@ -38,7 +38,8 @@ def _translate(order: Order, facts: SlurmFacts) -> Translation:
         ledger.exact("hold", "--hold")
     body = _launch(job, ledger)._replace(stdout=redirected.get("output", ""), stderr=redirected.get("error", ""))
     _claim_transfers(job, ledger)
-    script = Document("job.sbatch", f"{launch.SHEBANG}\n{directives.render(options)}\n{launch.render(body)}")
+    shebang = launch.LOGIN_SHEBANG if facts.prologue else launch.SHEBANG
+    script = Document("job.sbatch", f"{shebang}\n{directives.render(options)}\n{launch.render(body, facts.prologue)}")
     return Translation(TARGET, (script,), ledger.fates(), _refusal(job, script))
 
 

@@ -16,7 +16,16 @@ FOR_SCRIPTS = "_GRIDGATE_SCRIPT_"  # before a variable that is meant for scripts
 # DAGMan's own list, and then what gridgate needs to find its config, the sites' tools and the user's credentials.
 VARIABLES = (
     *("CONDOR_CONFIG", "_CONDOR_*", "PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL"),
-    *("XDG_*_HOME", "XDG_RUNTIME_DIR", "X509_*", "BEARER_TOKEN_FILE", "SSH_AUTH_SOCK", "KRB5CCNAME", "SLURM_CONF*"),
+    *(
+        "XDG_*_HOME",
+        "XDG_CONFIG_DIRS",
+        "XDG_RUNTIME_DIR",
+        "X509_*",
+        "BEARER_TOKEN_FILE",
+        "SSH_AUTH_SOCK",
+        "KRB5CCNAME",
+        "SLURM_CONF*",
+    ),
 )
 
 

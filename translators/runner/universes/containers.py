@@ -2,9 +2,12 @@
 
 import posixpath
 import re
+from dataclasses import replace
 
+from translators.classad.jobad import input_named
 from translators.classad.universes import image_of, runtimes
 from translators.job import Job, url_scheme
+from translators.runner import urls
 from translators.runner.universes.launch import Place, wrapped
 
 # What describes the submitter's machine would spoil the image's own settings.
@@ -27,6 +30,9 @@ def no_runtime(job: Job, machine: str) -> str:
 
 def rewrite(job: Job, place: Place) -> Job:
     ad, image = job.ad, image_of(job.ad)
+    if place.managed and not place.in_place and url_scheme(image) in urls.AT_GATEWAY.keys() - urls.WEB:
+        fetched = input_named(image)  # no runtime fetches such a URL itself
+        job, image = replace(job, inputs=(*job.inputs, fetched)), fetched.name
     if place.in_place and not url_scheme(image):
         image = job.path(ad.text("ContainerImageFullPath") or image)
     elif not url_scheme(image):
