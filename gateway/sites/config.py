@@ -207,7 +207,7 @@ class Config:
 
     def _pool_settings(self) -> dict[str, Any]:
         section = self._section("pool")
-        settings = _site_settings(section, self.tables.get("pool", {}), _POOL_KEYS)
+        settings = _site_settings(section, self.tables.get("pool", {}), _POOL_KEYS, {})
         for name in settings.get("attributes", ()):
             if name.lower() in _POOL_KEYS:
                 raise section.error(f"set `{name.lower()}` in [pool] itself, not among its attributes", "attributes")
@@ -251,7 +251,7 @@ def check_site_name(name: str) -> None:
         )
 
 
-def _site_settings(section: Section, table: Mapping[str, Any], types: Types, own: Types = {}) -> dict[str, Any]:
+def _site_settings(section: Section, table: Mapping[str, Any], types: Types, own: Types) -> dict[str, Any]:
     """`own` has the keys of this kind of site, which its backend judges."""
     settings = section.checked(table, {**types, **own})
     if "attributes" in settings:
