@@ -4,6 +4,7 @@ BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -q
 
 .PHONY: demo test test-browser test-packaging test-sites test-production test-clients test-crashes fuzz lint bench
+.PHONY: sites-up test-outages test-plain-sites test-strict-sites
 
 demo: $(VENV)/.installed
 	@folder=$$(mktemp -d) && cp examples/counter/* "$$folder" && cd "$$folder" && export GRIDGATE_HOME="$$folder/home" && \
@@ -25,16 +26,25 @@ test-browser: $(VENV)/.installed-dev
 test-packaging: $(VENV)/.installed-dev
 	$(PYTEST) -m packaging
 
-# Needs root. Tests that stop a site run alone. The production-like sites start last, since each idle CE takes CPU.
-test-sites: $(VENV)/.installed-dev
+# Needs root. The production-like sites start last, since each idle CE takes CPU.
+test-sites: test-outages test-plain-sites test-strict-sites
+
+sites-up:
 	tests/sites/prepare-host
 	tests/sites/sites up
-	$(PYTEST) -m 'sites and not (disruptive or production or long or clients)' -n 4 --dist loadgroup
+
+# These stop a site, so no other test at a site may run beside them.
+test-outages: $(VENV)/.installed-dev sites-up
 	$(PYTEST) -m 'sites and disruptive'
+
+test-plain-sites: $(VENV)/.installed-dev sites-up
+	$(PYTEST) -m 'sites and not (disruptive or production or long or clients)' -n 4 --dist loadgroup
+
+test-strict-sites: $(VENV)/.installed-dev sites-up
 	tests/sites/sites up production
 	$(PYTEST) -m 'production and not long' -n 4 --dist loadgroup
 
-# Needs root. All that concerns the production-like sites, with the whole contract suite at each.
+# Needs root. All that concerns the production-like sites, and the long forms of other tests.
 test-production: $(VENV)/.installed-dev
 	tests/sites/sites up
 	tests/sites/sites up production

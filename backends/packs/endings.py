@@ -96,6 +96,6 @@ def _without_a_start(pack: Pack, token: str) -> Outcome:
 def _pack_s_failure(pack: Pack) -> PermanentError:
     assert pack.ending is not None
     if error := pack.ending.failure:
-        return PermanentError(f"of its pack, the site says: {error}", error.code, error.subcode, cause=error.cause)
+        return PermanentError(f"its pack failed: {error}", error.code, error.subcode, cause=error.cause)
     said = last_lines(read_file(str(pack.folder / "stderr"), 1 << 20).decode(errors="replace"))
     return PermanentError(f"its pack ended early{said and f', and said: {said}'}. Release it to run it again.")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from backends.base import Attempt, Outcome, Parcel, RemoteState, Report
 from backends.packs.journal import CUT, Journal
+from translators.classad.own_attributes import IN_UNSEEN_PACK
 from translators.runner import packs
 from translators.runner.packs import Shape
 from translators.translation import Manifest, StagedFile
@@ -107,7 +108,7 @@ class Pack:
             return Report(RemoteState.RUNNING, "running", usage=usage)
         if own.state is not RemoteState.RUNNING:
             return own
-        return Report(RemoteState.QUEUED, "waiting in its pack" if self.is_readable else "packed in a job that runs")
+        return Report(RemoteState.QUEUED, "waiting in its pack" if self.is_readable else IN_UNSEEN_PACK)
 
 
 def stored_packs(site_folder: Path) -> list[Pack]:

@@ -92,7 +92,7 @@ class Packer:
         return isinstance(self.backend, UrlJudge) and self.backend.leaves_to_gateway(url)
 
     def translate(self, orders: Sequence[Order]) -> Sequence[Translation]:
-        """A member gets its pack's description and its own spec, with the fates that it would have had alone."""
+        """A member gets its pack's description and its own spec, with the fates of its own lines."""
         written = {order.token: Translation("", (), ()) for order in orders if order.token in self._pack_of}
         planned: dict[Plan | None, list[Order]] = {}
         for order in orders:
@@ -101,7 +101,8 @@ class Packer:
         if alone := planned.pop(None, []):
             written |= zip((order.token for order in alone), self.backend.translate(alone), strict=True)
         samples = {order.job.commands: order for members in planned.values() for order in members}
-        as_alone = dict(zip(samples, self.backend.translate(list(samples.values())) if samples else (), strict=True))
+        each_alone = self.backend.translate(list(samples.values())) if samples else ()
+        as_member = {key: packs.as_member(samples[key].job, own) for key, own in zip(samples, each_alone, strict=True)}
         drafts = {
             sending.draft(self._folder, plan.shape, members): members for plan, members in planned.items() if plan
         }
@@ -110,7 +111,7 @@ class Packer:
             assert draft.pack.parcel is not None
             whole = draft.pack.parcel.translation
             for order, spec in zip(members, draft.specs, strict=True):
-                own = as_alone[order.job.commands]
+                own = as_member[order.job.commands]
                 documents, refusal = (*whole.documents[:1], spec), own.refusal or whole.refusal
                 written[order.token] = replace(own, documents=documents, refusal=refusal, group=draft)
         return [written[order.token] for order in orders]

@@ -13,6 +13,7 @@ from translators.job import MIB, Job, divide_up, url_scheme
 from translators.reasons import Cause
 
 CHUNK = 1 << 20
+IS_FOLDER = "it is a folder, and this protocol brings only files"
 
 _SIZE_LIMITS = {"max_transfer_input_mb": "MaxTransferInputMB", "max_transfer_output_mb": "MaxTransferOutputMB"}
 _PASSING = frozenset(

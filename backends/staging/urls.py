@@ -13,6 +13,7 @@ from pathlib import Path
 
 from backends.base import HoldCode, PermanentError, TransientError
 from backends.staging.access import Access, Credential
+from backends.staging.files import IS_FOLDER
 from translators.job import url_scheme
 from translators.runner.urls import AT_GATEWAY
 
@@ -70,6 +71,8 @@ def _move(direction: str, url: str, path: Path, access: Access, on_progress: Cal
     scheme, refusals, faults = url_scheme(url), [], []
     if not can_move(scheme):
         raise PermanentError(f"the gateway has no client for it ({INSTALL})")
+    if direction == "get" and scheme.startswith("s3") and url.endswith("/"):
+        raise PermanentError(IS_FOLDER, subcode=errno.EISDIR)
     for credential in access.to_try(scheme):
         if fault := credential.fault():
             faults.append(fault)
@@ -81,11 +84,14 @@ def _move(direction: str, url: str, path: Path, access: Access, on_progress: Cal
                 raise
             refusals.append(str(error))
     if faults:
-        raise TransientError(faults[0])
-    needed = "key files in aws_access_key_id_file and aws_secret_access_key_file" if scheme.startswith("s3") else ""
-    has_one = access.key_file if needed else access.proxy or access.token
-    advice = "" if has_one else f" (if it is private, name {needed or 'x509userproxy or scitokens_file'})"
-    raise PermanentError(refusals[0] + advice, subcode=errno.EACCES)
+        raise TransientError(faults[0].rstrip("."))
+    is_s3 = scheme.startswith("s3")
+    if access.key_file if is_s3 else access.proxy or access.token:
+        advice = f"the job's {'keys are' if is_s3 else 'proxy or token is'} not accepted for it"
+    else:
+        keys = "aws_access_key_id_file and aws_secret_access_key_file"
+        advice = f"if it is private, name {keys if is_s3 else 'x509userproxy or scitokens_file'}"
+    raise PermanentError(f"{refusals[0]} ({advice})", subcode=errno.EACCES)
 
 
 def _move_as(

@@ -15,13 +15,15 @@ import urllib3
 from backends.base import PermanentError, TransientError
 from backends.credentials.tokens import read_token
 from backends.staging.access import Credential
-from backends.staging.files import CHUNK
+from backends.staging.files import CHUNK, IS_FOLDER
 from backends.staging.trust import NOT_TRUSTED, trusting_session
+from translators.job import url_scheme
 
 _TIMEOUT = (20, 60)  # seconds to connect, and of silence
 _PROBE_TIMEOUT = 10
 _UNVERIFIED = "CERTIFICATE_VERIFY_FAILED"
 _REFUSES_US = re.compile("CERTIFICATE_REQUIRED|ALERT_(UNKNOWN_CA|BAD_CERTIFICATE|CERTIFICATE_)")
+_COLLECTION = re.compile(rb"<(\w+:)?collection\b")
 _MAX_REDIRECTS = 5
 _MOST_FOLDERS = 50
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
@@ -51,6 +53,8 @@ def get(url: str, path: Path, credential: Credential, on_progress: Callable[[], 
         session.get(_http(url), stream=True, timeout=_TIMEOUT, headers=headers) as response,
     ):
         _require(response, response.status_code in (200, 203, 204))
+        if _is_dav(url) and _is_collection(session, _http(url), _bearer(credential)):
+            raise PermanentError(IS_FOLDER, subcode=errno.EISDIR)  # what came is a page that lists it
         with open(path, "wb") as file:
             # Undecoded, since servers label `.gz` files as gzip-encoded.
             while chunk := response.raw.read1(CHUNK, decode_content=False):
@@ -65,7 +69,7 @@ def get(url: str, path: Path, credential: Credential, on_progress: Callable[[], 
 def put(url: str, path: Path, credential: Credential, on_progress: Callable[[], None]) -> None:
     with _session(credential) as session:
         response = _put(session, _http(url), path, _bearer(credential), on_progress)
-        if response.status_code == 409 or (response.status_code == 404 and "dav" in url.partition(":")[0].lower()):
+        if response.status_code == 409 or (response.status_code == 404 and _is_dav(url)):
             _make_folders(session, _http(url), _bearer(credential))
             response = _put(session, _http(url), path, _bearer(credential), on_progress)
         _require(response, 200 <= response.status_code < 300)
@@ -129,6 +133,15 @@ def _make_folders(session: requests.Session, url: str, headers: dict[str, str]) 
     for end in range(2, len(names) + 1):
         folder = parts._replace(path="/".join(names[:end]) + "/").geturl()
         session.request("MKCOL", folder, headers=headers, timeout=_TIMEOUT, allow_redirects=False, stream=True).close()
+
+
+def _is_collection(session: requests.Session, url: str, headers: dict[str, str]) -> bool:
+    with session.request("PROPFIND", url, headers=headers | {"Depth": "0"}, timeout=_TIMEOUT, stream=True) as response:
+        return response.status_code == 207 and bool(_COLLECTION.search(response.raw.read(CHUNK, decode_content=True)))
+
+
+def _is_dav(url: str) -> bool:
+    return "dav" in url_scheme(url)
 
 
 def _http(url: str) -> str:

@@ -37,6 +37,7 @@ class _JobCommand(NamedTuple):
 
     def _act(self, change: Callable[..., Changes], which: str, ids: list[str], constraint: str) -> int:
         changes = change(*ids, constraint=constraint)
+        printing.warn(*changes.warnings[:_MOST_WARNINGS])
         if ids and "." in ids[0].rstrip("."):
             if changes.done:
                 print(f"Job {ids[0]} {self.done}")

@@ -149,7 +149,7 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
     general = queue.notes(choose(arguments.words)[0]) if counts[Status.IDLE] else queue.site_notes()
     waits = [f"Job {job} waits: {why}" for why, job in delays.items() if not any(why in note for note in general)]
     yield from map(printing.one_line, [*general, *waits, *queue.hints()])
-    if packs:
+    if packs and "-grid" not in arguments:
         names = ", ".join(pack[-8:] for pack in itertools.islice(packs, 5)) + ", ..." * (len(packs) > 5)
         yield f"{packs.total()} of these jobs are in {len(packs)} pack(s): {names}. See `gridgate q -grid`."
 

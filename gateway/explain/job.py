@@ -159,6 +159,8 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
         details.append(f"It has to wait, and will be tried again: {reason}")
     if pack := job.ad.text(own_attributes.PACK):
         details.append(f"It is in the pack {pack[-8:]}, which {site} knows as {attempt.remote_id}.")
+        if own_attributes.is_in_unseen_pack(job.ad):
+            details.append("That site shows nothing of a pack's jobs until it ends, so this one may have run already.")
     elif attempt.phase is Phase.NEW and known.state.packs(job.ad):
         details.append("It is next to be packed. A pack is made whenever the site has room for another.")
     for outstanding in store.attempts.outstanding():

@@ -227,6 +227,8 @@ class AttachedJob:
         return InputError(f"job {self.id} waits for {sites}, where a job gets no shell; it gets one at {kinds}")
 
     def _not_running_error(self) -> InputError:
+        if own_attributes.is_in_unseen_pack(self.ad):
+            return InputError(f"job {self.id} is in a pack that runs, of which its site shows nothing until it ends")
         if self.status in (Status.IDLE, Status.RUNNING):
             return InputError(f"job {self.id} is not running yet; add -auto-retry to wait for it")
         if self.status is Status.HELD:

@@ -13,10 +13,14 @@ from gateway.store import agent_lock, userlog
 from gateway.store.database import Foreseen, Store, open_store
 from gateway.store.home import Home, user_name
 from gateway.store.jobs import StoredJob
+from translators.classad import own_attributes
 from translators.classad.standard import has_expressions
 from translators.errors import GridgateError, InputError
 
 _JOBS_PER_TRANSACTION = 5000  # the agent waits for the store meanwhile
+_MAY_STILL_RUN = (
+    "is in a running pack. Unless all of that is stopped, it may run there or have run, with no result kept"
+)
 
 
 def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Action) -> Changes:
@@ -41,6 +45,8 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
                             unfit[str(job.id)] = refusal
                     else:
                         done.append(job.id)
+                        if own_attributes.is_in_unseen_pack(job.ad):
+                            unfit[str(job.id)] = _MAY_STILL_RUN
         if isinstance(action, inputs.Retry):
             for cluster in {job.cluster for job in done}:
                 store.spool.reopen(cluster)

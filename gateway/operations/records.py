@@ -71,7 +71,7 @@ class DryRun:
 class Changes:
     done: tuple[str, ...]  # job ids
     refused: Mapping[str, str]  # job id: why, such as "already held"
-    warnings: tuple[str, ...] = ()  # what a site will drop of an edit, or why a failed job can't be retried
+    warnings: tuple[str, ...] = ()  # what a site will drop of an edit, why a job can't be retried, and the like
 
 
 @dataclass(frozen=True)

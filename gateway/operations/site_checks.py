@@ -92,16 +92,20 @@ class SiteChecks:
 
     def why_alone(self, description: Description) -> str:
         """Why a job that is to be packed here can't be; empty if it can, or is not to be."""
+        reason = self._why_alone(self._job(description)) if self._is_to_be_packed(description.ad) else ""
         kind = self._site.kind
-        if kind.gateway_allots_slots or not packs.is_wanted(self._site.settings, description.ad):
-            return ""
-        reason = packs.why_alone(self._job(description), kind.site_schemes, kind.matches_requirements)
         return reason and f"at {self._site.name or kind.target} the job goes alone, and not in a pack, since {reason}"
 
     def executable(self, job: Variant) -> str:
         """The file of this machine that is sent as the job's program, if there is one."""
         files = self._files(job)
         return "" if isinstance(files, InputError) else files.executable
+
+    def _is_to_be_packed(self, ad: Ad) -> bool:
+        return not self._site.kind.gateway_allots_slots and packs.is_wanted(self._site.settings, ad)
+
+    def _why_alone(self, job: Job) -> str:
+        return packs.why_alone(job, self._site.kind.site_schemes, self._site.kind.matches_requirements)
 
     def _job(self, description: Description) -> Job:
         ad, commands = description
@@ -143,6 +147,8 @@ class SiteChecks:
                 self._site.kind.check_tools(found.job)
         except InputError as error:
             return replace(found, refusal=error, lacks_tool=True)
+        if self._is_to_be_packed(found.job.ad) and not self._why_alone(found.job):
+            found = replace(found, translation=packs.as_member(found.job, found.translation))
         return replace(found, needed=needed_losses(found.job, self._site, found.translation))
 
     def _write(self, found: Finding) -> Finding:

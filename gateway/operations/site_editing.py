@@ -67,7 +67,8 @@ def remove(home: Home, name: str) -> str:
     document = tomlkit.parse(_text(before))
     if document.get("sites", {}).pop(name, None) is None:
         raise InputError(f"the site `{name}` is the system's, so only its admin can remove it", *_origin(before, name))
-    after = _with_text(before, tomlkit.dumps(document))
+    text = _with_comments(_text(before), tomlkit.dumps(document))
+    after = _with_text(before, text)
     if name not in after.site_names:
         for route in (each for each in after.settings() if each.path[0] == "routes" and isinstance(each.value, dict)):
             if isinstance(sites := route.value.get("sites"), list) and name in sites:
@@ -76,8 +77,16 @@ def remove(home: Home, name: str) -> str:
         loads = store.attempts.loads()
         if jobs := sum(loads[each.id].jobs for each in store.endpoints.all() if each.site == name and each.id in loads):
             raise InputError(f"{jobs} job(s) are at `{name}` and need its settings; wait for them, or remove them")
-    _save(home, tomlkit.dumps(document))
+    _save(home, text)
     return _origin(after, name)[0] if name in after.site_names else ""
+
+
+def _with_comments(before: str, after: str) -> str:
+    """tomlkit takes the comments above a table for the end of the one before."""
+    for comments, header in re.findall(r"(?m)^((?:#.*\n)+)(\[.*)$", before):
+        if comments not in after:
+            after = re.sub(rf"(?m)^(?={re.escape(header)}$)", comments.replace("\\", r"\\"), after, count=1)
+    return after
 
 
 def _with_site(home: Home, name: str) -> Config:
@@ -110,7 +119,9 @@ def _require_utf8(*texts: str) -> None:
 def _put(table: Any, key: str, value: Any) -> None:
     """`attributes.Name` is one key of a table."""
     outer, dot, inner = key.partition(".")
-    if dot:
+    if dot and outer == "features" and "." in inner:
+        _put(table.setdefault(outer, tomlkit.inline_table()), inner, value)
+    elif dot:
         table.setdefault(outer, tomlkit.inline_table())[inner] = value
     elif isinstance(value, dict):
         table[key] = tomlkit.inline_table()

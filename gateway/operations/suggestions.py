@@ -1,6 +1,7 @@
 """The config that would mend what some jobs lose."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -35,6 +36,10 @@ default = { batch_runtime = 86400 }
 """
 _CLIENTS = {"root": "xrdcp -f", "osdf": "pelican object copy", "pelican": "pelican object copy"}
 _NOT_DECLARED = ("machine", "name", "opsys", "memory", "disk", "cpus", "gpus")  # the site tells these itself
+_NOTES = {
+    "transfer_commands": f"# If the nodes lack these programs, {urls.INSTALL}.",
+    "attributes": "# These values are what the jobs ask for. Keep what is true of every node, and correct the rest.",
+}
 _NEW_SITE = "hpc"
 
 
@@ -87,18 +92,24 @@ class Suggestions:
     def applied(self) -> Config:
         """Its rules come last, as if they were added to the user's file."""
         return config.of_files(
-            self._config.file, [*self._config.files, parse_file(self.text(), "the suggested config")]
+            self._config.file, [*self._config.files, parse_file(self.text(alone=True), "the suggested config")]
         )
 
-    def text(self) -> str:
-        parts = [*self._profiles(), *self._rules(), *self._for_site()]
+    def text(self, *, alone: bool = False) -> str:
+        """To be pasted into the config, or with `alone` to be laid over it."""
+        parts = [*self._profiles(), *self._rules(), *self._for_site(alone)]
         return "\n".join(part.strip("\n") + "\n" for part in parts)
 
     def _profiles(self) -> Iterator[str]:
         wanted = {*self._config.profiles, *map(profiles.that_understands, self._meanings)} - {""}
         if wanted != set(self._config.profiles):
             names = json.dumps([name for name in profiles.NAMES if name in wanted])
-            yield f"# This line goes at the top of the file, above every [table].\nprofiles = {names}"
+            where = (
+                "in place of the present one"
+                if self._config.profiles
+                else "at the top of the file, above every [table]"
+            )
+            yield f"# This line goes {where}.\nprofiles = {names}"
 
     def _rules(self) -> Iterator[str]:
         for attribute, key, command, value in (rule for rule in _RULES if f"+{rule[0].lower()}" in self._meanings):
@@ -107,22 +118,25 @@ class Suggestions:
         if self._lacks_time_limit:
             yield _TIME_LIMIT
 
-    def _for_site(self) -> Iterator[str]:
+    def _for_site(self, alone: bool) -> Iterator[str]:
         table = f"sites.{json.dumps(self.site) if '.' in self.site else self.site}"
         if self._new_resource:
             note = "# Add USER@HOST to the resource if the cluster is reached by SSH."
             yield f'{note}\n[{table}]\nresource = "{self._new_resource}"'
         if self.site and not self._config.tables.get("routes"):
             yield f'# So that files which name no site go there.\n[[routes]]\nsites = ["{self.site}"]'
-        if self._schemes and self.site:
-            lines = "\n".join(f'{scheme} = "{_CLIENTS[scheme]}"' for scheme in sorted(self._schemes))
-            yield f"# If the nodes lack these programs, {urls.INSTALL}.\n[{table}.transfer_commands]\n{lines}"
         values = {name: _best(name, clauses, self.site) for name, clauses in sorted(self._needs.items())}
-        if lines := "\n".join(f"{name} = {json.dumps(value)}" for name, value in values.items() if value is not None):
-            note = (
-                "# These values are what the jobs ask for. Keep only what is true of every node, and correct the rest."
-            )
-            yield f"{note}\n[{table}.attributes]\n{lines}"
+        tables: dict[str, dict[str, Value]] = {
+            "transfer_commands": {scheme: _CLIENTS[scheme] for scheme in sorted(self._schemes) if self.site},
+            "attributes": {name: value for name, value in values.items() if value is not None},
+        }
+        for key in filter(tables.get, tables):
+            pairs = [(name, json.dumps(value)) for name, value in tables[key].items()]
+            if key in self._config.tables.get("sites", {}).get(self.site, {}) and not alone:  # TOML has a table once
+                lines = [f"# gridgate sites set {self.site} {shlex.quote(f'{key}.{a}={b}')}" for a, b in pairs]
+                yield "\n".join((_NOTES[key], f"# The site has `{key}` already, so add each with its command:", *lines))
+            else:
+                yield "\n".join((_NOTES[key], f"[{table}.{key}]", *(f"{name} = {value}" for name, value in pairs)))
 
 
 def _site_for(loaded: Config, target: str) -> str:

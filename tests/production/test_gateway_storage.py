@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -86,6 +87,13 @@ def test_a_server_that_is_not_trusted_gets_nothing(servers, access, tmp_path, mo
         urls.fetch(f"{start.format(**servers)}/data/secret.txt", tmp_path / "a", access=access[credential])
 
 
+@pytest.mark.parametrize(("start", "credential"), [CASES[0], CASES[2], CASES[-1]])
+def test_a_folder_is_no_file(servers, access, tmp_path, start, credential):
+    with pytest.raises(PermanentError) as raised:
+        urls.fetch(f"{start.format(**servers)}/data/", tmp_path, access=access[credential])
+    assert raised.value.subcode == errno.EISDIR
+
+
 def test_a_federation_s_folder_comes_whole_and_an_unknown_name_is_lasting(servers, sites, tmp_path):
     folder = Path(sites.env["XROOTD_FILES"], "public", secrets.token_hex(6))
     (folder / "sub").mkdir(parents=True)
@@ -97,7 +105,9 @@ def test_a_federation_s_folder_comes_whole_and_an_unknown_name_is_lasting(server
         urls.fetch("osdf:///nobody/a", tmp_path)
 
 
-@pytest.mark.parametrize("site", ["local", "ssh", "arc", "condor"])
+@pytest.mark.parametrize(
+    "site", ["ssh", *(pytest.param(name, marks=pytest.mark.long) for name in ("local", "arc", "condor"))]
+)
 def test_a_job_uses_every_scheme_and_no_secret_is_kept(grid_user, sites, servers, access, site):
     user, name = grid_user, secrets.token_hex(6)
     user.env |= servers["variables"]
@@ -107,12 +117,12 @@ def test_a_job_uses_every_scheme_and_no_secret_is_kept(grid_user, sites, servers
         x509userproxy = {proxy.proxy}\nscitokens_file = {token.token}
         aws_access_key_id_file = {keys.key_file}\naws_secret_access_key_file = {keys.secret_file}"""
     commands = commands.format(name=name, **servers, **access)
-    if site in ("arc", "condor"):
-        places.change(user, site, gateway_urls=["osdf://", "pelican://"] * (site == "condor"))
-    cluster = send(user, site, "cat secret.txt hello.txt | tee a b c 'd e'", commands)
+    if site == "condor":  # its nodes' own plug-in would ask the real federation
+        places.change(user, site, gateway_urls=["osdf://", "pelican://"])
+    cluster = send(user, site, "cat secret.txt hello.txt | tee a b c 'd e' 'a?x'", commands)
     user.await_job(cluster, 200, JobStatus=4, ExitCode=0)
-    files = {path.name: path.read_text() for path in Path(sites.env["XROOTD_FILES"], "data", name).iterdir()}
-    assert files == dict.fromkeys(("a", "c", "d e", f"out.{cluster}.0"), "secret\nhello\n")
+    files = {unquote(path.name): path.read_text() for path in Path(sites.env["XROOTD_FILES"], "data", name).iterdir()}
+    assert files == dict.fromkeys(("a", "a?x", "c", "d e", f"out.{cluster}.0"), "secret\nhello\n")
     keys = commands[commands.index("aws_") :]
     back = send(user, "local", f"cat {name}", f"transfer_input_files = s3://{servers['s3']}/data/{name}\n{keys}")
     assert stdout_of(user, back) == "secret\nhello\n"

@@ -9,7 +9,8 @@ from tests.upgrade.installs import TODAY
 
 pytestmark = pytest.mark.timeout(900)
 
-PLACES = ["local", *(pytest.param(place, marks=pytest.mark.sites) for place in REMOTE)]
+LONG = {"arc-token": [pytest.mark.long], "slurm": [pytest.mark.long]}
+PLACES = ["local", *(pytest.param(place, marks=[pytest.mark.sites, *LONG.get(place, ())]) for place in REMOTE)]
 
 
 @pytest.fixture(params=PLACES)

@@ -23,7 +23,7 @@ def is_harmful(command: Command, fate: Fate, language: str) -> bool:
     """What the reader of a submit file drops, such as a misspelt command, HTCondor ignores too."""
     if fate.kind is not FateKind.DROPPED:
         return False
-    if command.fate is FateKind.DROPPED and language == "submit":
+    if command.fate is FateKind.DROPPED and language == "submit" and not any(map(has_known_meaning, command.means)):
         return command.name in ("queue", "include")  # the audit runs no command, so it has not seen their jobs
     return any(map(_matters, command.means or (command.name,)))
 

@@ -68,6 +68,12 @@ CHOSEN_QUEUE = "GridgateQueue"  # the queue chosen for its present attempt
 SITE_REQUIREMENTS = "GridgateRequirements"  # the clauses left for that site to enforce
 CHOICE = "GridgateChoice"  # (site, verdict) for each site, when that attempt began
 
+IN_UNSEEN_PACK = "packed in a job that runs"  # the GridJobStatus of a member that the site shows nothing of
+
+
+def is_in_unseen_pack(ad: Ad) -> bool:
+    return ad.value("GridJobStatus") == IN_UNSEEN_PACK
+
 
 def listed(ad: Ad, name: str) -> tuple[Value, ...]:
     """The items of a list attribute. Empty if it is absent."""

@@ -49,7 +49,7 @@ class _Rules:
         self._warn = functools.cache(context.warn)
         self._statement: tuple[Command, ...] | None = None
         self._meanings: set[str] = set()
-        self._accounts: dict[tuple[tuple[int, RuleCommand], ...], tuple[tuple[Command, ...], Value]] = {}
+        self._accounts: dict[tuple[tuple[int, RuleCommand | None], ...], tuple[tuple[Command, ...], Value]] = {}
 
     def apply(self, job: Description) -> Description:
         """Jobs of one statement on which the same rules act still share their commands."""
@@ -67,14 +67,19 @@ class _Rules:
             ad[own_attributes.READ_BY_RULES] = readers
         return Description(ad, commands)
 
-    def _act(self, ad: Ad) -> Iterator[tuple[int, RuleCommand]]:
-        """Change the ad, and yield each command that is carried out, with its rule's place."""
+    def _act(self, ad: Ad) -> Iterator[tuple[int, RuleCommand | None]]:
+        """Change the ad, and yield each command that is carried out, with its rule's place.
+
+        A profile's warning has no command: it means that what the rule reads has no effect.
+        """
         given: dict[str, tuple[Rule, RuleCommand]] = {}
         for index, (rule, reads, matches, matches_unread) in enumerate(self._tests):
             if not (matches(ad) if ad.has_any(reads) else matches_unread):
                 continue
-            if rule.warning:
-                self._warn(Reason(Cause.OTHER, rule.warning, file=rule.file, line=rule.line))
+            if rule.warning and rule.is_profile:
+                yield index, None
+            elif rule.warning:
+                self._warn(Reason(Cause.OTHER, f"{rule.warning} ({rule.label})", file=self._changes.file))
             for command in rule.commands:
                 if not self._has_its_way(rule, command, given.get(command.meaning), ad):
                     continue
@@ -100,10 +105,15 @@ class _Rules:
             return not (earlier[0].is_profile or earlier[1].overrides or earlier[0].file == rule.file)
         return not command.is_said(ad, self._meanings)
 
-    def _account(self, job: Description, acted: list[tuple[Rule, RuleCommand]]) -> tuple[tuple[Command, ...], Value]:
+    def _account(
+        self, job: Description, acted: list[tuple[Rule, RuleCommand | None]]
+    ) -> tuple[tuple[Command, ...], Value]:
         """The job's commands with the rules' own, and which rule reads which of them."""
         commands = list(job.commands)
         for rule, command in acted:
+            if command is None:
+                commands = [_unless_read(old, rule) for old in commands]
+                continue
             if not command.adds:
                 lost = FateKind.APPROXIMATE if command.overrides else FateKind.EXACT
                 commands = [_without(old, command.meaning, lost, f"{rule.label} sets it instead") for old in commands]
@@ -112,7 +122,7 @@ class _Rules:
                 Command(command.name.lower(), command.value, rule.file, command.line, means, FateKind.EXACT, reason)
             )
         reads = [(test.rule, test.reads) for test in self._tests]
-        reads += [(rule, classads.references(rule.when) | _read_by(command)) for rule, command in acted]
+        reads += [(rule, classads.references(rule.when) | _read_by(command)) for rule, command in acted if command]
         readers = {name: rule.label for rule, names in reads for name in reachable(job.ad, names)}
         meanings = (meaning for command in commands for meaning in command.means)
         pairs = {each: readers[name] for each in meanings for name in _attributes_of(each) if name in readers}
@@ -128,6 +138,12 @@ def _without(command: Command, meaning: str, fate: FateKind, reason: str) -> Com
     if meaning not in command.means:
         return command
     return command._replace(means=tuple(each for each in command.means if each != meaning), fate=fate, reason=reason)
+
+
+def _unless_read(command: Command, rule: Rule) -> Command:
+    names = {name for meaning in command.means for name in _attributes_of(meaning)}
+    is_read = not names.isdisjoint(classads.references(rule.when))
+    return command._replace(fate=FateKind.DROPPED, reason=rule.warning) if is_read else command
 
 
 def _read_by(command: RuleCommand) -> frozenset[str]:

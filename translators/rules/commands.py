@@ -28,6 +28,7 @@ _NEIGHBOURS = (
     *("max_retries", "success_exit_code", "on_exit_remove", "accounting_group_user", "x509userproxy", "scitokens_file"),
 )
 _COUNTERS = {"process": "ProcId", "procid": "ProcId"}
+_SPACED_VARIABLES = re.compile(r"""\w+=[^\s;'"]*( +\w+=[^\s;'"]*)+""")
 _QUOTED_MACRO = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
@@ -120,6 +121,8 @@ class Changes:
         changes = self._converted(command, tuple(_macros(command, ad)), neighbours)
         if command.meaning in _VARIABLES:
             return _with_variables(ad, Ad(changes), command.overrides and command.meaning == "environment")
+        if command.meaning == "batch_runtime" and not command.overrides and not command.macros:
+            return _not_below_the_job_s_own(changes, ad)
         if "TransferInput" in changes and (pairs := own_attributes.pairs(ad, own_attributes.INPUTS)):
             inputs = map(input_named, split_list(str(changes["TransferInput"] or "")))
             renamed = tuple((source, pairs.get(source, name)) for source, name in inputs)
@@ -131,6 +134,8 @@ class Changes:
         expanding = Settings(self._context).macros
         expanding.values.update(macros)
         text = command.value
+        if command.meaning == "environment" and _SPACED_VARIABLES.fullmatch(text):
+            text = f'"{text}"'  # TOML's quotes pass for those of HTCondor's newer syntax
         if command.is_expression:  # within quotes a value is text, and is not quoted again
             text = _QUOTED_MACRO.sub(lambda quoted: re.sub(r"(?i)\$\(my\.", "$(in.", quoted[0]), text)
         text = expanding.expand(text).strip()
@@ -190,6 +195,16 @@ def _neighbours(ad: Ad, meanings: Container[str]) -> Iterator[tuple[str, str]]:
     yield "hold", "true" if is_held(ad) else "false"
     if universe_of(ad) == "parallel":
         yield from (("universe", "parallel"), ("machine_count", str(ad.integer("MaxHosts", 1))))
+
+
+def _not_below_the_job_s_own(changes: dict[str, Value], ad: Ad) -> dict[str, Value]:
+    """A default time limit must not cut short a job that says how long it may run."""
+    limits = (classads.evaluate(ad.value(name), ad) for name in ("AllowedExecuteDuration", "AllowedJobDuration"))
+    own, default = (
+        min((each for each in limits if type(each) is int and each > 0), default=0),
+        changes.get("BatchRuntime"),
+    )
+    return {"BatchRuntime": own} if type(default) is int and own > default else changes
 
 
 def _with_variables(ad: Ad, added: Ad, overrides: bool) -> dict[str, Value]:

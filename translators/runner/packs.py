@@ -13,9 +13,9 @@ from translators.classad import known, own_attributes
 from translators.classad.jobad import describe, execute_limit, is_script
 from translators.classad.likeness import reachable
 from translators.classad.universes import image_of, is_interactive
-from translators.job import Command, Job
+from translators.job import Command, FateKind, Job
 from translators.runner import checkpoints, credentials, parallel, sharing, urls
-from translators.translation import Document, Order, StagedFile
+from translators.translation import Document, Order, StagedFile, Translation
 
 ARCHIVE = "members.tar"
 STOP = "stop"
@@ -42,6 +42,11 @@ _OF_A_MEMBER = re.compile(
     "|leave_in_queue|skip_filechecks|universe|grid_resource|max_transfer_.*|(core|stack|image)_size|job_max_vacate_time"
     r"|\+(dag.*|jobsubmitmethod)"
 )
+_BY_PACK = {
+    "queue": "its jobs go in packs, unless they are so few that each can have a job at the site",
+    "batch_runtime": "its pack stops the job when it has run for so long",
+    "request_memory": "its pack asks for enough, and stops the job if it uses more",
+}
 _SIZES = ("requestcpus", "requestmemory", "requestdisk", "batchruntime")
 
 
@@ -88,6 +93,16 @@ def likeness(job: Job, is_pool: bool) -> Hashable:
     sizes = tuple((amount or 0).bit_length() for amount in (job.memory, job.disk, time_limit(job)))
     fields = job.priority, job.cpus, job.gpus, job.queue, job.project, job.requirements, job.runtime_environments
     return *fields, job.extra_xrsl, job.extra_sbatch, sizes, repr(_told_to_site(job, is_pool)[1])
+
+
+def as_member(job: Job, alone: Translation) -> Translation:
+    """The fates that the job would have had alone, but for what its pack does in the site's place."""
+    fates = list(alone.fates)
+    for index, (command, fate) in enumerate(zip(job.commands, alone.fates, strict=False)):
+        if fate.kind is not FateKind.DROPPED and (reason := next(filter(None, map(_BY_PACK.get, command.means)), "")):
+            kind = fate.kind if "queue" in command.means else FateKind.EMULATED
+            fates[index] = fate._replace(kind=kind, result="", reason=reason)
+    return replace(alone, fates=tuple(fates))
 
 
 def time_limit(job: Job) -> int | None:

@@ -67,7 +67,10 @@ fetch() {
 
 # Sets gg_to to the path or URL $2 with the name $3 added.
 within() {
-    case $1:$3 in url:*[!A-Za-z0-9._-]*) set -- "$1" "$2" "$(printf '%s' "$3" | od -An -v -tx1 | tr -d '\n' | tr ' ' %)" ;; esac
+    case $1:$3 in
+    url:*[!A-Za-z0-9._-]*) set -- "$1" "$2" "$(printf '%s' "$3" | od -An -v -tx1 | tr -d '\n' | tr ' ' %)" ;;
+    raw:*\?*) set -- "$1" "$2" "$(printf '%s' "$3" | sed 's/?/%3F/g')" ;;
+    esac
     case $1:$2 in
     path:*) gg_to=${2%/}/$3 ;;
     *) gg_to=${2%%\?*} gg_to=${gg_to%/}/$3${2#"${2%%\?*}"} ;;

@@ -20,7 +20,7 @@ AT_GATEWAY = {
 }
 
 _SETTINGS = ("url_paths", "transfer_commands", "gateway_urls")
-_NOT_ENCODED = ("root", "roots", "xroot")  # their paths are taken as they are written
+_NOT_ENCODED = ("root", "roots", "xroot")  # their paths are taken as they are written, up to a `?`
 
 
 class AtNode(NamedTuple):
@@ -85,11 +85,11 @@ def is_left_to_site(job: Job, url: str, site_schemes: frozenset[str]) -> bool:
 
 def encoded(url: str, name: str) -> str:
     """A file's name as a part of this URL."""
-    return name if url_scheme(url) in _NOT_ENCODED else quote(name, errors="surrogateescape")
+    return name.replace("?", "%3F") if url_scheme(url) in _NOT_ENCODED else quote(name, errors="surrogateescape")
 
 
 def decoded(scheme: str, path: str) -> str:
-    return path if scheme in _NOT_ENCODED else unquote(path, errors="surrogateescape")
+    return path.replace("%3F", "?") if scheme in _NOT_ENCODED else unquote(path, errors="surrogateescape")
 
 
 def sources_of(job: Job) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """The summary of a folder's audit, and the config that it prints."""
 
 import json
+import re
+import shlex
 
 import pytest
 
@@ -51,3 +53,12 @@ def test_every_format_has_the_summary_the_config_and_the_warnings_and_no_secret(
 
 def test_with_no_target_a_file_is_judged_where_it_would_go(audit):
     assert standings(audit("--format", "json"))["cern"] == "runs"
+
+
+def test_a_table_that_the_site_has_already_is_added_to_by_commands(user, audit):
+    user.configure(config := "[sites.hpc]\nresource = 'slurm'\nattributes = { HasStaging = true }\n")
+    suggested = json.loads(audit("--site", "hpc", "--format", "json"))["config"]
+    user.configure(suggested + config)
+    for command in re.findall(r"(?m)^# gridgate (.*)", suggested):
+        user.run(*shlex.split(command))
+    assert "needs_config" not in standings(audit("--site", "hpc", "--format", "json")).values()

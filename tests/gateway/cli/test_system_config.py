@@ -116,3 +116,11 @@ def test_a_change_that_would_break_something_is_refused(user, system, words, cau
     user.configure(before := "[sites.own]\nresource = 'batch slurm'\n[[routes]]\nsites = ['own']\n")
     assert cause in user.run("sites", *words.split(), status=1).stderr
     assert user.read(user.home / "config.toml") == before
+
+
+def test_the_next_table_keeps_its_comment_and_a_feature_can_be_set_by_its_attribute(user):
+    user.configure("[sites.a]\nresource = 'slurm'\n\n# about b\\1\n[sites.b]\nresource = 'slurm'\n")
+    user.run("sites", "remove", "a")
+    user.run("sites", "set", "b", "features.v100.GPUs_Capability=7.0")
+    assert "# about b\\1\n[sites.b]" in user.read(user.home / "config.toml")
+    assert settings(user)["sites.b.features.v100.GPUs_Capability"][0] == 7

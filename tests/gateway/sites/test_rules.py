@@ -18,11 +18,11 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
     monkeypatch.chdir(tmp_path)
 
-    def run(command, config, lines="", *, text=None, name="j.sub"):
+    def run(command, config, lines="", *, text=None, name="j.sub", subject=""):
         (tmp_path / "config.toml").write_text(config)
         (tmp_path / name).write_text(text or f"executable = /bin/true\n{lines}\nqueue\n")
         verb, *flags = command.split()
-        return main([verb, name, *flags]), *capsys.readouterr()
+        return main([verb, subject or name, *flags]), *capsys.readouterr()
 
     return run
 
@@ -87,9 +87,27 @@ def test_a_profile_names_only_what_its_rules_read():
         assert [word for word in words if word not in read.replace("_", "")] == []
 
 
-@pytest.mark.parametrize("line", ['+JobFlavour = "workdy"', "+JobFlavour = 5", '+JobDurationCategory = "Short"'])
-def test_a_value_that_a_profile_does_not_know_is_told(run, line):
-    assert "has no effect, since it is not one of" in run("audit --to slurm", ALL, line)[2]
+@pytest.mark.parametrize(
+    "line",
+    [
+        *('+JobFlavour = "workdy"', "+JobFlavour = 5", "+JobFlavour = nextweek", '+JobDurationCategory = "Short"'),
+        *("+ProjectName = Bare", "+MaxRuntime = 0", "+RequestRuntime = long", 'Request_OpSysAndVer = "SL6"'),
+    ],
+)
+def test_a_value_that_a_profile_does_not_know_is_a_loss_at_its_own_line(run, line):
+    config = ALL + HPC + "[[rules]]\ndefault = { batch_runtime = 600 }"
+    assert re.search(
+        r"j\.sub:2: .* has no effect, since", run("submit -disable -dry-run - --site hpc", config, line)[2]
+    )
+    assert "--time=10\n" in audit(run, config, line)[0]
+    (verdict,) = json.loads(run("audit --site hpc --format json", config, line, subject=".")[1])["summary"]
+    assert verdict["standing"] == "loses"
+
+
+def test_a_default_time_limit_does_not_undercut_the_job_s_own(run):
+    config = '[[rules]]\ndefault = { batch_runtime = 600 }\nwarning = "mind the time"'
+    limits = [ads(run, config, f"allowed_execute_duration = {own}")[0]["BatchRuntime"] for own in (60, 6000)]
+    assert (limits, "j.sub: mind the time" in run("audit", config)[2]) == (["600", "6000"], True)
 
 
 def test_profiles_leave_other_jobs_and_the_built_in_pool_alone(run):
@@ -168,7 +186,7 @@ def test_a_rule_s_command_does_what_the_same_line_would_in_the_file(run, own, ad
 
 def test_variables_are_set_one_by_one_and_requirements_can_be_added_to(run):
     config = """[[rules]]
-        default = { environment = "A=rule;B=rule" }
+        default = { environment = "A=rule B=rule" }
         set = { environment = "C=rule", requirements = "$(MY.Requirements:true) && HasY" }"""
     (ad,) = ads(run, config, "environment = A=own;C=own\nrequirements = HasX || HasZ")
     assert (ad["Environment"], ad["Requirements"]) == ('"A=own C=rule B=rule"', "(HasX || HasZ) && HasY")
@@ -216,10 +234,7 @@ def test_a_bad_rule_is_refused_with_its_line(run, table, line, words):
 
 def test_an_unknown_or_misplaced_profile_is_named(run):
     assert "config.toml:1: there is no profile `cren`" in run("audit", 'profiles = ["cren"]')[2]
-    assert (
-        "move it above"
-        in run("submit -dry-run /dev/null --site hpc", HPC + ALL)[2] + run("config", HPC + ALL, name="sites")[2]
-    )
+    assert "move it above" in run("config", HPC + ALL, subject="sites")[2]
 
 
 def test_rules_act_in_every_way_of_submitting(user):
