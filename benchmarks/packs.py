@@ -10,7 +10,7 @@ from benchmarks.races import job_file
 def _seconds(resource: str, count: int, flag: str) -> float:
     bench = Bench()
     bench.write("job.sub", job_file(resource, count))
-    seconds = bench.seconds(f"gridgate submit job.sub {flag}; gridgate wait -wait 3600 log")
+    seconds = bench.seconds(f"gridgate submit job.sub {flag}; gridgate wait -wait 3600 log 2>hint")
     bench.check_outputs(count)
     bench.settle()
     return seconds

@@ -55,10 +55,12 @@ def floor_xargs(count: int) -> float:
 
 def floor_array(count: int) -> float:
     bench = Bench()
-    seconds = bench.seconds(
-        f"id=$(sbatch --parsable -a 0-{count - 1} -o out.%a -e err.%a --wrap './job.sh $SLURM_ARRAY_TASK_ID')\n"
-        'while [ "$(squeue -h -j $id)" ]; do sleep 0.1; done'
+    arrays = (  # Slurm's usual limit on an array's indexes is 1,000
+        f"ids=$ids,$(sbatch --parsable -a 0-{min(count - start, 1000) - 1} -o /dev/null "
+        f"--wrap 'n=$(({start} + SLURM_ARRAY_TASK_ID)); exec ./job.sh $n >out.$n 2>err.$n')\n"
+        for start in range(0, count, 1000)
     )
+    seconds = bench.seconds("".join(arrays) + 'while [ "$(squeue -h -j ${ids#,})" ]; do sleep 0.1; done')
     bench.check_outputs(count)
     return seconds
 
