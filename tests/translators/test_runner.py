@@ -182,6 +182,22 @@ def test_archives_carry_everything_both_ways(node, tmp_path):
     assert (node.home / "d/e").is_dir()
 
 
+@pytest.mark.parametrize(("outputs", "missed"), [(None, False), (("kept", "brief"), True)])
+def test_a_file_that_goes_after_it_was_listed_costs_no_other_output(node, tmp_path, outputs, missed):
+    (node.tools / "xargs").symlink_to(shutil.which("xargs"))
+    (node.tools / "tar").unlink()
+    (node.tools / "tar").write_text(f'#!/bin/sh\nrm -f brief; exec {shutil.which("tar")} "$@"\n')
+    (node.tools / "tar").chmod(0o755)
+    job = node.job("echo 1 >kept; echo 2 >brief; echo 3 >.update.ad.tmp", outputs=outputs)
+    node.place(job, pack=True)
+    assert node.start().wait() == 0
+    with open(node.sandbox / runner.OUTPUT_ARCHIVE, "rb") as archive:
+        staging.unpack(archive, tmp_path / "copy")
+    failure = staging.land(job, tmp_path / "copy").failure
+    assert "brief" in str(failure) if missed else failure is None
+    assert node.files() == {"kept"}
+
+
 @pytest.mark.parametrize("output", ["away/sub", "d/away/sub/", "near/away/sub"])
 def test_an_output_behind_a_link_to_elsewhere_is_missing_and_nothing_there_changes(node, tmp_path, output):
     for tool in ("find", "readlink", "sh"):

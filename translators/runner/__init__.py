@@ -42,7 +42,7 @@ THREAD_VARIABLES = (
 # What ARC and HTCondor keep in a job's folder, and may rewrite while it runs.
 SITE_FILES = (
     *("user.proxy", "_condor_stdout", "_condor_stderr"),
-    *(".job.ad", ".machine.ad", ".update.ad", ".execution_overlay.ad", ".chirp.config"),
+    *(".job.ad", ".machine.ad", ".update.ad", ".update.ad.tmp", ".execution_overlay.ad", ".chirp.config"),
 )
 TRANSFER_COMMANDS = {
     "when_to_transfer_output": "the gateway brings the outputs home when the job exits",

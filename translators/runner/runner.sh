@@ -351,6 +351,12 @@ pack() {
     [ $? -le 1 ] && mv -f .gridgate/out.part .gridgate/out.tar
 }
 
+# A file may go after it was listed: the site's, or that of a process which the job left behind.
+forget_vanished() {
+    xargs -0 /bin/sh -c 'for f; do [ ! -e "$f" ] || printf "%s\0" "$f"; done' sh <"$gg_list" >"$gg_list.part" &&
+        mv -f "$gg_list.part" "$gg_list"
+}
+
 read_clock() {
     gg_clock=''
     [ ! -r /proc/uptime ] || read -r gg_clock gg_line </proc/uptime
@@ -412,7 +418,7 @@ with_streams list .gridgate/record .gridgate/outputs
 [ -z "$gg_directory" ] || note in_place=1
 [ -z "$gg_interrupted" ] || note "interrupted=$gg_interrupted"
 note end
-if [ -n "$gg_pack" ] && ! pack; then
+if [ -n "$gg_pack" ] && ! pack && ! { forget_vanished && pack; }; then
     note problem=outputs end
     : >.gridgate/outputs
     with_streams list .gridgate/record
