@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import requests
 
+MARKUP = "<img src=x onerror=alert(1)><b id=made>"  # the `page` fixture fails if it became elements
+
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -45,8 +47,9 @@ def _json(reply, status):
 
 @contextmanager
 def chromium():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=90_000)
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     assert program, "these tests need Chromium on PATH; on Debian, `apt-get install chromium`"
     with sync_playwright() as playwright:

@@ -5,6 +5,7 @@ import { act, ask } from "server";
 import { moment } from "words";
 
 const SLOW = 15_000; // ms between looks that may reach a site
+const SCHEDULER = 7; // the universe of a DAG's own job
 const ACTIONS = { idle: ["hold", "remove"], running: ["hold", "remove"], held: ["release", "remove"], failed: ["retry"] };
 const TONES = { executing: "running", held: "held", site_down: "held", aborted: "removed" };
 const STEPS = { executing: "started", terminated: "ended", aborted: "removed", generic: "note" };
@@ -59,7 +60,8 @@ function view(job) {
     h("section.card",
       h("div.bar", h("h1", { tabindex: -1 }, `Job ${job.id} `, badge(job.state)), h("div.actions", (ACTIONS[job.state] ?? []).map(button))),
       h("p.mono", job.command),
-      h("p.quiet", "Batch ", h("a", { href: `#jobs?find=${job.id.split(".")[0]}` }, job.batch), job.site && ` · at ${job.site}`)),
+      h("p.quiet", "Batch ", h("a", { href: `#jobs?find=${job.id.split(".")[0]}` }, job.batch), job.site && ` · at ${job.site}`,
+        job.ad.JobUniverse === SCHEDULER && [" · ", h("a", { href: `#campaign?of=${job.ad.ClusterId}` }, "Report and graph")])),
     h("div.pair.even",
       card("Why", slow.why, ({ text }) => h("p.lines", text)),
       card("Timeline", job, ({ events }) => h("ol.timeline", events.slice(-100).map((event) => step(event, job))))),

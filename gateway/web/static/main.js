@@ -1,13 +1,14 @@
 // Chooses the view, keeps it fresh, and reads the keys.
 // A view's `refresh(place)` asks the server and gives a function that draws, which is dropped if it comes too late.
 
+import * as campaign from "campaign";
 import { byId } from "dom";
 import * as job from "job";
 import * as jobs from "jobs";
 import * as overview from "overview";
 import * as translate from "translate";
 
-const VIEWS = { overview, jobs, job, translate };
+const VIEWS = { overview, jobs, job, campaign, translate };
 const PAUSE = 2000; // ms between refreshes, or more if the server is slow
 const GONE = "The server is not answering, or has a new token. Run gridgate serve, and open the address that it prints.";
 

@@ -76,10 +76,10 @@ function batches({ batches, batch_count }) {
     return h(
       "li",
       { "data-key": cluster },
-      h("div.line", h("a.clip", { href: `#jobs?find=${cluster}`, title: name }, h("span.quiet", `${cluster} `), name),
+      h("div.line", h("a.clip", { href: `#campaign?of=${cluster}`, title: name }, h("span.quiet", `${cluster} `), name),
         h("span", `${number(sum(counts, ENDED))} of ${number(sum(counts, states))}`)),
       progress(counts, states, parts),
-      h("div.line.quiet", h("span", parts), h("span", moment(submitted, "short"))),
+      h("div.line.quiet", h("a", { href: `#jobs?find=${cluster}` }, parts), h("span", moment(submitted, "short"))),
     );
   };
   const none = h("p.empty", "No jobs yet. Run ", h("code", "gridgate submit FILE"), " and they appear here.");

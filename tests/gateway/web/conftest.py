@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.user import User
-from tests.support.web import Server
+from tests.support.web import Server, chromium
 
 
 @pytest.fixture
@@ -24,3 +24,24 @@ def idle_server(tmp_path_factory):
     yield server
     server.close()
     assert user.jobs() == {}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, server):
+    page, faults, asked = browser.new_page(), [], []
+    page.set_default_timeout(90_000)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Failed to load resource" in message.text or faults.append(message.text))
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(server.address)
+    yield page
+    made = page.locator("#made, main img").count()
+    page.close()
+    assert (faults, made) == ([], 0)
+    assert all(url.startswith(server.origin + "/") for url in asked)

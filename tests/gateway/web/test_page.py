@@ -3,33 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.web import chromium
+from tests.support.web import MARKUP
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=90_000)
-
-MARKUP = "<img src=x onerror=alert(1)><b id=made>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, server):
-    page, faults, asked = browser.new_page(), [], []
-    page.set_default_timeout(90_000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Failed to load resource" in message.text or faults.append(message.text))
-    page.on("request", lambda request: asked.append(request.url))
-    page.goto(server.address)
-    yield page
-    made = page.locator("#made, main img").count()
-    page.close()
-    assert (faults, made) == ([], 0)
-    assert all(url.startswith(server.origin + "/") for url in asked)
 
 
 def count(page, state):
@@ -109,13 +85,7 @@ def test_the_list_pages_and_filters_and_no_view_is_too_wide(page, user):
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
 
 
-def test_the_paste_box_and_a_server_that_has_gone(page, server):
-    page.get_by_role("link", name="Translate").click()
-    page.get_by_role("button", name="Try an example").click()
-    expect(page.locator(".columns pre")).to_contain_text(['(count="3")', "--cpus-per-task=3", "request_cpus = 3"])
-    expect(page.locator("tr", has_text="request_gpus").locator(".badge")).to_have_text(["dropped", "exact", "exact"])
-    page.locator("#source").fill(f"executable = a\nrequest_memory = {MARKUP}\nqueue")
-    expect(page.locator("#translations .bad")).to_contain_text(["pasted:2: request_memory"])
+def test_it_tells_of_a_server_that_has_gone(page, server):
+    expect(page.locator("#sites")).to_contain_text("local")
     server.process.terminate()
-    page.get_by_role("link", name="Overview").click()
     expect(page.locator("#trouble")).to_contain_text("not answering")
