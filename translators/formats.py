@@ -17,8 +17,17 @@ EXTENSIONS: dict[str, Format] = {
     **dict.fromkeys((".sbatch", ".slurm"), "sbatch"),
 }
 
+LABELS: dict[Format, str] = {"submit": "a submit file", "xrsl": "xRSL", "sbatch": "an sbatch script"}
+
 _READERS = {"submit": "htcondor.read", "xrsl": "arc", "sbatch": "batch.slurm"}
 _XRSL = re.compile(r"\s*(?:\(\*|[&+|]\s*\(|\(\s*\S[^\n]*=)")
+# What still shows xRSL when its start is broken, or follows a comment of another language.
+_XRSL_RELATION = re.compile(
+    r"""(?<!\\\n)^[ \t&+(]*(?:&|\()[ \t"']*+"""
+    r"""(?:executables?|arguments|job_?name|std(?:in|out|err)|(?:in|out)put_?files)["']?[ \t]*+=(?![=?!])""",
+    re.MULTILINE | re.IGNORECASE,
+)
+_XRSL_START = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+[ \t]*+(?:[&(]|[+|]\s*+\()")
 _DIRECTIVE = re.compile(r"^#SBATCH\b", re.MULTILINE)
 _SHEBANG = re.compile(r"#!(?!.*condor_submit)")
 _OTHER_BATCH = re.compile(r"^#(?:PBS|BSUB|\$) +-", re.MULTILINE)
@@ -44,6 +53,8 @@ def format_of(name: str, text: str) -> Format:
         return "sbatch" if is_script else "submit"
     if has_queue or has_directive:
         return "submit" if has_queue else "sbatch"
+    if not text.startswith("#!") and (_XRSL_START.match(text) or _XRSL_RELATION.search(text)):
+        return "xrsl"
     return "submit" if _EXECUTABLE.search(text) else by_name or "submit"
 
 
@@ -62,7 +73,7 @@ def is_job_file(name: str, text: str) -> bool:
     return bool(first_word and _QUEUE.search(text) and _EXECUTABLE.search(text))
 
 
-def read(text: str, context: ReadContext) -> Iterator[Description]:
-    reader = importlib.import_module(f"translators.{_READERS[format_of(context.file, text)]}.reader")
+def read(text: str, context: ReadContext, language: Format | None = None) -> Iterator[Description]:
+    reader = importlib.import_module(f"translators.{_READERS[language or format_of(context.file, text)]}.reader")
     descriptions: Iterator[Description] = reader.read(text, context)
     return descriptions

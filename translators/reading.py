@@ -10,6 +10,9 @@ from translators.reasons import Cause, Reason
 
 MAX_JOBS = 1_000_000
 
+# Where the submitter's variables are not read, these stand for them, so that each line meets the fate that it would.
+ANY_VARIABLE, ANY_VALUE = "ANY_VARIABLE", "<from your shell>"
+
 
 class DagNode(NamedTuple):
     """What a DAG adds to the submit description of one of its nodes, which needs no queue statement."""
@@ -39,16 +42,25 @@ class ReadContext:
     find_credential: Callable[[str], str] = lambda kind: ""  # the submitter's usual `proxy` or `token` file
     host: str = "localhost"
     environ: Mapping[str, str] = field(default_factory=dict)
+    read_variables: bool = True  # False: `environ` is empty, and says nothing of what the submitter has set
     now: int = 0
+    seed: int | None = None  # for the macros that draw random numbers
     warn: Callable[[Reason], None] = lambda warning: None
     read_files: bool = True  # False: open and list nothing, as for text that someone else sent
     run_command: Callable[[str], str] | None = None  # None: a command named in a file is never run
     max_jobs: int = MAX_JOBS
+    skim_after: int = MAX_JOBS  # once a submit file has made so many jobs, each queue statement makes only its first
     node: DagNode | None = None
 
     @property
     def cluster_text(self) -> str:
         return CLUSTER if self.keeps_cluster else str(self.cluster)
+
+    def lacking(self, variables: str) -> str:
+        """Why `environ` has no value for these."""
+        if self.read_variables:
+            return f"{variables} is not set in this shell"
+        return f"the shell that submits gives {variables}, and no variable is read here"
 
     def warn_at(self, line: int | None, text: str) -> None:
         """Warn of something doubtful in this file that still takes effect."""

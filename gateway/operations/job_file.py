@@ -40,6 +40,9 @@ class JobFile:
     pack: bool = False
     max_jobs: int = MAX_JOBS  # a file with more is refused
     first_jobs: int | None = None  # only so many are looked at, with a warning if there are more
+    skim_after: int = MAX_JOBS  # see ReadContext
+    language: formats.Format | None = None  # by default its content and name decide
+    as_of: int | None = None  # a time; with it, every reading gives the same dates and random numbers
     interactive: bool = False  # the first job only, marked as HTCondor marks it
     sealed: bool = False  # see `pasted`
     node: DagNode | None = None
@@ -73,11 +76,14 @@ class JobFile:
             find_credential=self._usual_credential,
             host=os.uname().nodename if not self.sealed else "localhost",
             environ=self.environ,
-            now=now,
+            read_variables=not self.sealed,
+            now=self.as_of or now,
+            seed=self.as_of,
             warn=warn,
             read_files=not self.sealed,
             run_command=self._output_of if run_commands else None,
             max_jobs=self.max_jobs,
+            skim_after=self.skim_after,
             node=self.node,
         )
         descriptions = self._read(context)
@@ -104,7 +110,7 @@ class JobFile:
         if self.arguments and formats.format_of(self.name, self.text) != "sbatch":
             raise InputError("only an sbatch script takes arguments; put them in the file", self.name)
         if not (definitions or self.append or self.queue or self.items is not None):
-            return formats.read(self.text, context)
+            return formats.read(self.text, context, self.language)
         if formats.format_of(self.name, self.text) != "submit":
             cause = "only a submit file takes added commands or items; make one with `gridgate translate --to submit`"
             raise InputError(cause, self.name)

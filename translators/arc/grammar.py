@@ -16,6 +16,8 @@ Value: TypeAlias = "str | tuple[Value, ...]"
 _BLANK = re.compile(r"(?:\s+|\(\*.*?\*\))*", re.DOTALL)
 _BARE = re.compile(r"""[^+&|()=<>!"'^#$\s]+""")
 _OPERATOR = re.compile(r"[!<>]?=|[<>]")
+_RELATION = re.compile(r"""\(\s*+(?:[&|]\s*+\(|(["']?)([A-Za-z_]++)\1\s*+(?:[!<>]?=|[<>]))""")
+_LISTS_OF_LISTS = ("environment", "inputfiles", "outputfiles", "rslsubstitution")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
@@ -69,13 +71,16 @@ class _Parser:
         self._line_ends = [end.start() for end in re.finditer("\n", text)]
         self._variables: dict[str, str] = {}
         self._growth = 0
+        # Where a mistake may have started that shows only further on.
+        self._runaway_quote: int | None = None
+        self._runaway_list: int | None = None
 
     def document(self) -> Iterator[tuple[Node, ...]]:
         if "\0" in self._text:
             self._fail("there is a NUL character, so this is not xRSL", self._text.index("\0"))
         yield from self._jobs(0)
         if self._peek():
-            self._fail(f"{self._found()} follows the end of the job; check the parentheses, and join jobs with +")
+            self._unexpected(f"{self._found()} follows the end of the job; check the parentheses, and join jobs with +")
 
     def _jobs(self, depth: int) -> Iterator[tuple[Node, ...]]:
         if not self._take("+"):
@@ -88,7 +93,7 @@ class _Parser:
     def _groups(self, depth: int) -> Iterator[None]:
         """Steps into each of one or more `(...)`, for the caller to read its inside."""
         if self._peek() != "(":
-            self._fail(f"expected a relation such as (executable=run.sh), but found {self._found()}")
+            self._unexpected(f"expected a relation such as (executable=run.sh), but found {self._found()}")
         while self._peek() == "(":
             opened = self._open(depth)
             yield
@@ -108,34 +113,54 @@ class _Parser:
         line = self._line()
         name = self._literal()
         if not name or not _BARE.fullmatch(name):
-            self._fail(f"expected an attribute's name, but found {name or self._found()}")
+            self._unexpected(f"expected an attribute's name, but found {name or self._found()}")
+        named_at = self._at
         self._peek()
         operator = _OPERATOR.match(self._text, self._at)
         if not operator:
-            self._fail(f"expected = after {name[:40]}, but found {self._found()}")
+            self._unexpected(f"expected = after {name[:40]}, but found {self._found()}", named_at)
         self._at = operator.end()
         plain = name.lower().replace("_", "")
-        values = self._values(depth, defining=plain == "rslsubstitution")
+        values = self._values(depth, plain, named_at)
+        if self._peek():
+            self._runaway_list = None
         written = (name.lower(), self._text[operator.end() : self._at].strip())
         return Relation(plain, values, operator[0], line, written)
 
-    def _values(self, depth: int, defining: bool = False) -> tuple[Value, ...]:
+    def _values(self, depth: int, name: str, start_of_list: int, is_inner: bool = False) -> tuple[Value, ...]:
+        """Those of the relation with this name, or of a list inside it."""
         values: list[Value] = []
         while self._peek() not in (")", ""):
             start = self._at
             if self._peek() == "(":
+                if is_inner and self._runaway_list is None:  # no attribute takes lists as deep as this
+                    self._runaway_list = start_of_list
+                self._refuse_relation(name, start_of_list)
                 opened = self._open(depth)
-                values.append(self._values(depth + 1))
+                values.append(self._values(depth + 1, name, opened, is_inner=True))
                 self._close(opened)
             else:
                 values.append(self._joined())
-            if defining:
+            if name == "rslsubstitution" and not is_inner:
                 match values[-1]:
-                    case (str(name), str(value)):
-                        self._variables[name] = value
+                    case (str(variable), str(value)):
+                        self._variables[variable] = value
                     case _:
                         self._fail('rsl_substitution takes pairs, such as ("TOP" "/home/me")', start)
         return tuple(values)
+
+    def _refuse_relation(self, inside: str, start_of_list: int) -> None:
+        """A relation among the values of another shows that a `)` is missing before it."""
+        if not (relation := _RELATION.match(self._text, self._at)):
+            return
+        if inside in _LISTS_OF_LISTS and relation[2] and (relation[2].isupper() or self._is_first_value()):
+            return  # rather a pair written as (NAME=value)
+        where = "after its list" if self._runaway_list else f"before the next relation, on line {self._line()}"
+        cause = f"a parenthesis of {inside[:40]} is never closed; add ) {where}"
+        self._fail(cause, self._runaway_list or start_of_list)
+
+    def _is_first_value(self) -> bool:
+        return self._text[: self._at].rstrip().endswith("=")
 
     def _joined(self) -> str:
         """Parts that touch, or have # between them, are one value."""
@@ -143,7 +168,7 @@ class _Parser:
         part = self._part()
         while True:
             if part is None:
-                self._fail(f"expected a value, but found {self._found()}; put text with +&|()=<>!^#$ in quotes")
+                self._unexpected(f"expected a value, but found {self._found()}; put text with +&|()=<>!^#$ in quotes")
             parts.append(part)
             if (part := self._part()) is None:
                 if not self._take("#"):
@@ -184,6 +209,9 @@ class _Parser:
         if end < 0:
             self._fail(f"the quote {text[start:first]} is never closed")
         self._at = end + 1
+        # A quote that ends on a later line, just where another seems to begin, has lost its own end.
+        if self._runaway_quote is None and "\n" in text[first:end] and _BARE.match(text, end + 1):
+            self._runaway_quote = start
         return text[first:end].replace(quote * 2, quote)
 
     def _open(self, depth: int) -> int:
@@ -194,9 +222,9 @@ class _Parser:
 
     def _close(self, opened: int) -> None:
         if not self._peek():
-            self._fail("a parenthesis is never closed", opened)
+            self._fail("a parenthesis is never closed", self._runaway_list or opened)
         if not self._take(")"):
-            self._fail(f"expected ), but found {self._found()}")
+            self._unexpected(f"expected ), but found {self._found()}")
 
     def _peek(self) -> str:
         """The next character that is not blank or in a comment; empty at the end."""
@@ -218,5 +246,12 @@ class _Parser:
     def _line(self, at: int | None = None) -> int:
         return bisect.bisect_left(self._line_ends, self._at if at is None else at) + 1
 
+    def _unexpected(self, cause: str, at: int | None = None) -> NoReturn:
+        if self._text.startswith("#", self._at):
+            self._fail("# starts no comment in xRSL; write (* the comment *)")
+        self._fail(cause, at)
+
     def _fail(self, cause: str, at: int | None = None) -> NoReturn:
+        if self._runaway_quote is not None:
+            cause, at = "a quote is never closed on this line; end the value with another", self._runaway_quote
         raise InputError(cause, self._file, self._line(at))

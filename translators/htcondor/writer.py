@@ -136,7 +136,8 @@ def _payload(lines: Lines) -> str:
     for command in ("arguments", "environment"):
         lines.ledger.exact(command, "")
     stated = _stated(job, "getenv")
-    if stated and _copyable(stated[-1]):
+    # A note on variables that are not set here does not change what the line asks for.
+    if stated and _copyable(stated[-1]._replace(fate=None) if stated[-1].fate is FateKind.EXACT else stated[-1]):
         lines.say("getenv", stated[-1].value)
     elif job.inherited:
         lines.say("getenv", "true")

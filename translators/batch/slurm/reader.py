@@ -20,6 +20,7 @@ from translators.job import Command, Description, FateKind, Job
 from translators.reading import ReadContext
 
 _NOT_AN_ARRAY = 4294967294  # what Slurm puts for %a
+_ANY_USER = "user"
 
 
 def read(text: str, context: ReadContext) -> Iterator[Description]:
@@ -45,7 +46,7 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
     if array and (throttle := 1 if own_attributes.SINGLETON in ad else array.throttle):
         ad["JobMaterializeLimit"] = throttle
     files = _file_patterns(options, array, plain, iwd, job.iwd)
-    known = {"x": job.name or posixpath.basename(context.file), "u": context.environ.get("USER", "user")}
+    known = {"x": job.name or posixpath.basename(context.file), "u": context.environ.get("USER", _ANY_USER)}
     known |= {"A": context.cluster_text, "N": context.host.partition(".")[0], "n": "0", "t": "0", "s": "batch"}
     for proc, index in enumerate(array.indexes if array else [_NOT_AN_ARRAY]):
         job_id = f"{context.cluster_text}.{proc}" if array else context.cluster_text
@@ -97,17 +98,21 @@ def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | Non
         except InputError as error:
             raise InputError(f"--{name}: {error.cause}", context.file, directive.line) from None
         options[name] = value
-    for name, value, line, ignored, _ in script.directives:
-        if name in ("output", "error") and not array and not ignored and "a" in patterns.letters(value or ""):
-            cause = f"%a is {_NOT_AN_ARRAY} in a job that is not an array; add --array, or use %j"
-            context.warn_at(line, cause)
+    for name, value, line, *_ in (directive for directive in script.directives if not directive.ignored):
+        letters = patterns.letters(value or "") if name in ("input", "output", "error") else []
+        if "a" in letters and name != "input" and not array:
+            context.warn_at(line, f"%a is {_NOT_AN_ARRAY} in a job that is not an array; add --array, or use %j")
+        if "u" in letters and "USER" not in context.environ:
+            context.warn_at(line, f"--{name}: {context.lacking('USER')}, so %u is `{_ANY_USER}`")
+        for doubt in variables.doubts(value or "", context) if name == "export" else ():
+            context.warn_at(line, f"--export: {doubt}")
     return options, array
 
 
 def _as_program(job: Job, plain: launch.Launch, script: Script, options: Options, context: ReadContext) -> Job:
     """A script that only starts one program is that program's job."""
     program, *arguments = plain.words
-    inherited, declared = variables.exported(options.get("export") or "", context)
+    inherited, declared = variables.exported(options, "", context)
     commands = [Command("cd", plain.folder, context.file, script.body_line, ("initialdir", "should_transfer_files"))]
     line = script.body_line + plain.folder.count("\n") + 1
     for name, value in plain.variables.items():
@@ -163,7 +168,7 @@ def _runs_as_saved(path: str, context: ReadContext) -> bool:
 
 
 def _with_variables(job: Job, options: Options, array: Array | None, context: ReadContext) -> Job:
-    inherited, declared = variables.exported(options.get("export", "ALL") or "", context)
+    inherited, declared = variables.exported(options, "ALL", context)
     declared |= variables.of_script(job, options, array, context)
     return replace(
         job,

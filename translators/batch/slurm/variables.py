@@ -8,7 +8,7 @@ from translators.batch.slurm.directives import Options
 from translators.batch.slurm.script import Directive
 from translators.htcondor.read.environment import is_credential
 from translators.job import MIB, Job
-from translators.reading import ReadContext
+from translators.reading import ANY_VALUE, ANY_VARIABLE, ReadContext
 
 _ANY_OPTION = "SBATCH_"
 # sbatch reads these as options. Most are named after theirs.
@@ -40,9 +40,11 @@ def as_options(environ: Mapping[str, str]) -> list[Directive]:
     ]
 
 
-def exported(export: str, context: ReadContext) -> tuple[dict[str, str], dict[str, str]]:
+def exported(options: Options, default: str, context: ReadContext) -> tuple[dict[str, str], dict[str, str]]:
     """The variables that --export takes from the submitter, and those that it sets."""
-    entries, environ = export.split(","), context.environ
+    entries, environ = (options.get("export", default) or "").split(","), context.environ
+    if not context.read_variables and "export" in options:
+        environ = {ANY_VARIABLE if name.upper() == "ALL" else name: ANY_VALUE for name in _asked_for(entries)}
     declared = {name: value for name, equals, value in (entry.partition("=") for entry in entries) if name and equals}
     named = [name for name in environ if name in entries and name not in declared]
     others = [name for name in environ if "ALL" in map(str.upper, entries) and name not in (*declared, *named)]
@@ -53,6 +55,19 @@ def exported(export: str, context: ReadContext) -> tuple[dict[str, str], dict[st
         context.warn_at(None, f"the job does not get what may be credentials: {', '.join(secret)}; {cure}")
     kept = (name for name in others if name not in secret and not _is_slurms(name, environ))
     return {name: environ[name] for name in (*named, *kept)}, declared
+
+
+def doubts(export: str, context: ReadContext) -> list[str]:
+    """Of the variables that --export asks for, and that the submitter does not have."""
+    asked = _asked_for(export.split(","))
+    if not context.read_variables:
+        return [f"{context.lacking('the values')}; stand-ins take their place"] if asked else []
+    unset = (name for name in asked if name.upper() != "ALL" and name not in context.environ)
+    return [f"{context.lacking(name)}, so the job does not get it; set it, or write {name}=VALUE" for name in unset]
+
+
+def _asked_for(entries: list[str]) -> list[str]:
+    return [entry for entry in entries if entry and "=" not in entry and entry.upper() not in ("NONE", "NIL")]
 
 
 def _is_slurms(name: str, environ: Mapping[str, str]) -> bool:

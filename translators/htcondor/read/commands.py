@@ -194,6 +194,9 @@ def _accounting(settings: Settings) -> Attributes:
     if values.flag(settings["nice_user"] or "false"):
         attributes["NiceUser"], group = True, group or "nice-user"
     if group or user:
+        if not (user or settings.context.read_variables):
+            asker = "accounting_group" if settings["accounting_group"] else "nice_user"
+            settings.warn(asker, f"{settings.context.lacking('USER')}, so the group's user is not shown")
         user = user or settings.context.environ.get("USER", "")
         names = {"AcctGroup": group, "AcctGroupUser": user, "AccountingGroup": ".".join(filter(None, (group, user)))}
         attributes |= {attribute: name for attribute, name in names.items() if name}

@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import re
+from typing import NamedTuple
 
 from translators.classad import own_attributes
 from translators.classad.words import join_environment, to_variables
@@ -10,6 +11,7 @@ from translators.errors import InputError
 from translators.htcondor.read import values
 from translators.htcondor.read.settings import Attributes, Settings
 from translators.job import FateKind
+from translators.reading import ANY_VALUE, ANY_VARIABLE
 
 _CREDENTIAL_NAME = re.compile(
     r"SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(?:^|_)(?:TOKENS?|JWT|KEYS?|PASS|PAT|CREDENTIALS?|AUTH|COOKIE)(?:_|$)"
@@ -20,9 +22,20 @@ _LOCATION_NAME = re.compile(r"_(?:FILE|DIR|DIRECTORY|PATH|SOCK)$|^X509_", re.IGN
 _CREDENTIAL_VALUE = re.compile(r"PRIVATE KEY-----|\beyJ[\w-]{8,}+\.[\w-]{8,}+\.|://[^/\s:@]*+:[^/\s@]++@")
 
 
+class _Inherited(NamedTuple):
+    names: tuple[str, ...] = ()
+    assignments: str = ""
+    withheld: str = ""  # the credentials that are left out
+    unset: str = ""  # those that are asked for by name, and that the submitter lacks
+
+
 def environment(settings: Settings) -> Attributes:
     declared = _declared(settings["environment"])
-    names, inherited, withheld = _inherited(settings, settings["getenv"], frozenset(declared))
+    names, inherited, withheld, unset = _inherited(settings, settings["getenv"], frozenset(declared))
+    if names and not settings.context.read_variables:
+        settings.warn("getenv", f"{settings.context.lacking('the values')}; stand-ins take their place")
+    if unset:
+        settings.judge("getenv", FateKind.EXACT, f"not set in this shell: {unset}")
     if withheld:
         reason = f"left out as credentials: {withheld}; name one in getenv to pass it on"
         settings.judge("getenv", FateKind.APPROXIMATE, reason)
@@ -42,23 +55,29 @@ def _declared(text: str) -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=1)
-def _inherited(settings: Settings, text: str, declared: frozenset[str]) -> tuple[tuple[str, ...], str, str]:
-    """The names that `getenv = text` takes, their assignments, and the credentials that it leaves out."""
+def _inherited(settings: Settings, text: str, declared: frozenset[str]) -> _Inherited:
+    """What `getenv = text` takes."""
     everything = (values.FLAGS | {"1": True, "0": False}).get(text.lower())
     if not text or everything is False:
-        return (), "", ""
-    patterns = ["*"] if everything else re.findall(r"[^\s,;]+", values.unquoted(text).upper())
-    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
+        return _Inherited()
+    patterns = ["*"] if everything else re.findall(r"[^\s,;]+", values.unquoted(text))
+    unwanted = [pattern[1:].upper() for pattern in patterns if pattern.startswith("!")]
+    asked = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
+    wanted = [pattern.upper() for pattern in asked]
+    environ = settings.context.environ
+    if not settings.context.read_variables:
+        environ = {pattern.replace("*", ANY_VARIABLE): ANY_VALUE for pattern in asked if "=" not in pattern}
+    present = {name.upper() for name in (*environ, *declared)}
+    unset = [name for name in asked if name.isidentifier() and name.upper() not in present]
     found, withheld = {}, []
-    for name, value in settings.context.environ.items():
+    for name, value in environ.items():
         if name in declared or not _matches(name, wanted) or _matches(name, unwanted):
             continue
         if name.upper() not in wanted and is_credential(name, value):
             withheld.append(name)
         else:
             found[name] = value
-    return tuple(sorted(found)), join_environment(found), ", ".join(sorted(withheld))
+    return _Inherited(tuple(sorted(found)), join_environment(found), ", ".join(sorted(withheld)), ", ".join(unset))
 
 
 def _matches(name: str, patterns: list[str]) -> bool:

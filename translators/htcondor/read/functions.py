@@ -3,7 +3,6 @@
 import posixpath
 import random
 import re
-from collections.abc import Mapping
 from typing import Protocol
 
 from translators.classad import classads
@@ -17,11 +16,15 @@ _FORMAT = re.compile(r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)(?:ll|l|h)?
 
 
 class Scope(Protocol):
-    environ: Mapping[str, str]
     cwd: str
     touched: set[str]
 
+    @property
+    def chance(self) -> random.Random: ...
+
     def lookup(self, name: str) -> str | None: ...
+
+    def variable(self, name: str, default: str | None) -> str: ...
 
 
 def call(function: str, body: str, scope: Scope) -> str:
@@ -47,7 +50,7 @@ def _call(function: str, body: str, scope: Scope) -> str:
     match function, len(arguments):
         case "ENV", _:
             name, colon, default = body.partition(":")
-            return scope.environ.get(name, default if colon else "UNDEFINED")
+            return scope.variable(name, default if colon else None)
         case "INT", _:
             return _formatted(form or "%d", values.integer(argument(first)), "diuxXo")
         case "REAL", _:
@@ -71,13 +74,13 @@ def _call(function: str, body: str, scope: Scope) -> str:
             return (scope.lookup(arguments[0]) or "")[start:][: length[0] if length else None]
         case "RANDOM_CHOICE", _ if body.strip():
             scope.touched.add(RANDOM)
-            return random.choice(options(arguments))
+            return scope.chance.choice(options(arguments))
         case "RANDOM_INTEGER", 2 | 3:
             low, high, step = map(values.integer, [*arguments, "1"][:3])
             if low > high or step < 1:
                 raise InputError("it needs a minimum, a maximum that is no smaller, and a step of at least 1")
             scope.touched.add(RANDOM)
-            return str(random.randrange(low, high + 1, step))
+            return str(scope.chance.randrange(low, high + 1, step))
         case "BASENAME", 1 | 2:
             return posixpath.basename(argument(first)).removesuffix(form.strip())
         case "DIRNAME", 1:

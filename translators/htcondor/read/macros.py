@@ -3,8 +3,9 @@
 import functools
 import itertools
 import os
+import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from translators.errors import InputError
 from translators.htcondor.read import functions
 from translators.job import CLUSTER
 from translators.reading import ReadContext
+from translators.reasons import Cause, Reason
 
 MAX_DEPTH = 50
 MAX_LENGTH = 1_000_000
@@ -45,7 +47,8 @@ class Macros:
     def __init__(self, context: ReadContext) -> None:
         today = datetime.fromtimestamp(context.now)
         machine = os.uname().machine
-        self.environ = context.environ
+        # A reader replaces it with one that knows the line.
+        self.warn: Callable[[str], None] = lambda text: context.warn(Reason(Cause.OTHER, text))
         self.cwd = context.cwd
         self.touched: set[str] = set()  # the names that were read, which tells a reader what must be read again
         self.values = {
@@ -68,6 +71,22 @@ class Macros:
         self._context = context
         self._depth = 0
         self._references = 0
+
+    @functools.cached_property
+    def chance(self) -> random.Random:
+        return random.Random(self._context.seed)
+
+    def variable(self, name: str, default: str | None) -> str:
+        """The value of `$ENV(name)` or `$ENV(name:default)`."""
+        context = self._context
+        if name in context.environ:
+            return context.environ[name]
+        value = "UNDEFINED" if default is None else default
+        if not context.read_variables:
+            self.warn(f"{context.lacking(name)}, so $ENV({name}) is shown as `{value}`")
+        elif default is None:
+            self.warn(f"{context.lacking(name)}, so $ENV({name}) is `{value}`; set it, or write $ENV({name}:DEFAULT)")
+        return value
 
     def define(self, key: str, text: str) -> None:
         """A name in its own definition means its value so far, so `a = $(a) more` adds to it."""

@@ -18,6 +18,7 @@ from translators.reading import ReadContext
 from translators.reasons import Reason
 
 _COUNTERS = {"process": 0, "procid": 0, "taskid": 0, "step": 1, "row": 2, "itemindex": 2}
+_MOST_UNREAD = 5
 
 
 def read(
@@ -35,6 +36,25 @@ def read(
     for a file that has none, with or without its first word. `items` take the place of a statement's own.
     """
     script = Script(context, append, items)
+    try:
+        _first_pass(script, text, context, definitions, queue, has_items=items is not None)
+        cluster = _Cluster(context, script)
+        for batch in script.batches:
+            yield from cluster.jobs(batch)
+    except InputError as error:
+        if not script.unread:
+            raise
+        skipped = "".join(f"\n{reason}" for reason in script.unread[:_MOST_UNREAD])
+        raise InputError(f"{error.cause}. The cause may be a skipped line:{skipped}", error.file, error.line) from None
+    if cluster.left_out:
+        total = sum(batch.queue.jobs for batch in script.batches)
+        looked_at = f"the first {context.skim_after:,}, and the first of each later queue statement"
+        context.warn_at(None, f"it has {total:,} jobs; only these were looked at: {looked_at}")
+
+
+def _first_pass(
+    script: Script, text: str, context: ReadContext, definitions: Sequence[str], queue: str, *, has_items: bool
+) -> None:
     for definition in definitions:
         script.run(definition, "VARS" if context.node else "command line", may_queue=False)
     try:
@@ -46,13 +66,10 @@ def read(
     if queue and script.batches:
         raise script.batches[0].line.error("the file has its own queue statement, so -queue can't be used")
     if not script.batches:
-        if not (queue or context.node) and items is None:
+        if not (queue or context.node) and not has_items:
             raise InputError("there is no queue statement, so there are no jobs; add a line `queue`", context.file)
         script.run(queue if queue.lower().split()[:1] == ["queue"] else f"queue {queue}", "-queue")
     script.finish()
-    cluster = _Cluster(context, script)
-    for batch in script.batches:
-        yield from cluster.jobs(batch)
 
 
 class _Result(NamedTuple):
@@ -76,6 +93,9 @@ class _Cluster:
         self._names: frozenset[str] = frozenset()
         self._warned: set[Reason] = set()
         self._proc = context.first_proc
+        self._making: tuple[Mapping[str, Assignment], Line] | None = None
+        self._settings.macros.warn = self._warn_of_command
+        self.left_out = 0  # jobs that were skimmed over
 
     def jobs(self, batch: Batch) -> Iterator[Description]:
         macros = self._settings.macros.values
@@ -96,9 +116,14 @@ class _Cluster:
         self._choose_rules(defined)
         steps: list[Ad | Rule] = []
         commands: tuple[Command, ...] = ()
+        self._making = defined, batch.line
+        end = self._proc + batch.queue.jobs
+        stop = min(end, max(self._proc + 1, self._context.first_proc + self._context.skim_after))
         for row, item in batch.queue.rows():
+            if self._proc == stop:
+                break
             macros.update(item)
-            for step in range(batch.queue.repeat):
+            for step in range(min(batch.queue.repeat, stop - self._proc)):
                 numbers = (self._proc, step, row)
                 for key, position in counters:
                     macros[key] = str(numbers[position])
@@ -115,6 +140,8 @@ class _Cluster:
                 ad["ProcId"] = self._proc
                 self._proc += 1
                 yield Description(ad, commands)
+        self.left_out += end - stop
+        self._proc = end
         for key in variables:
             del macros[key]
         macros.update(hidden)
@@ -181,6 +208,13 @@ class _Cluster:
         if not setting:
             return queue.error(error.cause + which)
         return setting.line.error(f"{setting.name}: {error.cause}{comment_hint(setting.value)}{which}")
+
+    def _warn_of_command(self, text: str) -> None:
+        """Warn at the line of the command that is being expanded."""
+        assert self._making
+        defined, queue = self._making
+        setting = defined.get(self._settings.last)
+        self._warn((setting.line if setting else queue).warning(text))
 
     def _warn(self, warning: Reason) -> None:
         if warning not in self._warned:

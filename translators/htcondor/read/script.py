@@ -18,7 +18,7 @@ from translators.htcondor.read.queues import Queue
 from translators.htcondor.read.sources import Sources
 from translators.job import Command, FateKind
 from translators.reading import ReadContext
-from translators.reasons import Cause
+from translators.reasons import Cause, Reason
 from translators.text import MAX_FILE_SIZE
 
 MAX_INCLUDE_DEPTH = 20
@@ -42,6 +42,7 @@ class Script:
     def __init__(self, context: ReadContext, append: Sequence[str], items: Sequence[Mapping[str, str]] | None) -> None:
         self.batches: list[Batch] = []
         self.usage = Usage()
+        self.unread: list[Reason] = []  # the includes that were skipped
         self._context = context
         self._append = append
         self._items = items
@@ -49,12 +50,15 @@ class Script:
         self._assignments: list[tuple[Assignment, str]] = []
         self._others: list[Command] = []
         self._jobs = self._includes = self._size = 0
+        self._line = Line("", context.file, 0)
+        self._macros.warn = lambda text: context.warn(self._line.warning(text))
 
     def run(self, text: str, file: str, depth: int = 0, may_queue: bool = True, first_line: int = 1) -> None:
         self._count(text, file)
         conditions = Conditions(self._macros)
         lines = logical_lines(text, file, first_line)
         for line in lines:
+            self._line = line
             try:
                 self._follow(line, lines, conditions, depth, may_queue)
             except InputError as error:
@@ -142,6 +146,7 @@ class Script:
     def _queue(self, arguments: str, line: Line, lines: Iterator[Line]) -> None:
         for text in self._append:
             self.run(text, "VARS" if self._context.node else "-append", may_queue=False)
+        self._line = line
         sources = Sources(self._context, line)
         expanded = self._macros.expand(arguments).strip()
         body = bracketed(line, lines) if queues.opens_list(expanded) else None
@@ -186,6 +191,8 @@ class Script:
             return
         text = self._included(self._macros.expand(options), argument, sources)
         fate = FateKind.DROPPED if sources.skipped else FateKind.EXACT
+        if sources.skipped:
+            self.unread.append(line.warning(sources.skipped))
         self._note(line, keyword, written, fate, sources.skipped or "read in its place")
         self.run(text or "", argument, depth + 1, may_queue)
 

@@ -38,7 +38,8 @@ class Sources:
     def output(self, command: str) -> str | None:
         if self._context.run_command:
             return self._context.run_command(command.strip())
-        self._skip(f"the command `{command.strip()}` is run only by `submit`; save its output in a file to use it here")
+        cure = "save its output in a file to use it here" if self._context.read_files else "put its output in the text"
+        self._skip(f"the command `{command.strip()}` is run only by `submit`; {cure}")
         return None
 
     def items(self, source: str) -> list[str] | None:

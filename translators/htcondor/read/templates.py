@@ -28,6 +28,8 @@ def _template(name: str, context: ReadContext) -> str:
     """HTCondor's own setting counts too, where the environment has it."""
     variables = {variable.lower(): text for variable, text in context.environ.items()}
     text = context.templates.get(name.lower()) or variables.get(f"_condor_submit_template_{name.lower()}")
+    if text is None and not context.read_files:
+        raise InputError(f"no config is read here, so there is no template `{name}`; put its lines in the text itself")
     if text is None:
         raise InputError(
             f"there is no template `{name}`; copy its lines from `condor_config_val SUBMIT_TEMPLATE_{name}` at your "
