@@ -103,7 +103,9 @@ class Runner:
         self._machine.changed.update(self._machine.states)
         children = [[child.index for child in node.children] for node in nodes.values()]
         weak = [[child.index for child in node.weak_children or ()] for node in nodes.values()]
-        self._link.set_shape(Shape(list(nodes), children, weak))
+        submits = (node.submit for node in nodes.values())
+        sources = [os.path.basename(each) if isinstance(each, str) else each.name for each in submits]
+        self._link.set_shape(Shape(list(nodes), children, weak, sources))
         state.stage, state.status, state.exit_code, state.cause = Stage.RUNNING, DagStatus.FINE, 0, ""
         state.started, state.rescue_file, state.jobs = time.time(), "", {}
         state.is_provisioned = all(node.is_done for node in self._dag.of_kind(Kind.PROVISIONER))

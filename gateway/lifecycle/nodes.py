@@ -1,5 +1,6 @@
 """The stored state of a DAG and of its nodes. The numbers and the fields' names are in the store, so they stay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -78,6 +79,7 @@ class Shape(NamedTuple):
     names: list[str]
     children: list[list[int]]
     weak_children: list[list[int]]
+    sources: Sequence[str] = ()  # the name of each node's submit file
 
     def blocked_by(self, blockers: list[int], begun: set[str], *, have_ended: bool) -> list[int]:
         """The nodes that can't begin while these do not succeed, nearest first."""
