@@ -19,6 +19,7 @@ OTHERS = (
     "packs-pool",
     "packs-in-flight",
     "queue",
+    "report",
     "bindings",
     "polite",
     "big-file",

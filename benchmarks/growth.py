@@ -61,14 +61,19 @@ def removal(count: int) -> Cost:
     return (time.process_time() - began) / len(removed) * count * (count > 1), 0
 
 
-def at_paper_site(count: int, files: int = 0, *, pack: bool = False) -> Cost:
-    """All are in flight together, and then end in waves."""
+def with_paper_site() -> Bench:
     bench = stopped()
-    for folder in ("paper-1.dist-info", "inputs"):
-        (bench.folder / folder).mkdir()
+    (bench.folder / "paper-1.dist-info").mkdir()
     bench.write("paper-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: paper\nVersion: 1\n")
     bench.write("paper-1.dist-info/entry_points.txt", "[gridgate.backends]\npaper = benchmarks.paper_site:PaperSite\n")
     bench.env["PYTHONPATH"] = f"{bench.folder}:{Path(__file__).parents[1]}"
+    return bench
+
+
+def at_paper_site(count: int, files: int = 0, *, pack: bool = False) -> Cost:
+    """All are in flight together, and then end in waves."""
+    bench = with_paper_site()
+    (bench.folder / "inputs").mkdir()
     for number in range(files):
         bench.write(f"inputs/{number}", "")
     ended = bench.write("ended", "0")
@@ -116,6 +121,20 @@ def packed() -> None:
     for count in (10_000, 100_000):
         seconds, peak = at_paper_site(count, pack=True)
         print(f"{count:,} packed jobs in flight: {seconds * 1000 / count:.2f} ms a job, {peak:.0f} MB", flush=True)
+
+
+def report(count: int = 100_000) -> None:
+    """One job in ten fails, with a stderr file of its own."""
+    bench = with_paper_site()
+    for number in range(0, count, 10):
+        bench.write(f"err.{number}", f"ValueError: bad sample {number}\n")
+    lines = f"grid_resource = paper {bench.write('ended', str(count))}\nerror = err.$(Process)\n+FailEvery = 10"
+    submit(bench, f"{TRUE}{lines}\nqueue {count}\n")
+    run_all(bench)
+    assert f"{count // 10:,}  exited with code 1" in bench.output("gridgate report 1")
+    for flags in ("", " --json"):
+        seconds = [bench.seconds(f"gridgate report 1{flags} >/dev/null") for _ in range(RUNS)]
+        print(f"`report{flags}` of {count:,} jobs: {spread(seconds)} s", flush=True)
 
 
 def one_program() -> None:

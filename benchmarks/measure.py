@@ -24,6 +24,7 @@ BENCHMARKS = {
     "big-file": races.big_file,
     "shapes": growth.shapes,
     "one-program": growth.one_program,
+    "report": growth.report,
     "policy": growth.policy_delay,
     "dags": dags.beside_dagman,
     "large-dag": dags.large,

@@ -12,6 +12,7 @@ from backends.packs.pack import Pack
 from translators import runner
 from translators.ad import Ad
 from translators.classad import own_attributes
+from translators.job import Job
 from translators.ledger import Ledger
 from translators.runner import packs
 from translators.translation import Document, Order, Translation
@@ -26,6 +27,12 @@ def _journal(members: list[str]) -> bytes:
         result = buffer.getvalue() + bytes(1024)
     entries = (f"start {token} 1\nend {token} {len(result)}\n".encode() + result for token in members)
     return b"".join([b"pack paper\n", *entries, b"done\n"])
+
+
+def _outcome(job: Job) -> Outcome:
+    if not (every := job.ad.integer("FailEvery")):
+        return Outcome(exit_code=0)
+    return Outcome(exit_code=int(job.proc % every == 0), wall_seconds=job.proc % 600, peak_memory=job.proc << 12)
 
 
 class PaperSite:
@@ -72,7 +79,7 @@ class PaperSite:
     def collect(self, attempts: Sequence[Attempt]) -> dict[str, Outcome]:
         for folder in (Path(job.iwd) for token, job, _ in attempts if token in self._first_members):
             (folder / packs.JOURNAL).write_bytes(_journal(Pack.load(folder).members))
-        return {attempt.token: Outcome(exit_code=0) for attempt in attempts}
+        return {attempt.token: _outcome(attempt.job) for attempt in attempts}
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
         """Nothing runs."""

@@ -117,6 +117,7 @@ EXAMPLES_PRINT = {
     "transfer-data": r"^Fetching data files\.\.\.$",
     "reschedule": r'^Sent "Reschedule" command',
     "run": r"^a\nb$",
+    "report": r"^12: 4 job\(s\); ",
     "retry": r"^\d failed job\(s\) queued again; \d left as they are\.$",
     "submit": r"4 job\(s\) submitted to cluster 14\.\n(.*\n)*4 done, 0 running",
     "submit-dag": r"1 job\(s\) submitted to cluster 15\.\n(.*\n)*1 done, 0 running",
@@ -130,7 +131,7 @@ EXAMPLES_PRINT = {
     "config-val": r"(?m)^4$",
 }
 # These need a site, a VO, a fixed port, a compiler, HTCondor's wheel, a queue that changes, or to be a job.
-EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile", "htcondor", "watch-q", "dagman"}
+EXAMPLES_NOT_RUN = {"status", "credentials", "serve", "compile", "htcondor", "watch-q", "dagman", "move"}
 
 
 @pytest.mark.parametrize("name", VERBS)
@@ -183,6 +184,14 @@ def test_the_readme_s_audit_is_real(user):
     command, _, shown = blocks(PAGES[0], "console")[0].partition("\n")
     (user.folder / "examples").symlink_to(ROOT / "examples")
     assert shell(user, command.removeprefix("$ ")) == shown
+
+
+def test_the_campaign_page_runs_from_top_to_bottom(user):
+    page = ROOT / "docs" / "campaigns.md"
+    output = shell(user, "".join(blocks(page, "sh")))
+    (shown,) = blocks(page, "text")
+    assert shown.partition("fit.sh, 20")[0] in output and output.endswith("\n20\n")
+    assert re.sub(r"[\d.e-]+| +", "", shown) in re.sub(r"[\d.e-]+| +", "", output)
 
 
 def test_the_readme_s_first_job_runs(user):

@@ -37,6 +37,7 @@ class Cause(StrEnum):
     FULL = "full"
     RESERVED = "reserved"  # the built-in pool keeps its free share for an earlier, larger job
     TOO_SLOW = "too_slow"
+    BUDGET = "budget"  # the site's core-hours are used up, or promised to jobs in flight
 
     # Warnings.
     DROPPED = "dropped"  # a command has no effect

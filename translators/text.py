@@ -8,7 +8,9 @@ from translators.errors import InputError
 
 MAX_FILE_SIZE = 64 * 1024 * 1024
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark; any bytes are Latin-1
-_END_READ, _LONGEST_LINE = 4096, 300
+END_READ = 4096  # bytes, in search of a file's last lines
+_LONGEST_LINE = 300
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\udc80-\udc9f]")  # the last are such bytes in a file's name
 
 
@@ -47,8 +49,13 @@ def last_lines(path: str | Path, count: int = 5) -> list[str]:
     """The end of a file that a job or a script wrote. Empty if there is none to read."""
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _END_READ))
-            text = file.read(_END_READ).decode(errors="replace")
+            file.seek(max(0, file.seek(0, os.SEEK_END) - END_READ))
+            return last_lines_of(file.read(END_READ), count)
     except (OSError, ValueError):
         return []
-    return [line[-_LONGEST_LINE:] for line in text.splitlines() if line.strip()][-count:]
+
+
+def last_lines_of(data: bytes, count: int) -> list[str]:
+    """Colours are left out."""
+    lines = _COLOUR.sub("", data.decode(errors="replace")).splitlines()
+    return [line[-_LONGEST_LINE:] for line in lines if line.strip()][-count:]

@@ -12,6 +12,7 @@ from backends.staging.access import Access
 from backends.staging.files import local_path, stays_inside
 from translators import runner
 from translators.arc import facts as arc
+from translators.classad import own_attributes
 from translators.errors import InputError
 from translators.htcondor import facts as htcondor
 from translators.job import Job, url_scheme
@@ -158,7 +159,9 @@ class _Checks(NamedTuple):
         """Whether it is a folder, or for all we know may be one."""
         if path := local_path(source):
             # As under DAGMan, a node's missing input holds its job, and so does not fail the node.
-            looks = self.on_disk and (command == "executable" or not self.job.ad.value("DAGManJobId"))
+            # Nor are the inputs there yet of a job that waits for those which make them.
+            is_later = self.job.ad.value("DAGManJobId") or self.job.ad.value(own_attributes.AFTER)
+            looks = self.on_disk and (command == "executable" or not is_later)
             return _check_readable(self.job, command, path, may_be_folder) if looks else True
         _check_url(self.job, command, source, self.site_schemes, self.on_disk)
         return False

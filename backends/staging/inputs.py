@@ -16,6 +16,7 @@ from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, cure_for_scheme, name_fault
 from backends.staging.files import copy_file, failure, local_path, over_limit
 from translators import runner
+from translators.classad import own_attributes
 from translators.classad.jobad import input_named
 from translators.job import Job, url_scheme
 from translators.reasons import Cause
@@ -44,6 +45,8 @@ class Gatherer:
 
     def gather(self, job: Job, cache: Path) -> Manifest:
         """Fetched files are kept in `cache`, which jobs of several clusters may share."""
+        if fresh_at := job.ad.integer(own_attributes.FRESH_AT):
+            cache /= f"fresh-{fresh_at}"
         if not os.path.isdir(job.iwd):
             cause = f"the job's folder {job.iwd} is gone; make it again and release the job"
             raise PermanentError(cause, HoldCode.BAD_IWD, errno.ENOENT)

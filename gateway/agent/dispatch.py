@@ -7,22 +7,25 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from backends.base import Site
 from gateway.agent.brokering import LOOK_AGAIN_AFTER, Brokering, Placement, Wait
 from gateway.agent.faults import held_on_fault
 from gateway.agent.live_config import LiveConfig
 from gateway.agent.matches import DemandWidenedError, Matches
 from gateway.agent.postponed import NotYetError, Postponed
 from gateway.agent.site_worker import SiteWorker
-from gateway.lifecycle import inputs
+from gateway.lifecycle import costs, inputs
 from gateway.lifecycle.states import QueuePosition
 from gateway.placement.demand import Demand, line_of
 from gateway.placement.load import SiteLoads
 from gateway.placement.offers import Round
 from gateway.placement.slots import SlotAllocator
+from gateway.store.allowances import Allowances
 from gateway.store.database import Store
 from gateway.store.lines import Place
 from gateway.store.restraints import restraint
 from translators.classad import own_attributes
+from translators.reasons import Reason
 
 _JOBS_AT_ONCE = 2000  # keeps a transaction short
 _SECONDS_AT_ONCE = 1.0
@@ -40,6 +43,7 @@ class Dispatcher:
         self._worker = worker
         self._gateway_id = store.gateway_id
         self._slots = SlotAllocator()
+        self._allowances = Allowances(store)
         self._matches = Matches(store, postponed)
         self._brokering = Brokering(store, config, worker, self._matches, postponed)
         self._sampled = 0  # the last demand of the last sample
@@ -55,7 +59,7 @@ class Dispatcher:
         """Call inside a transaction."""
         jobs = self._store.jobs
         jobs.wake_due(time.time())
-        now = Round(SiteLoads(self._store.attempts.loads()), self._slots)
+        now = Round(SiteLoads(self._store.attempts.loads()), self._slots, self._over_budget)
         self._brokering.begin_round()
         self._matches.begin_round()
         self._slots.begin_round(now.loads)
@@ -147,16 +151,27 @@ class Dispatcher:
         if not self._store.apply(job, order, share).attempt:
             return None  # it needs no run, or has missed its time
         now.loads.take(worker.endpoint.site)
+        if "budget" in worker.connection.site.settings:
+            claim, program = costs.claim_of(job.ad | order.judged), self._store.jobs.program(job.id.cluster)
+            self._allowances.take(worker.connection.site, claim, program, worker.endpoint.id)
         self._slots.went_elsewhere(position)
         if worker.pool:
             self._slots.take(share)
         return None
 
+    def _over_budget(self, position: QueuePosition, site: Site) -> Reason | None:
+        """Raises NotYetError."""
+        if "budget" not in site.settings or not (job := self._store.jobs.get(position.job)):
+            return None
+        excess = self._allowances.objection(site, costs.claim_of(job.ad | self._matches.judged(job.id, job.ad)))
+        self._looks_again |= excess is not None
+        return excess
+
     def _at_own_site(self, position: QueuePosition, demand: Demand, now: Round) -> Placement | Wait:
         worker = self._worker(demand.endpoints[0])
         state = worker.state(now.loads)
         prospect = now.at_own_site(position, demand.ad, state, self._matches.match(state.pool, demand))
-        self._matches.note_stall(demand, prospect.reason if prospect.is_reserved else None)
+        self._matches.note_stall(demand, prospect.reason if prospect.is_reserved or prospect.is_over_budget else None)
         if prospect.is_hopeless:
             return Wait((), blocks=False)
         if prospect.reason:

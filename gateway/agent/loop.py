@@ -18,6 +18,7 @@ from gateway.agent.periodic import PolicyWatch
 from gateway.agent.polling import Budgets
 from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
+from gateway.agent.telling import Telling
 from gateway.lifecycle.states import Phase
 from gateway.store import agent_failures, agent_lock, userlog
 from gateway.store.database import Store
@@ -41,6 +42,7 @@ class Agent:
         self._dispatcher = Dispatcher(store, self._config, self._worker, self._postponed)
         self._policies = PolicyWatch(store)
         self._clock = Clock(store)
+        self._telling = Telling(store)
         self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
         self._answered = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = False
@@ -159,6 +161,7 @@ class Agent:
             self._sound_at = math.inf
             agent_failures.clear(self._store.home)
         self._flush_logs()
+        self._telling.tell()
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY
             self._store.spool.tidy()

@@ -18,12 +18,14 @@ from translators.errors import InputError
 
 if TYPE_CHECKING:  # the front ends take the names with `as` from here
     from backends.base import CheckStep
+    from gateway.explain.report import Campaign as Campaign
     from gateway.operations.attach import AttachedJob as AttachedJob
     from gateway.operations.forwarding import Forwarded
     from gateway.operations.job_file import JobFile as JobFile
     from gateway.operations.records import Changes, Submission
     from gateway.operations.transaction import Transaction as Transaction
     from gateway.operations.translate import Translated as Translated
+    from gateway.store.listeners import Listener
     from translators.audit.records import Audit
     from translators.htcondor.dag.options import Options
 
@@ -82,20 +84,39 @@ class FrontEnd:
 
         return collector.ads(self.home, kind)
 
-    def submit(self, job_file: "JobFile", *, site: str, strict: bool, checks: bool) -> "Submission":
+    def listener(self, mail: str, command: str, cwd: str, environ: Mapping[str, str]) -> "Listener | None":
+        """Return whom to tell of a cluster, for `submit` or `submit_dag`."""
+        from gateway.operations import telling
+
+        return telling.listener(mail, command, cwd, environ)
+
+    def submit(
+        self,
+        job_file: "JobFile",
+        *,
+        site: str,
+        strict: bool,
+        checks: bool,
+        after: Sequence[int],
+        listener: "Listener | None",
+    ) -> "Submission":
         """Queue a file's jobs. As in HTCondor, a file with none is no error."""
         from gateway.operations import submit
 
-        return submit.submit(self.home, job_file, site=site, strict=strict, checks=checks)
+        return submit.submit(
+            self.home, job_file, site=site, strict=strict, checks=checks, after=after, listener=listener
+        )
 
     def dry_run(
-        self, job_file: "JobFile", *, site: str, strict: bool, checks: bool, cluster: int
+        self, job_file: "JobFile", *, site: str, strict: bool, checks: bool, cluster: int, after: Sequence[int] = ()
     ) -> tuple[Iterator[Ad], Iterable[str]]:
         """Return the ads that `submit` would queue, and its warnings, which are complete once the ads are read."""
         from gateway.operations import admission, submit
 
         warnings = admission.Warnings()
-        ads = submit.dry_run(self.home, job_file, warnings, site=site, strict=strict, checks=checks, cluster=cluster)
+        ads = submit.dry_run(
+            self.home, job_file, warnings, site=site, strict=strict, checks=checks, cluster=cluster, after=after
+        )
         return ads, warnings
 
     def submit_dag(
@@ -106,6 +127,7 @@ class FrontEnd:
         *,
         queues: bool = True,
         key: str = "",
+        listener: "Listener | None" = None,
         on_refusal: Callable[..., None] = lambda *warnings: None,
     ) -> "Submission":
         """If the DAG is refused, `on_refusal` is given the warnings, so that all can be mended at once."""
@@ -115,15 +137,28 @@ class FrontEnd:
 
         warnings = Warnings()
         try:
-            return submit_dag(self.home, Workflow.read(options, cwd, environ), warnings, queues=queues, key=key)
+            workflow = Workflow.read(options, cwd, environ)
+            return submit_dag(self.home, workflow, warnings, queues=queues, key=key, listener=listener)
         except InputError:
             on_refusal(*warnings)
             raise
 
     def retry_nodes(self, dag: str, names: Sequence[str]) -> None:
-        from gateway.operations import control
+        from gateway.operations import retrying
 
-        control.retry_nodes(self.home, dag, names)
+        retrying.retry_nodes(self.home, dag, names)
+
+    def report(self, names: Sequence[str]) -> "Campaign":
+        """Return how these clusters, jobs, batches or DAG files have gone."""
+        from gateway.explain import report
+
+        with query.opened(self.home) as store:
+            return report.of(store, names)
+
+    def report_text(self, names: Sequence[str]) -> str:
+        from gateway.explain import report_text
+
+        return report_text.text(self.report(names))
 
     def try_edit(self, ids: Sequence[str], constraint: str, attributes: Ad, *, strict: bool) -> "Changes":
         """Return what `Gateway.edit` would, and change nothing."""

@@ -67,6 +67,7 @@ class Gateway:
         key: str = "",
         arguments: Sequence[str] = (),
         pack: bool = False,
+        after: Sequence[int] = (),
     ) -> Submission:
         """Queue the jobs of a `file`, of its `text`, or of a mapping of submit `commands`: all of them, or none.
 
@@ -75,16 +76,18 @@ class Gateway:
         `site` overrides `grid_resource`. With `strict`, a command that would be dropped is an InputError rather than
         a warning. A submit with the `key` of an earlier one queues nothing, and returns that one's cluster.
         `arguments` are those of an sbatch script. With `pack`, many of the jobs share each job of the site's.
+        The jobs start only once all those of the clusters `after` have succeeded.
         """
         from gateway.api import job_files
         from gateway.operations.submit import submit, submitted_before
 
         validation.check_text(site=site, key=key)
+        validation.check_clusters("after", after)
         with _os_errors():
             if key and (earlier := submitted_before(self._home, key)):  # its files may be gone by now
                 return earlier
             source = job_files.given(file, text, commands, items, macros, append, cwd, environ, arguments, pack)
-            submitted = submit(self._home, source, site=site, strict=strict, key=key)
+            submitted = submit(self._home, source, site=site, strict=strict, key=key, after=after)
         if not submitted.size:
             raise InputError("it describes no jobs, so nothing is queued; give it at least one item", source.name)
         return submitted
@@ -258,9 +261,37 @@ class Gateway:
         """Stop running jobs and let them start again."""
         return self._act(ids, constraint, inputs.Vacate())
 
-    def retry(self, *ids: str | int, constraint: str = "") -> Changes:
-        """Run again the jobs that ended badly, or were held by anything but the user, and a DAG's failed nodes."""
-        return self._act(ids, constraint, inputs.Retry(by_user("retry")))
+    def retry(
+        self,
+        *ids: str | int,
+        constraint: str = "",
+        fresh: bool = False,
+        site: str = "",
+        changes: Mapping[str, object] | None = None,
+    ) -> Changes:
+        """Run again the jobs that ended badly, or were held by anything but the user, and a DAG's failed nodes.
+
+        With `fresh`, they get the executable and the inputs as they are now. They go to `site`, and `changes` are
+        submit commands, such as {"request_memory": "2GB"}. A change that `submit` would refuse is an InputError.
+        """
+        from gateway.operations.retrying import retry
+
+        validation.check_jobs(ids, constraint)
+        validation.check_flags(fresh=fresh)
+        validation.check_text(site=site)
+        commands = validation.commands("changes", {} if changes is None else changes)
+        with _os_errors():
+            return retry(self._home, ids, constraint, fresh=fresh, site=site, commands=commands)
+
+    def move(self, *ids: str | int, site: str, constraint: str = "") -> Changes:
+        """Send jobs that wait or are held to another site. One that a failure has held is released too."""
+        from gateway.operations.moving import move
+
+        validation.check_jobs(ids, constraint)
+        if not validation.text("site", site):
+            raise InputError("name the site that the jobs are to go to")
+        with _os_errors():
+            return move(self._home, ids, constraint, site)
 
     def edit(
         self, *ids: str | int, attributes: Mapping[str, object], constraint: str = "", strict: bool = False

@@ -14,9 +14,10 @@ from gateway.operations.records import Progress
 from gateway.sites.config import LOCAL
 from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
+from gateway.store.overview import Member
 from gateway.store.selection import Selection
 from translators.ad import Ad
-from translators.classad import classads
+from translators.classad import classads, own_attributes
 from translators.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,6 +35,15 @@ class JobFilter(NamedTuple):
     site: str | None = None  # it is there, or may go there; named as for `-pool`
     remote_only: bool = False  # it is at, or may go to, a site other than the built-in pool
     limit: int | None = None
+
+
+class Pack(NamedTuple):
+    """A pack that is at a site."""
+
+    token: str
+    site: str
+    remote_id: str
+    members: dict[str, Status]  # the jobs that have not left it, by id
 
 
 class QueueView:
@@ -114,6 +124,21 @@ class QueueView:
 
         return sites.states(self._store)
 
+    def packs(self, most: int) -> tuple[int, list[Pack]]:
+        """Return how many packs are at sites, and the oldest of them."""
+        by_pack: dict[tuple[int, str], list[Member]] = {}
+        packs = []
+        with self._store.overview.snapshot():
+            for member in self._store.overview.packed():
+                by_pack.setdefault((member.endpoint, member.remote_id), []).append(member)
+            for (endpoint, remote_id), members in itertools.islice(by_pack.items(), most):
+                first = self._store.jobs.get(members[0].job)
+                assert first is not None
+                site = self._store.endpoints.get(endpoint).site
+                statuses = {str(member.job): Status(member.status) for member in members}
+                packs.append(Pack(first.ad.text(own_attributes.PACK), site, remote_id, statuses))
+        return len(by_pack), packs
+
     def polling(self) -> Iterator[float]:
         """Yield the seconds passed, for ever, at a pace that suits another read of the queue."""
         return waiting.polling(self._store, None)
@@ -139,8 +164,8 @@ class QueueView:
     def last_cluster(self) -> int:
         return self._store.jobs.last_cluster()
 
-    def unsuccessful(self, cluster: int) -> Iterator[Ad]:
-        return itertools.filterfalse(policy.succeeded, self.cluster(cluster))
+    def unsuccessful(self, ids: Sequence[str]) -> Iterator[Ad]:
+        return (job.ad for job in self._store.jobs.every(Selection.of(ids)) if not policy.succeeded(job.ad))
 
     def follow_log(
         self,

@@ -31,6 +31,22 @@ def check_job(job: str | int) -> str:
     return str(job)
 
 
+def check_clusters(name: str, clusters: object) -> None:
+    if not isinstance(clusters, list | tuple):
+        raise wrong(name, "a list of clusters' numbers", clusters)
+    for cluster in clusters:
+        check_integer(f"each of {name}", cluster, 1, 10**15 - 1)
+
+
+def commands(name: str, value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise wrong(name, "a mapping of submit commands", value)
+    for each in value.values():
+        if not isinstance(each, str | int | float):
+            raise wrong(f"each value of {name}", "a str, a number or a bool", each)
+    return {text("a command's name", key): text(key, str(each)) for key, each in value.items()}
+
+
 def check_flags(**arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, bool):

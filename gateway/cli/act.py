@@ -105,23 +105,6 @@ def _transfer_data(arguments: Arguments) -> int:
     return 1 if refused else 0
 
 
-def _retry(arguments: Arguments) -> int:
-    if not arguments.words:
-        raise InputError("name a cluster or a job, as in `gridgate retry 12`")
-    if nodes := [use.values[0] for use in arguments.all("--node")]:
-        if len(arguments.words) > 1:
-            raise InputError("--node goes with one DAG, as in `gridgate retry 12 --node merge`")
-        Gateway()._front.retry_nodes(arguments.words[0], nodes)
-        print(f"{len(set(nodes))} failed node(s) will run again.")
-        return 0
-    changes = Gateway().retry(*arguments.words)
-    if not changes.done and not changes.refused:
-        raise InputError(f"there is no job {' or '.join(arguments.words)}; `gridgate history` lists them")
-    print(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
-    printing.warn(*changes.warnings[:_MOST_WARNINGS])
-    return 1 if changes.warnings else 0
-
-
 def _hold(arguments: Arguments) -> Callable[..., Changes]:
     return partial(Gateway().hold, reason=arguments.value("-reason"), subcode=int(arguments.number("-subcode") or 0))
 
@@ -182,9 +165,3 @@ CONTINUE = Verb(
     [*_CHOOSING, *_SCHEDD],
 )
 TRANSFER_DATA = Verb(f"transfer-data {_JOBS}", "gridgate transfer-data 12", _transfer_data, [*_CHOOSING, *_SCHEDD])
-RETRY = Verb(
-    "retry CLUSTER | CLUSTER.PROC... [--node NAME]",
-    "gridgate retry 12",
-    _retry,
-    [Flag("--node", "of a running DAG, only this failed node; by default all of them", "NAME")],
-)

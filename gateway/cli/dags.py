@@ -3,11 +3,10 @@
 import gc
 import json
 import os
-import sys
 from typing import Any
 
-from gateway import Gateway, Status
-from gateway.cli import printing, progress
+from gateway import Gateway
+from gateway.cli import endings, printing, progress, telling
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.errors import InputError
 from translators.htcondor.dag import options as dag_options
@@ -112,7 +111,13 @@ def _submit_dag(arguments: Arguments) -> int:
         return _graph(options)
     gc.disable()  # a large graph is many objects, and all of them stay
     queues = "-no_submit" not in arguments
-    submitted = gate._front.submit_dag(options, os.getcwd(), os.environ.copy(), queues=queues, on_refusal=printing.warn)
+    cwd, environ = os.getcwd(), os.environ.copy()
+    listener = gate._front.listener(arguments.value("--mail"), arguments.value("--notify"), cwd, environ)
+    if listener and not queues:
+        raise InputError("-no_submit queues nothing; give --mail or --notify to the `gridgate submit` that does")
+    submitted = gate._front.submit_dag(
+        options, cwd, environ, queues=queues, listener=listener, on_refusal=printing.warn
+    )
     printing.warn(*submitted.warnings)
     for words, suffix in _FILES.items():
         print(f"{words:<30}: {options.debug_log if suffix == '.dagman.out' else options.beside(suffix)}")
@@ -122,7 +127,8 @@ def _submit_dag(arguments: Arguments) -> int:
     print(f"\nSubmitting job(s).\n{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
     gc.enable()
     if "--wait" in arguments:
-        return _wait(gate, submitted.cluster)
+        progress.follow(gate, submitted.cluster, "The DAG goes on")
+        return endings.exit_status(gate, [str(submitted.cluster)])
     if gate.agent().stopped:
         printing.warn("the agent is stopped, so the DAG waits for `gridgate agent start`")
     return 0
@@ -139,14 +145,6 @@ def _graph(options: Options) -> int:
     return 0
 
 
-def _wait(gate: Gateway, dag: int) -> int:
-    progress.follow(gate, dag, f"The DAG goes on. `gridgate rm {dag}` removes it.")
-    job = next(gate.query(f"{dag}.0"), None) or next(gate.history(f"{dag}.0"))
-    if not job.succeeded or job.ad.get("DAG_NodesFailed"):  # a FINAL node's success does not hide these
-        print(gate.why(dag).text, file=sys.stderr)
-    return {Status.REMOVED: 2, Status.HELD: 1}.get(job.status, 1 if job.exit_code is None else job.exit_code)
-
-
 def _dagman(arguments: Arguments) -> int:
     from gateway.dag import process
 
@@ -159,6 +157,8 @@ SUBMIT_DAG = Verb(
     _submit_dag,
     [
         Flag("--wait", "show progress until the DAG ends, and exit with its status"),
+        telling.MAIL,
+        telling.NOTIFY,
         Flag("-no_submit", "only check the DAG and write FILE.condor.sub", shortest=4),
         Flag("--graph", "only print the nodes and edges, as JSON"),
         *_FLAGS,

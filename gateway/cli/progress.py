@@ -11,16 +11,21 @@ from gateway.cli.printing import one_line
 _LINE_EVERY = 2.0
 
 
-def follow(gate: Gateway, cluster: int, on_interrupt: str) -> None:
-    """Show progress until a cluster's jobs have ended, or are held for good."""
+def follow(gate: Gateway, cluster: int, going_on: str) -> None:
+    """Show progress until the jobs of a cluster that was just submitted have ended, or are held for good."""
     if gate.agent().stopped:
         gate.start_agent()
     try:
-        with gate._front.queue() as queue, _live() as show:
-            queue.wait([str(cluster)], until_held=True, timeout=None, progress=show)
+        rejoin(gate, [str(cluster)], None)
     except KeyboardInterrupt:
-        print(f"\n{on_interrupt}", file=sys.stderr)
+        cures = f"`gridgate wait --check {cluster}` waits again, and `gridgate rm {cluster}` removes the jobs"
+        print(f"\n{going_on}. {cures}.", file=sys.stderr)
         raise
+
+
+def rejoin(gate: Gateway, ids: Sequence[str], timeout: float | None) -> None:
+    with gate._front.queue() as queue, _live() as show:
+        queue.wait(ids, until_held=True, timeout=timeout, progress=show)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from gateway import Gateway, Status, Submission
-from gateway.cli import printing, progress, schedd
+from gateway import Gateway, Submission
+from gateway.api.ids import is_id
+from gateway.cli import endings, printing, progress, schedd, telling
 from gateway.cli.flags import Arguments, Flag, Use, Verb
-from gateway.formatting import ending, long_form
+from gateway.formatting import long_form
 from translators import formats
 from translators.ad import Ad
 from translators.errors import InputError
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from gateway.api.front_end import JobFile
 
 _DEFINITION = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
-_FAILURES_SHOWN = 10
 _ONE_FILE = "name one job file, as in `gridgate submit job.sub`"
 
 
@@ -33,7 +33,12 @@ def _submit(arguments: Arguments) -> int:
     if dry_runs := arguments.all("-dry-run"):
         return _dry_run(gate, job_file, site, dry_runs[-1], arguments)
     submitted = gate._front.submit(
-        job_file, site=site, strict="--strict" in arguments, checks="-disable" not in arguments
+        job_file,
+        site=site,
+        strict="--strict" in arguments,
+        checks="-disable" not in arguments,
+        after=_after(arguments),
+        listener=gate._front.listener(arguments.value("--mail"), arguments.value("--notify"), job_file.cwd, os.environ),
     )
     printing.warn(*submitted.warnings)
     if job_file.spool and submitted.size:
@@ -47,7 +52,8 @@ def _submit(arguments: Arguments) -> int:
 
         return shell.run_interactive(gate, submitted.cluster)
     if "--wait" in arguments and submitted.size:
-        return _wait_for_cluster(gate, submitted.cluster)
+        progress.follow(gate, submitted.cluster, "The jobs go on")
+        return endings.exit_status(gate, [str(submitted.cluster)])
     if gate.agent().stopped:
         printing.warn("the agent is stopped, so the jobs wait for `gridgate agent start`")
     return 0
@@ -118,6 +124,7 @@ def _dry_run(gate: Gateway, job_file: "JobFile", site: str, use: Use, arguments:
         strict="--strict" in arguments,
         checks="-disable" not in arguments,
         cluster=int(options.get("cluster", 1)),
+        after=_after(arguments),
     )
     count = _write_ads(ads, use.values[0], whole="full" in options)
     printing.warn(*warnings)
@@ -135,24 +142,11 @@ def _write_ads(ads: Iterator[Ad], file: str, *, whole: bool) -> int:
     return count
 
 
-def _wait_for_cluster(gate: Gateway, cluster: int) -> int:
-    """Show progress until the jobs end, and list those that did not succeed."""
-    progress.follow(gate, cluster, f"The jobs go on. `gridgate rm {cluster}` removes them.")
-    with gate._front.queue() as queue:
-        failures = [f"Job {cluster}.{ad['ProcId']} {_failure(ad)}" for ad in queue.unsuccessful(cluster)]
-    for failure in failures[:_FAILURES_SHOWN]:
-        print(printing.one_line(failure), file=sys.stderr)
-    if len(failures) > _FAILURES_SHOWN:
-        print(f"... and {len(failures) - _FAILURES_SHOWN} more did not succeed.", file=sys.stderr)
-    return 1 if failures else 0
-
-
-def _failure(ad: Ad) -> str:
-    if ad.integer("JobStatus") == Status.HELD:
-        return f"is held: {ad.text('HoldReason')}"
-    if ad.integer("JobStatus") == Status.REMOVED:
-        return f"was removed: {ad.text('RemoveReason')}"
-    return ending(ad)
+def _after(arguments: Arguments) -> list[int]:
+    words = [word.strip() for use in arguments.all("--after") for word in use.values[0].split(",")]
+    if odd := [word for word in words if not (is_id(word) and word.isdecimal())]:
+        raise InputError(f"--after takes the number of a cluster, such as 12, not `{odd[0]}`")
+    return list(map(int, words))
 
 
 SUBMIT = Verb(
@@ -164,6 +158,9 @@ SUBMIT = Verb(
         Flag("--site", "send the jobs to this configured site, whatever the file says", "NAME"),
         Flag("--strict", "refuse the file if one of its commands would be dropped"),
         Flag("--pack", "send many of the jobs in each job of the site's; for short jobs"),
+        Flag("--after", "start only once all jobs of this cluster have succeeded", "CLUSTER"),
+        telling.MAIL,
+        telling.NOTIFY,
         Flag("-terse", "print only the first and the last job id"),
         Flag("-interactive", "open a shell among the first job's inputs, in place of its program; FILE is optional"),
         Flag("-append", "add a line before each queue statement", "LINE"),

@@ -7,6 +7,7 @@ import sys
 from gateway import Gateway, Progress, WaitTimeout
 from gateway.api.ids import is_id
 from gateway.api.queue_view import QueueView
+from gateway.cli import endings, progress
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.progress import Notes
 from translators.errors import InputError
@@ -18,6 +19,8 @@ _STATUS_WORDS = {"submitted": "submitted", "executing": "executing", "terminated
 def _wait(arguments: Arguments) -> int:
     words = arguments.words
     try:
+        if "--check" in arguments:
+            return _check(words, arguments)
         with Gateway()._front.queue() as queue:
             if words and (not is_id(words[0]) or os.path.isfile(words[0])):
                 _wait_on_log(queue, words[0], list(map(_without_node, words[1:])), arguments)
@@ -30,6 +33,14 @@ def _wait(arguments: Arguments) -> int:
         return 1
     print(f"Specified number of jobs ({arguments.value('-num')}) done." if "-num" in arguments else "All jobs done.")
     return 0
+
+
+def _check(ids: list[str], arguments: Arguments) -> int:
+    if not ids or not all(map(is_id, ids)) or "-num" in arguments:
+        raise InputError("--check takes clusters or jobs, and no log, as in `gridgate wait --check 12`")
+    gate, ids = Gateway(), [name.rstrip(".") for name in ids]
+    progress.rejoin(gate, ids, arguments.number("-wait"))
+    return endings.exit_status(gate, ids)
 
 
 def _without_node(job: str) -> str:
@@ -63,6 +74,7 @@ WAIT = Verb(
     "gridgate wait -wait 3600 job.log",
     _wait,
     [
+        Flag("--check", "wait and exit as `submit --wait` does: with 1 if a job failed or is held"),
         Flag("-wait", "give up after this long, with exit status 1", "SECONDS"),
         Flag("-num", "with a log: return once this many jobs have ended", "N"),
         Flag("-status", "with a log: print each job's start and end"),

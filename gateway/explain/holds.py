@@ -23,7 +23,7 @@ _MEANINGS: dict[int, str] = {
     "an attribute that the job lacks. Correct it with `gridgate qedit`.",
     HoldCode.CANNOT_EXECUTE: "The program could not be started. It must be built for the machine, or be a script "
     "with Unix line ends whose #! line names an interpreter that is there. A transferred executable is copied at "
-    "submit, so submit the job again if the file itself must change.",
+    "submit, so once you have mended the file, use `gridgate retry {id} --fresh`.",
     HoldCode.CANNOT_OPEN_OUTPUT: "The file for the job's stdout or stderr could not be opened. Make its folder, "
     "and check that you may write there.",
     HoldCode.CANNOT_OPEN_INPUT: "The file named by `input` could not be read. Put it back, or make it readable.",
@@ -43,7 +43,7 @@ _BY_CAUSE = {
     "is writable and has room.",
     Cause.CUT_OFF: "A regular expression in the job's policy takes too long. Simplify it with qedit.",
     Cause.NODE_SETUP: "The node lacks a program that this kind of job needs. Ask the site for it, or send the job "
-    "elsewhere: `gridgate qedit {id} GridResource` takes another site.",
+    "elsewhere: `gridgate move {id} SITE`.",
     Cause.PROLOGUE: "The site's `prologue` failed on the node, so the job did not start. All that it printed is in the "
     "job's `error` file. `gridgate config` shows where it is set.",
     Cause.ACCOUNT: "The site takes no job under this account. Set the site's `project` in the config file, or for this "

@@ -17,11 +17,12 @@ from gateway.store import agent_lock
 from gateway.store.database import Store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
-from gateway.store.restraints import restraint
+from gateway.store.restraints import restraint, unfinished_awaited
 from translators.classad import own_attributes
 from translators.classad.jobad import is_dag
 from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import InputError
+from translators.reasons import Cause
 
 
 def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
@@ -93,7 +94,7 @@ def _left(job: StoredJob, current: AttemptState | None) -> Explanation:
         ended = replace(ended, details=("Its leave_in_queue keeps it in the queue.",), command=f"gridgate rm {job.id}")
     if policy.succeeded(ad):
         return ended
-    old = "A retry runs the executable as it was at submit; if you mend that, submit the job again."
+    old = "A retry runs the executable as it was at submit; if you mend that, add --fresh."
     details = (*ended.details, stderr_hint(ad), *[old] * bool(ad.value(own_attributes.EXECUTABLE_COPY)))
     return replace(ended, details=details, command=f"gridgate retry {job.id}")
 
@@ -109,6 +110,9 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
         cause, answer = f"a larger concurrency limit: {excess}", replace(answer, can_start=False)
     elif answer.can_start is not False and (own := _own_rule(store, job, sizes)):
         cause = own
+        if (earlier := unfinished_awaited(store, job.ad)) and (block := notices.after_failures(store, earlier)):
+            can_start = answer.can_start if block.code is Cause.OTHER else False
+            answer = replace(answer, details=(block.text, *answer.details), can_start=can_start, command=block.cure)
     elif not answer.summary and (agent_lock.is_stopped(store.home) or notices.agent_trouble(store.home)):
         cause = "the agent"
     return replace(

@@ -9,6 +9,7 @@ from contextlib import suppress
 from backends import registry
 from gateway.errors import StoreError
 from gateway.formatting import moment, span
+from gateway.lifecycle.states import Status
 from gateway.operations import dag_nodes
 from gateway.placement.demand import Demand
 from gateway.sites import config
@@ -16,6 +17,7 @@ from gateway.store import agent_failures, agent_lock, room
 from gateway.store.attempts import Outstanding
 from gateway.store.database import Store
 from gateway.store.home import Home
+from gateway.store.restraints import unfinished_awaited
 from gateway.store.selection import Selection
 from translators.classad import own_attributes
 from translators.errors import InputError
@@ -43,7 +45,7 @@ def notes(store: Store, selection: Selection = _EVERY_JOB, *, misfits: bool = Tr
     endpoints = None
     if not is_all:
         endpoints = store.attempts.endpoints_of(selection).union(*(demand.endpoints for demand in demands))
-    of_jobs = [*_stalls(store, demands), *(_misfits(store, demands) if misfits else ())]
+    of_jobs = [*_stalls(store, demands), *_blocked(store, demands), *(_misfits(store, demands) if misfits else ())]
     return [*site_notes(store, endpoints), *of_jobs[:_MOST_SHOWN], *of_nodes]
 
 
@@ -114,8 +116,28 @@ def stale_status(store: Store, outstanding: Outstanding) -> Iterator[str]:
 def _stalls(store: Store, demands: list[Demand]) -> Iterator[str]:
     for demand in demands:
         stall = store.endpoints.stall(demand.id)
-        if stall and stall.code is Cause.NO_FIT and (first := store.jobs.first_waiting(demand.id)):
-            yield f"No site can take job {first.job}, or any like it, now ({stall}). See `gridgate why {first.job}`."
+        if stall and stall.code in (Cause.NO_FIT, Cause.BUDGET) and (first := store.jobs.first_waiting(demand.id)):
+            why = f"{store.endpoints.get(demand.endpoints[0]).site}: {stall}" if stall.code is Cause.BUDGET else stall
+            yield f"No site can take job {first.job}, or any like it, now ({why}). See `gridgate why {first.job}`."
+
+
+def _blocked(store: Store, demands: list[Demand]) -> Iterator[str]:
+    for demand in demands:
+        earlier = unfinished_awaited(store, demand.ad)
+        if earlier and (block := after_failures(store, earlier)) and (first := store.jobs.first_waiting(demand.id)):
+            yield f"Job {first.job} waits for cluster {earlier}. {block.text}"
+
+
+def after_failures(store: Store, cluster: int) -> Reason | None:
+    """What keeps the jobs waiting that were submitted `--after` this cluster, if time alone won't mend it."""
+    statuses = [job.status for job in store.jobs.unsuccessful(Selection((cluster,)))]
+    if removed := statuses.count(Status.REMOVED):
+        text = f"{removed:,} of that cluster's jobs were removed, and can't succeed; submit this one without --after."
+        return Reason(Cause.NO_FIT, text)
+    text = (
+        f"{len(statuses):,} of that cluster's jobs failed; it starts once `gridgate retry {cluster}` has mended them."
+    )
+    return Reason(Cause.OTHER, text, f"gridgate report {cluster}") if statuses else None
 
 
 def _misfits(store: Store, demands: list[Demand]) -> list[str]:

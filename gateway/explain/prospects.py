@@ -7,12 +7,15 @@ from typing import NamedTuple
 from gateway.explain import remedies
 from gateway.explain.explanation import Explanation
 from gateway.explain.site_facts import SiteFacts
+from gateway.lifecycle import costs, policy
+from gateway.lifecycle.inputs import READ_AT_START
 from gateway.lifecycle.states import QueuePosition
 from gateway.placement import choice, match
 from gateway.placement.fit import fit
 from gateway.placement.load import SiteLoads
 from gateway.placement.offers import Prospect, Round
 from gateway.placement.slots import SlotAllocator
+from gateway.store.allowances import Allowances
 from gateway.store.database import Store
 from translators.ad import Ad
 from translators.classad import own_attributes
@@ -64,7 +67,9 @@ def explain(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> Explanati
 
 def prospects(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> list[Prospect]:
     """As the agent's next round would see them."""
-    now = Round(SiteLoads(store.attempts.loads()), SlotAllocator())
+    claim = costs.claim_of(job.ad | policy.values_of(job.ad, READ_AT_START, int(time.time())))
+    allowances = Allowances(store)
+    now = Round(SiteLoads(store.attempts.loads()), SlotAllocator(), lambda _, site: allowances.objection(site, claim))
     now.slots.begin_round(now.loads)
     found = []
     for known in sites:

@@ -12,7 +12,10 @@ from gateway.lifecycle.states import Endpoint
 from translators.ad import Value
 from translators.reasons import Cause
 
-READ_AT_START = ("IsNoopJob", "NoopJobExitCode", "NoopJobExitSignal", "DeferralWindow", "ConcurrencyLimits")
+READ_AT_START = (
+    *("IsNoopJob", "NoopJobExitCode", "NoopJobExitSignal", "DeferralWindow", "ConcurrencyLimits"),
+    *("RequestCpus", "BatchRuntime"),
+)
 
 
 @dataclass
@@ -49,6 +52,15 @@ class Suspend:
 @dataclass(eq=False, repr=False)
 class Retry:
     reason: str
+    attributes: Mapping[str, Value] = field(default_factory=dict)  # what changes as it goes
+
+
+@dataclass(eq=False, repr=False)
+class Redirect:
+    """The user sends a job that waits or is held to another site."""
+
+    reason: str
+    attributes: Mapping[str, Value]
 
 
 @dataclass(eq=False, repr=False)
@@ -139,9 +151,8 @@ class SiteUp:
     """The site answers again."""
 
 
-Action: TypeAlias = (
-    Hold | Release | Remove | Vacate | Suspend | Retry | Edit | Spooled | Retrieved | Tick | ClockStepped | Dispatched
-)
+_Order: TypeAlias = Hold | Release | Remove | Vacate | Suspend | Retry | Redirect | Edit
+Action: TypeAlias = _Order | Spooled | Retrieved | Tick | ClockStepped | Dispatched
 AttemptUpdate: TypeAlias = (
     Sending | NotSent | Created | Started | Report | Outcome | Usage | PermanentError | Cleaned | Move
 )

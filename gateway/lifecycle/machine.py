@@ -7,7 +7,7 @@ started. That is what keeps a job from running twice.
 from typing import Any, NamedTuple
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report, Usage
-from gateway.lifecycle import events, inputs, policy, timing, usage
+from gateway.lifecycle import costs, events, inputs, policy, timing, usage
 from gateway.lifecycle.events import Event
 from gateway.lifecycle.states import AttemptState, Phase, Status, Stop, status_of
 from translators.ad import Ad, Value
@@ -26,6 +26,7 @@ class Step(NamedTuple):
     events: list[Event]
     refusal: str = ""  # why an order did not apply, in HTCondor's words
     run: dict[str, Value] | None = None  # the figures of a run that has ended
+    cost: costs.Cost | None = None  # of that run
 
 
 def initial(on_hold: bool, now: int) -> dict[str, Value]:
@@ -61,8 +62,11 @@ def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> 
         job.note_delay(item)
     if _is_winding_up(ad, attempt) and not job.attempt.current:
         job.events.append(events.aborted(ad.text("RemoveReason")))
-    run = usage.of_run(job.ad, job.exit) if job.run_ended else None
-    return Step(job.changes, job.maybe_attempt, job.events, refusal, run)
+    if not job.run_ended:
+        return Step(job.changes, job.maybe_attempt, job.events, refusal)
+    failure = (job.exit.failure.code, job.exit.failure.cause) if job.exit and job.exit.failure else (0, "")
+    run, cost = usage.of_run(job.ad, job.exit), costs.of_run(job.ad, job.fetching, *failure)
+    return Step(job.changes, job.maybe_attempt, job.events, refusal, run, cost)
 
 
 def _is_winding_up(ad: Ad, attempt: AttemptState | None) -> bool:
@@ -91,6 +95,7 @@ class _Job:
         self.exit: Outcome | None = None  # of a run that ends in this step
         self.ended = now  # when that was
         self.run_ended = False
+        self.fetching = 0  # seconds that its outputs took
 
     @property
     def attempt(self) -> AttemptState:
@@ -113,7 +118,8 @@ class _Job:
     def obey(self, order: inputs.Action) -> str:
         finished = self.status in (Status.REMOVED, Status.COMPLETED)
         match order:
-            case inputs.Retry(reason) if policy.failed(self.ad):
+            case inputs.Retry(reason, attributes) if policy.failed(self.ad):
+                self._set(**attributes)
                 self._retry(reason)
             case inputs.Retry():
                 return "has not failed"
@@ -158,6 +164,8 @@ class _Job:
                 self._enter(Status.IDLE)
             case inputs.Suspend(stopped):
                 return self._suspend() if stopped else self._continue()
+            case inputs.Redirect():
+                return self._redirect(order)
             case inputs.Edit(attributes):
                 self._set(**attributes)
                 if Ad(attributes).has_any(timing.READS):
@@ -187,6 +195,7 @@ class _Job:
             case inputs.Created(remote_id, pack) if phase is Phase.SENDING:
                 self._created(remote_id, pack)
             case inputs.Started() if phase is Phase.CREATED:
+                self._count_sending()
                 self._move(Phase.STARTED)
                 self._set(**{WAIT_REASON: None})
             case Report() if phase is Phase.STARTED or (phase is Phase.CREATED and self.attempt.stop):
@@ -237,9 +246,14 @@ class _Job:
                 self._move(Phase.CREATED, remote_id=order.token)
             self._set(GridgateSite=order.endpoint.site, LastMatchTime=self.now, **order.attributes)
             self._add("NumJobMatches", 1)
-            self._set(**{NOT_BEFORE: None, own_attributes.PACK: None})
+            self._set(**dict.fromkeys((NOT_BEFORE, own_attributes.PACK, own_attributes.SEND_SECONDS)))
+
+    def _count_sending(self) -> None:
+        if self.wanted and self.now > self.attempt.since:
+            self._add(own_attributes.SEND_SECONDS, self.now - self.attempt.since)
 
     def _created(self, remote_id: str, pack: str) -> None:
+        self._count_sending()
         self._move(Phase.CREATED, remote_id=remote_id)
         endpoint = self.attempt.endpoint
         if self.wanted and not endpoint.is_local:
@@ -273,6 +287,7 @@ class _Job:
         counts = self.wanted or (
             self.attempt.current and self.attempt.stop is Stop.SALVAGE and finished and self.status == Status.IDLE
         )
+        self.fetching = max(0, self.now - self.attempt.since)
         self._settle()
         if not counts:
             return
@@ -351,7 +366,8 @@ class _Job:
     def _begin_running(self, started: int) -> None:
         if self.status == Status.RUNNING:
             return
-        endpoint = self.attempt.endpoint
+        endpoint, idle_since = self.attempt.endpoint, self.ad.value("EnteredCurrentStatus")
+        self._set(**{own_attributes.IDLE_SINCE: None if idle_since == self.ad.value("QDate") else idle_since})
         self._enter(
             Status.RUNNING,
             EnteredCurrentStatus=started,
@@ -435,6 +451,18 @@ class _Job:
             # A second submit event makes condor_wait wait for the job again.
             self._enter(Status.IDLE)
             self.events.append(events.submitted(reason))
+
+    def _redirect(self, order: inputs.Redirect) -> str:
+        if self.status == Status.RUNNING:
+            return "is running; hold it first, if that run is to be given up"
+        if self.maybe_attempt and self.wanted:
+            if self.attempt.phase >= Phase.ENDED:
+                return f"has already run at {self.attempt.endpoint.site}"
+            self._move_on(order.reason, Stop.SALVAGE)
+        self._set(**order.attributes)
+        if policy.failed(self.ad):
+            self._release(order.reason)
+        return ""
 
     def _stop_attempt(self, stop: Stop) -> None:
         attempt = self.maybe_attempt

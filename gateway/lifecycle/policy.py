@@ -117,6 +117,18 @@ def failed(ad: Ad) -> bool:
     return ad.integer("JobStatus") == Status.COMPLETED and (has_failed_nodes or not succeeded(ad))
 
 
+def failure_kind(ad: Ad) -> str | None:
+    """Equal for jobs that failed, or were removed, alike. None for any other job."""
+    status = ad.integer("JobStatus")
+    if status == Status.REMOVED:
+        return "removed"
+    if status < Status.COMPLETED or not failed(ad):
+        return None
+    if status == Status.HELD:
+        return f"hold {ad.integer('HoldReasonCode')} {ad.text(own_attributes.HOLD_CAUSE)}"
+    return f"signal {ad.integer('ExitSignal')}" if ad.value("ExitBySignal") else f"exit {ad.integer('ExitCode')}"
+
+
 def _may_release(ad: Ad, now: int) -> bool:
     return ad.integer("HoldReasonCode") != HoldCode.USER and _fires(ad, "PeriodicRelease", now)
 

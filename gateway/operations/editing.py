@@ -10,6 +10,7 @@ from gateway.operations import control, query
 from gateway.operations.admission import Verdict, Warnings
 from gateway.operations.readmission import Readmission
 from gateway.operations.records import Changes
+from gateway.placement.prepare import addressing
 from gateway.sites import config
 from gateway.sites.router import Candidates
 from gateway.store.database import Foreseen, Store, open_store
@@ -46,13 +47,15 @@ _BROKERS_NOTES = (
     own_attributes.ACCEPTED_LOSSES,
     own_attributes.UNSUITED,
     own_attributes.RULED_OUT,
+    own_attributes.CHOICE,
+    own_attributes.REFUSED_BY,
 )
 
 
-class _Edit(NamedTuple):
+class Edit(NamedTuple):
     changes: dict[str, Value]
-    candidates: Candidates | None  # if the job goes elsewhere now
-    foreseen: Foreseen | None = None  # of a job with expressions, which are evaluated before the store is locked
+    candidates: Candidates | None = None  # if the job goes elsewhere now
+    refusal: InputError | None = None  # why `submit` would refuse the job, with the change as without it
 
 
 def edit(
@@ -65,17 +68,22 @@ def edit(
     dry_run: bool = False,
 ) -> Changes:
     """All the chosen jobs are changed, or, if `submit` would refuse one of them for the change, none."""
-    changes = _with_twins_cleared(attributes)
+    changes = checked(attributes)
     done, refused = [], {}
     with open_store(home) as store:
-        editor = _Editor(store, changes, strict)
-        chosen = query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)
-        edits = {job.id: editor.plan(job) for job in chosen}
+        editor = Editor(store, strict=strict)
+        edits, foreseen = {}, {}
+        for job in query.find(store.jobs.queued, query.chosen(ids, constraint), constraint):
+            edits[job.id] = planned = editor.plan(job, changes)
+            foreseen[job.id] = foresee(store, job, planned, inputs.Edit(planned.changes))
+            if planned.refusal:
+                editor.warnings.add(Reason(Cause.OTHER, f"the change does not mend this: {planned.refusal.cause}"))
         if dry_run:
             return Changes(tuple(map(str, edits)), {}, tuple(editor.warnings))
         with store.transaction():
             for job in filter(None, map(store.jobs.get, edits)):
-                if refusal := _apply(store, job, edits[job.id]):
+                planned = edits[job.id]
+                if refusal := apply(store, job, planned, inputs.Edit(planned.changes), foreseen[job.id]):
                     refused[str(job.id)] = refusal
                 else:
                     done.append(str(job.id))
@@ -99,14 +107,17 @@ def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority
     return Changes(tuple(done), refused)
 
 
-class _Editor:
-    """Judges each job as it would be after the change. Only what the change brings about counts against it."""
+class Editor:
+    """Judges each job as it would be after a change. Only what the change brings about counts against it.
 
-    def __init__(self, store: Store, changes: dict[str, Value], strict: bool) -> None:
+    With a `site`, the jobs go there as well.
+    """
+
+    def __init__(self, store: Store, *, strict: bool = False, site: str = "") -> None:
         self._store = store
-        self._changes = changes
-        self._names = {name.lower(): value for name, value in changes.items()}
         self._strict = strict
+        self._site = site
+        self._config_fault: InputError | None = None
         self.warnings = Warnings()
 
     @functools.cached_property
@@ -114,40 +125,43 @@ class _Editor:
         """For jobs before the change, and after."""
         try:
             loaded = config.load(self._store.home)
-        except InputError:
-            if _ROUTING & self._names.keys():
+        except InputError as error:
+            if self._site:
                 raise
-            loaded = config.Config()  # a job must stay editable while the config is broken
-        return Readmission(self._store, loaded), Readmission(self._store, loaded)
+            loaded, self._config_fault = config.Config(), error  # a job must stay editable while the config is broken
+        return Readmission(self._store, loaded), Readmission(self._store, loaded, site=self._site)
 
-    def plan(self, job: StoredJob) -> _Edit:
-        if self._names.keys() == {"jobprio"}:
-            return _Edit(self._changes, None)  # it orders the gateway's own queue, wherever the job goes
+    def plan(self, job: StoredJob, changes: Mapping[str, Value]) -> Edit:
+        """Raises InputError if `submit` would refuse the job for the change."""
+        names = {name.lower(): value for name, value in changes.items()}
+        if names.keys() == {"jobprio"} and not self._site:
+            return Edit(dict(changes))  # it orders the gateway's own queue, wherever the job goes
         before, after = self._checks
-        edited = {*map(str, own_attributes.listed(job.ad, own_attributes.EDITED)), *self._names}
-        kept = sorted(name for name in edited if self._names.get(name, True) is not None)
-        changes = self._changes | {own_attributes.EDITED: tuple(kept) or None}
-        changed, candidates = job._replace(ad=job.ad | changes), None
+        is_routed = self._site or _ROUTING & names.keys()
+        if is_routed and self._config_fault:
+            raise self._config_fault
+        edited = {*map(str, own_attributes.listed(job.ad, own_attributes.EDITED)), *names}
+        kept = sorted(name for name in edited if names.get(name, True) is not None and not name.startswith("gridgate"))
+        planned = {**changes, own_attributes.EDITED: tuple(kept) or None}
+        changed, candidates = job._replace(ad=job.ad | planned), None
         try:
-            if "containerimage" in self._names:
+            if "containerimage" in names:
                 _check_image_travels(changed.ad)
-            if _ROUTING & self._names.keys():
+            if is_routed:
                 candidates = after.route(changed)
-                changes |= dict.fromkeys(_BROKERS_NOTES) | dict(candidates.brokered)
+                planned |= dict.fromkeys(_BROKERS_NOTES) | dict(candidates.brokered)
+                if self._site and not candidates.brokered:
+                    planned |= addressing(changed.ad, candidates.options[0].site)
             verdict = after.judge(changed, candidates)
             if verdict.refusal or verdict.losses or verdict.remarks:
                 self._tell(verdict, before.judge(job))
         except InputError as error:
             raise InputError(f"job {job.id} is left as it was, and so are the others: {error.cause}") from None
-        changes |= verdict.notes
-        is_costly = not candidates and has_expressions(changed.ad)
-        return _Edit(changes, candidates, self._store.foresee(job, inputs.Edit(changes)) if is_costly else None)
+        return Edit(planned | dict(verdict.notes), candidates, verdict.refusal)
 
     def _tell(self, verdict: Verdict, before: Verdict) -> None:
-        if verdict.refusal:
-            if not before.refusal or before.refusal.cause != verdict.refusal.cause:
-                raise verdict.refusal
-            self.warnings.add(Reason(Cause.OTHER, f"the change does not mend this: {verdict.refusal.cause}"))
+        if verdict.refusal and (not before.refusal or before.refusal.cause != verdict.refusal.cause):
+            raise verdict.refusal
         earlier = [line for line, loss in before.losses.items() if verdict.losses.get(line) == loss]
         if self._strict and (refusal := verdict.strict_refusal(earlier)):
             raise refusal
@@ -156,24 +170,35 @@ class _Editor:
             self.warnings.add(remark)
 
 
-def _apply(store: Store, job: StoredJob, edit: _Edit) -> str:
+def foresee(store: Store, job: StoredJob, edit: Edit, action: inputs.Action) -> Foreseen | None:
+    """The step of a job with expressions, which are evaluated before the store is locked."""
+    return store.foresee(job, action) if not edit.candidates and has_expressions(job.ad | edit.changes) else None
+
+
+def apply(store: Store, job: StoredJob, edit: Edit, action: inputs.Action, foreseen: Foreseen | None) -> str:
+    """`action` carries the edit's changes. Call inside a transaction. Gives the refusal, if any."""
     if edit.candidates:
         job = job._replace(demand=edit.candidates.add_demand(store.endpoints, job.ad | edit.changes))
-    return store.apply_foreseen(job, inputs.Edit(edit.changes), edit.foreseen).refusal
+    return store.apply_foreseen(job, action, foreseen).refusal
 
 
-def _with_twins_cleared(attributes: Mapping[str, Value]) -> dict[str, Value]:
+def checked(attributes: Mapping[str, Value]) -> dict[str, Value]:
+    """A user's changes, with those that follow from them. Raises InputError."""
     for name in attributes:
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise InputError(f"`{name}` is not an attribute's name; use letters, digits and _")
-        if name.lower() in _FIXED or name.lower().startswith("gridgate"):
-            raise InputError(f"{name} can't be edited; it is the gateway's own, or fixed at submit")
+        check_name(name)
         if name.lower() == "jobprio" and type(attributes[name]) is not int:
             raise InputError(f"{name} must be a whole number, as in `gridgate prio -p 5 12.0`")
         if isinstance(value := attributes[name], str):
             _check_word(name, value)
     cleared = Ad({_TWINS[name.lower()]: None for name in attributes if name.lower() in _TWINS})
     return dict(cleared | attributes | _consequences(Ad(attributes)))
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise InputError(f"`{name}` is not an attribute's name; use letters, digits and _")
+    if name.lower() in _FIXED or name.lower().startswith("gridgate"):
+        raise InputError(f"{name} can't be edited; it is the gateway's own, or fixed at submit")
 
 
 def _consequences(edited: Ad) -> dict[str, Value]:

@@ -1,4 +1,4 @@
-"""Admission for jobs that are stored already, as `qedit` and `retry` need it."""
+"""Admission for jobs that are stored already, as `qedit`, `retry` and `move` need it."""
 
 import contextlib
 import os
@@ -18,10 +18,10 @@ from translators.job import Command
 class Readmission:
     """Call outside a transaction: a check may start a container runtime, or wait for a disk."""
 
-    def __init__(self, store: Store, loaded: config.Config) -> None:
+    def __init__(self, store: Store, loaded: config.Config, *, site: str = "") -> None:
         self._store = store
         self._config = loaded
-        self._router = Router(loaded, os.environ)
+        self._router = Router(loaded, os.environ, site=site)
         self._stored: dict[tuple[tuple[int, ...], Routing], Candidates] = {}
         self._pipelines: dict[Candidates, Pipeline] = {}
         self._first: tuple[tuple[Command, ...], Ad] = (), Ad()

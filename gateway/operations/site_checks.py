@@ -31,7 +31,7 @@ _FILES = (
     own_attributes.EXECUTABLE_COPY,
     own_attributes.INPUTS,
     own_attributes.OUTPUTS,
-    own_attributes.SKIP_FILE_CHECKS,
+    *(own_attributes.SKIP_FILE_CHECKS, own_attributes.AFTER),
     *(own_attributes.MAY_RUN_IN_PLACE, own_attributes.PROXY_FILE, own_attributes.TOKEN_FILE),
     *("ContainerImage", "ContainerImageFullPath", "DockerImage", "InteractiveJob", "DAGManJobId"),
 )

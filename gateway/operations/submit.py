@@ -3,11 +3,12 @@
 import functools
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from gateway.lifecycle import machine, timing
+from gateway.operations import query
 from gateway.operations.admission import Admission, Warnings
 from gateway.operations.control import announce
 from gateway.operations.job_file import JobFile
@@ -17,6 +18,7 @@ from gateway.sites.router import Candidates, Router
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home, user_name
 from gateway.store.intake import Intake
+from gateway.store.listeners import Listener
 from translators.ad import Ad
 from translators.classad import own_attributes, spooled, standard
 from translators.classad.jobad import is_held
@@ -26,18 +28,30 @@ from translators.job import KIB, Description, divide_up
 
 
 def submit(
-    home: Home, file: JobFile, *, site: str = "", strict: bool = False, checks: bool = True, key: str = ""
+    home: Home,
+    file: JobFile,
+    *,
+    site: str = "",
+    strict: bool = False,
+    checks: bool = True,
+    key: str = "",
+    after: Sequence[int] = (),
+    listener: Listener | None = None,
 ) -> Submission:
-    """Without `checks`, no file, tool or credential is looked for.
+    """Without `checks`, no file, tool or credential is looked for. The jobs wait for the clusters `after` to succeed.
 
     A submit with the `key` of an earlier one queues nothing, and gives that one's cluster.
     """
     with open_store(home) as store:
         loaded, warnings = config.load(home), Warnings()
-        with closing(Batch(store, Router(loaded, file.environ, site=site, checks=checks), warnings)) as batch:
+        with closing(Batch(store, Router(loaded, file.environ, site=site, checks=checks), warnings, after)) as batch:
+            query.known(store, after)
             batch.add(file, key, strict=strict, checks=checks)
             with store.transaction():
+                query.known(store, after)  # one that was pruned meanwhile would pass for a success
                 ((cluster, size),) = batch.publish()
+                if listener and size:
+                    store.listeners.add(cluster, listener)
         problems = announce(store)
     return Submission(cluster, size, (*loaded.warnings, *warnings, *problems))
 
@@ -45,7 +59,8 @@ def submit(
 class Batch:
     """Job files that are checked one by one, and queued together. Closing it forgets those that were not."""
 
-    def __init__(self, store: Store, router: Router, warnings: Warnings) -> None:
+    def __init__(self, store: Store, router: Router, warnings: Warnings, after: Sequence[int] = ()) -> None:
+        self._after = after
         self._store = store
         self._router = router
         self._warnings = warnings
@@ -88,7 +103,7 @@ class Batch:
         admission = Admission(self._router, warnings, on_disk=checks, strict=strict, keep=keep)
         demands: dict[Candidates, Memo[int]] = {}
         read = file.read(warnings.add, self._now, intake.cluster, config=self._router.config, run_commands=True)
-        for job, candidates in map(admission.admit, new_jobs(read, self._now)):
+        for job, candidates in map(admission.admit, new_jobs(read, self._now, after=self._after)):
             if candidates not in demands:
                 demands[candidates] = Memo(candidates.reads, functools.partial(_demand, store, candidates))
             yield job, demands[candidates](job)
@@ -130,10 +145,11 @@ def dry_run(
     strict: bool = False,
     checks: bool = True,
     cluster: int = 1,
+    after: Sequence[int] = (),
 ) -> Iterator[Ad]:
     """The ads that `submit` would queue, or its error. With no checks, site or `strict`, the file is only read."""
     now, loaded = int(time.time()), config.load(home)
-    jobs = new_jobs(file.read(warnings.add, now, cluster, config=loaded, run_commands=True), now)
+    jobs = new_jobs(file.read(warnings.add, now, cluster, config=loaded, run_commands=True), now, after=after)
     if not (checks or strict or site):
         return (job.ad for job in jobs)
     router = Router(loaded, file.environ, site=site, checks=checks)
@@ -141,10 +157,14 @@ def dry_run(
     return (admission.admit(job).job.ad for job in jobs)
 
 
-def new_jobs(descriptions: Iterable[Description], now: int, *, on_disk: bool = True) -> Iterator[Variant]:
+def new_jobs(
+    descriptions: Iterable[Description], now: int, *, on_disk: bool = True, after: Sequence[int] = ()
+) -> Iterator[Variant]:
     """The jobs with what the queue knows of a new one. Without `on_disk`, no executable is measured."""
     owner, host = user_name(), os.uname().nodename
     known = Ad({"Owner": owner, "User": f"{owner}@{host}", own_attributes.UMASK: _umask()})
+    if after:
+        known[own_attributes.AFTER] = tuple(sorted(set(after)))
     states = {held: known | machine.initial(held, now) for held in (False, True)}
 
     @functools.lru_cache(64)

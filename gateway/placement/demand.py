@@ -38,7 +38,12 @@ _BROKERED = (
     own_attributes.SLOW_AT,
 )
 # Each restraint's attribute, with what else it reads.
-_RESTRAINTS = {THROTTLE: ("clusterid",), "concurrencylimits": (), own_attributes.SINGLETON: ("jobbatchname",)}
+_RESTRAINTS = {
+    THROTTLE: ("clusterid",),
+    "concurrencylimits": (),
+    own_attributes.SINGLETON: ("jobbatchname",),
+    own_attributes.AFTER: (),
+}
 # All that `shape` may read unasked.
 READS = (*_MATCHED, *_BROKERED, *_RESTRAINTS, *chain(*_RESTRAINTS.values()), own_attributes.PACKED)
 

@@ -63,17 +63,24 @@ class Prospect(NamedTuple):
     def is_reserved(self) -> bool:
         return self.reason is not None and self.reason.code is Cause.RESERVED
 
+    @property
+    def is_over_budget(self) -> bool:
+        return self.reason is not None and self.reason.code is Cause.BUDGET
+
 
 class Round(NamedTuple):
     """One round of dispatch: the load of each site, and what is free in the built-in pool."""
 
     loads: SiteLoads
     slots: SlotAllocator
+    over_budget: Callable[[QueuePosition, Site], Reason | None]  # whether the site's budget keeps that job back
 
     def at_own_site(self, position: QueuePosition, ad: Ad, state: SiteState, match: Match | None) -> Prospect:
         """For a job that is bound to this site. `match` is the built-in pool's, if it is that."""
         if match and match.obstacle:
             return Prospect(Reason(Cause.NO_FIT, match.obstacle))
+        if excess := self.over_budget(position, state.site):
+            return Prospect(excess, has_gaps=True)
         offer = (self.loads.for_packs if state.packs(ad) else self.loads.at)(state.name, state.site, math.inf)
         if state.problem:
             offer = offer._replace(max_jobs=1)  # that one job then says why it waits
@@ -95,6 +102,8 @@ class Round(NamedTuple):
         judged = fit() if state.has_machines or not objection else Fit()
         if judged.obstacle or objection:
             return Prospect(Reason(Cause.NO_FIT, judged.obstacle) if judged.obstacle else objection)
+        if excess := self.over_budget(position, state.site):
+            return Prospect(excess, has_gaps=True)
         offer = self.loads.at(state.name, state.site)
         if state.packs(ad):  # with a choice of sites, each gets only so much that the others have work too
             most = math.inf if ad.value(own_attributes.ONLY_SITE) else _QUEUED_PER_SLOT * max(1, judged.size.slots)

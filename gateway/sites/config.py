@@ -1,5 +1,6 @@
 """The optional config: the built-in pool, sites, and the rules and routes that lead to them."""
 
+import datetime
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,6 +47,8 @@ SITE_KEYS: Types = {
     "resource": str,
     "max_jobs": int,
     "max_idle": int,
+    "budget": (int, float),
+    "budget_since": (datetime.date, str),
     "min_poll": (int, float),
     "pack": bool,
     "pack_cpus": int,
@@ -263,6 +266,11 @@ def _site_settings(section: Section, table: Mapping[str, Any], types: Types, own
         for name, value in settings.get(key, {}).items() if key not in own else ():
             if not isinstance(value, str) or "\0" in value or not fits(name, value):
                 raise section.error(f"`{name}` can't be used; write {key} as in {example}", key, name)
+    if "budget_since" in settings:
+        try:
+            settings["budget_since"] = datetime.date.fromisoformat(str(settings["budget_since"])).isoformat()
+        except ValueError:
+            raise section.error("budget_since must be a date, such as 2027-01-31", "budget_since") from None
     prefixes = settings.get("gateway_urls", ()) if "gateway_urls" not in own else ()
     if not all(isinstance(prefix, str) and url_scheme(prefix) for prefix in prefixes):
         raise section.error('gateway_urls takes the starts of URLs, as in ["https://"]', "gateway_urls")

@@ -1,5 +1,6 @@
 """Checks a table of the config, and says in which file and line a fault is."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ _TYPE_NAMES = {
     bool: "true or false",
     list: "a list",
     dict: "a table",
+    datetime.date: "a date",
 }
 _MOST_WARNINGS = 20
 

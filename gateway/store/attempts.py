@@ -4,6 +4,7 @@ import sqlite3
 import time
 from typing import Any, NamedTuple
 
+from gateway.lifecycle.costs import Claim
 from gateway.lifecycle.states import AttemptState, JobId, Phase, Stop
 from gateway.placement.choice import PACE_SAMPLE, Pace
 from gateway.placement.demand import Reservation
@@ -133,11 +134,36 @@ class Attempts:
         query = f"SELECT limits, COUNT(*) FROM attempts INDEXED BY attempts_open WHERE {UNDER_WAY} AND limits != ''"
         return {codec.load(limits): count for limits, count in self._sql(f"{query} GROUP BY limits")}
 
-    def add(self, job: JobId, attempt: AttemptState, share: Reservation, program: str, limits: str) -> None:
+    def running_for(self, selection: Selection, now: float) -> list[tuple[str, int, float, float]]:
+        """For each endpoint at which these jobs run now: its site, how many, and their seconds and core-seconds."""
+        rows = self._sql(
+            "SELECT route, COUNT(*), TOTAL(MAX(0, ?1 - started)), TOTAL(cores * MAX(0, ?1 - started))"
+            f" FROM attempts INDEXED BY attempts_open WHERE {UNDER_WAY} AND running AND NOT stop AND {selection.sql}"
+            " GROUP BY route",
+            (now,),
+        )
+        return [(self._endpoints.get(row[0]).site, row[1], row[2], row[3]) for row in rows.fetchall()]
+
+    def claimed(self, site: str, now: float, unknown: float) -> float:
+        """The core-seconds that the attempts in flight there may come to.
+
+        One with no time limit counts as its program's usual run, or else as `unknown`, until it has run longer.
+        """
+        rows = self._sql(
+            "SELECT route, TOTAL(cores * MAX(COALESCE(time_limit, seconds, ?1), COALESCE(?2 - started, 0)))"
+            " FROM attempts INDEXED BY attempts_open LEFT JOIN run_times USING (program, route)"
+            f" WHERE {OPEN} AND phase < {Phase.SETTLED:d} GROUP BY route",
+            (unknown, now),
+        )
+        return float(sum(total for endpoint, total in rows.fetchall() if self._endpoints.get(endpoint).site == site))
+
+    def add(
+        self, job: JobId, attempt: AttemptState, share: Reservation, program: str, limits: str, claim: Claim
+    ) -> None:
         self.recent.keep(attempt.token, (job, attempt))
         self._sql(
-            f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus, program, limits)"
-            f" VALUES (?{', ?' * 18})",
+            f"INSERT INTO attempts (cluster, proc, {_STATE}, began, cpus, memory, gpus, program, limits, cores,"
+            f" time_limit) VALUES (?{', ?' * 20})",
             (
                 *job,
                 attempt.token,
@@ -147,6 +173,7 @@ class Attempts:
                 *share,
                 program,
                 limits and codec.dump(limits),
+                *claim,
             ),
         )
 
@@ -155,8 +182,9 @@ class Attempts:
         ended = time.time() if attempt.phase is Phase.ENDED and not attempt.stop else None
         self._sql(
             "UPDATE attempts SET since = ?, phase = ?, remote_id = ?, stop = ?, current = ?, doubtful = ?,"
-            " running = ?, detail = ?, moved = ?, ended = COALESCE(ended, ?) WHERE token = ?",
-            (*_changing(attempt), ended, attempt.token),
+            " running = ?, detail = ?, moved = ?, ended = COALESCE(ended, ?), started = COALESCE(started, ?)"
+            " WHERE token = ?",
+            (*_changing(attempt), ended, time.time() if attempt.running else None, attempt.token),
         )
 
     def _read(self, row: Any) -> tuple[JobId, AttemptState]:

@@ -80,6 +80,22 @@ class Dags:
         query = f"SELECT DISTINCT cluster FROM dag_clusters JOIN tallies USING (cluster) WHERE dag = ? {only}"
         return tuple(sorted(cluster for (cluster,) in self._sql(query, (dag,))))
 
+    def among(self, clusters: Iterable[int]) -> list[int]:
+        """Those of these clusters that are DAGs."""
+        wanted = set(clusters)
+        return [dag for (dag,) in self._sql("SELECT dag FROM dags") if dag in wanted]
+
+    def clusters_below(self, dags: Iterable[int]) -> list[int]:
+        """All that these DAGs and their sub-DAGs have submitted."""
+        rows = self._sql(
+            "WITH RECURSIVE below (cluster) AS ("
+            " SELECT cluster FROM dag_clusters WHERE dag IN (SELECT value FROM json_each(?))"
+            " UNION ALL SELECT node.cluster FROM below JOIN dag_clusters AS node ON node.dag = below.cluster"
+            ") SELECT DISTINCT cluster FROM below",
+            (codec.dump(list(dags)),),
+        )
+        return [cluster for (cluster,) in rows]
+
     def queued_subdags(self, dag: int) -> list[int]:
         rows = self._sql(
             "SELECT DISTINCT cluster FROM dags CROSS JOIN dag_clusters AS node ON cluster = dags.dag"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from gateway.lifecycle import inputs, machine
+from gateway.lifecycle import costs, inputs, machine
 from gateway.lifecycle.states import AttemptState, Status
 from gateway.placement import demand, limits
 from gateway.placement.demand import Demand, Reservation
@@ -19,6 +19,7 @@ from gateway.store.home import Home
 from gateway.store.intake import Intake
 from gateway.store.jobs import Jobs, StoredJob
 from gateway.store.lines import Lines
+from gateway.store.listeners import Listeners
 from gateway.store.overview import Overview
 from gateway.store.run_times import RunTimes
 from gateway.store.runs import Runs
@@ -58,6 +59,7 @@ class Store:
         self.dags = Dags(connection)
         self._dags_concerned: set[int] = set()  # by the present transaction
         self.overview = Overview(connection)
+        self.listeners = Listeners(connection)
 
     @property
     def gateway_id(self) -> str:
@@ -119,7 +121,8 @@ class Store:
             return Intake(self._connection)
 
     def has_work(self) -> bool:
-        return self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
+        has_jobs = self.jobs.any_waiting_or_watched() or self.attempts.any_open(time.time() - _CLEANUP_PATIENCE)
+        return has_jobs or bool(self.listeners.due(1))
 
     def apply(self, job: StoredJob, action: inputs.Action, share: Reservation = _NO_SHARE) -> machine.Step:
         """Apply an action to a job that was read in this transaction."""
@@ -194,8 +197,8 @@ class Store:
         now = int(time.time())
         step = machine.step(job.ad, before, item, now)
         if isinstance(item, inputs.Dispatched) and step.attempt and not before:
-            claims = limits.of_job(job.ad | item.judged if item.judged else job.ad)
-            self.attempts.add(job.id, step.attempt, share, self.jobs.program(job.id.cluster), claims)
+            ad, program = job.ad | item.judged if item.judged else job.ad, self.jobs.program(job.id.cluster)
+            self.attempts.add(job.id, step.attempt, share, program, limits.of_job(ad), costs.claim_of(ad))
         return self._record(job, before, step, now)
 
     def _with_job(self, token: str) -> tuple[StoredJob, AttemptState] | None:
@@ -219,8 +222,8 @@ class Store:
             self.jobs.save(self._reshaped(job) if job.ad.integer("JobStatus") == Status.IDLE and not token else job)
             if job.ad.has_any(_OF_DAGS):
                 self._tell_dags(job, step)
-        if step.run:
-            self.runs.add(job.id, step.run)
+        if step.run and step.cost:
+            self.runs.add(job.id, step.run, step.cost, now)
         if step.events:
             self.events.add(job.id, job.ad, step.events, now)
         return step

@@ -8,7 +8,7 @@ from gateway.store.events import log_of, second_log_of
 from gateway.store.jobs import summary
 from translators.ad import Ad, Value
 from translators.classad.likeness import Memo, Variant
-from translators.classad.own_attributes import NOT_BEFORE
+from translators.classad.own_attributes import AFTER, NOT_BEFORE, listed
 from translators.job import Description
 
 _ROWS_AT_ONCE = 2000
@@ -70,6 +70,8 @@ class Intake:
             sql("INSERT INTO sources VALUES (?, ?, ?)", (cluster, number, commands))
         if dag := self._common.integer("DAGManJobId"):
             sql("INSERT INTO dag_clusters VALUES (?, ?)", (cluster, dag))
+        for earlier in listed(self._common, AFTER):
+            sql("INSERT INTO awaited VALUES (?, ?)", (cluster, earlier))
         own = {"cluster": cluster, "now": now, "code": events.EventCode.SUBMITTED}
         sql(
             "INSERT INTO jobs (cluster, proc, source, demand, status, turn, watched, due, ad)"

@@ -20,6 +20,14 @@ _COLUMNS = "cluster, proc, source, demand, token, ad"
 _FIRST_PAGE, _LARGEST_PAGE = 100, 10_000
 _WAITING = "jobs INDEXED BY jobs_waiting WHERE status = 1 AND token IS NULL AND due IS NULL"
 _DUE = "jobs INDEXED BY jobs_due WHERE due IS NOT NULL"
+_FAILED = "jobs INDEXED BY jobs_failed WHERE failure IS NOT NULL"
+
+
+class Unsuccessful(NamedTuple):
+    cluster: int
+    proc: int
+    status: int
+    kind: str  # see `policy.failure_kind`
 
 
 class StoredJob(NamedTuple):
@@ -104,6 +112,21 @@ class Jobs:
         )
         return next((other for (other,) in rows if self._common(other).text("JobBatchName") == name), None)
 
+    def of_batch(self, name: str) -> list[int]:
+        """The clusters with that batch name."""
+        rows = self._sql("SELECT id FROM clusters WHERE instr(ad, ?)", (f'"JobBatchName":{codec.dump(name)}',))
+        return [cluster for (cluster,) in rows]
+
+    def unsuccessful(self, selection: Selection) -> list[Unsuccessful]:
+        """The jobs that have failed or were removed. It reads no ad."""
+        query = f"SELECT cluster, proc, status, failure FROM {_FAILED} AND {selection.sql} ORDER BY cluster, proc"
+        return list(map(Unsuccessful._make, self._sql(query)))
+
+    def has_succeeded(self, cluster: int) -> bool:
+        """Whether all its jobs have."""
+        has_failed = self._sql(f"SELECT 1 FROM {_FAILED} AND cluster = ?", (cluster,)).fetchone()
+        return not has_failed and not self.any_queued(Selection((cluster,)))
+
     def any_queued_between(self, first: int, last: int) -> bool:
         """In the clusters with these numbers and those between."""
         return bool(self._sql("SELECT 1 FROM tallies WHERE cluster BETWEEN ? AND ?", (first, last)).fetchone())
@@ -155,13 +178,14 @@ class Jobs:
         is_over = status in (Status.COMPLETED, Status.REMOVED) and not job.ad.value(own_attributes.KEPT)
         has_left = is_over and job.token is None
         self._sql(
-            "UPDATE jobs SET demand = ?, status = ?, turn = ?, watched = ?, due = ?, token = ?, left_at = ?, ad = ?"
-            " WHERE cluster = ? AND proc = ?",
+            "UPDATE jobs SET demand = ?, status = ?, turn = ?, watched = ?, due = ?, token = ?, left_at = ?,"
+            " failure = ?, ad = ? WHERE cluster = ? AND proc = ?",
             (
                 job.demand,
                 *summary(job.ad),
                 job.token,
                 time.time() if has_left else None,
+                policy.failure_kind(job.ad),
                 codec.dump_attributes(job.ad.difference(self._common(job.id.cluster))),
                 *job.id,
             ),

@@ -1,12 +1,19 @@
 """The queries behind the job board. Every change of a job's status has an event, so it reads only new events."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gateway.lifecycle.states import JobId, Status
 from gateway.store import codec
+from gateway.store.schema import OPEN
 from translators.ad import Ad
+from translators.classad import own_attributes
+
+# The attempts that jobs now have at sites, each with its job.
+_AT_SITES = f"attempts INDEXED BY attempts_open CROSS JOIN jobs USING (cluster, proc) WHERE {OPEN} AND current"
 
 
 class Change(NamedTuple):
@@ -16,6 +23,15 @@ class Change(NamedTuple):
     time: int
     code: int
     state_key: str | None  # only on a job's latest event. It is equal for jobs that ended, or are held, alike
+
+
+class Member(NamedTuple):
+    """A job in a pack. The members of one share its endpoint and its id there."""
+
+    endpoint: int
+    remote_id: str
+    job: JobId
+    status: int
 
 
 class Overview:
@@ -44,6 +60,42 @@ class Overview:
             (after, limit),
         )
         return list(map(Change._make, rows))
+
+    def hold_edits(self) -> int:
+        """How often a hold's reason has been edited. An edit has no event."""
+        row = self._sql("SELECT value FROM meta WHERE key = 'hold edits'").fetchone()
+        return int(row[0]) if row else 0
+
+    def note_edit(self, names: Iterable[str]) -> None:
+        """Call in the transaction that edits these attributes."""
+        if any(name.lower().startswith("holdreason") for name in names):
+            self._sql("INSERT INTO meta VALUES ('hold edits', 1) ON CONFLICT DO UPDATE SET value = value + 1")
+
+    def jobs_by_endpoint(self) -> Counter[tuple[int, Status]]:
+        """Count jobs by endpoint and status. One that waits at the gateway counts for its site, if it has only one."""
+        counts = Counter[tuple[int, Status]]()
+        for endpoint, status, count in self._sql(f"SELECT route, status, COUNT(*) FROM {_AT_SITES} GROUP BY 1, 2"):
+            counts[endpoint, Status.RUNNING if status == Status.SUSPENDED else Status(status)] += count
+        waiting = self._sql(
+            "SELECT routes, SUM(count) FROM ("
+            " SELECT demand, COUNT(*) AS count FROM jobs INDEXED BY jobs_waiting"
+            "  WHERE status = 1 AND token IS NULL AND due IS NULL GROUP BY demand"
+            " UNION ALL SELECT demand, 1 FROM jobs INDEXED BY jobs_due WHERE due IS NOT NULL AND token IS NULL"
+            ") CROSS JOIN demands ON id = demand GROUP BY routes"
+        )
+        for routes, count in waiting:
+            if len(endpoints := codec.load(routes)) == 1:
+                counts[endpoints[0], Status.IDLE] += count
+        return counts
+
+    def packed(self) -> list[Member]:
+        """Return the jobs whose packs are at sites, in the order in which they were sent."""
+        rows = self._sql(
+            f"SELECT route, remote_id, cluster, proc, status FROM {_AT_SITES}"
+            " AND remote_id != '' AND instr(ad, ?) ORDER BY id",
+            (f'"{own_attributes.PACK}":"',),
+        )
+        return [Member(route, remote, JobId(cluster, proc), status) for route, remote, cluster, proc, status in rows]
 
     def count_clusters(self) -> int:
         return int(self._sql("SELECT COUNT(*) FROM clusters").fetchone()[0])

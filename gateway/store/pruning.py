@@ -4,17 +4,19 @@ import sqlite3
 
 from gateway.store.schema import OPEN
 
-_TABLES = ("events", "document_uses", "runs", "attempts", "jobs", "sources", "dag_clusters")
+_TABLES = ("events", "document_uses", "runs", "attempts", "jobs", "sources", "dag_clusters", "awaited", "listeners")
 _OF_A_DAG = ("dags", "dag_shapes", "dag_nodes", "dag_retries")
 
 
 def finished_clusters(connection: sqlite3.Connection, before: float, only: int | None = None) -> list[int]:
-    """Those whose jobs all left the queue before then, and that no site, user log or DAG still has to hear of."""
+    """Those whose jobs all left the queue before then, and that nobody still has to hear of or waits for."""
     rows = connection.execute(
         "SELECT id FROM clusters WHERE id BETWEEN ? AND ?"
         " AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = clusters.id AND (left_at IS NULL OR left_at > ?))"
         f" AND id NOT IN (SELECT cluster FROM attempts WHERE {OPEN})"
         " AND id NOT IN (SELECT cluster FROM events WHERE owed_to IS NOT NULL)"
+        " AND id NOT IN (SELECT cluster FROM listeners WHERE NOT told_end)"
+        " AND NOT EXISTS (SELECT 1 FROM awaited JOIN tallies USING (cluster) WHERE earlier = id)"
         " AND NOT EXISTS (SELECT 1 FROM dag_clusters AS node JOIN tallies ON tallies.cluster = dag"
         " WHERE node.cluster = id)",
         (only or 0, only or 2**62, before),

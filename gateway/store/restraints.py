@@ -11,6 +11,8 @@ from translators.classad import own_attributes
 
 def restraint(store: Store, cluster: int, ad: Ad, sizes: Mapping[str, float]) -> str:
     """What the job waits for; empty if nothing. Of the ad it reads only what the job's demand holds."""
+    if earlier := unfinished_awaited(store, ad):
+        return f"all jobs of cluster {earlier} to succeed"
     if ad.value(own_attributes.SINGLETON) and (
         earlier := store.jobs.earlier_namesake(cluster, ad.text("JobBatchName"))
     ):
@@ -19,3 +21,9 @@ def restraint(store: Store, cluster: int, ad: Ad, sizes: Mapping[str, float]) ->
         return f"its cluster: max_materialize lets only {most} of its jobs be under way at once"
     wanted = sizes and limits.of_job(ad)
     return limits.shortage(wanted, store.attempts.limits_in_use(), sizes) if wanted else ""
+
+
+def unfinished_awaited(store: Store, ad: Ad) -> int | None:
+    """The first cluster that the job was submitted `--after`, and that has a job which has not succeeded."""
+    awaited = (each for each in own_attributes.listed(ad, own_attributes.AFTER) if isinstance(each, int))
+    return next((cluster for cluster in awaited if not store.jobs.has_succeeded(cluster)), None)

@@ -233,6 +233,44 @@ CREATE TABLE run_times (
 CREATE INDEX run_times_unhinted ON run_times (seconds) WHERE runs >= 5 AND NOT hinted;
 """
 
+_FORMAT_7 = """
+-- How a job failed or that it was removed; NULL for any other. `upgrade` fills in this and the runs' columns.
+ALTER TABLE jobs ADD COLUMN failure TEXT;
+CREATE INDEX jobs_failed ON jobs (cluster, proc, status, failure) WHERE failure IS NOT NULL;
+
+-- What a run cost, in columns, so that a report parses nothing.
+ALTER TABLE runs ADD COLUMN site TEXT;
+ALTER TABLE runs ADD COLUMN program TEXT;
+ALTER TABLE runs ADD COLUMN cores INTEGER;
+ALTER TABLE runs ADD COLUMN time_limit INTEGER;
+ALTER TABLE runs ADD COLUMN memory_limit INTEGER;
+ALTER TABLE runs ADD COLUMN seconds REAL;
+ALTER TABLE runs ADD COLUMN memory INTEGER;
+ALTER TABLE runs ADD COLUMN waited INTEGER;
+ALTER TABLE runs ADD COLUMN moving INTEGER;
+ALTER TABLE runs ADD COLUMN limit_hit TEXT;
+
+-- Core-seconds, by the local date on which the runs ended. Pruning leaves these, so a budget stays spent.
+CREATE TABLE spent (
+    site TEXT NOT NULL, day TEXT NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (site, day)
+) WITHOUT ROWID;
+-- An attempt's claim on its site's budget, and when it was first seen running.
+ALTER TABLE attempts ADD COLUMN cores INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE attempts ADD COLUMN time_limit INTEGER;
+ALTER TABLE attempts ADD COLUMN started REAL;
+
+-- The clusters that each was submitted `--after`.
+CREATE TABLE awaited (cluster INTEGER NOT NULL, earlier INTEGER NOT NULL, PRIMARY KEY (cluster, earlier)) WITHOUT ROWID;
+CREATE INDEX awaited_by ON awaited (earlier);
+
+-- Who is to be told of a cluster's first hold and of its end.
+CREATE TABLE listeners (
+    cluster INTEGER PRIMARY KEY, listener TEXT NOT NULL,
+    told_hold INTEGER NOT NULL DEFAULT 0, told_end INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX listeners_untold ON listeners (cluster) WHERE NOT told_end;
+"""
+
 
 def _run(script: str, connection: sqlite3.Connection) -> None:
     # Not `executescript`, which would commit the migration's transaction.
@@ -257,6 +295,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     functools.partial(_run, _FORMAT_4),
     functools.partial(_run, _FORMAT_5),
     functools.partial(_run, _FORMAT_6),
+    functools.partial(_run, _FORMAT_7),
 ]
 
 

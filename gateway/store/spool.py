@@ -4,6 +4,7 @@ Executables are in `files/DIGEST/`, once for all clusters. A cluster that has an
 """
 
 import contextlib
+import filecmp
 import hashlib
 import os
 import shutil
@@ -116,6 +117,14 @@ class Spool:
                     (own / _KEPT_FOR_RETRY).touch()
                 else:
                     self.discard(cluster)
+
+
+def has_changed(copy: str, executable: str) -> bool:
+    """Whether an executable is no longer what `keep` made the copy of. One that has gone has not changed."""
+    try:
+        return not filecmp.cmp(copy, executable, shallow=False)
+    except OSError:
+        return False
 
 
 def _numbers(folder: Path) -> list[int]:

@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from backends.base import HoldCode
-from gateway.lifecycle import inputs
+from gateway.lifecycle import costs, inputs, policy, usage
 from gateway.lifecycle.states import Status
 from gateway.store import agent_lock, schema
 from gateway.store.attempts import Attempts
 from gateway.store.home import Home
 from gateway.store.jobs import Jobs, StoredJob
+from gateway.store.runs import Runs
 from gateway.store.selection import Selection
 
 # Earlier releases stored these two kinds of hold with no subcode, so only their words tell them from others.
@@ -20,12 +21,14 @@ _OWN_FILE_MISSING = re.compile(
     r"(No module named|cannot import name '\w+' from) '(gateway|backends|translators)\b"
     r"|\[Errno 2\] .*/(gateway|backends|translators)/[\w/.]+'$"
 )
+_FIRST_WITH_COSTS = 7
 
 
 class _Store(Protocol):
     home: Home
     jobs: Jobs
     attempts: Attempts
+    runs: Runs
 
     def transaction(self) -> AbstractContextManager[None]: ...
     def apply(self, job: StoredJob, action: inputs.Action, /) -> object: ...
@@ -53,9 +56,30 @@ def _migrate(store: _Store, connection: sqlite3.Connection) -> None:
     with store.transaction():
         if not schema.is_outdated(connection, store.home.database):
             return
+        lacks_costs = connection.execute("PRAGMA user_version").fetchone()[0] < _FIRST_WITH_COSTS
         schema.migrate(connection)
+        if lacks_costs:
+            _fill_in_costs(store, connection)
         for job in [job for job in store.jobs.queued(Selection(), Status.HELD) if _deserves_release(store, job)]:
             store.apply(job, inputs.Release("gridgate was upgraded"))
+
+
+def _fill_in_costs(store: _Store, connection: sqlite3.Connection) -> None:
+    """Work out from each ad what later steps store as they happen. Format 1 knows a job's runs only as their sum."""
+    for job in store.jobs.every(Selection()):
+        if kind := policy.failure_kind(job.ad):
+            connection.execute("UPDATE jobs SET failure = ? WHERE cluster = ? AND proc = ?", (kind, *job.id))
+        if not job.ad.integer("NumJobStarts"):
+            continue
+        runs = [figures for _, figures in store.runs.read(Selection(jobs=(job.id,)), oldest_first=True)]
+        connection.execute("DELETE FROM runs WHERE cluster = ? AND proc = ?", job.id)
+        seconds = usage.number(job.ad, "RemoteWallClockTime")
+        if not runs and (seconds or job.ad.integer("JobStatus") != Status.RUNNING):
+            runs = [{"LastRemoteWallClockTime": seconds}]
+        for figures in runs:
+            ad = job.ad | figures
+            cost = costs.of_run(ad | {"MemoryProvisioned": usage.request(ad, "RequestMemory")})
+            store.runs.add(job.id, figures, cost, ad.integer("EnteredCurrentStatus"))
 
 
 def _deserves_release(store: _Store, job: StoredJob) -> bool:

@@ -160,7 +160,8 @@ class FolderBackend:
         if self._has("paused") or not (folder / "ready").exists():
             return RemoteState.QUEUED
         job = f"(cd sandbox; exec sh {runner.SCRIPT}) & echo $! >pid; wait; : >ended"
-        subprocess.run(["sh", "-c", f"mkdir started && {{ ({job}) & }}"], cwd=folder, start_new_session=True)
+        script = f"mkdir started && {{ ({job}) >/dev/null 2>&1 & }}"
+        subprocess.run(["sh", "-c", script], cwd=folder, start_new_session=True)
         return RemoteState.RUNNING
 
     def _outcome(self, attempt):

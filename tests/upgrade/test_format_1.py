@@ -60,6 +60,16 @@ def test_every_job_reads_as_the_release_showed_it(user):
     assert "held" in user.run("why", format_1.HELD).stdout
 
 
+def test_the_release_s_jobs_have_their_failures_and_runs_in_a_report(user):
+    ended = (format_1.DONE, format_1.FAILED, format_1.REMOVED)
+    report = json.loads(user.run("report", *ended, "--json").stdout)
+    ads = [ad for ad in user.before.values() if ad["ClusterId"] in ended]
+    assert report["jobs"]["succeeded"] == sum(ad.get("ExitCode") == 0 for ad in ads) > 0
+    blamed = {job.partition(".")[0] for failure in report["failures"] for job in failure["jobs"]}
+    assert blamed == {str(format_1.FAILED), str(format_1.REMOVED)}
+    assert sum(site["runs"] for site in report["sites"]) == sum(ad["NumJobStarts"] > 0 for ad in ads)
+
+
 def test_every_job_goes_on_and_runs_once(user):
     user.run("release", format_1.HELD)
     user.run("retry", format_1.FAILED)

@@ -50,6 +50,10 @@ CARRIES = "GridgateCarries"  # of a pack's own job at the site: how many members
 SITE = "GridgateSite"  # where its latest attempt went
 WAIT_REASON = "GridgateWaitReason"  # why the next step of its attempt is delayed
 HOLD_CAUSE = "GridgateHoldCause"  # a `Cause`, where one hold code has several
+AFTER = "GridgateAfter"  # the clusters whose jobs must all succeed before it starts
+FRESH_AT = "GridgateFreshAt"  # when `retry --fresh` asked for its URLs to be fetched anew
+IDLE_SINCE = "GridgateIdleSince"  # when the wait for its latest run began, if that was not at submit
+SEND_SECONDS = "GridgateSendSeconds"  # how long its latest attempt took to reach its site
 EDITED = "GridgateEdited"  # the attributes that qedit has changed
 
 # What the gateway notes in a brokered job's ad.

@@ -16,7 +16,7 @@ from translators.reading import ReadContext
 from translators.reasons import Cause, Reason
 from translators.rules.commands import Changes, RuleCommand, check_command
 
-__all__ = ["Rule", "RuleCommand", "applied", "check_command"]
+__all__ = ["Changes", "Rule", "RuleCommand", "applied", "check_command"]
 
 _LEFT_ALONE = ("local", "scheduler")  # such a job, as a DAG's own, takes no slot and goes to no site
 

@@ -80,7 +80,7 @@ class RuleCommand:
         return self.meaning in commands_in(extra)
 
 
-def check_command(command: RuleCommand) -> None:
+def check_command(command: RuleCommand, giver: str = "a rule") -> None:
     """Raises InputError for what is wrong whatever the job."""
     entry = known.lookup(known.canonical(command.key))
     if not command.meaning:
@@ -90,7 +90,7 @@ def check_command(command: RuleCommand) -> None:
     if entry and entry.kind == "retired":
         raise InputError(entry.reason)
     if command.meaning in _THE_JOB_ITSELF:
-        raise InputError("a rule can't change what a job is or runs; leave that to the job's file")
+        raise InputError(f"{giver} can't change what a job is or runs; leave that to the job's file")
     if "\n" in command.value or "\0" in command.value:
         raise InputError("its value must be one line of text")
     if command.value.count("$(") > command.value.count(")"):

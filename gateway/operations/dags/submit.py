@@ -16,6 +16,7 @@ from gateway.operations.records import Submission
 from gateway.sites import config
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
+from gateway.store.listeners import Listener
 from gateway.store.selection import Selection
 from translators.ad import Ad
 from translators.errors import InputError
@@ -28,7 +29,15 @@ _COMMAND = ("-P", "-m", "gateway.cli", "dagman")
 _OF_ITS_JOB = (".condor.sub", ".lib.out", ".lib.err", ".dagman.log")
 
 
-def submit_dag(home: Home, workflow: Workflow, warnings: Warnings, *, queues: bool = True, key: str = "") -> Submission:
+def submit_dag(
+    home: Home,
+    workflow: Workflow,
+    warnings: Warnings,
+    *,
+    queues: bool = True,
+    key: str = "",
+    listener: Listener | None = None,
+) -> Submission:
     """Raises one InputError for all the mistakes, and then has changed no file. Without `queues`, the cluster is 0."""
     options, loaded = workflow.options, config.load(home)
     if options.site not in ("", "auto"):
@@ -68,7 +77,7 @@ def submit_dag(home: Home, workflow: Workflow, warnings: Warnings, *, queues: bo
         _write_below(home, workflow.subdag(node, force=options.force), {workflow.file})
     if not queues:
         return Submission(0, 0, tuple(warnings))
-    submitted = submit.submit(home, file, key=key)
+    submitted = submit.submit(home, file, key=key, listener=listener)
     return Submission(submitted.cluster, submitted.size, (*warnings, *submitted.warnings))
 
 

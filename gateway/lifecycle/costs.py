@@ -1,0 +1,62 @@
+"""What a run costs: beforehand as a claim on a site's budget, and afterwards as the figures that `report` sums."""
+
+from typing import NamedTuple
+
+from backends.base import HoldCode
+from gateway.lifecycle import usage
+from translators.ad import Ad
+from translators.classad import own_attributes
+from translators.reasons import Cause
+
+_LIMITS = ("BatchRuntime", "AllowedExecuteDuration", "AllowedJobDuration")
+_LIMIT_OF_HOLD: dict[int, str] = {
+    HoldCode.OUT_OF_RESOURCES: "memory",
+    HoldCode.JOB_DURATION: "time",
+    HoldCode.EXECUTE_DURATION: "time",
+}
+_MOST = 2**31  # keeps the product of cores and seconds within the store's numbers
+
+
+class Claim(NamedTuple):
+    cores: int
+    time_limit: int | None  # seconds
+
+
+class Cost(NamedTuple):
+    site: str
+    program: str
+    cores: int
+    time_limit: int | None
+    memory_limit: int | None  # MiB
+    seconds: float
+    memory: int | None  # its peak, in MiB
+    waited: int  # seconds, at the gateway and in the site's queue
+    moving: int  # seconds, to send it and to fetch its outputs
+    limit_hit: str  # "memory" or "time", if it was stopped for that
+
+
+def claim_of(ad: Ad) -> Claim:
+    """It evaluates nothing, so an expression counts as no request."""
+    limits = [limit for name in _LIMITS if (limit := usage.number(ad, name)) >= 1]
+    cores = max(1, usage.number(ad, "RequestCpus")) * max(1, usage.number(ad, "MaxHosts"))
+    return Claim(int(min(_MOST, cores)), int(min(_MOST, *limits)) if limits else None)
+
+
+def of_run(ad: Ad, fetching: int = 0, code: int = 0, cause: str = "") -> Cost:
+    """Of the run that has just ended. `code` and `cause` are those of its failure, where that brought no hold."""
+    sending = ad.integer(own_attributes.SEND_SECONDS)
+    waited = ad.integer("JobCurrentStartDate") - ad.integer(own_attributes.IDLE_SINCE, ad.integer("QDate")) - sending
+    code, cause = code or ad.integer("HoldReasonCode"), cause or ad.text(own_attributes.HOLD_CAUSE)
+    cores, time_limit = claim_of(ad | {name: usage.request(ad, name) for name in ("RequestCpus", *_LIMITS)})
+    return Cost(
+        site=ad.text(own_attributes.SITE),
+        program=ad.text("Cmd"),
+        cores=cores,
+        time_limit=time_limit,
+        memory_limit=ad.integer("MemoryProvisioned") or None,
+        seconds=usage.number(ad, "LastRemoteWallClockTime"),
+        memory=ad.integer("MemoryUsage") if ad.value("ResidentSetSize") else None,
+        waited=max(0, waited),
+        moving=sending + fetching,
+        limit_hit="" if cause == Cause.OUT_OF_DISK else _LIMIT_OF_HOLD.get(code, ""),
+    )
