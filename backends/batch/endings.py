@@ -38,7 +38,7 @@ def land(
     except SiteError as error:
         return error
     evicted = ending.evicted and not job.ad.value(own_attributes.NO_REQUEUE)
-    return replace(outcome, ran=outcome.ran and ran, evicted=evicted, attributes=named)
+    return replace(outcome, ran=outcome.ran and ran, evicted=evicted, attributes={**outcome.attributes, **named})
 
 
 def _no_record(system: str, state: str, log: str, ran: bool) -> PermanentError:

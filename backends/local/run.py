@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from backends import fingerprints
 from backends.local import layout, processes
 from backends.local.plan import Plan
 from backends.local.sandbox import FailedError, Sandbox, write_file
@@ -47,7 +48,7 @@ class Run:
             return self._reusable
         self._wind_up()
         lines = [*problems, self._first.ending, "waiter=starter", f"received={sum(n.received for n in self._nodes)}"]
-        lines += self._usage(self._user, self._system)
+        lines += (*self._fingerprints(), *self._usage(self._user, self._system))
         for node in self._nodes:
             if names := node.new_files():
                 self._write_when_possible(node.plan.sandbox + layout.NEW_FILES, os.fsencode("\0".join(names)))
@@ -59,6 +60,15 @@ class Run:
         self._disk = max(self._disk, sum(node.disk_used(open_up=True) for node in self._nodes))
         for node in self._nodes:
             node.release()
+
+    def _fingerprints(self) -> list[str]:
+        """Of the streams that went straight to their files, where the next job may write as soon as this has ended."""
+        streams = {"stdout": self._plan.stdout, "stderr": self._plan.stderr}
+        return [
+            f"wrote={name} {fingerprints.of_file(path)}"
+            for name, path in streams.items()
+            if path != os.devnull and not path.startswith(self._plan.sandbox)
+        ]
 
     def _usage(self, user: float, system: float) -> tuple[str, ...]:
         """The last lines of a record."""

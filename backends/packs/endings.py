@@ -77,7 +77,7 @@ def _cut_short(outcome: Outcome, pack: Pack) -> Outcome:
     """It is not to blame, so it runs again. If the pack was too small for it, it does so in a job of its own."""
     assert pack.ending is not None and outcome.failure is not None
     if alone := _ALONE.get(outcome.failure.code):
-        return replace(outcome, evicted=True, attributes={own_attributes.ALONE: alone})
+        return replace(outcome, evicted=True, attributes={**outcome.attributes, own_attributes.ALONE: alone})
     return replace(outcome, evicted=pack.ending.evicted)
 
 

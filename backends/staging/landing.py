@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from backends import fingerprints
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import abandoning, links, urls
 from backends.staging.access import Access
@@ -67,13 +68,14 @@ class Landing:
         self._sent |= record.sent if record else set()
         if record and not outcome.failure and not record.in_place:
             missing = self.land_outputs(record, new_files)
+        marks = self._fingerprints(record)
         for source, destination in self.streams():
             if outcome.failure and at_node(self.job, destination):  # it was not sent, and tells what went wrong
                 destination = self.job.path(posixpath.basename(destination.partition("?")[0]))
             if not _was_written_there(record, posixpath.basename(source), destination):
                 self.land_stream(source, destination)
         problem = outcome.failure or (missing_outputs(missing) if missing else self.failure)
-        return replace(outcome, failure=problem, output_bytes=self.size)
+        return replace(outcome, failure=problem, output_bytes=self.size, attributes=marks)
 
     def land_outputs(self, record: Record, new_files: list[str]) -> list[str]:
         """Land the outputs, and return the names of those that are missing."""
@@ -107,6 +109,19 @@ class Landing:
     def land_copy(self, source: str, destination: str) -> None:
         """Put a file, or a folder's contents, in a place that the user has named."""
         self._deliver(source, destination, trusted=True)
+
+    def _fingerprints(self, record: Record | None) -> dict[str, str | None]:
+        """The attributes by which `tail` knows this run's streams from what another job has put in their files."""
+        at_end = dict(entry.partition(" ")[::2] for entry in record.wrote) if record else {}
+        marks: dict[str, str | None] = dict.fromkeys(fingerprints.ATTRIBUTES.values())
+        for path, name in runner.streams_of(self.job).items():
+            stream, source = posixpath.basename(path), self._source(path)
+            destination = self.job.stream_destination(name)
+            is_outranked = destination in self._landed and not _size_of(source)  # by an output of its name
+            if is_outranked or os.path.islink(source) or _was_written_there(record, stream, destination):
+                source = destination
+            marks[fingerprints.ATTRIBUTES[stream]] = at_end.get(stream) or fingerprints.of_file(source) or None
+        return marks
 
     def _prune_links(self, name: str) -> None:
         try:

@@ -13,10 +13,10 @@ from contextlib import closing, contextmanager
 from backends import registry
 from backends.base import Attempt, Backend, Excerpt, PermanentError, TransientError, Visit, Visitable
 from backends.packs.visit import MemberVisit
-from backends.staging.files import local_path, read_part, stays_inside
+from backends.staging.files import local_path, stays_inside
 from backends.staging.urls import shown
 from gateway.lifecycle.states import JobId, Phase, Status, status_of
-from gateway.operations import query, waiting
+from gateway.operations import fetched, query, waiting
 from gateway.placement.prepare import job_at
 from gateway.sites import config, connect
 from gateway.store.database import Store
@@ -33,6 +33,7 @@ from translators.runner import parallel
 STDOUT, STDERR = runner.STDOUT, runner.STDERR
 MOST_BYTES = 16 << 20  # of one file in one look
 
+_AUTO_RETRY = "; add -auto-retry to wait for it"
 _SESSION = f"{runner.FOLDER}/session"
 _SITE_PAUSE = 2.0  # seconds between looks at a site's files
 # Arguments: the user's TERM, the file that marks an interactive job's session, and a command line if there is one.
@@ -50,24 +51,25 @@ def tail(home: Home, job_id: str | JobId, *, stderr: bool = False, most: int = 1
 
     Raises a GridgateError that says why there is nothing to show, as for a job that has not started.
     """
-    with attached(home, job_id) as attachment:
+    with attached(home, job_id, how_to_wait="") as attachment:
         return attachment.tail(STDERR if stderr else STDOUT, most).data
 
 
 @contextmanager
-def attached(home: Home, job_id: str | JobId) -> Iterator["AttachedJob"]:
-    """Attach to a job. A cluster's number stands for its first job."""
+def attached(home: Home, job_id: str | JobId, how_to_wait: str = _AUTO_RETRY) -> Iterator["AttachedJob"]:
+    """Attach to a job. A cluster's number stands for its first job. `how_to_wait` ends the error for an idle one."""
     selection = Selection.of([job_id])
     chosen = selection.jobs[0] if selection.jobs else JobId(selection.clusters[0], 0)
-    with query.opened(home) as store, closing(AttachedJob(store, chosen)) as attachment:
+    with query.opened(home) as store, closing(AttachedJob(store, chosen, how_to_wait)) as attachment:
         yield attachment
 
 
 class AttachedJob:
     """One job, as it was at the last `refresh`. A file is named STDOUT, STDERR, or by its path in the job's folder."""
 
-    def __init__(self, store: Store, job_id: JobId) -> None:
+    def __init__(self, store: Store, job_id: JobId, how_to_wait: str) -> None:
         self.id = job_id
+        self._how_to_wait = how_to_wait
         self._store = store
         self._backend: Backend | None = None
         self._readers: dict[str, Visit] = {}
@@ -133,7 +135,7 @@ class AttachedJob:
                 token, positions = self._attempts[-1].token, dict.fromkeys(names, 0)
             over = self.status not in (Status.IDLE, Status.RUNNING)
             for name in names if over or self.is_running else ():
-                while excerpt := self._read(name, positions.get(name), MOST_BYTES if name in positions else most):
+                while excerpt := self._read_on(name, positions.get(name), most):
                     positions[name] = excerpt.end
                     yield excerpt.data
                     if len(excerpt.data) < MOST_BYTES:
@@ -172,6 +174,14 @@ class AttachedJob:
         self.refresh()
         return self.is_running
 
+    def _read_on(self, name: str, position: int | None, most: int) -> Excerpt | None:
+        if position is None:
+            return self._read(name, None, most)
+        try:
+            return self._read(name, position, MOST_BYTES)
+        except fetched.NotItsOwnError:
+            return None  # what was shown so far is all that there is
+
     def _read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         if not stays_inside(name):
             raise InputError(f"{name} is outside the job's folder; name a file in it, without `..`")
@@ -189,7 +199,7 @@ class AttachedJob:
                 return None
         if not self.ad.integer("NumJobStarts"):
             raise self._not_running_error()
-        return read_part(self._fetched_path(name), start, most)
+        return fetched.read(self._store, self.job, name, self._fetched_path(name), start, most)
 
     def _fetched_path(self, name: str) -> str:
         job = self.job
@@ -230,7 +240,7 @@ class AttachedJob:
         if own_attributes.is_in_unseen_pack(self.ad):
             return InputError(f"job {self.id} is in a pack that runs, of which its site shows nothing until it ends")
         if self.status in (Status.IDLE, Status.RUNNING):
-            return InputError(f"job {self.id} is not running yet; add -auto-retry to wait for it")
+            return InputError(f"job {self.id} is not running yet{self._how_to_wait}")
         if self.status is Status.HELD:
             return InputError(f"job {self.id} is held: {self.ad.text('HoldReason')}")
         return InputError(f"job {self.id} has left the queue; `gridgate history {self.id}` shows how it ended")

@@ -16,6 +16,7 @@ memory, disk               peaks, in bytes; the largest of each counts
 received                   the size of its inputs
 sent                       an output or a stream that the node has sent to its URL; one line for each
 live                       `stdout` or `stderr`, written straight to its file; then `shared`, or else the file's inode
+wrote                      likewise; then the file's fingerprint at the job's end. From the starter only
 requeue                    it asked to be run again
 starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
 """
@@ -50,6 +51,7 @@ class Record(NamedTuple):
     live: tuple[str, ...] = ()
     requeue: bool = False
     sent: frozenset[str] = frozenset()
+    wrote: tuple[str, ...] = ()
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -96,6 +98,7 @@ def read_record(data: bytes) -> Record | None:
             live=tuple(value for key, value in pairs if key == "live"),
             requeue="requeue" in fields,
             sent=frozenset(value for key, value in pairs if key == "sent"),
+            wrote=tuple(value for key, value in pairs if key == "wrote"),
         )
     except ValueError:
         return None
