@@ -58,6 +58,15 @@ class Dags:
         rows = self._sql(f"SELECT name, status, state FROM dag_nodes {source} dag = ?", (dag,))
         return {name: NodeState(NodeStatus(status), **codec.load(state)) for name, status, state in rows}
 
+    def node(self, dag: int, name: str) -> NodeState | None:
+        row = self._sql("SELECT status, state FROM dag_nodes WHERE dag = ? AND name = ?", (dag, name)).fetchone()
+        return NodeState(NodeStatus(row[0]), **codec.load(row[1])) if row else None
+
+    def statuses(self, dag: int) -> list[tuple[str, int, int]]:
+        """Each begun node's name and status, and its cluster if it is queued. It is far quicker than `nodes`."""
+        cluster = f"CASE WHEN status = {NodeStatus.QUEUED:d} THEN json_extract(state, '$.cluster') ELSE 0 END"
+        return self._sql(f"SELECT name, status, {cluster} FROM dag_nodes WHERE dag = ?", (dag,)).fetchall()
+
     def save_nodes(self, dag: int, nodes: Mapping[str, NodeState]) -> None:
         rows = ((dag, name, state.status, _dump(state)) for name, state in nodes.items())
         self._many("INSERT OR REPLACE INTO dag_nodes VALUES (?, ?, ?, ?)", rows)
