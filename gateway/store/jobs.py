@@ -53,7 +53,7 @@ class Jobs:
         return self.recent.keep(job, self._read(row)) if row else None
 
     def commands(self, job: StoredJob) -> tuple[Command, ...]:
-        """The job's lines, with one more for each attribute that only qedit has set."""
+        """The job's lines, with one more for each attribute that qedit has set."""
         return self._commands(job.id.cluster, job.source, own_attributes.listed(job.ad, own_attributes.EDITED))
 
     def program(self, cluster: int) -> str:
@@ -221,11 +221,9 @@ class Jobs:
         commands = codec.load_commands(row[0])
         if not edited:
             return commands
-        from translators.classad.known import command_for  # slow to import, and few jobs are edited
+        from gateway.store.edited_lines import with_edits  # slow to import, and few jobs are edited
 
-        written = {meaning for command in commands if not command.fate for meaning in command.means}
-        added = dict.fromkeys(command_for(str(name)) for name in edited)
-        return (*commands, *(Command(name, "(edited)", "", 0, (name,)) for name in added if name not in written))
+        return with_edits(commands, map(str, edited))
 
 
 def summary(ad: Ad) -> tuple[int, int, bool, int | None]:
