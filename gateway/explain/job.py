@@ -4,7 +4,7 @@ import itertools
 import time
 from dataclasses import replace
 
-from gateway.explain import dag, holds, notices, prospects
+from gateway.explain import alike, dag, holds, notices, prospects
 from gateway.explain.explanation import Explanation
 from gateway.explain.site_facts import look_up
 from gateway.explain.wording import exit_status, stderr_hint
@@ -45,6 +45,7 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
             answer = _at_site(store, job, current, ask_sites)
         else:
             answer = _at_gateway(store, job, ask_sites)
+        answer = alike.with_others(store, job, answer)
         if is_dag(job.ad):
             answer = dag.explain(store, job, answer)
         if agent_lock.is_stopped(home) and (current or status == Status.IDLE):
