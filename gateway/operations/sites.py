@@ -13,7 +13,8 @@ from backends.base import CheckStep, InteractiveLogin, Site, SiteError
 from backends.credentials import CredentialInfo, places, tokens
 from backends.credentials.files import absolute
 from backends.packs.visit import keeping_packs
-from gateway.lifecycle.states import Phase
+from gateway.formatting import moment
+from gateway.lifecycle.states import Endpoint, Phase, Status
 from gateway.operations.records import SiteInfo
 from gateway.placement.health import Health
 from gateway.sites import config, connect
@@ -127,7 +128,9 @@ def names(store: Store) -> list[str]:
 def states(store: Store) -> list[SiteState]:
     """Return the state of each site of `names`, and of any other that has jobs now."""
     loaded, loads, endpoints = config.load(store.home), store.attempts.loads(), store.endpoints.all()
-    busy = {endpoint.site: endpoint.resource for endpoint in endpoints if endpoint.id in loads}
+    jobs = store.overview.jobs_by_endpoint()
+    used = {*loads, *(endpoint for endpoint, _ in jobs)}
+    busy = {endpoint.site: endpoint.resource for endpoint in endpoints if endpoint.id in used}
     found = []
     for name in dict.fromkeys([*names(store), *busy]):
         own = [endpoint for endpoint in endpoints if endpoint.site == name]
@@ -143,33 +146,47 @@ def states(store: Store) -> list[SiteState]:
             login = login or dict(_login(site))
         except InputError as error:
             problem = str(error)
-        healths = [store.endpoints.health(endpoint.id) for endpoint in in_use or own]
-        health = max(healths, key=lambda each: max(each.heard_at, each.trouble_since), default=Health())
-        jobs, idle = (
-            sum(loads[endpoint.id].jobs for endpoint in in_use),
-            sum(loads[endpoint.id].idle for endpoint in in_use),
-        )
-        found.append(SiteState(name, resource, problem, health, jobs - idle, idle, _first_to_expire(resource, login)))
+        health = _health(store, name, resource, own, in_use)
+        running, idle = (sum(jobs[each.id, status] for each in own) for status in (Status.RUNNING, Status.IDLE))
+        found.append(SiteState(name, resource, problem, health, running, idle, _first_to_expire(resource, login)))
     return found
+
+
+def _health(store: Store, name: str, resource: str, own: list[Endpoint], in_use: list[Endpoint]) -> Health:
+    """The latest word on the site at its present address, whether the agent's or a check's."""
+    own, in_use = ([each for each in endpoints if each.resource == resource] for endpoints in (own, in_use))
+    healths = [store.endpoints.health(endpoint.id) for endpoint in in_use or own]
+    health = max(healths, key=lambda each: max(each.heard_at, each.trouble_since), default=Health())
+    checked_at, failure = store.endpoints.last_check(name, resource)
+    if checked_at <= max(health.heard_at, health.trouble_since):
+        return health
+    if health.trouble and any(each.endpoint == end.id for each in store.attempts.outstanding() for end in in_use):
+        return health  # the agent keeps trying for its jobs, so its word is the fresher
+    if failure:
+        return health._replace(trouble=f"its check on {moment(checked_at)} failed: {failure}")
+    return health._replace(trouble="", heard_at=int(checked_at))
 
 
 def check(home: Home, name: str) -> Iterator[CheckStep]:
     """Test a site's settings, login and service in turn, and stop at the first step that fails."""
-    step = "settings"
+    step, failures = "settings", list[str]()
     try:
         site = connect.find_site(home, name)
         yield CheckStep(step, True, site.resource)
         step = "login"
         with connect.connected(home, site) as backend:
             step = "reach"
-            passed = True
             for found in backend.check():
-                passed &= found.passed
+                failures += [] if found.passed else [found.detail]
                 yield found
-        if passed:
-            _note_contact(home, site)
-    except (InputError, SiteError) as error:
+    except InputError as error:
         yield CheckStep(step, False, str(error))
+        return  # `states` sees such a fault for itself, and sees when it is mended
+    except SiteError as error:
+        failures.append(str(error))
+        yield CheckStep(step, False, str(error))
+    if step != "settings":
+        _note_check(home, site, failures)
 
 
 def clean(home: Home, name: str) -> list[str]:
@@ -217,8 +234,19 @@ def credential_files(home: Home) -> dict[str, list[str]]:
     return files
 
 
+def _note_check(home: Home, site: Site, failures: Sequence[str]) -> None:
+    """Keep the result for `states`. The stored trouble is the agent's to clear, so it is told to try again."""
+    with open_store(home) as store, store.transaction(durable=False):
+        store.endpoints.set_last_check(site, time.time(), "; ".join(failures))
+    if not failures:
+        with suppress(InputError):  # its credential has run out this moment
+            _note_contact(home, site)
+        if agent_lock.is_running(home):
+            agent_lock.wake(home)
+
+
 def _note_contact(home: Home, site: Site) -> None:
-    """So that `sites list` does not call it untried. Trouble is the agent's to clear."""
+    """So that a site which has no table is listed."""
     login = find_login(site, Ad(), os.environ)
     with open_store(home) as store, store.transaction(durable=False):
         endpoint = store.endpoints.add(site, login).id

@@ -58,6 +58,16 @@ class Endpoints:
         row = f"polled {resource}", codec.dump([polled_at, debt])
         self._sql("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", row)
 
+    def last_check(self, site: str, resource: str) -> tuple[float, str]:
+        """When `sites check` last tried the site at this address, and what failed. The time is 0 if it never has."""
+        stored = self._sql("SELECT value FROM meta WHERE key = ?", (f"checked {codec.dump(site)}",)).fetchone()
+        checked, when, failure = codec.load(stored[0]) if stored else ("", 0, "")
+        return (when, failure) if checked == resource else (0, "")
+
+    def set_last_check(self, site: Site, when: float, failure: str) -> None:
+        row = f"checked {codec.dump(site.name)}", codec.dump([site.resource, when, failure])
+        self._sql("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", row)
+
     def add_demand(self, endpoints: Sequence[int], shape: Mapping[str, Value]) -> int:
         key = codec.dump(list(endpoints)), codec.dump_attributes(dict(sorted(shape.items())))
         known = self._sql("SELECT id FROM demands WHERE routes = ? AND ad = ?", key).fetchone()
