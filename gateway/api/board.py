@@ -3,14 +3,13 @@
 So a refresh costs as much as has changed since the last one, however many jobs there are, and writes nothing.
 """
 
-import hashlib
 import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from gateway.api.hold_groups import Hold, HoldGroups, hold_of
 from gateway.api.trend import ENDED, QUEUED, Trend
 from gateway.lifecycle import policy
 from gateway.lifecycle.events import EventCode
@@ -19,6 +18,7 @@ from gateway.store.database import Store
 from gateway.store.overview import Change
 from gateway.store.selection import Selection
 from translators.ad import Ad
+from translators.classad.jobad import is_dag
 
 STATES = (*QUEUED, *ENDED)
 
@@ -42,15 +42,9 @@ class ClusterSummary:
     name: str
     submitted: int
     began_held: bool
+    is_dag: bool
     states: bytearray
     counts: Counter[str] = field(default_factory=Counter)
-
-
-class HoldGroup(NamedTuple):
-    """Held jobs whose reasons differ only in numbers."""
-
-    key: str
-    code: int
 
 
 def state_of(ad: Ad) -> str:
@@ -70,10 +64,10 @@ class Board:
         self.batches: dict[int, ClusterSummary] = {}
         self.counts: Counter[str] = Counter()
         self.endings: Counter[str] = Counter()  # from `since` on; never lowered
-        self.holds: dict[HoldGroup, set[JobId]] = {}
+        self.holds = HoldGroups()
         self.trend = Trend()
         self._since = since
-        self._hold_groups: dict[JobId, HoldGroup] = {}
+        self._hold_edits = 0
         self._last_event = 0
 
     def emptied(self, gateway_id: str) -> "Board":
@@ -88,6 +82,7 @@ class Board:
                 self._apply(store, changes)
                 if len(changes) < _EVENTS_AT_ONCE:
                     self._forget_pruned(store)
+                    self._follow_edits(store)
                     return
 
     def listing(self, selection: Selection, state: str | None, after: JobId | None) -> tuple[int, Iterator[JobId]]:
@@ -95,13 +90,15 @@ class Board:
 
         The iterator reads copies, so it can be used while the board moves on.
         """
-        named = {*selection.clusters, *(job.cluster for job in selection.jobs)}
+        procs: dict[int, set[int]] = {}
+        for job in selection.jobs:
+            procs.setdefault(job.cluster, set()).add(job.proc)
+        named = {*selection.clusters, *procs}
         total, rest = 0, []
         for cluster in sorted(named & self.batches.keys() if named else self.batches, reverse=True):
             states = bytes(self.batches[cluster].states)
             if named and cluster not in selection.clusters:
-                procs = {job.proc for job in selection.jobs if job.cluster == cluster}
-                states = bytes(byte if proc in procs else 0 for proc, byte in enumerate(states))
+                states = bytes(byte if proc in procs[cluster] else 0 for proc, byte in enumerate(states))
             count = states.count(_BYTES[state]) if state else len(states) - states.count(0)
             total += count
             if count and (not after or cluster <= after.cluster):
@@ -111,19 +108,19 @@ class Board:
 
     def _apply(self, store: Store, changes: list[Change]) -> None:
         moves: Counter[tuple[int, str, str]] = Counter()
-        known: dict[tuple[int, str], tuple[str, HoldGroup | None]] = {}
+        known: dict[tuple[int, str], tuple[str, Hold | None]] = {}
         for event, cluster, proc, when, code, state_key in changes:
             job = JobId(cluster, proc)
             if batch := self.batches.get(cluster) or self._add_batch(store, job):
-                old, group = _NAMES[batch.states[proc]], None
+                old, hold = _NAMES[batch.states[proc]], None
                 if state_key:
                     if (cluster, state_key) not in known:
-                        known[cluster, state_key] = _current_state(store, job)
-                    new, group = known[cluster, state_key]
+                        known[cluster, state_key] = self._current_state(store, job)
+                    new, hold = known[cluster, state_key]
                 else:
                     new = "held" if batch.began_held and not old else _STATE_AFTER.get(code, old)
-                if group or old == "held":
-                    self._set_hold_group(job, group)
+                if hold or (old == "held" and new != old):
+                    self.holds.set(job, hold)
                 if new != old:
                     self._move(batch, proc, old, new)
                     moves[when, old, new] += 1
@@ -148,33 +145,25 @@ class Board:
             self.counts -= counts
             # Their last events may have gone unread.
             self.trend.add({(now, state, ""): counts[state] for state in QUEUED if counts[state]}, now)
-        for job in [job for job in self._hold_groups if job.cluster not in self.batches]:
-            self._set_hold_group(job, None)
+        for job in [job for job in self.holds.by_job if job.cluster not in self.batches]:
+            self.holds.set(job, None)
+
+    def _follow_edits(self, store: Store) -> None:
+        if (edits := store.overview.hold_edits()) != self._hold_edits:
+            for job in list(self.holds.by_job):
+                self.holds.set(job, self._current_state(store, job)[1])
+            self._hold_edits = edits
 
     def _add_batch(self, store: Store, job: JobId) -> ClusterSummary | None:
         if not (size := store.jobs.cluster_size(job.cluster)):
             return None
         ad = store.overview.first_ad(job.cluster)
         held = ad.integer("JobStatus") == Status.HELD
-        self.batches[job.cluster] = ClusterSummary(batch_name(ad), ad.integer("QDate"), held, bytearray(size))
-        return self.batches[job.cluster]
+        batch = ClusterSummary(batch_name(ad), ad.integer("QDate"), held, is_dag(ad), bytearray(size))
+        return self.batches.setdefault(job.cluster, batch)
 
-    def _set_hold_group(self, job: JobId, group: HoldGroup | None) -> None:
-        if before := self._hold_groups.pop(job, None):
-            self.holds[before].remove(job)
-            if not self.holds[before]:
-                del self.holds[before]
-        if group:
-            self._hold_groups[job] = group
-            self.holds.setdefault(group, set()).add(job)
-
-
-def _current_state(store: Store, job: JobId) -> tuple[str, HoldGroup | None]:
-    stored = store.jobs.get(job)
-    assert stored is not None
-    ad = stored.ad
-    if (state := state_of(ad)) != "held":
-        return state, None
-    code, wording = ad.integer("HoldReasonCode"), re.sub(r"[0-9a-f]{16,}|[0-9]+", "0", ad.text("HoldReason"))
-    digest = hashlib.sha256(ascii((code, ad.integer("HoldReasonSubCode"), wording)).encode())
-    return state, HoldGroup(digest.hexdigest()[:16], code)
+    def _current_state(self, store: Store, job: JobId) -> tuple[str, Hold | None]:
+        stored = store.jobs.get(job)
+        assert stored is not None
+        state = state_of(stored.ad)
+        return state, hold_of(stored.ad, self.batches[job.cluster].name) if state == "held" else None

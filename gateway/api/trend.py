@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 WINDOWS = {"10m": 600, "1h": 3600, "1d": 86400, "7d": 7 * 86400}  # seconds
 POINTS = 60
+_LATELY = 60  # seconds
 
 QUEUED = ("idle", "running", "held")
 ENDED = ("succeeded", "failed", "removed")
@@ -15,7 +16,7 @@ class Trend:
 
     def __init__(self) -> None:
         self._intervals: dict[int, defaultdict[int, Counter[tuple[str, str]]]] = {
-            seconds // POINTS: defaultdict(Counter) for seconds in WINDOWS.values()
+            seconds // POINTS: defaultdict(Counter) for seconds in (_LATELY, *WINDOWS.values())
         }
 
     def add(self, moves: Mapping[tuple[int, str, str], int], now: float) -> None:
@@ -27,6 +28,12 @@ class Trend:
                     intervals[min(when, int(now)) // step][old, new] += count
             for interval in [interval for interval in intervals if interval <= oldest]:
                 del intervals[interval]
+
+    def ended_lately(self, now: float) -> int:
+        """Return how many jobs have succeeded or failed in the last minute."""
+        step = _LATELY // POINTS
+        recent = (moves for interval, moves in self._intervals[step].items() if interval * step > now - _LATELY)
+        return sum(count for moves in recent for (_, new), count in moves.items() if new in ("succeeded", "failed"))
 
     def series(self, window: str, counts: Mapping[str, int], now: float) -> dict[str, object]:
         """Return each interval's closing queue and its endings, worked back from the present `counts`."""
@@ -41,4 +48,4 @@ class Trend:
                 if new in ENDED:
                     point[new] += count
             points.append(point)
-        return {"step": step, "points": points[::-1]}
+        return {"step": step, "points": points[::-1], "lately": self.ended_lately(now)}

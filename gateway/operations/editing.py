@@ -81,6 +81,7 @@ def edit(
         if dry_run:
             return Changes(tuple(map(str, edits)), {}, tuple(editor.warnings))
         with store.transaction():
+            store.overview.note_edit(changes)
             for job in filter(None, map(store.jobs.get, edits)):
                 planned = edits[job.id]
                 if refusal := apply(store, job, planned, inputs.Edit(planned.changes), foreseen[job.id]):

@@ -7,6 +7,7 @@ import hmac
 import re
 
 from starlette.datastructures import Headers, MutableHeaders, QueryParams
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.web.service import answer
@@ -15,6 +16,11 @@ MOST_BYTES = 8 << 20  # of a request's body
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)  # a tunnel may change the port
 _TOO_LARGE = 413, f"the request is larger than the limit of {MOST_BYTES:,} bytes; split it"
+_REFUSAL_PAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
+    '<meta name="color-scheme" content="light dark"><title>gridgate</title><h1>gridgate</h1><p>{}.</p>'
+    "<p><code>gridgate serve</code> prints the whole address, with a new token each time that it starts.</p></html>"
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
@@ -50,7 +56,11 @@ class Guard:
                 whole: list[Message] = [{"type": "http.request", "body": bytes(body)}]
                 await self._app(scope, _replaying(whole, receive), send_with_headers)
                 return
-        response = answer({"error": refusal[1]}, refusal[0])
+        status, cause = refusal
+        if "text/html" in Headers(scope=scope).get("accept", ""):  # a person has opened the address
+            response: Response = HTMLResponse(_REFUSAL_PAGE.format(cause[0].upper() + cause[1:]), status)
+        else:
+            response = answer({"error": cause}, status)
         if response.status_code == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         await response(scope, receive, send_with_headers)

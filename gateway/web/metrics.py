@@ -19,8 +19,8 @@ _Sample = tuple[dict[str, str], float]
 def metrics(service: Served) -> Response:
     with service.front.queue() as queue, service.board(queue) as board:
         counts, endings, held = board.counts.copy(), board.endings.copy(), Counter[int]()
-        for group, jobs in board.holds.items():
-            held[group.code] += len(jobs)
+        for group in board.holds.by_key.values():
+            held[group.code] += len(group.joined)
     try:
         sites = service.gateway.sites()
     except InputError:  # a config file that can't be read does not hide the jobs

@@ -1,6 +1,6 @@
 """A stored job as the server shows it."""
 
-from typing import cast
+from typing import Any, cast
 
 from gateway import Event
 from gateway.api.board import batch_name, state_of
@@ -31,6 +31,20 @@ def summary(ad: Ad) -> shapes.Job:
 
 def mentions(job: shapes.Job, text: str) -> bool:
     return text.casefold() in "\n".join((job.batch, job.command, job.site, job.hold_reason)).casefold()
+
+
+def row(ad: Ad) -> dict[str, Any]:
+    """A job as the page lists it."""
+    job = summary(ad)
+    ending = f"signal {ad.value('ExitSignal')}" if job.exit_code is None else f"exit code {job.exit_code}"
+    return {**vars(job), "note": ending if job.state == "failed" else job.hold_reason}
+
+
+def row_has(ad: Ad, text: str) -> bool:
+    """Whether the text is in the job's row, or in the name of its pack."""
+    shown = row(ad)
+    cells = [shown[name] for name in ("state", "batch", "command", "site", "note")]
+    return text.casefold() in "\n".join((*cells, ad.text(own_attributes.PACK)[-8:])).casefold()
 
 
 def detail(ad: Ad, events: list[Event]) -> shapes.JobDetail:

@@ -56,3 +56,13 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
         yield browser
         browser.close()
+
+
+def count(page, state):
+    """The overview's number of jobs in a state."""
+    return page.locator(f"#counts a[href$={state}] b")
+
+
+def refresh(page):
+    """Spare a test the wait for the page's next look."""
+    page.evaluate("() => dispatchEvent(new Event('stale'))")

@@ -4,40 +4,35 @@ import { badge, byId, h, show, table } from "dom";
 import { ask } from "server";
 import { counted, moment } from "words";
 
-const PAGE = 50;
 const form = byId("filter");
+const reading = byId("reading-of-find");
 
 form.onsubmit = form.elements.state.onchange = (event) => {
   event.preventDefault();
   const hash = `#jobs?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value))}`;
+  reading.textContent = form.elements.find.value.trim() && "Searching…";
   if (hash === location.hash) dispatchEvent(new Event("stale"));
   else location.hash = hash;
 };
 
 export function enter(place) {
   for (const name of ["state", "find"]) form.elements[name].value = place.get(name) ?? "";
-}
-
-/** Ids, an expression, or else a word to look for. */
-function filter(find) {
-  if (/^[\d\s]*$|^\d+(\.\d+)?(\s+\d+(\.\d+)?)*$/.test(find)) return (find.match(/\S+/g) ?? []).map((id) => ["id", id]);
-  return [[/[=!]=|=[?!]=|[<>(]|&&|\|\|/.test(find) ? "constraint" : "search", find]];
+  reading.textContent = form.elements.find.value.trim() && "Searching…";
 }
 
 export async function refresh(place) {
   const trail = place.getAll("after"); // where each page after the first began
-  const query = new URLSearchParams([["limit", PAGE], ...filter((place.get("find") ?? "").trim())]);
-  if (place.get("state")) query.set("state", place.get("state"));
+  const query = new URLSearchParams(["find", "state", "hold"].filter((name) => place.get(name)).map((name) => [name, place.get(name)]));
   if (trail.length) query.set("after", trail.at(-1));
-  const searching = query.has("constraint") || query.has("search"); // it may read every job, so it is not repeated unasked
-  if (searching) show(byId("list"), h("p.empty", "Searching…"));
-  const page = await ask(`/api/v1/jobs?${query}`).catch((error) => {
+  const page = await ask(`/page/jobs?${query}`).catch((error) => {
     if (error.status !== 400) throw error;
     return { error };
   });
   return () => {
+    show(reading, page.reading);
     show(byId("list"), page.error ? h("p.note.bad", page.error.message) : list(page, place, trail));
-    return { title: "Jobs", still: searching, pulse: searching && "search results; Find updates them" };
+    const isSearch = page.total === null; // it may read every job, so it is not repeated unasked
+    return { title: "Jobs", still: isSearch, pulse: isSearch && "search results; Find updates them" };
   };
 }
 
@@ -57,14 +52,14 @@ function list({ jobs, total, next }, place, trail) {
 }
 
 function row(job) {
-  const note = job.hold_reason || (job.state === "failed" ? (job.exit_code === null ? "ended by a signal" : `exit code ${job.exit_code}`) : "");
+  const { note } = job;
   return h(
     "tr",
     { "data-key": job.id },
     h("td", h("a", { href: `#job?id=${job.id}` }, job.id)),
     h("td", badge(job.state)),
     h("td.wide.cut.short", { title: job.batch }, job.batch),
-    h("td.cut.mono", { title: job.command }, job.command),
+    h("td.cut", { title: job.command }, h("span.mono", job.command), note ? h("p.narrow.quiet", note) : null),
     h("td.wide.cut.short", { title: job.site }, job.site),
     h("td.wide.quiet.whole", moment(job.since)),
     h("td.wide.cut.quiet", { title: note }, note),

@@ -1,19 +1,22 @@
 // Chooses the view, keeps it fresh, and reads the keys.
 // A view's `refresh(place)` asks the server and gives a function that draws, which is dropped if it comes too late.
 
+import { steadily } from "aim";
 import * as campaign from "campaign";
 import { byId } from "dom";
 import * as job from "job";
 import * as jobs from "jobs";
 import * as overview from "overview";
+import { arrive, restore } from "place";
+import { GONE } from "server";
 import * as translate from "translate";
 
 const VIEWS = { overview, jobs, job, campaign, translate };
 const PAUSE = 2000; // ms between refreshes, or more if the server is slow
-const GONE = "The server is not answering, or has a new token. Run gridgate serve, and open the address that it prints.";
 
 let name, place, timer;
 let turn = 0;
+let wantsFocus = false; // the reader has moved, and the next drawing must give the keys a place to go on from
 
 async function refresh() {
   const mine = ++turn;
@@ -23,20 +26,26 @@ async function refresh() {
   timer = clearTimeout(timer);
   try {
     const draw = await VIEWS[name].refresh(place);
-    if (mine === turn) status = draw();
+    if (mine !== turn) return;
+    status = steadily(draw);
+    restore();
+    const lost = document.activeElement === document.body || document.activeElement.closest("[hidden]");
+    if (lost && wantsFocus) byId(name).querySelector("h1")?.focus({ preventScroll: true });
+    wantsFocus = false;
   } catch (error) {
-    trouble = error.status && error.status !== 401 ? error.message : GONE;
+    trouble = error.status ? error.message : GONE;
     status.still = error.status === 401;
   }
   if (mine !== turn) return;
   if (byId("trouble").textContent !== trouble) byId("trouble").textContent = trouble;
   byId("trouble").hidden = !trouble;
   byId("pulse").textContent = trouble ? "not updating" : [!status.still && "live", status.pulse].filter(Boolean).join(" · ");
+  byId("pulse").className = trouble ? "alarm" : "quiet";
   document.title = [status.title, "gridgate"].filter(Boolean).join(" · ");
   if (!status.still) timer = setTimeout(refresh, Math.max(document.hidden ? 15 * PAUSE : PAUSE, 5 * (Date.now() - began)));
 }
 
-async function route() {
+function route() {
   const [wanted, query] = location.hash.slice(1).split("?");
   const before = name;
   name = Object.hasOwn(VIEWS, wanted) ? wanted : "overview";
@@ -45,11 +54,15 @@ async function route() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${name === "job" ? "jobs" : name}` ? "page" : null;
   }
+  byId("confirm").close(); // its question was about the view before
+  const isReturn = arrive();
   VIEWS[name].enter?.(place);
-  const moved = before && before !== name;
-  if (moved) scrollTo(0, 0);
-  await refresh();
-  if (moved && !byId(name).contains(document.activeElement)) byId(name).querySelector("h1")?.focus();
+  if (before !== name || name === "job") {
+    if (!isReturn) scrollTo(0, 0);
+    if (before) document.activeElement.blur();
+  }
+  wantsFocus = Boolean(before);
+  refresh();
 }
 
 /** j and k walk the rows' links, which Enter then opens. */

@@ -6,10 +6,15 @@ export const number = (value) => value.toLocaleString("en");
 
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** In its two largest units, as the command line has it: `2 h 48 min`. */
 export function span(seconds) {
-  const [name, size] = UNITS.find(([, each]) => seconds >= 2 * each) ?? UNITS.at(-1);
-  return `${Math.max(0, Math.floor(seconds / size))} ${name}`;
+  const counts = UNITS.map(([, size], index) => Math.floor((Math.max(0, seconds) % (UNITS[index - 1]?.[1] ?? Infinity)) / size));
+  const first = counts.findIndex(Boolean);
+  return [first, first + 1].filter((index) => counts[index]).map((index) => `${counts[index]} ${UNITS[index][0]}`).join(" ") || "0 s";
 }
+
+/** Such as `2 running · 5 idle`. */
+export const tally = (counts, states) => states.filter((state) => counts[state]).map((state) => `${number(counts[state])} ${state}`).join(" · ");
 
 /** With the date only if it is not today. */
 export function moment(seconds, timeStyle = "medium") {

@@ -4,13 +4,16 @@ from collections import Counter
 
 import pytest
 
+from backends.base import HoldCode
 from gateway import Gateway
 from gateway.api import board as board_module
 from gateway.api.board import STATES, Board, state_of
-from gateway.api.trend import Trend
+from gateway.api.hold_groups import hold_of
+from gateway.api.trend import WINDOWS, Trend
 from gateway.store.database import open_store
 from gateway.store.home import Home
 from gateway.store.selection import Selection
+from translators.ad import Ad
 
 
 @pytest.fixture
@@ -30,7 +33,8 @@ def check(board, store):
     truth = {job.id: state_of(job.ad) for job in store.jobs.every(Selection())}
     assert +board.counts == Counter(truth.values())
     assert {job: state for state in STATES for job in board.listing(Selection(), state, None)[1]} == truth
-    assert sorted(job for jobs in board.holds.values() for job in jobs) == [j for j in truth if truth[j] == "held"]
+    held = [job for group in board.holds.by_key.values() for job in group.joined]
+    assert sorted(held) == sorted(board.holds.by_job) == [job for job in truth if truth[job] == "held"]
     *_, before, latest = board.trend.series("7d", board.counts, time.time())["points"]
     assert latest["held"] == board.counts["held"] and min(before.values()) >= 0
 
@@ -64,14 +68,24 @@ def test_a_refresh_does_no_more_work_with_more_jobs(gate, store):
     assert board.counts["removed"] == 2 and len(steps[1]) < 2 * len(steps[0])
 
 
-def test_reasons_that_differ_only_in_numbers_are_one_cause(gate, store, user):
-    user.run("agent", "stop")
-    gate.submit(text="executable = /bin/true\nqueue 3")
-    for proc, reason in enumerate(("no out.7", "no out.12", "disk full")):
-        gate.hold(f"1.{proc}", reason=reason)
-    board = Board(store.gateway_id)
-    board.catch_up(store)
-    assert sorted(map(len, board.holds.values())) == [1, 2]
+def test_holds_are_grouped_by_cause_and_a_persons_words_count_as_they_are():
+    def groups(code, *reasons, batches=("sweep", "sweep")):
+        ads = (Ad({"HoldReasonCode": code, "HoldReason": reason}) for reason in reasons)
+        return len({hold_of(ad, batch).key for ad, batch in zip(ads, batches, strict=True)})
+
+    assert groups(HoldCode.USER, "see ticket 4711", "see ticket 5200") == 2
+    assert groups(HoldCode.OUT_OF_RESOURCES, "it used 130 MiB", "it used 97 MiB") == 1
+    assert groups(HoldCode.SITE, "job 12 was cancelled", "job 13 was lost") == 2
+    assert groups(HoldCode.INPUT_TRANSFER, "no liver.bam", "no lung.bam") == 1
+    assert groups(HoldCode.CANNOT_EXECUTE, "no step1.py", "no step2.py", batches=("step1.py", "step2.py")) == 2
+
+
+def test_the_last_minutes_endings_are_counted_whatever_the_window():
+    trend, now = Trend(), 600_005
+    burst = {(now - second, "running", "succeeded"): 12 for second in range(25)}
+    trend.add(burst | {(now - 61, "running", "failed"): 7, (now - 3, "idle", "removed"): 9}, now)
+    assert {trend.series(window, {}, now)["lately"] for window in WINDOWS} == {300}
+    assert trend.ended_lately(now + 60) == 0
 
 
 def test_the_trend_is_worked_back_from_the_present():

@@ -1,5 +1,6 @@
 import pytest
 
+from gateway import Gateway
 from tests.support.user import User
 from tests.support.web import Server, chromium
 
@@ -45,3 +46,10 @@ def page(browser, server):
     page.close()
     assert (faults, made) == ([], 0)
     assert all(url.startswith(server.origin + "/") for url in asked)
+
+
+@pytest.fixture
+def gate(user, monkeypatch):
+    """The user's gateway through the Python API, which is quicker than a command."""
+    monkeypatch.chdir(user.folder)
+    return Gateway(user.home)

@@ -36,6 +36,12 @@ def test_without_the_token_every_route_gives_the_same_refusal(idle_server):
     assert status == 401 and "a token is needed" in text
 
 
+def test_a_person_who_opens_the_address_without_its_token_is_told_in_words(idle_server):
+    reply = idle_server.request("GET", "/", {"Authorization": None, "Accept": "text/html,*/*;q=0.8"})
+    assert (reply.status_code, reply.headers["Content-Type"]) == (401, "text/html; charset=utf-8")
+    assert "A token is needed" in reply.text and "gridgate serve" in reply.text
+
+
 def test_the_printed_address_loads_all_from_this_server_and_sets_no_cookie(idle_server):
     page = idle_server.request("GET", f"/?token={idle_server.token}", {"Authorization": None})
     policy = page.headers["Content-Security-Policy"]

@@ -3,13 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.web import MARKUP
+from tests.support.web import MARKUP, count
 
 pytestmark = pytest.mark.browser
-
-
-def count(page, state):
-    return page.locator(f"#counts a[href$={state}] b")
 
 
 def test_it_follows_jobs_live_and_shows_their_text_as_text(page, user):
@@ -31,7 +27,7 @@ def test_it_follows_jobs_live_and_shows_their_text_as_text(page, user):
     user.write("go")
     expect(page.locator("#job h1")).to_have_text("Job 1.1 failed")
     expect(page.locator(".timeline b")).to_have_text(["submitted", "started", "ended"])
-    expect(page.locator(".lines")).to_contain_text("exit")
+    expect(page.locator("#job .lines")).to_contain_text("exit")
     expect(page.locator("#job")).to_contain_text("To local")
     assert "PATH=***" in page.content() and user.env["PATH"] not in page.content()
     page.get_by_role("link", name="Overview").click()
@@ -48,7 +44,7 @@ def test_held_jobs_are_released_and_removed_by_keyboard(page, user):
         page.keyboard.press(key)
     expect(count(page, "succeeded")).to_have_text("3")
     expect(page.locator(".hold")).to_contain_text(MARKUP)
-    for key in ("j", "Tab", "Tab", "Enter", "Escape"):
+    for key in ("Tab", "Tab", "Enter", "Escape"):
         page.keyboard.press(key)
     user.submit("executable = /bin/true\nhold = true\nqueue 4")  # its row goes above, and must not take the focus
     expect(count(page, "held")).to_have_text("6")
@@ -78,7 +74,7 @@ def test_the_list_pages_and_filters_and_no_view_is_too_wide(page, user):
         expect(ids).to_have_text(found)
         page.keyboard.press("Escape")
     page.set_viewport_size({"width": 360, "height": 700})
-    for keys, shown in ((["j", "Enter"], ".lines"), (["2"], "#list table"), (["1"], ".hold"), (["3"], "#source")):
+    for keys, shown in ((["j", "Enter"], "#job .lines"), (["2"], "#list table"), (["1"], ".hold"), (["3"], "#source")):
         for key in keys:
             page.keyboard.press(key)
         expect(page.locator(shown)).to_be_visible()

@@ -65,8 +65,8 @@ def test_a_job_from_submit_to_audit(server, user):
     assert [event["kind"] for event in job["events"]] == ["submitted", "executing", "terminated"]
     assert audit == json.loads(user.run("audit", "1.1", "--format", "json").stdout)
     assert "exit" in server.get("/page/jobs/1.1/why")["text"]
-    assert server.get("/page/jobs/1.1/tail")["text"] == "said 3\n"
-    assert server.get("/page/jobs/1.1/tail", stderr=True)["text"] == "complained\n"
+    assert server.get("/page/jobs/1.1/tail")["runs"] == [["said 3\n", ""]]
+    assert server.get("/page/jobs/1.1/tail", stderr=True)["runs"] == [["complained\n", ""]]
 
     assert "kept-from-view" in user.job("1.1")["Environment"]
     assert "kept-from-view" not in json.dumps([page, job, audit])
@@ -122,7 +122,7 @@ def test_paging_filtering_and_acting(server, user):
     overview = server.get("/page/overview")
     assert [(hold["count"], hold["code"]) for hold in overview["holds"]] == [(2, 15), (1, 1)]
     assert "agent is stopped" in overview["notes"][0]
-    path = f"/page/holds/{overview['holds'][0]['key']}/remove"
+    path = f"/page/holds/{overview['holds'][0]['key']}/remove?seen={overview['seen']}"
     assert server.post(path)["done"] == ["1.2", "2.1"]
     server.post(path, 404)
 
@@ -136,7 +136,7 @@ def test_odd_values_and_a_broken_config_do_not_break_the_page(server, user):
     user.run("hold", "2", "-reason", user.env["ODD"])
     job = server.get("/api/v1/jobs/1.0")
     assert (job["command"], job["ad"]["Endless"]) == ("true caf\udce9", '/Expr(real("inf"))/')
-    assert user.env["ODD"] in [hold["reason"] for hold in server.get("/page/overview")["holds"]]
+    assert user.env["ODD"] in [hold["reasons"][0]["text"] for hold in server.get("/page/overview")["holds"]]
     user.configure("[sites")
     overview = server.get("/page/overview")
     assert overview["counts"]["held"] == 2 and "config.toml" in overview["notes"][0]
