@@ -9,6 +9,8 @@ from gateway.operations.job_file import JobFile
 from translators.errors import InputError
 from translators.text import read_text, with_line_feeds
 
+MOST_PASTED = 256 * 1024  # characters
+
 
 def given(
     file: object,
@@ -52,6 +54,11 @@ def surroundings(cwd: object, environ: object) -> tuple[str, Mapping[str, str]]:
 
 
 def pasted(name: str, text: str, max_jobs: int) -> JobFile:
+    if len(text) > MOST_PASTED:
+        raise InputError(
+            f"the text has {len(text):,} characters, and at most {MOST_PASTED:,} are read here; "
+            "save it, and use `gridgate translate` or `gridgate audit` on the file"
+        )
     return JobFile.pasted(validation.text("name", name), _as_read(text), max_jobs)
 
 

@@ -2,15 +2,11 @@
 
 import base64
 import hashlib
-import html
 import json
 from importlib.resources import files
 from string import Template
 
 from fastapi import APIRouter, HTTPException, Response
-
-from backends import registry
-from translators.targets import LABELS
 
 _TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 
@@ -30,7 +26,7 @@ def router(token: str) -> APIRouter:
 
     @routes.get("/")
     async def index() -> Response:
-        text = page.substitute(token=token, imports=imports, languages=_language_boxes())
+        text = page.substitute(token=token, imports=imports)
         return Response(text, headers={"Content-Security-Policy": policy}, media_type="text/html")
 
     @routes.get("/static/{name}")
@@ -40,12 +36,3 @@ def router(token: str) -> APIRouter:
         return Response(static[name], media_type=_TYPES.get(name.rpartition(".")[2]))
 
     return routes
-
-
-def _language_boxes() -> str:
-    """Return a checkbox for each language. Those in which jobs are sent to sites start ticked."""
-    return "\n".join(
-        f'<label><input type="checkbox" value="{target}"{" checked" * bool(registry.kind_for_target(target))}>'
-        f" {html.escape(label)}</label>"
-        for target, label in LABELS.items()
-    )

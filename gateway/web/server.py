@@ -15,7 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gateway import Gateway
-from gateway.web import campaign_panels, job_panels, metrics, page, panels, v1
+from gateway.web import campaign_panels, job_panels, metrics, page, panels, translate_panels, v1
 from gateway.web.guard import Guard
 from gateway.web.service import Service, answer
 from translators.errors import GridgateError, InputError
@@ -59,7 +59,7 @@ def _application(gateway: Gateway, token: str) -> FastAPI:
         exception_handlers=dict.fromkeys((GridgateError, OSError, HTTPException, RequestValidationError), _problem),
     )
     app.state.service = Service(gateway)
-    for routes in (v1, panels, job_panels, campaign_panels, metrics):
+    for routes in (v1, panels, job_panels, campaign_panels, translate_panels, metrics):
         app.include_router(routes.router)
     app.include_router(page.router(token))
     document = app.openapi()

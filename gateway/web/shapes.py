@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway import Event, Fate
+from gateway.api.job_files import MOST_PASTED
 from translators.targets import LOCAL, TARGETS
 
 State = Literal["idle", "running", "held", "succeeded", "failed", "removed"]
@@ -15,8 +16,6 @@ if TYPE_CHECKING:  # a type checker can't follow a Literal that is made from a t
 else:
     Language, Target = Literal[TARGETS], Literal[(*TARGETS, LOCAL)]
 Macros = dict[str, str | bool | int | float]
-
-MOST_PASTED = 256 * 1024  # characters
 
 
 class _Request(BaseModel):
@@ -45,7 +44,10 @@ class HoldRequest(ActRequest):
 
 
 class _Pasted(_Request):
-    text: str = Field(max_length=MOST_PASTED, description="A submit file, an xRSL file or an sbatch script")
+    # The limit is checked where the text is read, which says what to do about it.
+    text: str = Field(
+        description="A submit file, an xRSL file or an sbatch script", json_schema_extra={"maxLength": MOST_PASTED}
+    )
     name: str = Field("job", min_length=1, max_length=255, description="For messages; its extension can set the format")
     limit: int = Field(100, ge=1, le=1000, description="The most jobs to look at; a warning tells of more")
 
