@@ -21,7 +21,8 @@ def with_others(store: Store, job: StoredJob, answer: Explanation) -> Explanatio
     """Add a line on them, for a job that is held by a fault or can't start."""
     status = Status(job.ad.integer("JobStatus"))
     has_fault = status is Status.HELD and job.ad.integer("HoldReasonCode") not in _ON_PURPOSE
-    if not (has_fault or answer.can_start is False):
+    is_own_cure = str(job.id) in answer.command.split()  # it may concern another job, which this one waits for
+    if not (is_own_cure and (has_fault or answer.can_start is False)):
         return answer
     cluster = Selection((job.id.cluster,))
     read = list(itertools.islice(store.jobs.queued(cluster, status), _MOST_READ))

@@ -76,17 +76,29 @@ class Overview:
         counts = Counter[tuple[int, Status]]()
         for endpoint, status, count in self._sql(f"SELECT route, status, COUNT(*) FROM {_AT_SITES} GROUP BY 1, 2"):
             counts[endpoint, Status.RUNNING if status == Status.SUSPENDED else Status(status)] += count
-        waiting = self._sql(
+        at_sites = sum(count for (_, status), count in counts.items() if status is Status.IDLE)
+        for routes, count in self._waiting(at_sites):
+            if count > 0 and len(endpoints := codec.load(routes)) == 1:
+                counts[endpoints[0], Status.IDLE] += count
+        return counts
+
+    def _waiting(self, idle_at_sites: int) -> list[tuple[str, int]]:
+        """Count the jobs at the gateway by their sites. Where all have the same, the tallies spare a look at each."""
+        due = "jobs INDEXED BY jobs_due WHERE due IS NOT NULL AND token IS NULL"
+        choices = self._sql(
+            "SELECT routes FROM demands INDEXED BY demands_in_line WHERE turn IS NOT NULL"
+            f" UNION SELECT routes FROM demands WHERE id IN (SELECT demand FROM {due})"
+        ).fetchall()
+        if len(choices) < 2:
+            (idle,) = self._sql("SELECT TOTAL(jobs) FROM tallies WHERE status = 1").fetchone()
+            return [(routes, int(idle) - idle_at_sites) for (routes,) in choices]
+        return self._sql(
             "SELECT routes, SUM(count) FROM ("
             " SELECT demand, COUNT(*) AS count FROM jobs INDEXED BY jobs_waiting"
             "  WHERE status = 1 AND token IS NULL AND due IS NULL GROUP BY demand"
-            " UNION ALL SELECT demand, 1 FROM jobs INDEXED BY jobs_due WHERE due IS NOT NULL AND token IS NULL"
+            f" UNION ALL SELECT demand, 1 FROM {due}"
             ") CROSS JOIN demands ON id = demand GROUP BY routes"
-        )
-        for routes, count in waiting:
-            if len(endpoints := codec.load(routes)) == 1:
-                counts[endpoints[0], Status.IDLE] += count
-        return counts
+        ).fetchall()
 
     def packed(self) -> list[Member]:
         """Return the jobs whose packs are at sites, in the order in which they were sent."""

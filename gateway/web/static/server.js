@@ -35,7 +35,7 @@ export async function act(action, what, path, body = {}, warnings = []) {
   dispatchEvent(new Event("stale"));
 }
 
-function confirmed(verb, what, lines) {
+async function confirmed(verb, what, lines) {
   const dialog = byId("confirm");
   show(byId("question"), h("p", h("b", `${verb} ${what}?`)), lines.map((line) => h("p", line)));
   byId("yes").textContent = verb;
@@ -43,7 +43,9 @@ function confirmed(verb, what, lines) {
   dialog.onclick = ({ target }) => target.matches("button") && dialog.close(target.value);
   dialog.showModal();
   guard(dialog.querySelectorAll("button")); // they may have opened under the finger
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  await new Promise((resolve) => (dialog.onclose = resolve));
+  guard(document.querySelectorAll("main [data-acts]")); // and so may one that the question has covered
+  return dialog.returnValue === "yes";
 }
 
 let fading;

@@ -32,6 +32,7 @@ def in_one_moment(page):
 
 def test_no_other_group_slides_under_the_pointer(page, gate):
     gate.stop_agent()
+    gate.submit(text="executable = /bin/true\nqueue")  # so the note on the agent is there from the start
     hold(gate, "first", 3)
     hold(gate, "second", 2)
     refresh(page)
@@ -46,7 +47,7 @@ def test_no_other_group_slides_under_the_pointer(page, gate):
     page.mouse.click(*spot)
     page.mouse.move(0, 0)
     expect(page.locator(".hold > b")).to_have_text(["9 jobs", "2 jobs"])
-    assert [job.status.name for job in gate.query()] == ["IDLE"] * 3 + ["HELD"] * 11
+    assert [job.status.name for job in gate.query()] == ["IDLE"] * 4 + ["HELD"] * 11
 
 
 def test_a_question_outlasts_a_double_tap_and_removes_only_what_it_counted(page, gate):

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from gateway.errors import GridgateError
-from tests.support import fake_site
+from tests.support import credentials, fake_site
 from tests.support.waiting import eventually
 
 HELD = "executable = /bin/true\nhold = true\nqueue "
@@ -153,6 +153,18 @@ def test_a_site_is_shown_as_its_latest_check_found_it(far, server, user):
     assert checked(1) == json.loads(user.run("sites", "--json").stdout)["sites"][1] | {"state": "down"}
     user.configure((user.home / "config.toml").read_text().replace(str(far), f"{far}-moved"))
     assert [site(server, "far")[key] for key in ("state", "reason", "heard_at")] == ["untried", "", None]
+
+
+def test_jobs_at_the_gateway_count_for_their_own_site(user, gate):
+    token = user.write("token", credentials.token(lifetime=3600), 0o600)
+    user.configure(f'[sites.ce]\nresource = "arc localhost:1"\ntoken_file = "{token}"\n')
+    gate.stop_agent()
+    gate.submit(text="executable = /bin/true\ndeferral_time = 4000000000\nqueue 2")
+    assert [each.idle for each in gate.sites()] == [2, 0]
+    gate.submit(text="executable = /bin/true\nqueue 3", site="ce")
+    gate.submit(text="executable = /bin/true\ngrid_resource = auto\nqueue 7")
+    gate.submit(text="executable = /bin/true\nqueue 4")
+    assert [each.idle for each in gate.sites()] == [6, 3]
 
 
 def test_a_site_counts_the_jobs_that_wait_for_it_and_no_removed_ones(far, server, gate, user):
