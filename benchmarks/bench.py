@@ -15,13 +15,13 @@ GRIDGATE = str(Path(sys.executable).with_name("gridgate"))
 JOB = "executable = job.sh\narguments = $(Process)\noutput = out.$(Process)\nerror = err.$(Process)\nlog = log\n"
 SANDBOX = "should_transfer_files = YES\n"
 POOL = f"condor {os.environ['CONDOR_SCHEDD']} {os.environ['CONDOR_POOL']}"
-# We poll each second, as the tuned gridmanager does.
+# We poll each second, as the tuned gridmanager does. With 1,000 jobs at once, the test CE loses track of half.
 CONFIG = f"""[pool]
 cpus = 16
 [sites]
 pool = {{ resource = "{POOL}", min_poll = 1, token_file = "{os.environ["POOL_TOKEN"]}" }}
 slurm = {{ resource = "batch slurm", min_poll = 1 }}
-arc = {{ resource = "arc localhost:8443", min_poll = 1 }}
+arc = {{ resource = "arc localhost:8443", min_poll = 1, max_jobs = 100 }}
 """
 
 # Counts the agent's status calls from outside the product.

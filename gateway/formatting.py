@@ -1,7 +1,7 @@
-"""Times, lengths of time, job endings and ads, worded for people."""
+"""Times, lengths of time, job endings, changes and ads, worded for people."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from translators.ad import Ad, Value
 from translators.classad import classads
@@ -35,6 +35,24 @@ def ending(ad: Ad) -> str:
     if ad.value("ExitBySignal"):
         return f"was ended by signal {ad.value('ExitSignal')}"
     return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
+
+
+def refusals(refused: Mapping[str, str]) -> list[str]:
+    """Word why jobs were left as they are. Each reason comes once, with its first job."""
+    by_reason: dict[str, list[str]] = {}
+    for job, why in refused.items():
+        by_reason.setdefault(why, []).append(job)
+    return [
+        f"job {first} {why}{f' (so for {len(rest):,} more)' * bool(rest)}" for why, (first, *rest) in by_reason.items()
+    ]
+
+
+def retried_jobs(done: int, left: int) -> str:
+    return f"{done} failed job(s) queued again; {left} left as they are."
+
+
+def retried_nodes(count: int) -> str:
+    return f"{count} failed node(s) will run again."
 
 
 def long_form(ad: Ad, wanted: Iterable[str] = ()) -> str:

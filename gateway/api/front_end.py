@@ -99,13 +99,27 @@ class FrontEnd:
         checks: bool,
         after: Sequence[int],
         listener: "Listener | None",
+        on_refusal: Callable[..., None],
     ) -> "Submission":
-        """Queue a file's jobs. As in HTCondor, a file with none is no error."""
-        from gateway.operations import submit
+        """Queue a file's jobs. As in HTCondor, a file with none is no error. `on_refusal` is as for `submit_dag`."""
+        from gateway.operations.admission import Warnings
+        from gateway.operations.submit import submit
 
-        return submit.submit(
-            self.home, job_file, site=site, strict=strict, checks=checks, after=after, listener=listener
-        )
+        warnings = Warnings()
+        try:
+            return submit(
+                self.home,
+                job_file,
+                site=site,
+                strict=strict,
+                checks=checks,
+                after=after,
+                listener=listener,
+                warnings=warnings,
+            )
+        except InputError:
+            on_refusal(*warnings)
+            raise
 
     def dry_run(
         self, job_file: "JobFile", *, site: str, strict: bool, checks: bool, cluster: int, after: Sequence[int] = ()

@@ -1,11 +1,11 @@
 """`gridgate report`, `retry` and `move`: seeing how jobs went, and mending it."""
 
 import json
-from collections import Counter
 
 from gateway import Gateway
 from gateway.cli import printing
 from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.formatting import refusals, retried_jobs, retried_nodes
 from translators.errors import InputError
 
 _MOST_WARNINGS = 10
@@ -29,12 +29,12 @@ def _retry(arguments: Arguments) -> int:
         if len(arguments.words) > 1 or site:
             raise InputError("--node goes with one DAG and no change, as in `gridgate retry 12 --node merge`")
         Gateway()._front.retry_nodes(ids[0], nodes)
-        print(f"{len(set(nodes))} failed node(s) will run again.")
+        print(retried_nodes(len(set(nodes))))
         return 0
     changes = Gateway().retry(*ids, fresh="--fresh" in arguments, site=site, changes=commands)
     if not changes.done and not changes.refused:
         raise InputError(f"there is no job {' or '.join(ids)}; `gridgate history` lists them")
-    print(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
+    print(retried_jobs(len(changes.done), len(changes.refused)))
     printing.warn(*changes.warnings[:_MOST_WARNINGS])
     warned = set(changes.warnings)
     return 1 if any(f"job {job} {why}" in warned for job, why in changes.refused.items()) else 0
@@ -48,9 +48,7 @@ def _move(arguments: Arguments) -> int:
     if not changes.done and not changes.refused:
         raise InputError(f"there is no job {' or '.join(ids)} in the queue; for one that failed, use `retry --site`")
     print(f"{len(changes.done)} job(s) moved to {site}; {len(changes.refused)} left as they are.")
-    firsts = {why: job for job, why in reversed(list(changes.refused.items()))}
-    counts = Counter(changes.refused.values()).most_common(_MOST_WARNINGS)
-    printing.warn(*(f"job {firsts[why]} {why}{f' (so for {count - 1} more)' * (count > 1)}" for why, count in counts))
+    printing.warn(*refusals(changes.refused)[:_MOST_WARNINGS])
     printing.warn(*changes.warnings[:_MOST_WARNINGS])
     return 0 if changes.done else 1
 

@@ -39,6 +39,7 @@ def _submit(arguments: Arguments) -> int:
         checks="-disable" not in arguments,
         after=_after(arguments),
         listener=gate._front.listener(arguments.value("--mail"), arguments.value("--notify"), job_file.cwd, os.environ),
+        on_refusal=printing.warn,
     )
     printing.warn(*submitted.warnings)
     if job_file.spool and submitted.size:

@@ -132,6 +132,8 @@ def _prospect(job: Waiting, known: SiteFacts, now: Round) -> Prospect:
         return found._replace(reason=found.reason._replace(cure="gridgate sites list"))
     if state.pool and not found.reason and job.stall and job.stall.code is Cause.RESERVED:
         return found._replace(reason=job.stall)
+    if not found.reason and job.stall and job.stall.code is Cause.BUDGET:
+        return found._replace(reason=job.stall._replace(text=f"for the job ahead of it, {job.stall.text}"))
     return found
 
 

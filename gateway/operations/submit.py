@@ -37,13 +37,15 @@ def submit(
     key: str = "",
     after: Sequence[int] = (),
     listener: Listener | None = None,
+    warnings: Warnings | None = None,
 ) -> Submission:
     """Without `checks`, no file, tool or credential is looked for. The jobs wait for the clusters `after` to succeed.
 
-    A submit with the `key` of an earlier one queues nothing, and gives that one's cluster.
+    A submit with the `key` of an earlier one queues nothing, and gives that one's cluster. `warnings` gathers them
+    for a caller that wants them after an error too.
     """
     with open_store(home) as store:
-        loaded, warnings = config.load(home), Warnings()
+        loaded, warnings = config.load(home), warnings or Warnings()
         with closing(Batch(store, Router(loaded, file.environ, site=site, checks=checks), warnings, after)) as batch:
             query.known(store, after)
             batch.add(file, key, strict=strict, checks=checks)

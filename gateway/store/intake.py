@@ -70,7 +70,7 @@ class Intake:
             sql("INSERT INTO sources VALUES (?, ?, ?)", (cluster, number, commands))
         if dag := self._common.integer("DAGManJobId"):
             sql("INSERT INTO dag_clusters VALUES (?, ?)", (cluster, dag))
-        for earlier in listed(self._common, AFTER):
+        for earlier in {each for each in listed(self._common, AFTER) if isinstance(each, int)}:
             sql("INSERT INTO awaited VALUES (?, ?)", (cluster, earlier))
         own = {"cluster": cluster, "now": now, "code": events.EventCode.SUBMITTED}
         sql(

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from gateway import Changes
 from gateway.api import campaigns
 from gateway.api.dag_picture import STATES, Look, Pictures
+from gateway.formatting import refusals, retried_jobs, retried_nodes
 from gateway.web.dag_layout import lay_out
 from gateway.web.service import Served, answer
 from translators.errors import InputError
@@ -82,12 +83,12 @@ def retry(service: Served, request: Retry) -> Response:
     changes = Changes((), {})
     if request.jobs:
         changes = service.gateway.retry(*request.jobs, fresh=request.fresh, site=request.site, changes=commands)
-        said.append(f"{len(changes.done)} failed job(s) queued again; {len(changes.refused)} left as they are.")
+        said.append(retried_jobs(len(changes.done), len(changes.refused)))
     warnings = [*changes.warnings, *_other_refusals(changes)]
     if request.nodes:
         try:
             service.front.retry_nodes(str(request.dag), request.nodes)
-            said.append(f"{len(set(request.nodes))} failed node(s) will run again.")
+            said.append(retried_nodes(len(set(request.nodes))))
         except InputError as error:
             if not said:
                 raise
@@ -115,11 +116,6 @@ def _commands(text: str) -> dict[str, str]:
 
 
 def _other_refusals(changes: Changes) -> list[str]:
-    """Why jobs were left that no warning tells of, such as those which were removed. Each reason comes once."""
-    warned, by_reason = set(changes.warnings), dict[str, list[str]]()
-    for job, why in changes.refused.items():
-        if f"job {job} {why}" not in warned:
-            by_reason.setdefault(why, []).append(job)
-    return [
-        f"job {first} {why}{f' (so for {len(rest):,} more)' * bool(rest)}" for why, (first, *rest) in by_reason.items()
-    ]
+    """Why jobs were left that no warning tells of, such as those which were removed."""
+    warned = set(changes.warnings)
+    return refusals({job: why for job, why in changes.refused.items() if f"job {job} {why}" not in warned})

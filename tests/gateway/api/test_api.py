@@ -22,7 +22,7 @@ PUBLIC = {
     "Event": "cursor job kind text time",
     "Expr": "text",
     "Fate": "command fate file line reason result",
-    "Gateway": "agent audit audit_sent dry_run edit events history hold nodes prune query release remove retry "
+    "Gateway": "agent audit audit_sent dry_run edit events history hold move nodes prune query release remove retry "
     "set_priority sites start_agent stop_agent submit submit_dag tail translate vacate wait why",
     "GridgateError": "",
     "InputError": "",
@@ -39,7 +39,7 @@ PUBLIC = {
 }
 SIGNATURES = {
     "__init__": "home=None",
-    "submit": f"{SUBMIT}, key='', arguments=(), pack=False",
+    "submit": f"{SUBMIT}, key='', arguments=(), pack=False, after=()",
     "dry_run": f"{SUBMIT}, arguments=(), pack=False",
     "query": "*ids, constraint=''",
     "history": "*ids, constraint=''",
@@ -58,7 +58,8 @@ SIGNATURES = {
     "agent": "",
     "start_agent": "*, take_over=False",
     "stop_agent": "",
-    "retry": "*ids, constraint=''",
+    "retry": "*ids, constraint='', fresh=False, site='', changes=None",
+    "move": "*ids, site, constraint=''",
     "edit": "*ids, attributes, constraint='', strict=False",
     "translate": f"{SOURCES}, to='', site=''",
     "audit": f"{SOURCES}, to='', site=''",

@@ -29,6 +29,13 @@ def test_jobs_in_flight_count_with_their_limits_and_give_back_what_they_did_not_
     user.run("wait", "--check", 1, "-wait", 120)
 
 
+def test_a_job_behind_one_that_is_too_large_is_told_so(user, a):
+    user.submit("executable = /bin/true\nbatch_runtime = 4000\nqueue\nbatch_runtime = 60\nqueue", "--site", "a")
+    eventually(lambda: "a: for the job ahead of it, its budget" in user.run("why", "1.1").stdout, pause=0.3)
+    user.run("rm", "1.0")
+    user.run("wait", "--check", "1.1", "-wait", 120)
+
+
 def test_a_brokered_job_goes_elsewhere(user, a):
     lines = 'executable = /bin/true\ngrid_resource = auto a b\nrank = SiteName == "a"\n'
     user.submit(f"{lines}batch_runtime = 3000\nqueue\nbatch_runtime = 4000\nqueue")

@@ -161,3 +161,9 @@ def test_a_folder_whose_name_is_not_utf_8(user):
 def test_a_universe_that_cannot_run_says_what_to_use(user, lines, advice):
     user.write("job.sub", f"{ECHO}{lines}\nqueue")
     assert advice in user.run("submit", "job.sub", status=1).stderr
+
+
+def test_a_refusal_comes_with_the_warnings_that_may_explain_it(user):
+    user.write("job.sub", "executable = $ENV(NOWHERE)/run.sh\nqueue")
+    warning, error = user.run("submit", "job.sub", status=1).stderr.strip().splitlines()
+    assert "NOWHERE" in warning and "UNDEFINED/run.sh" in error
