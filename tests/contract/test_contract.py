@@ -25,7 +25,7 @@ NOT_A_SHELL_S_WORD = "fit(a,b) $HOME #1"
 SURROUNDINGS = """
     [ "$1 $V" = "$_CONDOR_SCRATCH_DIR/a $_CONDOR_SCRATCH_DIR" ] && [ "$TMPDIR" -ef . ] &&
         [ ${#TMPDIR} -le 75 ] && echo here
-    grep -e ^Colour -e ^ProcId "$_CONDOR_JOB_AD" | sort; grep -c ^Cpus.=.1 "$_CONDOR_MACHINE_AD"; ulimit -c
+    grep -e ^Colour -e ^ProcId "$_CONDOR_JOB_AD" | sort; grep ^Cpus.= "$_CONDOR_MACHINE_AD"; ulimit -c
     date +%s >&2; head -c 3000000 /dev/urandom >large
     perl -e 'vec($x, 60e6, 8) = 1; 1 until (times)[0] >= 0.5'
     for name in * .[!.]*; do
@@ -288,7 +288,10 @@ def test_spaces_and_percent_signs_in_paths_and_shell_words_in_a_name(run):
 
 def test_a_job_finds_its_ad_and_a_short_tmpdir_and_may_wreck_its_sandbox(run):
     assert (run.ad("surroundings")["JobStatus"], run.ad("surroundings")["ExitCode"]) == (4, 3)
-    assert run.user.read("surroundings/out").splitlines() == ["here", "Colour = 7", "ProcId = 0", "1", "8", "still"]
+    *told, cpus, core, last = run.user.read("surroundings/out").splitlines()
+    assert (*told, last) == ("here", "Colour = 7", "ProcId = 0", "still")
+    assert cpus == "Cpus = 1" or (run.packed and run.place in ("condor", "ce"))  # it may get a slot that a pack had
+    assert core == ("0" if run.place == "ce" else "8")  # a CE's router drops CoreSize
     assert run.brought_home("surroundings") == {"large", "result"}
     modes = {(run.user.folder / "surroundings" / name).stat().st_mode & 0o777 for name in ("out", "result")}
     assert modes == {0o644}

@@ -39,6 +39,13 @@ def test_one_that_crashes_hangs_or_eats_memory_harms_no_other(user, place):
     assert len({ad["GridgatePack"] for ad in ads}) == 1 and sweep.runs == dict.fromkeys(range(8), 1)
 
 
+@pytest.mark.long
+def test_at_a_pool_a_pack_has_the_hard_limits_that_its_jobs_ask_for(user):
+    one_pack(user, "condor")
+    ads = Sweep(user, "condor", 4, script='[ "$(ulimit -c)" = 8 ] || exit 1', commands="core_size = 4096").finish()
+    assert {(ad["ExitCode"], "GridgatePack" in ad) for ad in ads} == {(0, True)}
+
+
 @at_ssh_and("rest", "arc")
 def test_hold_and_rm_of_one_leave_the_rest_running(user, place):
     one_pack(user, place, 3)

@@ -39,7 +39,7 @@ _OF_A_MEMBER = re.compile(
     "|batch_(name|id|runtime)|description|request_(memory|disk)|retry_.*|max_(retries|idle|materialize)|noop_.*"
     "|(periodic|on_exit|cron|deferral|allowed|transfer|stream|java|jar|log|submit_event|dagman|container|docker)(_.*)?"
     "|should_transfer_files|when_to_transfer_output|output_destination|preserve_relative_paths|success_exit_code"
-    "|leave_in_queue|skip_filechecks|universe|grid_resource|max_transfer_.*|(core|stack|image)_size|job_max_vacate_time"
+    "|leave_in_queue|skip_filechecks|universe|grid_resource|max_transfer_.*|image_size|job_max_vacate_time"
     r"|\+(dag.*|jobsubmitmethod)"
 )
 _BY_PACK = {
@@ -47,6 +47,7 @@ _BY_PACK = {
     "batch_runtime": "its pack stops the job when it has run for so long",
     "request_memory": "its pack asks for enough, and stops the job if it uses more",
 }
+_ULIMITS = ("core_size", "stack_size")  # a pool sets the hard limits by these, and no member could raise them
 _SIZES = ("requestcpus", "requestmemory", "requestdisk", "batchruntime")
 
 
@@ -214,10 +215,11 @@ def _told_to_site(job: Job, is_pool: bool) -> tuple[tuple[Command, ...], dict[st
 
 @functools.lru_cache(256)
 def _site_commands(commands: tuple[Command, ...], is_pool: bool) -> tuple[tuple[Command, ...], tuple[str, ...]]:
-    """Only a pool is told of a job's own attributes."""
+    """Only a pool is told of a job's own attributes and ulimits."""
 
     def meanings(command: Command) -> Iterable[str]:
-        return (each for each in command.means if not _OF_A_MEMBER.fullmatch(each) and (is_pool or each[0] != "+"))
+        told = (each for each in command.means if not _OF_A_MEMBER.fullmatch(each))
+        return (each for each in told if is_pool or not (each[0] == "+" or each in _ULIMITS))
 
     chosen = tuple(command for command in commands if any(meanings(command)))
     entries = {meaning: known.lookup(meaning) for command in chosen for meaning in meanings(command)}
