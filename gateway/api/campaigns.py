@@ -1,6 +1,5 @@
 """A campaign's report for the page: the figures of `gridgate report`, each with the words that it prints for them."""
 
-import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +54,7 @@ def describe(home: Home, name: str, *, with_members: bool) -> dict[str, Any]:
         "programs": [
             {
                 "program": each.program,
-                "name": posixpath.basename(each.program),
+                "name": report_text.name(campaign, each),
                 "runs": each.runs,
                 "memory": _use(each.memory, report_text.memory(each), report_text.megabytes),
                 "time": _use(each.time, report_text.time(each), span),

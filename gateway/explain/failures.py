@@ -15,7 +15,7 @@ from gateway.store.jobs import Unsuccessful
 from translators import runner
 from translators.ad import Ad
 from translators.classad import own_attributes
-from translators.classad.jobad import job_from_ad
+from translators.classad.jobad import job_from_ad, stream_of
 from translators.errors import InputError
 from translators.reasons import Cause
 from translators.text import END_READ, last_lines_of, printable
@@ -23,7 +23,8 @@ from translators.text import END_READ, last_lines_of, printable
 _MOST_READ = 1000  # jobs whose ad and stderr are looked at
 _MOST_GROUPS = 10  # of one kind of failure
 # What differs between jobs that fail alike: numbers, paths, files' names and quoted words.
-_PARTICULARS = re.compile(r"""\S*[/\d]\S*|\S+\.\w+\b|'[^']*'|"[^"]*\"""")
+_PARTICULARS = re.compile(r"""\S*[/\d]\S*|\S+\.\w+\b|(?<!\w)(['"]).*?\1(?!\w)""")
+_SHARED = "Other jobs write to the same stderr file, so it tells nothing; put $(Process) in its name."
 
 
 @dataclass
@@ -72,6 +73,8 @@ def _failure(store: Store, jobs: list[JobId], is_mixed: bool = False) -> Failure
     first = store.jobs.get(jobs[0])
     ad = first.ad if first else Ad()
     advice = holds.explain_hold(ad).text if ad.integer("JobStatus") == Status.HELD else ""
+    if ad.integer("NumJobStarts") and _shares_stderr(store, ad):
+        advice = f"{advice} {_SHARED}".strip()
     ids = [f"{cluster}.{proc}" for cluster, proc in jobs]
     return Failure(printable(_cause(ad)), printable(_last_line(store, ad)), advice, len(ids), ids, [], is_mixed)
 
@@ -86,9 +89,23 @@ def _cause(ad: Ad) -> str:
     return f"removed: {ad.text('RemoveReason')}" if ad.integer("JobStatus") == Status.REMOVED else ending(ad)
 
 
+def _shares_stderr(store: Store, ad: Ad) -> bool:
+    """With the job before or after it. Their lines may then be mixed."""
+
+    def place(of: Ad) -> tuple[str, str]:
+        return of.text("Iwd"), stream_of(of, "Err")
+
+    if not stream_of(ad, "Err") or ad.value(own_attributes.PATTERNS["Err"]):
+        return False
+    others = (store.jobs.get(JobId(ad.integer("ClusterId"), ad.integer("ProcId") + step)) for step in (-1, 1))
+    return any(place(other.ad) == place(ad) for other in others if other)
+
+
 def _last_line(store: Store, ad: Ad) -> str:
     """Empty unless the file holds what this job wrote."""
-    if not (ad.integer("NumJobStarts") or ad.value(own_attributes.HOLD_CAUSE) == Cause.PROLOGUE):
+    if not (ad.integer("NumJobStarts") or ad.value(own_attributes.HOLD_CAUSE) == Cause.PROLOGUE) or _shares_stderr(
+        store, ad
+    ):
         return ""
     try:
         job = job_from_ad(ad)

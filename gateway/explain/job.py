@@ -22,7 +22,6 @@ from translators.classad import own_attributes
 from translators.classad.jobad import is_dag
 from translators.classad.own_attributes import WAIT_REASON
 from translators.errors import InputError
-from translators.reasons import Cause
 
 
 def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
@@ -112,8 +111,7 @@ def _at_gateway(store: Store, job: StoredJob, ask_sites: bool) -> Explanation:
     elif answer.can_start is not False and (own := _own_rule(store, job, sizes)):
         cause = own
         if (earlier := unfinished_awaited(store, job.ad)) and (block := notices.after_failures(store, earlier)):
-            can_start = answer.can_start if block.code is Cause.OTHER else False
-            answer = replace(answer, details=(block.text, *answer.details), can_start=can_start, command=block.cure)
+            answer = replace(answer, details=(block.text, *answer.details), can_start=False, command=block.cure)
     elif not answer.summary and (agent_lock.is_stopped(store.home) or notices.agent_trouble(store.home)):
         cause = "the agent"
     return replace(

@@ -133,7 +133,7 @@ def after_failures(store: Store, cluster: int) -> Reason | None:
     statuses = [job.status for job in store.jobs.unsuccessful(Selection((cluster,)))]
     if removed := statuses.count(Status.REMOVED):
         text = f"{removed:,} of that cluster's jobs were removed, and can't succeed; submit this one without --after."
-        return Reason(Cause.NO_FIT, text)
+        return Reason(Cause.OTHER, text)
     text = (
         f"{len(statuses):,} of that cluster's jobs failed; it starts once `gridgate retry {cluster}` has mended them."
     )

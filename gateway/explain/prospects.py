@@ -138,6 +138,6 @@ def _prospect(job: Waiting, known: SiteFacts, now: Round) -> Prospect:
 
 
 def _can_start(prospect: Prospect, known: SiteFacts) -> bool | None:
-    if prospect.is_hopeless:
+    if prospect.is_hopeless or (prospect.is_over_budget and prospect.reason and prospect.reason.cure):
         return False
     return True if known.state.pool or known.state.described_at else None

@@ -20,7 +20,7 @@ def text(campaign: Campaign) -> str:
     sections = [
         [headline(campaign)],
         list(_failures(campaign)),
-        *(_program(program) for program in campaign.programs),
+        *(_program(campaign, program) for program in campaign.programs),
         [f"... and {campaign.more_programs:,} more programs, which cost less."] * bool(campaign.more_programs),
         list(_costs(campaign)),
     ]
@@ -52,12 +52,18 @@ def members(failure: Failure, more: str = " ... (--json has them all)") -> str:
     )
 
 
+def name(campaign: Campaign, program: Program) -> str:
+    """Its file's name, or its whole path if another program has that name too."""
+    names = [posixpath.basename(each.program) for each in campaign.programs]
+    return program.program if names.count(short := posixpath.basename(program.program)) > 1 else short
+
+
 def memory(program: Program) -> str:
-    return _use(program.memory, megabytes, "request_memory = {}MB")
+    return _use(program.memory, megabytes, "MB")
 
 
 def time(program: Program) -> str:
-    return _use(program.time, span, "batch_runtime = {}")
+    return _use(program.time, span, "")
 
 
 def megabytes(size: float) -> str:
@@ -84,18 +90,19 @@ def _failures(campaign: Campaign) -> Iterator[str]:
         yield f"{sum(failure.count for failure in rest):>7,}  with {len(rest):,} other causes; --json has them all"
 
 
-def _program(program: Program) -> list[str]:
-    title = f"{posixpath.basename(program.program)}, {program.runs:,} run(s):"
+def _program(campaign: Campaign, program: Program) -> list[str]:
+    title = f"{name(campaign, program)}, {program.runs:,} run(s):"
     return [title, f"  memory  {memory(program)}", f"  time    {time(program)}"]
 
 
-def _use(use: Use | None, amount: Callable[[float], str], request: str) -> str:
+def _use(use: Use | None, amount: Callable[[float], str], unit: str) -> str:
     if not use:
         return "not measured"
-    asked = f"asked for {amount(use.requested)}" if use.requested else "no request"
+    amounts = dict.fromkeys(amount(each) for each in (use.least_requested, use.requested) if each)
+    asked = f"asked for {' to '.join(amounts)}" if amounts else "no request"
     stopped = f"; {use.stopped:,} run(s) stopped at the limit" * bool(use.stopped)
     used = f"used {amount(use.median)} (median), {amount(use.peak)} at most"
-    return f"{asked}; {used}{stopped}. Next time: {request.format(use.suggested)}"
+    return f"{asked}; {used}{stopped}. Next time: {use.command} = {use.suggested}{unit}"
 
 
 def _costs(campaign: Campaign) -> Iterator[str]:

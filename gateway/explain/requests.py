@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gateway.lifecycle.costs import Cost
 
+_MEMORY = "request_memory"
 _BARS = 10
 _MEMORY_MARGIN, _TIME_MARGIN = 1.25, 1.5
 _LEAST_MEMORY, _LEAST_TIME = 64, 60
@@ -16,7 +17,9 @@ _LEAST_MEMORY, _LEAST_TIME = 64, 60
 class Use:
     """In MiB, or in seconds."""
 
-    requested: int | None  # by the latest run
+    command: str  # that sets the request
+    least_requested: int | None
+    requested: int | None  # the most
     median: float
     peak: float
     stopped: int  # runs that were stopped at their limit
@@ -27,19 +30,20 @@ class Use:
 
 def memory(costs: Sequence[Cost]) -> Use | None:
     """None if no site has measured it."""
-    stopped = [max(cost.memory or 0, cost.memory_limit or 0) for cost in costs if cost.limit_hit == "memory"]
-    others = [cost.memory for cost in costs if cost.memory is not None and cost.limit_hit != "memory"]
-    return _use(costs[-1].memory_limit, others, stopped, _MEMORY_MARGIN, _LEAST_MEMORY)
+    stopped = [max(cost.memory or 0, cost.memory_limit or 0) for cost in costs if cost.limit_hit == _MEMORY]
+    others = [cost.memory for cost in costs if cost.memory is not None and cost.limit_hit != _MEMORY]
+    return _use(_MEMORY, {cost.memory_limit for cost in costs}, others, stopped, _MEMORY_MARGIN, _LEAST_MEMORY)
 
 
 def time(costs: Sequence[Cost]) -> Use | None:
-    stopped = [cost.seconds for cost in costs if cost.limit_hit == "time"]
-    others = [cost.seconds for cost in costs if cost.limit_hit != "time"]
-    return _use(costs[-1].time_limit, others, stopped, _TIME_MARGIN, _LEAST_TIME)
+    late = [cost for cost in costs if cost.limit_hit not in ("", _MEMORY)]
+    others = [cost.seconds for cost in costs if cost.limit_hit in ("", _MEMORY)]
+    command, limits = late[-1].limit_hit if late else "batch_runtime", {cost.time_limit for cost in costs}
+    return _use(command, limits, others, [cost.seconds for cost in late], _TIME_MARGIN, _LEAST_TIME)
 
 
 def _use(
-    requested: int | None, others: Sequence[float], stopped: Sequence[float], margin: float, unit: int
+    command: str, limits: set[int | None], others: Sequence[float], stopped: Sequence[float], margin: float, unit: int
 ) -> Use | None:
     if not (used := sorted((*others, *stopped))):
         return None
@@ -50,7 +54,9 @@ def _use(
     width = _round_width(used[-1] / _BARS)
     ends = [bisect.bisect_right(used, width * bar) for bar in range(1, max(1, math.ceil(used[-1] / width)) + 1)]
     bars = [end - start for start, end in zip([0, *ends], ends, strict=False)]
-    return Use(requested, used[len(used) // 2], used[-1], len(stopped), math.ceil(needed / step) * step, width, bars)
+    least, most = min(filter(None, limits), default=None), max(filter(None, limits), default=None)
+    median, suggested = used[len(used) // 2], math.ceil(needed / step) * step
+    return Use(command, least, most, median, used[-1], len(stopped), suggested, width, bars)
 
 
 def _round_width(least: float) -> int:

@@ -8,11 +8,10 @@ from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.reasons import Cause
 
-_LIMITS = ("BatchRuntime", "AllowedExecuteDuration", "AllowedJobDuration")
-_LIMIT_OF_HOLD: dict[int, str] = {
-    HoldCode.OUT_OF_RESOURCES: "memory",
-    HoldCode.JOB_DURATION: "time",
-    HoldCode.EXECUTE_DURATION: "time",
+_LIMITS = {
+    "BatchRuntime": "batch_runtime",
+    "AllowedExecuteDuration": "allowed_execute_duration",
+    "AllowedJobDuration": "allowed_job_duration",
 }
 _MOST = 2**31  # keeps the product of cores and seconds within the store's numbers
 
@@ -32,7 +31,7 @@ class Cost(NamedTuple):
     memory: int | None  # its peak, in MiB
     waited: int  # seconds, at the gateway and in the site's queue
     moving: int  # seconds, to send it and to fetch its outputs
-    limit_hit: str  # "memory" or "time", if it was stopped for that
+    limit_hit: str  # the submit command for the limit at which it was stopped, if any
 
 
 def claim_of(ad: Ad) -> Claim:
@@ -47,7 +46,12 @@ def of_run(ad: Ad, fetching: int = 0, code: int = 0, cause: str = "") -> Cost:
     sending = ad.integer(own_attributes.SEND_SECONDS)
     waited = ad.integer("JobCurrentStartDate") - ad.integer(own_attributes.IDLE_SINCE, ad.integer("QDate")) - sending
     code, cause = code or ad.integer("HoldReasonCode"), cause or ad.text(own_attributes.HOLD_CAUSE)
-    cores, time_limit = claim_of(ad | {name: usage.request(ad, name) for name in ("RequestCpus", *_LIMITS)})
+    requests = Ad({name: usage.request(ad, name) for name in ("RequestCpus", "MaxHosts", *_LIMITS)})
+    cores, time_limit = claim_of(requests)
+    limit_hit = "request_memory" * (code == HoldCode.OUT_OF_RESOURCES and cause != Cause.OUT_OF_DISK)
+    if code in (HoldCode.JOB_DURATION, HoldCode.EXECUTE_DURATION):
+        commands = (command for name, command in _LIMITS.items() if requests.value(name) == time_limit)
+        limit_hit = next(commands, "batch_runtime")
     return Cost(
         site=ad.text(own_attributes.SITE),
         program=ad.text("Cmd"),
@@ -58,5 +62,5 @@ def of_run(ad: Ad, fetching: int = 0, code: int = 0, cause: str = "") -> Cost:
         memory=ad.integer("MemoryUsage") if ad.value("ResidentSetSize") else None,
         waited=max(0, waited),
         moving=sending + fetching,
-        limit_hit="" if cause == Cause.OUT_OF_DISK else _LIMIT_OF_HOLD.get(code, ""),
+        limit_hit=limit_hit,
     )

@@ -22,6 +22,7 @@ _PERIODIC = {
 WATCHED = frozenset(name for names in _PERIODIC.values() for name in names)
 # HTCondor starts these at 0, and common policies subtract them. A job of format 1 lacks them.
 _ZEROS = ("CumulativeSuspensionTime", "CommittedSuspensionTime", "TotalSuspensions", "NumRestarts")
+_HELD_AT_EXIT = (Cause.MISSING_OUTPUT, Cause.ON_EXIT_HOLD)
 _YEAR = 365 * 86400
 
 
@@ -124,9 +125,11 @@ def failure_kind(ad: Ad) -> str | None:
         return "removed"
     if status < Status.COMPLETED or not failed(ad):
         return None
-    if status == Status.HELD:
-        return f"hold {ad.integer('HoldReasonCode')} {ad.text(own_attributes.HOLD_CAUSE)}"
-    return f"signal {ad.integer('ExitSignal')}" if ad.value("ExitBySignal") else f"exit {ad.integer('ExitCode')}"
+    ending = f"signal {ad.integer('ExitSignal')}" if ad.value("ExitBySignal") else f"exit {ad.integer('ExitCode')}"
+    if status != Status.HELD:
+        return ending
+    cause = ad.text(own_attributes.HOLD_CAUSE)
+    return f"hold {ad.integer('HoldReasonCode')} {cause} {ending * (cause in _HELD_AT_EXIT)}"
 
 
 def _may_release(ad: Ad, now: int) -> bool:

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
-from gateway.lifecycle import inputs, policy
+from gateway.lifecycle import inputs, policy, usage
 from gateway.lifecycle.states import JobId, Status
 from gateway.operations import control, dag_nodes, editing, query
 from gateway.operations.editing import Edit, Editor
@@ -17,7 +17,7 @@ from gateway.store import spool
 from gateway.store.database import Foreseen, Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
-from translators.ad import Ad, Value
+from translators.ad import Ad, Expr, Value
 from translators.classad import known, own_attributes
 from translators.classad.jobad import is_dag, job_from_ad
 from translators.errors import InputError
@@ -112,7 +112,7 @@ class _Planner:
             try:
                 changes |= self._afresh(job)
             except (OSError, InputError) as error:
-                return f"can't have its executable afresh: {error}"
+                return f"can't take {_source(ad)} afresh: {getattr(error, 'strerror', error)}"
         elif (copy := ad.text(own_attributes.EXECUTABLE_COPY)) and self._has_changed(copy, source := _source(ad)):
             text = f"{source} has changed since the submit, and the jobs run the copy from then; --fresh takes it anew"
             self.editor.warnings.add(Reason(Cause.OTHER, text))
@@ -166,5 +166,8 @@ class _Commands:
                 changes |= self._changes.of(command, job.ad | changes, meanings)
             except InputError as error:
                 raise InputError(f"{command.name}, for job {job.id}: {error.cause}") from None
+        for name, value in changes.items():
+            if name.startswith("Request") and isinstance(value, Expr) and not usage.request(job.ad | changes, name):
+                raise InputError(f"{name} would be `{value.text}`, which is no number for job {job.id}")
         notes = {name: value for name, value in changes.items() if name.startswith("Gridgate")}
         return editing.checked({name: value for name, value in changes.items() if name not in notes}) | notes

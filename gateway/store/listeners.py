@@ -8,12 +8,12 @@ from gateway.lifecycle.states import Status
 from gateway.store import codec
 
 _UNTOLD = "listeners INDEXED BY listeners_untold WHERE NOT told_end"
+_FAILED = "SELECT 1 FROM jobs INDEXED BY jobs_failed WHERE failure IS NOT NULL"
 # A hold counts if it is a failure, in the cluster or, for a DAG, in a node at any depth.
 _HELD = f"""
     WITH RECURSIVE held (cluster) AS (
         SELECT cluster FROM tallies WHERE status = {Status.HELD:d} AND EXISTS (
-            SELECT 1 FROM jobs INDEXED BY jobs_failed
-            WHERE failure IS NOT NULL AND cluster = tallies.cluster AND status = {Status.HELD:d}
+            {_FAILED} AND cluster = tallies.cluster AND status = {Status.HELD:d}
         ) UNION SELECT dag FROM dag_clusters JOIN held USING (cluster)
     ) SELECT cluster FROM held
 """
@@ -55,5 +55,9 @@ class Listeners:
         self._sql("UPDATE listeners SET told_hold = 1, told_end = ? WHERE cluster = ?", (news.is_over, news.cluster))
 
     def listen_again(self, clusters: Iterable[int]) -> None:
+        """After a retry. While a hold is left that they know of, no other is news."""
+        is_held = f"EXISTS ({_FAILED} AND cluster = ?1 AND status = {Status.HELD:d})"
         for cluster in clusters:
-            self._sql("UPDATE listeners SET told_hold = 0, told_end = 0 WHERE cluster = ?", (cluster,))
+            self._sql(
+                f"UPDATE listeners SET told_hold = told_hold AND {is_held}, told_end = 0 WHERE cluster = ?1", (cluster,)
+            )

@@ -26,4 +26,10 @@ def restraint(store: Store, cluster: int, ad: Ad, sizes: Mapping[str, float]) ->
 def unfinished_awaited(store: Store, ad: Ad) -> int | None:
     """The first cluster that the job was submitted `--after`, and that has a job which has not succeeded."""
     awaited = (each for each in own_attributes.listed(ad, own_attributes.AFTER) if isinstance(each, int))
-    return next((cluster for cluster in awaited if not store.jobs.has_succeeded(cluster)), None)
+    latest = (_latest_run(store, cluster) for cluster in awaited if not store.jobs.has_succeeded(cluster))
+    return next((cluster for cluster in latest if not store.jobs.has_succeeded(cluster)), None)
+
+
+def _latest_run(store: Store, cluster: int) -> int:
+    """A DAG that is submitted again goes on as another cluster."""
+    return store.dags.of_file(store.dags.file(cluster))[0] if store.dags.state(cluster) else cluster

@@ -61,7 +61,8 @@ function head(of, report) {
   const title = h("h1", { tabindex: -1 }, titleOf(of, report));
   if (report.refusal) return h("section.card", title, h("p.note.bad", { role: "alert" }, report.refusal));
   const { dag, jobs, headline } = report;
-  const link = dag ? h("a", { href: `#job?id=${dag.cluster}.0` }, "The DAG's own job") : h("a", { href: `#jobs?${new URLSearchParams({ find: of })}` }, "Its jobs");
+  const find = /^[0-9]+(\.[0-9]*)?$/.test(of) ? of : `JobBatchName =?= ${JSON.stringify(of)}`;
+  const link = dag ? h("a", { href: `#job?id=${dag.cluster}.0` }, "The DAG's own job") : h("a", { href: `#jobs?${new URLSearchParams({ find })}` }, "Its jobs");
   return h("section.card",
     h("div.bar", h("div.actions", title, dag && !dag.is_alive && badge(dag.has_failed ? "failed" : "removed", dag.has_failed ? "failed" : "ended")), link),
     dag?.file ? h("p.quiet.mono", dag.file) : null,

@@ -1,7 +1,6 @@
 import pytest
 
 from gateway import Gateway, InputError
-from tests.support.waiting import eventually
 
 MERGE = "shell = cat part.* >merged\ntransfer_input_files = part.0, part.1\nqueue"
 
@@ -39,11 +38,14 @@ def test_it_waits_for_every_cluster_and_keeps_no_other_job_back(user):
     assert (answer.can_start, answer.command) == (False, f"gridgate rm {last}.0") and "were removed" in answer.text
 
 
-def test_it_can_follow_a_dag(user):
-    user.write("work.dag", "JOB a {\nshell = sleep 1; echo made >made\n}\n")
+def test_it_follows_a_dag_that_fails_and_is_submitted_again(user):
+    user.write("work.dag", "JOB a {\nshell = [ -e mended ] && echo made >made\n}\n")
+    user.run("submit-dag", "work.dag", "--wait", status=1)
+    merge = user.submit("shell = cat made\noutput = out\nqueue", "--after", 1)
+    user.write("mended")
     user.run("submit-dag", "work.dag")
-    user.submit("shell = cat made\noutput = out\nqueue", "--after", 1, cwd=".")
-    eventually(lambda: (user.folder / "out").exists() and user.read("out") == "made\n")
+    user.run("wait", "--check", merge, "-wait", 120)
+    assert user.read("out") == "made\n"
 
 
 @pytest.mark.parametrize(

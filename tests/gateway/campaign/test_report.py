@@ -122,6 +122,35 @@ def test_a_dag_is_reported_by_its_nodes(user):
     assert by_line == {"too deep": (1, []), "no licence": (0, ["gated"])}
 
 
+@pytest.mark.parametrize(
+    ("script", "lines", "groups"),
+    [
+        ("[ $1 = 0 ] || kill -SEGV $$", "transfer_output_files = result", [(1, ""), (1, "")]),
+        ("echo mine is $1 >&2; exit 1", "error = shared\nshould_transfer_files = no", [(2, "")]),
+        (
+            """set -- $1 open reach; shift $(($1 + 1)); echo "can't $1 it, it isn't there" >&2; exit 1""",
+            "error = err.$(Process)",
+            [(1, "can't open it, it isn't there"), (1, "can't reach it, it isn't there")],
+        ),
+    ],
+)
+def test_no_job_is_blamed_with_another_s_ending(user, script, lines, groups):
+    user.script("run.sh", script)
+    user.submit(f"executable = run.sh\narguments = $(Process)\n{lines}\nqueue 2")
+    user.run("wait", "--check", 1, status=1)
+    assert [(each["count"], each["stderr"]) for each in as_json(user, 1)["failures"]] == groups
+
+
+@pytest.mark.parametrize("limit", ["batch_runtime", "allowed_execute_duration"])
+def test_the_next_request_mends_a_time_out(user, limit):
+    user.submit(f"executable = /bin/sleep\narguments = 3\n{limit} = 1\nqueue")
+    user.run("wait", "--check", 1, status=1)
+    advised = user.run("report", 1).stdout.rpartition("Next time: ")[2].splitlines()[0]
+    user.run("retry", 1, advised)
+    user.run("wait", "--check", 1)
+    assert "asked for 1 s to 1 min" in user.run("report", 1).stdout
+
+
 def run(memory, limit=1000, hit=""):
     return Cost("a", "p", 1, None, limit, 10, memory, 0, 0, hit)
 
@@ -131,9 +160,9 @@ def run(memory, limit=1000, hit=""):
     [
         ([run(1)], 64, 64),
         ([run(100), run(800)], 1000, 1100),
-        ([run(100), run(990, hit="memory")], 2000, 2250),
-        ([run(1000, hit="memory"), run(1200, limit=4000)], 1500, 1700),
-        ([run(None, hit="memory")], 2000, 2250),
+        ([run(100), run(990, hit="request_memory")], 2000, 2250),
+        ([run(1000, hit="request_memory"), run(1200, limit=4000)], 1500, 1700),
+        ([run(None, hit="request_memory")], 2000, 2250),
     ],
 )
 def test_the_next_request_covers_what_was_used_and_doubles_a_limit_that_was_hit(runs, least, most):

@@ -87,6 +87,7 @@ def failed(tmp_path_factory):
     [
         (["request_memroy=2GB"], "did you mean request_memory?"),
         (["request_memory=2 gigs"], "request_memory"),
+        (["request_memory=lots"], "no number for job 1.1"),
         (["executable=/bin/true"], "a retry can't change"),
         (["transfer_input_files=missing"], "is left as it was"),
         (["--site", "nowhere"], "there is no site `nowhere`"),

@@ -22,7 +22,9 @@ def test_one_message_for_the_first_hold_and_one_for_each_end(user):
     user.submit(lines, "--notify", NOTIFY)
     user.run("wait", "--check", 1, status=1)
     assert told(user, 1) == ["1 held"]
-    user.kill_agent()
+    user.run("retry", "1.0")
+    user.run("wait", "--check", 1, status=1)
+    user.await_idle()
     user.run("rm", "1.3")
     user.write("mended")
     user.run("release", 1)
