@@ -16,7 +16,7 @@ demo: $(VENV)/.installed
 	status=$$?; $(BIN)/gridgate agent stop >/dev/null; rm -rf "$$folder"; exit $$status
 
 test: $(VENV)/.installed-dev
-	$(PYTEST) -n auto --maxprocesses 4
+	$(PYTEST) -n 4
 
 # Needs Chromium on PATH.
 test-browser: $(VENV)/.installed-dev

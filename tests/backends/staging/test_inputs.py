@@ -76,7 +76,7 @@ def test_urls_of_the_site_are_left_to_it(home):
         ({"inputs": (Input("file://far/f", "f"),)}, "no file of this machine"),
         ({"stdout": "a"}, "is a folder"),
         ({"stderr": "run/err"}, "Not a directory"),
-        ({"remaps": {"x": "gsiftp://se/x"}}, "gsiftp URLs"),
+        ({"remaps": {"x": "srm://se/x"}}, "srm URLs"),
         ({"remaps": {"x": "root:///x"}}, "no usable host"),
         ({"output_destination": "gsiftp://se/"}, "list them in transfer_output_files"),
         ({"outputs": ("../x",), "preserve_relative_paths": True}, "outside"),

@@ -76,6 +76,7 @@ def test_a_call_works_after_a_dead_helper_after_an_interrupt_and_inside_a_signal
         print(len(schedd.query()))
         signal.signal(signal.SIGUSR1, lambda *_: print(len(schedd.query("ClusterId == 1"))))
         print(schedd.submit(job(), queue="from ./slow USR1 |").cluster())
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` leaves it ignored
         try:
             schedd.submit(job(), queue="from ./slow INT |")
         except KeyboardInterrupt:
