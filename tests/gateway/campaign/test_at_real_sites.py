@@ -35,4 +35,4 @@ def test_a_campaign_by_commands(grid_user, each, every):
     assert user.read("merged") == "".join(f"{proc} shared\n" for proc in range(total))
     report = json.loads(user.run("report", 1, "--json").stdout)
     assert {site["site"]: site["runs"] for site in report["sites"]} == dict.fromkeys(SITES, each + each // every)
-    assert report["programs"][0]["memory"]["requested"] == 100 and report["seconds"]["waiting"] > 0
+    assert report["programs"][0]["memory"]["least_requested"] == 100 and report["seconds"]["waiting"] > 0
