@@ -166,7 +166,7 @@ class Run:
 def _target(place, who="root", packed=False):
     marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
     marks += [pytest.mark.production, pytest.mark.long] * (place in places.PRODUCTION)
-    marks += [pytest.mark.long] * (place == "arc-token" or (who != "root" and place in ("arc", "ssh", "rest")))
+    marks += [pytest.mark.long] * (place == "arc-token" or (who != "root" and place != "slurm"))
     marks += [pytest.mark.long] * (packed and place != "ssh")
     name = (place if who == "root" else f"{place}-as-{who}") + "-packed" * packed
     return pytest.param((place, who, packed), id=name, marks=[*marks, pytest.mark.xdist_group(name)])

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.disks import small_disk
-from tests.support.tally import ACTING, EVERYWHERE, LONG, PACKED, REAL, SABOTEUR, Tally
+from tests.support.tally import ACTING, EVERYWHERE, LONG, PACKED, REAL, SABOTEUR, Tally, everywhere
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(3600 if LONG else 900)
@@ -30,7 +30,7 @@ def tally(request):
     return Tally.at(request.param, request)
 
 
-@pytest.mark.parametrize("tally", [*EVERYWHERE, *PACKED], indirect=True)
+@pytest.mark.parametrize("tally", [*everywhere("arc", "ssh", "condor"), *PACKED], indirect=True)
 def test_a_kill_or_a_lost_answer_at_every_step(tally):
     user = tally.user
     for point in met_at(tally.place, POINTS):

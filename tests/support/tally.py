@@ -13,8 +13,16 @@ SABOTEUR = Path(__file__).parents[1] / "reliability" / "saboteur"
 LONG = bool(os.environ.get("GRIDGATE_LONG_TESTS"))
 REAL = ("arc", "slurm", "ssh", "rest", "condor")
 ACTING = ("CREATE", "START", "COLLECT", "CLEAN")
-EVERYWHERE = ["local", *(pytest.param(place, marks=pytest.mark.sites) for place in REAL)]
 PACKED = [pytest.param(f"{place}-packed", marks=pytest.mark.sites) for place in ("ssh", *("arc", "condor") * LONG)]
+
+
+def everywhere(*in_ci):
+    """In their short form, the other sites are left to `make test-production`."""
+    rest = [pytest.mark.long] * (not LONG)
+    return ["local", *(pytest.param(place, marks=[pytest.mark.sites, *rest * (place not in in_ci)]) for place in REAL)]
+
+
+EVERYWHERE = everywhere("ssh")
 
 
 class Tally:

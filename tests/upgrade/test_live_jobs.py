@@ -9,11 +9,13 @@ from tests.upgrade.installs import TODAY
 
 pytestmark = pytest.mark.timeout(900)
 
-LONG = {"arc-token": [pytest.mark.long], "slurm": [pytest.mark.long]}
-PLACES = ["local", *(pytest.param(place, marks=[pytest.mark.sites, *LONG.get(place, ())]) for place in REMOTE)]
+
+def places(*in_ci):
+    marks = {place: [pytest.mark.sites, *[pytest.mark.long] * (place not in in_ci)] for place in REMOTE}
+    return ["local", *(pytest.param(place, marks=marks[place]) for place in REMOTE)]
 
 
-@pytest.fixture(params=PLACES)
+@pytest.fixture(params=places("ssh"))
 def tally(request, install, release_source):
     """Under the release: cluster 1 has finished, 2 is held, and 3 runs until the file `closed` is removed."""
     tally = Tally.at(request.param, request)
@@ -41,6 +43,7 @@ def finish(tally):
     assert "fates" in user.run("audit", "1.0", "--format", "json").stdout
 
 
+@pytest.mark.parametrize("tally", places("arc", "ssh", "condor"), indirect=True)
 def test_with_the_agent_stopped(tally, install):
     user = tally.user
     user.run("agent", "stop")

@@ -31,6 +31,7 @@ def places_after_one_run_each(user):
     return {job: ad["GridgateSite"] for job, ad in jobs.items()}
 
 
+@pytest.mark.long
 def test_300_jobs_spread_over_three_kinds_of_site(grid_user):
     submit(grid_user, THREE, 300)
     shares = Counter(places_after_one_run_each(grid_user).values())
