@@ -53,7 +53,7 @@ class Picture:
             return
         states, begun = ["not_ready"] * len(self._places), set()
         in_queue = dict.fromkeys(store.dags.queued_clusters(self._dag, Status.RUNNING), "running")
-        in_queue |= dict.fromkeys(self._held(store), "held")
+        in_queue |= dict.fromkeys(dag_nodes.held_clusters(store, self._dag), "held")
         for name, status, cluster in store.dags.statuses(self._dag):
             if (at := self._places.get(name)) is not None:
                 begun.add(name)
@@ -84,12 +84,6 @@ class Picture:
             job = next(store.jobs.queued(Selection((node.cluster,)), Status.HELD), None)
             cause = job.ad.text("HoldReason") if job else "a job of its sub-DAG is held" * is_dag
         return NodeRow(name, state, node.cluster, size, is_dag, node.retry, cause)
-
-    def _held(self, store: Store) -> Iterator[int]:
-        yield from store.dags.queued_clusters(self._dag, Status.HELD)
-        for subdag in store.dags.queued_subdags(self._dag):
-            if any(store.dags.queued_clusters(each, Status.HELD) for each in dag_nodes.family(store, subdag)):
-                yield subdag
 
 
 class Look(NamedTuple):

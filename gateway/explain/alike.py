@@ -4,8 +4,8 @@ import itertools
 import shlex
 from dataclasses import replace
 
-from backends.base import HoldCode
 from gateway.explain.explanation import Explanation
+from gateway.lifecycle import policy
 from gateway.lifecycle.states import Status
 from gateway.store.database import Store
 from gateway.store.jobs import StoredJob
@@ -14,13 +14,12 @@ from translators.classad import own_attributes
 
 _MOST_READ = 2000  # so that an answer stays quick in a large cluster
 _MOST_NAMED = 100
-_ON_PURPOSE = (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD, HoldCode.SPOOLING)
 
 
 def with_others(store: Store, job: StoredJob, answer: Explanation) -> Explanation:
     """Add a line on them, for a job that is held by a fault or can't start."""
     status = Status(job.ad.integer("JobStatus"))
-    has_fault = status is Status.HELD and job.ad.integer("HoldReasonCode") not in _ON_PURPOSE
+    has_fault = status is Status.HELD and policy.failed(job.ad)
     is_own_cure = str(job.id) in answer.command.split()  # it may concern another job, which this one waits for
     if not (is_own_cure and (has_fault or answer.can_start is False)):
         return answer

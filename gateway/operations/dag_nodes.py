@@ -60,13 +60,19 @@ def nodes(store: Store, dag: int) -> list[NodeInfo]:
     ]
 
 
-def progress(store: Store, job: StoredJob) -> Progress:
-    """It counts nodes. One that has failed, or can't run for a failure, is done with."""
-    dag, ad = job.id.cluster, job.ad
+def held_clusters(store: Store, dag: int) -> set[int]:
+    """Those of its nodes that have a held job, in a sub-DAG too."""
     held = set(store.dags.queued_clusters(dag, Status.HELD))
     for subdag in store.dags.queued_subdags(dag):
         if any(store.dags.queued_clusters(each, Status.HELD) for each in family(store, subdag)):
             held.add(subdag)
+    return held
+
+
+def progress(store: Store, job: StoredJob) -> Progress:
+    """It counts nodes. One that has failed, or can't run for a failure, is done with."""
+    dag, ad = job.id.cluster, job.ad
+    held = held_clusters(store, dag)
     running = len(set(store.dags.queued_clusters(dag, Status.RUNNING)) - held)
     total = ad.integer("DAG_NodesTotal", 1)
     done = sum(ad.integer(f"DAG_Nodes{state}") for state in ("Done", "Failed", "Futile"))

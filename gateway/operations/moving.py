@@ -29,7 +29,7 @@ def move(home: Home, ids: Sequence[str | int], constraint: str, site: str) -> Ch
         editor = editing.Editor(store, site=site)
         sent: dict[int, list[tuple[StoredJob, AttemptState]]] = {}
         for job in query.find(store.jobs.queued, selection, constraint):
-            attempt = found[1] if job.token and (found := store.attempts.get(job.token)) else None
+            attempt = store.attempt_of(job)
             if refusal := _obstacle(store, job, attempt, site):
                 refused[str(job.id)] = refusal
             elif (plan := editor.plan(job, {})).refusal:

@@ -126,7 +126,7 @@ class Store:
 
     def apply(self, job: StoredJob, action: inputs.Action, share: Reservation = _NO_SHARE) -> machine.Step:
         """Apply an action to a job that was read in this transaction."""
-        return self._apply(job, self._attempt_of(job), action, share)
+        return self._apply(job, self.attempt_of(job), action, share)
 
     def remove_all(self, clusters: Iterable[int], reason: str) -> None:
         """Remove these clusters' unfinished jobs. Call inside a transaction."""
@@ -139,7 +139,7 @@ class Store:
         self._dags_concerned.add(dag)
 
     def foresee(self, job: StoredJob, action: inputs.Action) -> Foreseen:
-        attempt = self._attempt_of(job)
+        attempt = self.attempt_of(job)
         return Foreseen(job, attempt, machine.step(job.ad, attempt, action, int(time.time())))
 
     def apply_foreseen(self, job: StoredJob, action: inputs.Action, foreseen: Foreseen | None) -> machine.Step:
@@ -206,7 +206,7 @@ class Store:
         found = self.attempts.get(token)
         return (job, found[1]) if found and (job := self.jobs.get(found[0])) else None
 
-    def _attempt_of(self, job: StoredJob) -> AttemptState | None:
+    def attempt_of(self, job: StoredJob) -> AttemptState | None:
         current = self.attempts.get(job.token) if job.token else None
         return current[1] if current else None
 
