@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from shlex import quote
 
 from translators import runner
 from translators.batch.script import DEFAULT_WORKDIR, JobArray, Launch, Options, ScriptWriter, may_be_requeued
-from translators.batch.slurm import directives, patterns, rest_job, scontrol
+from translators.batch.slurm import directives, nodes, patterns, rest_job, scontrol
 from translators.batch.slurm.facts import SlurmFacts
 from translators.batch.slurm.options import options_for
 from translators.classad.jobad import NULL_FILE, is_script, warning_signal
@@ -20,7 +19,6 @@ from translators.translation import Document, Order, Translation
 SCRIPT = "job.sbatch"
 REST_JOB = "job.json"
 DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
-NODES_SCRIPT = f"{runner.FOLDER}/nodes.sh"
 
 _MAX_NAME = 100
 _AS_THE_SITE_LIKES = "requeue-unsaid"  # no option of sbatch's: the header is to say neither --requeue nor --no-requeue
@@ -65,11 +63,8 @@ class _SlurmWriter(ScriptWriter):
         job = order.job
         if parallel.is_parallel(job):
             parallel.claim(ledger, "the gateway starts the executable on each node, with srun")
-        if parallel.node_count(job) == 1:
-            return _as_script(job) if is_script(job) else Launch()
-        linger = "all" if parallel.waits_for_all(job) else parallel.LINGER
-        command = f"exec /bin/sh {NODES_SCRIPT} {job.nodes} {linger} {runner.grace_of(job)}"
-        return Launch(command, (runner.script(NODES_SCRIPT, Path(__file__).parent),))
+            return nodes.launch(job)
+        return _as_script(job) if is_script(job) else Launch()
 
     def describe(self, array: JobArray, options: Options, folder: str, body: str) -> tuple[Document, ...]:
         header = {**options, "job-name": f"{options['job-name']}.{array.tag}"}

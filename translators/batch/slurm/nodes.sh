@@ -27,7 +27,7 @@ await() {
 }
 
 copy_sandbox() {
-    for gg_file in * .[!.]* ..?* .gridgate/runner.sh .gridgate/job.sh .gridgate/stdin ".gridgate/node-$1"; do
+    for gg_file in * .[!.]* ..?* .gridgate/runner.sh .gridgate/job.sh .gridgate/stdin .gridgate/libexec ".gridgate/node-$1"; do
         [ "$gg_file" != .gridgate ] && [ -e "$gg_file" ] || continue
         cp -Rp -- "$gg_file" ".gridgate/nodes/$1/$gg_file" || return
     done
@@ -127,6 +127,7 @@ first_node() {
     gg_result=$gg_status
     kill "$gg_timer" 2>/dev/null
     kill_payload
+    true >"$gg_own/nodes/spool/.ended-0" # for orted_launcher.sh
     if [ "$gg_linger" != all ] || has_failed || grep -q '^interrupted=' .gridgate/record; then exec 3>&-; fi
     await "$gg_srun"
     list_outputs

@@ -1,0 +1,1 @@
+../../../translators/runner/libexec/get_orted_cmd.sh

@@ -1,0 +1,1 @@
+../../../translators/runner/libexec/orted_launcher.sh
