@@ -88,7 +88,9 @@ class Strays:
                     file.unlink()
 
     def sweep(self, keep: Callable[[str], bool]) -> list[str]:
-        ours = self._identify(self._rest.states(states.ALL))
+        # The CE's list can miss a job that is changing state just then.
+        noted = {id: file.name for file in self._ids.glob("*") if (id := self.known_id(file.name))}
+        ours = noted | self._identify(self._rest.states(states.ALL))
         unwanted = {id: token for id, token in ours.items() if not keep(token)}
         self._remove(list(unwanted))
         for token in unwanted.values():

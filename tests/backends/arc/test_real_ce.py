@@ -259,9 +259,9 @@ def test_strays_are_found_or_removed_and_other_jobs_are_left_alone(ce, sites, mo
     ours = [prompt.attempt._replace(remote_id=found), again.attempt]
     eventually(lambda: ce.backend().poll(ours) and ce.are_gone(*strays), 120, 1)
     assert {report.state for report in ce.backend().poll(ours).values()} == {RemoteState.QUEUED}
-    assert ce.backend().sweep(lambda token: token == late.attempt.token) == [f"job {found}"]
+    assert eventually(lambda: ce.backend().sweep(lambda token: token == late.attempt.token)) == [f"job {found}"]
     ce.await_gone(found)
-    assert {theirs.attempt.remote_id, again.attempt.remote_id} <= ce.rest.states(states.EARLY).keys()
+    eventually(lambda: {theirs.attempt.remote_id, again.attempt.remote_id} <= ce.rest.states(states.EARLY).keys())
     neighbour.backend().clean([theirs.attempt])
 
 

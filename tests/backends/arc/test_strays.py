@@ -13,6 +13,7 @@ class Ce:
 
     def __init__(self, *records):
         self.records = list(records)
+        self.controlled = []
 
     def states(self, wanted):
         return {"id": "ACCEPTING"}
@@ -22,6 +23,9 @@ class Ce:
 
     def record(self, id):
         return self.records.pop(0)
+
+    def control(self, action, ids):
+        self.controlled += [(action, id) for id in ids]
 
 
 @pytest.mark.parametrize("torn", [{}, {"lrms": "fork"}, {"lrms": "fork", "jobname": ""}])
@@ -37,3 +41,11 @@ def test_a_job_with_no_name_is_not_asked_about_for_ever(tmp_path):
     strays = Strays(ce, drive.new_context(tmp_path))
     assert [strays.find(["token"]) for _ in range(5)] == [{}] * 5
     assert len(ce.records) == 3
+
+
+def test_a_sweep_takes_a_job_that_the_ce_s_list_has_missed(tmp_path):
+    ce, context = Ce({"jobname": "another's"}), drive.new_context(tmp_path)
+    for token in ("wanted", "unwanted"):
+        Strays(ce, context).created(token, f"{token}-id")
+    assert Strays(ce, context).sweep(lambda token: token == "wanted") == ["unwanted-id"]
+    assert ce.controlled == [("kill", "unwanted-id"), ("clean", "unwanted-id")]
