@@ -143,6 +143,7 @@ class Job:
     runtime_environments: tuple[str, ...] = ()  # as in `arc_rte`: a name, then its arguments after spaces
     extra_xrsl: str = ""
     extra_sbatch: str = ""
+    dmtcp: str = ""  # the folder of DMTCP's commands on the node, if the site's settings name one
     prologue: str = ""  # the site's shell text, which runs first
 
     ad: Ad = field(default_factory=Ad, compare=False, repr=False)  # every attribute, those above included

@@ -7,7 +7,7 @@ from translators import runner
 from translators.classad.jobad import warning_signal
 from translators.job import MASK, MIB, NODE, Job, divide_up
 from translators.ledger import Ledger
-from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
+from translators.runner import checkpoints, credentials, parallel, sharing, standard, surroundings
 from translators.translation import Document, Fate, Order, Translation
 
 TARGET = "local"
@@ -41,6 +41,7 @@ def write(orders: Sequence[Order]) -> list[Translation]:
             order.managed,
             parallel.is_parallel(job),
             checkpoints.rules_of(job),
+            standard.is_asked_for(job.ad) and standard.why_not(job),
         )
         if kind not in known:
             known[kind] = _fates(order)

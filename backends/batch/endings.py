@@ -37,7 +37,7 @@ def land(
         outcome = staging.land(job, sandbox, verdict=verdict)
     except SiteError as error:
         return error
-    evicted = ending.evicted and not job.ad.value(own_attributes.NO_REQUEUE)
+    evicted = outcome.evicted or (ending.evicted and not job.ad.value(own_attributes.NO_REQUEUE))
     return replace(outcome, ran=outcome.ran and ran, evicted=evicted, attributes={**outcome.attributes, **named})
 
 

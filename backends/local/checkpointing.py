@@ -9,8 +9,11 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 
+from backends.local import processes
 from backends.local.run import Run
 from backends.local.sandbox import failed
+
+_KEEPER = ".gridgate/keeper"
 
 
 class CheckpointingRun(Run):
@@ -36,12 +39,21 @@ class CheckpointingRun(Run):
                 return [reason]
             self._first.spawn(append=True)
         if reason:
+            if reason != "problem=memory" and os.path.exists(f"{plan.sandbox}/{_KEEPER}/request"):
+                self._stop_keeper()
+                return [reason]
             self._stop(reason)
             # A job that has to be killed may be writing its files.
             has_left = self._first.ending not in ("", f"signal={signal.SIGKILL:d}")
             if self._asks_for_checkpoint() or (plan.saves_on_stop and has_left):
                 self._save()
         return [reason]
+
+    def _stop_keeper(self) -> None:
+        """It saves the program, and ends it."""
+        processes.send([self._first.pid], signal.SIGTERM)
+        processes.send_to_tree(os.getpid(), signal.SIGCONT)
+        self._wait_while(lambda: not self._first.ending, self._plan.keeper_grace)
 
     def _asks_for_checkpoint(self) -> bool:
         return self._first.ending == f"exit={self._plan.checkpoint_code}"
@@ -85,7 +97,8 @@ class CheckpointingRun(Run):
             with tarfile.open(plan.checkpoint, "r:") as tar:
                 for member in tar:
                     parts = member.name.split("/")
-                    if member.name not in streams and (parts[0] in ("", ".gridgate") or ".." in parts):
+                    is_ours = member.name in streams or (plan.keeper and member.name.startswith(f"{_KEEPER}/"))
+                    if ".." in parts or (parts[0] in ("", ".gridgate") and not is_ours):
                         continue
                     path = streams.get(member.name) or f"{plan.sandbox}/{member.name}"
                     os.makedirs(path if member.isdir() else os.path.dirname(path), exist_ok=True)

@@ -58,7 +58,7 @@ def _landing(job: Job, sandbox: str) -> Landing:
 def _verdict(job: Job, record: Record) -> SiteError | None:
     """Why the starter stopped the job or could not start it, if it did."""
     match record.problem:
-        case "" | "checkpoint":
+        case "" | "checkpoint" | "restart" | "dmtcp" | "limit":
             return None
         case "cancelled":
             return PermanentError("the job was stopped on request")

@@ -40,3 +40,5 @@ class Plan(NamedTuple):
     needs_all_names: bool = False
     kept_streams: tuple[tuple[str, str], ...] = ()  # name in the checkpoint, path
     appends_on_resume: bool = False
+    keeper: tuple[str, ...] = ()  # the command that DMTCP's program is given to
+    keeper_grace: float = 0

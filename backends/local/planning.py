@@ -5,10 +5,11 @@ import functools
 import os
 import pwd
 import signal
+import sys
 from collections.abc import Iterator
 from shlex import quote
 
-from backends.local import layout, libexec_folder
+from backends.local import layout, libexec_folder, tools
 from backends.local.machine import DEFAULT_PATH, Machine
 from backends.local.plan import Plan
 from backends.staging.checkpoints import kept_path
@@ -20,7 +21,7 @@ from translators.classad import own_attributes
 from translators.classad.jobad import is_dag, is_script, warning_signal
 from translators.job import SCRATCH, Job
 from translators.local import IN_PLACE, runs_in_place
-from translators.runner import checkpoints, credentials, parallel, sharing, surroundings
+from translators.runner import checkpoints, credentials, parallel, sharing, standard, surroundings
 from translators.runner.surroundings import JOB_AD, MACHINE_AD
 from translators.translation import Manifest
 
@@ -54,7 +55,7 @@ def _node_plans(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gp
             "_CONDOR_REMOTE_SPOOL_DIR": layout.spool(sandbox),
         }
         yield plan._replace(
-            environment=plan.environment | variables,
+            environment=parallel.OPEN_MPI_5 | plan.environment | variables,
             memory=plan.memory * job.nodes,  # mpirun makes all ranks on one machine node 0's children
             parallel=True,
             linger=None if parallel.waits_for_all(job) else parallel.LINGER,
@@ -64,8 +65,11 @@ def _node_plans(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gp
 def _with_checkpoints(plan: Plan, job: Job, rules: checkpoints.Rules) -> Plan:
     captured = {runner.STDOUT: plan.sandbox + layout.STDOUT, runner.STDERR: plan.sandbox + layout.STDERR}
     streams = tuple((name, path) for name, path in captured.items() if path in (plan.stdout, plan.stderr))
+    archive = kept_path(job) or plan.sandbox + layout.CHECKPOINT
     return plan._replace(
-        checkpoint=kept_path(job) or plan.sandbox + layout.CHECKPOINT,
+        checkpoint=archive,
+        keeper=_keeper(job, plan.sandbox, archive),
+        keeper_grace=runner.grace_of(job, standard.GRACE),
         checkpoint_code=rules.exit_code,
         saves_on_stop=rules.on_eviction,
         checkpoint_names=() if runs_in_place(job) else rules.names,
@@ -73,6 +77,18 @@ def _with_checkpoints(plan: Plan, job: Job, rules: checkpoints.Rules) -> Plan:
         kept_streams=streams if rules.keeps_streams else (),
         appends_on_resume=rules.keeps_streams,
     )
+
+
+def _keeper(job: Job, sandbox: str, archive: str) -> tuple[str, ...]:
+    """Without DMTCP there is none, unless it must tell why the job can't go on from its checkpoint."""
+    if not standard.applies(job):
+        return ()
+    launcher = tools.find(job, standard.LAUNCHER)
+    if not launcher and not os.path.exists(archive):
+        return ()
+    settings = standard.settings(job, os.path.dirname(launcher) or job.dmtcp, runner.staying_files(job))
+    library = os.path.dirname(runner.__file__)
+    return sys.executable, *standard.BOOT, library, settings, sandbox, sandbox + layout.RECORD, archive, ""
 
 
 def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tuple[str, ...]) -> Plan:

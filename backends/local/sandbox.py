@@ -84,7 +84,7 @@ class Sandbox:
             program = _find(plan.program, plan.environment.get("PATH", ""))
             self.ending = ""
             try:
-                self.pid = self._start((program, *plan.arguments), opened)
+                self.pid = self._start((*plan.keeper, program, *plan.arguments), opened)
             except OSError as error:
                 if error.errno != errno.ENOEXEC or not plan.shell_fallback:
                     raise

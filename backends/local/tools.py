@@ -1,4 +1,4 @@
-"""Finds java, Xvfb and container runtimes on this machine, and tests that a runtime works."""
+"""Finds java, Xvfb, DMTCP and container runtimes on this machine, and tests that a runtime works."""
 
 import functools
 import os
@@ -10,6 +10,7 @@ from translators.classad import own_attributes
 from translators.classad.universes import image_of, is_interactive, runtimes
 from translators.errors import InputError
 from translators.job import Job
+from translators.runner import standard
 from translators.runner.universes.containers import no_runtime
 
 _PROBE_SECONDS = 30  # how long a container runtime may take to answer, and how long its answer counts
@@ -28,6 +29,8 @@ def check(job: Job) -> None:
 
 def find(job: Job, tool: str) -> str:
     """The tool's path on the job's own PATH, or else on the submitter's. Empty if it is on neither."""
+    if tool == standard.LAUNCHER and job.dmtcp:
+        return _which(tool, job.dmtcp, int(time.monotonic()))
     folders = f"{job.environment.get('PATH', '')}:{job.ad.text(own_attributes.TOOL_PATH)}".split(":")
     return _which(tool, ":".join(filter(os.path.isabs, folders)), int(time.monotonic()))
 

@@ -20,6 +20,7 @@ _CURES = {
     errno.ENOEXEC: "a script needs a first line such as #!/bin/sh, and a binary must be built for the node",
     errno.E2BIG: "pass long arguments or variables in a file",
 }
+_WITHOUT_DMTCP = "run it afresh: `gridgate qedit {job.cluster}.{job.proc} WantCheckpoint false`, and release it"
 
 
 class _Step(NamedTuple):
@@ -72,6 +73,13 @@ _STEPS = {
         HoldCode.OUTPUT_TRANSFER,
         "the job's checkpoint could not be saved{detail}; check transfer_checkpoint_files, and the free space",
     ),
+    "restart": _Step(
+        HoldCode.SITE, "the job can't go on from its checkpoint{detail}; release it to try again, or " + _WITHOUT_DMTCP
+    ),
+    "dmtcp": _Step(
+        HoldCode.SITE, "DMTCP failed{detail}; release the job to go on from its last checkpoint, or " + _WITHOUT_DMTCP
+    ),
+    "limit": _Step(HoldCode.EXECUTE_DURATION, "the job was checkpointed near its time limit; release it to go on"),
     "outputs": _Step(
         HoldCode.OUTPUT_TRANSFER,
         "the outputs could not be packed on the node; check its free space, and that the job leaves them readable",
@@ -91,7 +99,7 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
     """The outcome that a record tells of. The site's verdict outranks it, and a job with no record is lost."""
     if record is None:
         return Outcome(failure=verdict or _lost())
-    note = ""
+    note = record.unsaved and f"DMTCP could make no checkpoint: {record.unsaved}"
     if record.waiter == "sh" and (code := record.exit_code or 0) > 128:
         note = f"the node has neither perl nor python3, so exit code {code} may also mean signal {code - 128}"
     elif record.waiter == "sh" and record.exit_code in (126, 127):
@@ -100,6 +108,7 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
         exit_code=record.exit_code,
         signal=record.signal,
         failure=verdict or _failure(job, record),
+        evicted=record.problem == "limit" and not verdict,
         ran=bool(record.waiter or record.exit_code is not None or record.signal) and not record.errno,
         wall_seconds=record.wall_seconds,
         user_seconds=record.user_seconds,

@@ -73,6 +73,11 @@ class FrontEnd:
 
         return spooling.retrieve(self.home, ids, constraint)
 
+    def checkpoint(self, *ids: str | int, constraint: str = "") -> "Changes":
+        from gateway.operations import checkpointing
+
+        return checkpointing.checkpoint(self.home, ids, constraint)
+
     def suspend(self, *ids: str | int, constraint: str = "", stopped: bool) -> "Changes":
         from gateway.operations import suspending
 

@@ -152,6 +152,12 @@ VACATE_JOB = Verb(
     _JobCommand("vacate", "vacated", _vacate).run,
     [*_CHOOSING, Flag("-fast", "accepted, with a warning: the job still gets its time to stop"), *_SCHEDD],
 )
+CHECKPOINT = Verb(
+    f"checkpoint {_JOBS}",
+    "gridgate checkpoint 12.3",
+    _JobCommand("checkpoint", "asked for a checkpoint", lambda arguments: Gateway()._front.checkpoint).run,
+    [*_CHOOSING, *_SCHEDD],
+)
 SUSPEND = Verb(
     f"suspend {_JOBS}",
     "gridgate suspend 12.3",

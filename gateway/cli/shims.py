@@ -26,7 +26,7 @@ _ESSENTIAL = {
 }
 COMMANDS = {
     **_ESSENTIAL,
-    **_named("submit-dag dagman suspend continue transfer-data watch-q userlog run reschedule"),
+    **_named("submit-dag dagman suspend continue transfer-data watch-q userlog run reschedule checkpoint"),
     "htcondor": "htcondor",
 }
 
@@ -39,7 +39,7 @@ _LACKING = {
     "vacate drain": "see `gridgate vacate-job`",
     "dag_checker": "see `gridgate submit-dag -no_submit`",
     "qsub": "see `gridgate submit`",
-    "adstash advertise annex check_userlogs checkpoint evicted_files fetchlog findhost gather_info job_router_info "
+    "adstash advertise annex check_userlogs evicted_files fetchlog findhost gather_info job_router_info "
     "pool_job_report power preen router_history router_q router_rm set_shutdown sos stats test_match token_create "
     "token_fetch token_list token_request token_request_approve token_request_auto_approve token_request_list "
     "top transform_ads update_machine_ad updates_stats upgrade_check": "",

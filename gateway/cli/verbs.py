@@ -7,7 +7,7 @@ from translators.errors import InputError
 
 # verb: (module, name there, summary)
 VERBS = {
-    "submit": ("submit", "SUBMIT", "Queue the jobs of a submit file, an xRSL file or an sbatch script"),
+    "submit": ("submit", "SUBMIT", "Queue the jobs of a submit file, an xRSL file or a batch script"),
     "submit-dag": ("dags", "SUBMIT_DAG", "Check a DAG, and queue the job that runs it"),
     "q": ("queue", "Q", "Show the jobs in the queue"),
     "history": ("history", "HISTORY", "Show the jobs that have left the queue"),
@@ -21,6 +21,7 @@ VERBS = {
     "qedit": ("edit", "QEDIT", "Change attributes of queued jobs"),
     "prio": ("edit", "PRIO", "Change the priority of queued jobs"),
     "vacate-job": ("act", "VACATE_JOB", "Stop running jobs and let them start again"),
+    "checkpoint": ("act", "CHECKPOINT", "Have running jobs of the standard universe make a checkpoint now"),
     "suspend": ("act", "SUSPEND", "Stop running jobs' processes where they are"),
     "continue": ("act", "CONTINUE", "Let suspended jobs go on"),
     "transfer-data": ("act", "TRANSFER_DATA", "Fetch the outputs of jobs that were submitted with -spool"),

@@ -20,7 +20,7 @@ from translators.classad.words import split_words
 from translators.errors import InputError
 from translators.job import Command, Description, FateKind, Job
 from translators.reasons import Cause, Reason
-from translators.runner import packs
+from translators.runner import packs, standard
 from translators.translation import Fate, Manifest
 
 Line = tuple[str, str, int]  # a command's name, file and line
@@ -65,6 +65,7 @@ class Pipeline:
         )
         self._limits = Memo((limits.ATTRIBUTE,), lambda job: _doubtful_limits(job, limit_sizes) if unlimited else ())
         self._alone = Memo(packs.READS, self._why_alone, whole=True)
+        self._without_dmtcp = Memo((standard.WANTED,), self._why_no_dmtcp, whole=True)
         self._remarked = functools.lru_cache(256)(lambda old, more: replace(old, remarks=(*old.remarks, *more)))
         self._verdict = functools.lru_cache(256)(_at_own_site if routing is Routing.BOUND else _among)
 
@@ -79,7 +80,7 @@ class Pipeline:
             verdict = self._verdict(*[site.finding(job) for site in self.sites])
             if self._log and not verdict.refusal:
                 self._log(job)
-            if remarks := self._limits(job) + (() if verdict.refusal else self._alone(job)):
+            if remarks := self._limits(job) + (() if verdict.refusal else self._alone(job) + self._without_dmtcp(job)):
                 verdict = self._remarked(verdict, remarks)
         except InputError as error:
             raise at_line(error, job.commands, "queue") from None
@@ -87,6 +88,9 @@ class Pipeline:
 
     def _why_alone(self, job: Description) -> tuple[Reason, ...]:
         return tuple(Reason(Cause.OTHER, text) for site in self.sites if (text := site.why_alone(job)))
+
+    def _why_no_dmtcp(self, job: Description) -> tuple[Reason, ...]:
+        return tuple(Reason(Cause.OTHER, text) for site in self.sites if (text := site.without_dmtcp(job)))
 
 
 class Warnings:

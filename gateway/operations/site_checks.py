@@ -20,7 +20,7 @@ from translators.classad.likeness import Memo, TranslationMemo, Variant
 from translators.classad.universes import is_interactive, unsupported_universe
 from translators.errors import InputError
 from translators.job import Description, Job, url_scheme
-from translators.runner import packs, parallel
+from translators.runner import packs, parallel, standard
 from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translation
 
 # What the check of a job's files reads. The streams, which differ most often, are checked apart.
@@ -95,6 +95,17 @@ class SiteChecks:
         reason = self._why_alone(self._job(description)) if self._is_to_be_packed(description.ad) else ""
         kind = self._site.kind
         return reason and f"at {self._site.name or kind.target} the job goes alone, and not in a pack, since {reason}"
+
+    def without_dmtcp(self, description: Description) -> str:
+        """The warning for a job that wants DMTCP, unless this site is known to have it."""
+        if not self._on_disk or not standard.is_asked_for(description.ad):
+            return ""
+        job, kind = self._job(description), self._site.kind
+        if reason := standard.why_not(job):
+            return f"the job runs as vanilla, with no checkpoints by DMTCP, since {reason}"
+        is_absent = not kind.find_tool(job, standard.LAUNCHER)
+        is_unsure = not job.dmtcp and not kind.gateway_allots_slots
+        return standard.warning(self._site.name, is_absent=is_absent) if is_absent or is_unsure else ""
 
     def executable(self, job: Variant) -> str:
         """The file of this machine that is sent as the job's program, if there is one."""

@@ -1,14 +1,13 @@
 """Suspends and continues running jobs. The command itself reaches their sites, so its answer is the site's."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
-from backends.base import Attempt, Backend, SiteError, Suspender
+from backends.base import Attempt, SiteError, Suspender
 from gateway.lifecycle import inputs
-from gateway.lifecycle.states import Endpoint
 from gateway.operations import control, query
 from gateway.operations.records import Changes
-from gateway.sites import config, connect
+from gateway.sites.connect import OpenSites
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
@@ -32,9 +31,7 @@ def suspend(home: Home, ids: Sequence[str | int], constraint: str, *, stopped: b
 class _Sites:
     def __init__(self, store: Store, stack: ExitStack) -> None:
         self._store = store
-        self._stack = stack
-        self._config = config.load(store.home)
-        self._backends: dict[int, Backend] = {}
+        self._open = OpenSites(store, stack)
 
     def suspend(self, job: StoredJob, stopped: bool) -> str:
         """Gives the refusal, if any. Whenever the command is killed, a job that is stopped shows as suspended."""
@@ -43,7 +40,7 @@ class _Sites:
             return foreseen.step.refusal
         if job.ad.value(own_attributes.PACK):
             return "can't be suspended in its pack; hold it instead, which loses its progress"
-        if not isinstance(backend := self._backend(state.endpoint), Suspender):
+        if not isinstance(backend := self._open.backend(state.endpoint), Suspender):
             return f"can't be suspended at {state.endpoint.site}; hold it instead, which loses its progress"
         if stopped and (refusal := self._record(job, True)):
             return refusal
@@ -62,9 +59,3 @@ class _Sites:
             if now is None or now.token != job.token:
                 return "no longer running"
             return self._store.apply(now, inputs.Suspend(stopped)).refusal
-
-    def _backend(self, endpoint: Endpoint) -> Backend:
-        if endpoint.id not in self._backends:
-            opened = connect.opener(self._store, endpoint)(self._config.site_for(endpoint.resource, endpoint.site))
-            self._backends[endpoint.id] = self._stack.enter_context(closing(opened))
-        return self._backends[endpoint.id]

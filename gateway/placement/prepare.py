@@ -24,6 +24,8 @@ def job_at(site: Site, ad: Ad, commands: tuple[Command, ...], machine: Ad | None
     kind = site.kind
     job = job_from_ad(ad if machine is None else matchtime.expand(ad, machine), commands)
     job = targets.with_extras(kind.target, sharing.at_site(job, kind.shared_paths(site)))
+    if "dmtcp" in site.settings and "dmtcp" not in kind.settings:
+        job = replace(job, dmtcp=site.settings["dmtcp"])
     if not kind.gateway_allots_slots or site.settings.get("url_paths"):
         job = _with_node_settings(job, site)
     return job if machine is None else targets.as_vanilla(kind.target, job, functools.partial(kind.find_tool, job))

@@ -42,6 +42,7 @@ _POOL_KEYS: Types = {
     "start": (str, bool),
     "attributes": dict,
     "url_paths": dict,
+    "dmtcp": str,
 }
 SITE_KEYS: Types = {
     "resource": str,
@@ -56,6 +57,7 @@ SITE_KEYS: Types = {
     "refresh_command": str,
     "attributes": dict,
     "prologue": str,
+    "dmtcp": str,
     "url_paths": dict,
     "transfer_commands": dict,
     "gateway_urls": list,
@@ -266,6 +268,8 @@ def _site_settings(section: Section, table: Mapping[str, Any], types: Types, own
         for name, value in settings.get(key, {}).items() if key not in own else ():
             if not isinstance(value, str) or "\0" in value or not fits(name, value):
                 raise section.error(f"`{name}` can't be used; write {key} as in {example}", key, name)
+    if "dmtcp" in settings and "dmtcp" not in own and not re.fullmatch(r"/[^:\0]*", settings["dmtcp"]):
+        raise section.error('dmtcp must be the full path of a folder, such as "/opt/dmtcp/bin"', "dmtcp")
     if "budget_since" in settings:
         try:
             settings["budget_since"] = datetime.date.fromisoformat(str(settings["budget_since"])).isoformat()

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backends import registry
@@ -80,3 +80,19 @@ def machines(home: Home, site_name: str) -> list[Ad]:
 
 def _open(site: Site, login: Mapping[str, str], context: Context) -> Backend:
     return registry.backend_for(site.resource)(site, login, context)
+
+
+class OpenSites:
+    """The backends of one command, each opened when it is first needed, and closed with `stack`."""
+
+    def __init__(self, store: Store, stack: ExitStack) -> None:
+        self._store = store
+        self._stack = stack
+        self._config = config.load(store.home)
+        self._backends: dict[int, Backend] = {}
+
+    def backend(self, endpoint: Endpoint) -> Backend:
+        if endpoint.id not in self._backends:
+            opened = opener(self._store, endpoint)(self._config.site_for(endpoint.resource, endpoint.site))
+            self._backends[endpoint.id] = self._stack.enter_context(closing(opened))
+        return self._backends[endpoint.id]

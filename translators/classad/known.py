@@ -112,10 +112,11 @@ COMMANDS: dict[str, Known] = {
     ),
     **_table(
         "integer",
-        """
+        f"""
         priority:JobPrio:prio core_size:CoreSize checkpoint_exit_code:SuccessCheckpointExitCode
         kill_sig_timeout:KillSigTimeout match_list_length:LastMatchListLength dagman_job_id:DAGManJobId
         job_machine_attrs_history_length:JobMachineAttrsHistoryLength
+        checkpoint_interval:{own_attributes.CHECKPOINT_INTERVAL}
         delegate_job_gsi_credentials_lifetime:DelegateJobGSICredentialsLifetime
         """,
     ),
@@ -131,7 +132,7 @@ COMMANDS: dict[str, Known] = {
         want_parallel_scheduling:WantParallelScheduling encrypt_execute_directory:EncryptExecuteDirectory
         load_profile:LoadProfile run_as_owner:RunAsOwner manifest:ManifestDesired skip_if_dataflow:SkipIfDataflow
         erase_output_and_error_on_restart:EraseOutputAndErrorOnRestart send_credential:SendCredential
-        copy_to_spool:-CopyToSpool
+        copy_to_spool:-CopyToSpool want_checkpoint:WantCheckpoint
         skip_filechecks:{own_attributes.SKIP_FILE_CHECKS} virtual_display:{own_attributes.VIRTUAL_DISPLAY}
         """,
     ),
@@ -139,9 +140,9 @@ COMMANDS: dict[str, Known] = {
     **_retired(
         """
         append_files buffer_block_size buffer_files buffer_size compress_files fetch_files file_remaps local_files
-        want_remote_io allow_startup_script want_checkpoint
+        want_remote_io allow_startup_script
         """,
-        "it belongs to the retired standard universe; name files in transfer_input_files and transfer_output_files",
+        "there are no remote system calls; name files in transfer_input_files and transfer_output_files",
     ),
     **_retired(
         """

@@ -4,6 +4,7 @@ from translators.ad import Ad, Value
 
 EXECUTABLE_COPY = "GridgateExecutable"
 CHECKPOINT_FOLDER = "GridgateCheckpointFolder"
+CHECKPOINT_INTERVAL = "GridgateCheckpointInterval"  # seconds between DMTCP's checkpoints
 INHERITED = "GridgateInherited"
 INPUTS = "GridgateInputs"  # (source, name) pairs, where TransferInput can't say them
 OUTPUTS = "GridgateOutputs"  # likewise for TransferOutput
@@ -11,9 +12,9 @@ EXECUTABLE_INPUTS = "GridgateExecutableInputs"
 CPU_TIME = "GridgateCpuTime"
 TASKS_PER_NODE = "GridgateTasksPerNode"
 ANY_NODES = "GridgateAnyNodes"  # xRSL's `count` came with no `countpernode`
-INTERPRETER = "GridgateInterpreter"  # the `#!` line of an imported sbatch script
+INTERPRETER = "GridgateInterpreter"  # the `#!` line of an imported batch script
 LOCAL_ENVIRONMENT = "GridgateLocalEnvironment"  # variables that only the built-in pool sets
-TOOL_PATH = "GridgateToolPath"  # where the built-in pool looks for java, Xvfb and container runtimes
+TOOL_PATH = "GridgateToolPath"  # where the built-in pool looks for java, Xvfb, DMTCP and container runtimes
 MEMORY_STEPS = "GridgateRetryRequestMemory"  # the MiB to ask for on each later try
 USE_PROXY = "GridgateUseProxy"
 USE_TOKEN = "GridgateUseToken"
@@ -27,7 +28,8 @@ TOKEN_FILE = "GridgateTokenFile"
 READ_BY_RULES = "GridgateReadByRules"  # (command, the rule of the config that reads it)
 REWRITES = "GridgateRewrites"  # which of java, container, display and session were rewritten into a vanilla job
 
-# Of an sbatch script.
+# Of a batch script.
+SCRIPT_SYSTEM = "GridgateScriptSystem"  # the target that it was written for, unless that is Slurm
 SCRIPT = "GridgateScript"  # its path
 USES_SCONTROL = "GridgateUsesScontrol"
 SOFT_LIMITS = "GridgateSoftLimits"  # (resource, limit) of the submitter's shell; -1 is unlimited

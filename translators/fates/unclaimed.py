@@ -5,6 +5,7 @@ import re
 from translators import profiles
 from translators.classad import classads, cron, own_attributes
 from translators.classad.declared import GPU_COMMANDS
+from translators.classad.jobad import BATCH_SYSTEMS, script_system
 from translators.classad.known import lookup
 from translators.classad.likeness import reachable
 from translators.classad.standard import reads_usage
@@ -59,7 +60,7 @@ _EVALUATED = ("request_cpus", "request_memory", "request_disk", "request_gpus", 
 _PERIODIC = {"periodic_hold": "PeriodicHold", "periodic_remove": "PeriodicRemove"}
 # How a target's figures lag while a job runs. Where they are fresh, it is empty.
 _LAG = {
-    **dict.fromkeys(("local", "slurm"), ""),
+    **dict.fromkeys(("local", *BATCH_SYSTEMS), ""),
     **dict.fromkeys(("xrsl", "adl"), "where the CE's nodes work on their own disks, use is known only once a run ends"),
     "condor": "a pool tells of a running job's use only about every five minutes",
 }
@@ -90,7 +91,7 @@ _INSTEAD = _table(
         " cuda_version": "nothing tells the GPUs there apart; declare them in the site's `attributes`",
         "batch_queue batch_project": "only a batch system has queues and projects; remove it for this target",
         "batch_runtime cpu_time": "use allowed_execute_duration",
-        "batch_extra_submit_args": "only Slurm takes sbatch options; use request_* commands",
+        "batch_extra_submit_args": "only a batch system takes such options; use request_* commands",
         "arc_rte": "only ARC has runtime environments; load the software in the job's script",
         "arc_rsl arc_resources arc_application arc_data_staging": (
             "only an ARC CE reads it; use request_* commands and batch_runtime"
@@ -105,6 +106,8 @@ _INSTEAD = _table(
         ),
         "jar_files java_vm_args": "only the java universe reads it; add `universe = java`",
         "checkpoint_exit_code transfer_checkpoint_files erase_output_and_error_on_restart": _SEND_IT,
+        "want_checkpoint": _SEND_IT,
+        "checkpoint_interval": "it needs `universe = standard` or `want_checkpoint = true`, and `gridgate submit`",
         "checkpoint_destination": "the gateway keeps checkpoints itself; remove it",
         "machine_count": "the job runs on one node; ask for its cores with request_cpus",
         "virtual_display": "no display is started; set it to true",
@@ -195,12 +198,13 @@ def _claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
         return FateKind.DROPPED, _NOT_RUN[job.universe]
     if command in _STRUCTURE:
         return FateKind.EXACT, _STRUCTURE[command]
-    if command.startswith("--"):
+    if command.startswith("-"):
         if target == "submit":
             return FateKind.EXACT, "it is kept in batch_extra_submit_args"
         if command == "--dependency" and order.managed and "--dependency=singleton" in job.extra_sbatch.split():
             return FateKind.EMULATED, SINGLETON
-        return FateKind.DROPPED, f"only Slurm honours {command}; choose a site or queue that suits the job"
+        system = BATCH_SYSTEMS[script_system(job.ad) or "slurm"]
+        return FateKind.DROPPED, f"only {system} honours {command}; choose a site or queue that suits the job"
     if _asks_for_nothing(command, job):
         return FateKind.EXACT, "it asks for nothing"
     lag = _LAG.get(target, "use may be known only once a run ends")

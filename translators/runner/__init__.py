@@ -12,11 +12,11 @@ from shlex import join, quote
 
 from translators.ad import Ad
 from translators.classad import own_attributes
-from translators.classad.jobad import input_named, is_dag, is_script
+from translators.classad.jobad import input_named, is_dag, is_script, script_system
 from translators.classad.words import split_words, to_variables
 from translators.job import MASK, NODE, SCRATCH, Job, url_scheme
 from translators.ledger import Ledger
-from translators.runner import checkpoints, credentials, parallel, sharing, steps, surroundings, urls
+from translators.runner import checkpoints, credentials, parallel, sharing, standard, steps, surroundings, urls
 from translators.translation import Document, Manifest, Order
 
 FOLDER = ".gridgate"
@@ -55,10 +55,16 @@ TRANSFER_COMMANDS = {
 MIRRORED = "the gateway copies what is new about twice a minute, where it can read the job's folder"
 
 _NO_FILES = Manifest()
-_INCLUDE = re.compile(r"'@(\w+\.\w+)@'")
+_JOB_IDS = {"sge": "JOB_ID", "pbs": "PBS_JOBID"}  # the variables by which a job knows that these systems run it
+_INCLUDE = re.compile(r"'@([\w/]+\.\w+)@'")
 _NAMES_PER_COMMAND = 200  # keeps a command line far below the kernel's limit
 # Whatever started the other nodes on this disk has listed the files of theirs that must come home.
 _LIST_OTHER_NODES = f'{{ [ ! -f {FOLDER}/others ] || cat {FOLDER}/others >>"$gg_list"; }}'
+# Once checkpoint.sh has put Python in the program's place, these lead the job's own arguments.
+_TO_KEEPER = (
+    f'${{gg_kept:+{join(standard.BOOT)} "$gg_own/lib" "$gg_keeper" "$gg_sandbox" "$gg_record"'
+    f' "$gg_sandbox"/{checkpoints.SAVED} "$gg_list" "$gg_kept"}} '
+)
 _CLAIMS = {
     "executable": "the runner starts it",
     "transfer_executable": "the gateway sends the executable, or leaves it to the node",
@@ -111,7 +117,7 @@ def documents(
         *_locate(job, order.manifest, directory, names_at_node.get(STDIN, "")),
         f"gg_stdout={_in_sandbox(STDOUT) if job.stdout else '/dev/null'}",
         f"gg_stderr={_in_sandbox(STDOUT if joins_streams(job) else STDERR) if job.stderr else '/dev/null'}",
-        f'with_arguments() {{ "$@" {join(job.arguments)}; }}',
+        f'with_arguments() {{ "$@" {_TO_KEEPER * standard.applies(job)}{join(job.arguments)}; }}',
         f'with_streams() {{ "$@" {join(name for name in streams if name not in by_site)}; }}',
         f"stays() {{ case $1 in {' | '.join(map(quote, staying))}) ;; *) return 1 ;; esac; }}",
         _function("prepare", " &&\n    ".join(prepare)),
@@ -167,9 +173,9 @@ def claim(
     urls.claim(ledger, job, site_schemes)
 
 
-def grace_of(job: Job) -> int:
+def grace_of(job: Job, usual: int = DEFAULT_GRACE) -> int:
     """Seconds from the request to stop until SIGKILL."""
-    usual = 2**31 if is_dag(job.ad) else DEFAULT_GRACE  # a removed DAG still runs its FINAL node
+    usual = 2**31 if is_dag(job.ad) else usual  # a removed DAG still runs its FINAL node
     return max(0, min(job.ad.integer("JobMaxVacateTime", usual), 2**31))
 
 
@@ -207,10 +213,10 @@ def variables_of(job: Job, manifest: Manifest = _NO_FILES) -> dict[str, str]:
 
 
 def stand_in_variables(job: Job) -> dict[str, str]:
-    """What an sbatch script is told of its allocation where there is no Slurm."""
+    """What a batch script is told of its allocation where its own system does not run it."""
     variables = to_variables(split_words(job.ad.text(own_attributes.LOCAL_ENVIRONMENT)))
     restarts = job.ad.integer("NumJobStarts")
-    return variables | {"SLURM_RESTART_COUNT": str(restarts)} if variables and restarts else variables
+    return variables | {"SLURM_RESTART_COUNT": str(restarts)} if "SLURM_JOB_ID" in variables and restarts else variables
 
 
 def joins_streams(job: Job) -> bool:
@@ -317,7 +323,8 @@ def _set_up(job: Job, names_at_node: Mapping[str, str]) -> Iterator[str]:
     if job.nodes == 1 and not is_script(job):  # other nodes would lack the link
         yield f"shorten_tmp {surroundings.MAX_TMPDIR}"
     if stand_ins := stand_in_variables(job):
-        yield f'[ -n "${{SLURM_JOB_ID-}}" ] || export {join(f"{name}={value}" for name, value in stand_ins.items())}'
+        words = (f"{name}={value}" for name, value in stand_ins.items())
+        yield f'[ -n "${{{_JOB_IDS.get(script_system(job.ad), "SLURM_JOB_ID")}-}}" ] || export {join(words)}'
     yield surroundings.ulimit_commands(surroundings.own_limits(job)).rstrip("; ")
 
 
@@ -373,6 +380,8 @@ def _checkpointing(job: Job, rules: checkpoints.Rules, directory: str) -> Iterat
     yield f'. "$gg_sandbox"/{CHECKPOINT_SCRIPT}'
     yield f"gg_checkpoint_code={'' if rules.exit_code is None else rules.exit_code}"
     yield f"gg_save_on_eviction={'yes' if rules.on_eviction else ''}"
+    if standard.applies(job):
+        yield f"gg_keeper={quote(standard.settings(job, job.dmtcp, staying_files(job)))}"
     yield _function("checkpoint_files", "\n    ".join(listing))
 
 

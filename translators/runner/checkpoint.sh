@@ -1,6 +1,7 @@
 # The runner's part for a job that makes checkpoints. The job's spec reads it in, and gives it gg_checkpoint_code,
 # gg_save_on_eviction and checkpoint_files, which lists what to save and fails if something is missing.
-gg_saved=''
+# For a job that DMTCP is to checkpoint, it also sets gg_keeper to the keeper's settings.
+gg_saved='' gg_keeper='' gg_kept=''
 
 # The files get the present time, so they count as the job's own and not as inputs.
 resume() {
@@ -40,9 +41,35 @@ forget_ending() {
     printf 'host=%s\nspent=%s\n' "$gg_host" "$gg_line" >"$gg_record"
 }
 
+write_keeper() (
+    mkdir -p "$gg_own/lib/keeper" && cd "$gg_own/lib/keeper" &&
+        printf %s '@keeper/__init__.py@' >__init__.py &&
+        printf %s '@keeper/dmtcp.py@' >dmtcp.py &&
+        printf %s '@keeper/files.py@' >files.py &&
+        printf %s '@keeper/folders.py@' >folders.py &&
+        printf %s '@keeper/gate.py@' >gate.py &&
+        printf %s '@keeper/main.py@' >main.py &&
+        printf %s '@keeper/tree.py@' >tree.py
+)
+
+# Puts Python, with the keeper, in the program's place. Without them the job runs plainly, unless it has a checkpoint.
+use_keeper() {
+    gg_file=$(command -v python3)
+    if [ -z "$gg_shell" ] && write_keeper &&
+        "$gg_file" -I -S -B -c 'import sys; sys.path.append(sys.argv[1]); import keeper.main' "$gg_own/lib"; then
+        gg_kept=$gg_program gg_program=$gg_file
+        return
+    fi 2>/dev/null
+    gg_line='the node has no python3 of 3.6 or later'
+    [ ! -e "$gg_own/keeper/state.json" ] || refuse problem=restart "detail=$gg_line" || return
+    note "unsaved=$gg_line"
+}
+
 supervise() {
+    [ -z "$gg_keeper" ] || use_keeper || return
     while run; do
         if [ -n "$gg_interrupted" ] || noted 'interrupted=*'; then
+            [ ! -e "$gg_own/keeper/request" ] || return # the keeper has saved it
             # A job that had to be killed may have been writing its files.
             if asked_for_checkpoint || { [ -n "$gg_save_on_eviction" ] && [ "$gg_status" -ne 137 ]; }; then save; fi
             return

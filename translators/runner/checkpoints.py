@@ -7,6 +7,7 @@ from translators.ad import Ad
 from translators.classad.jobad import split_list
 from translators.job import Job
 from translators.ledger import Ledger
+from translators.runner import standard
 from translators.runner.parallel import is_parallel
 
 SAVED = ".gridgate/checkpoint.tar"  # the newest that this attempt has made
@@ -24,22 +25,32 @@ class Rules(NamedTuple):
 
 
 def are_asked_for(ad: Ad) -> bool:
+    return _saves_files(ad) or standard.is_asked_for(ad)
+
+
+def are_its_own(job: Job) -> bool:
+    """Whether the program restarts from its files, so that they and its streams are saved for it."""
+    return _saves_files(job.ad) and not is_parallel(job)
+
+
+def _saves_files(ad: Ad) -> bool:
     return _exit_code(ad) is not None or _saves_on_eviction(ad)
 
 
 def rules_of(job: Job) -> Rules | None:
     """None for a job that makes no checkpoints."""
-    if not are_asked_for(job.ad) or is_parallel(job):
+    if not are_its_own(job) and not standard.applies(job):
         return None
     exit_code = _exit_code(job.ad)
     listed = listed_files(job)
     names = listed or job.outputs
+    erases_streams = job.ad.value("EraseOutputAndErrorOnRestart") is True
     return Rules(
         exit_code,
         _saves_on_eviction(job.ad),
         names and tuple(posixpath.normpath(name) for name in names if is_savable(name)),
         bool(listed),
-        exit_code is not None or job.ad.value("EraseOutputAndErrorOnRestart") is not True,
+        exit_code is not None or (_saves_on_eviction(job.ad) and not erases_streams),
     )
 
 
@@ -55,7 +66,8 @@ def is_savable(name: str) -> bool:
 def claim(ledger: Ledger, job: Job, loss: str = "") -> None:
     """`loss` says when the target does not give a checkpoint back."""
     commands = (*_COMMANDS, *["when_to_transfer_output"] * _saves_on_eviction(job.ad))
-    rules = rules_of(job)
+    rules = rules_of(job) if are_its_own(job) else None
+    standard.claim(ledger, job, bool(loss))
     for command in commands:
         if rules and loss:
             ledger.approximate(command, "", loss)

@@ -76,8 +76,8 @@ def why_alone(job: Job, site_schemes: frozenset[str], is_pool: bool) -> str:
     fetched = (url for url in urls.sources_of(job) if urls.is_left_to_site(job, url, site_schemes))
     reasons = {
         "it has several nodes or tasks": parallel.is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
-        "an sbatch script counts on an allocation of its own": is_script(job),
-        "it makes checkpoints": checkpoints.are_asked_for(job.ad),
+        "a batch script counts on an allocation of its own": is_script(job),
+        "it makes checkpoints": checkpoints.rules_of(job),
         "it is interactive": is_interactive(job.ad),
         "the pool starts its container": is_pool and image_of(job.ad),
         "the pool passes it on": is_pool and job.ad.has_any(("remote_jobuniverse", "remote_gridresource")),

@@ -17,6 +17,7 @@ received                   the size of its inputs
 sent                       an output or a stream that the node has sent to its URL; one line for each
 live                       `stdout` or `stderr`, written straight to its file; then `shared`, or else the file's inode
 wrote                      likewise; then the file's fingerprint at the job's end. From the starter only
+unsaved                    why DMTCP could make no checkpoint of it
 requeue                    it asked to be run again
 starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
 """
@@ -52,6 +53,7 @@ class Record(NamedTuple):
     requeue: bool = False
     sent: frozenset[str] = frozenset()
     wrote: tuple[str, ...] = ()
+    unsaved: str = ""
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -99,6 +101,7 @@ def read_record(data: bytes) -> Record | None:
             requeue="requeue" in fields,
             sent=frozenset(value for key, value in pairs if key == "sent"),
             wrote=tuple(value for key, value in pairs if key == "wrote"),
+            unsaved=fields.get("unsaved", ""),
         )
     except ValueError:
         return None

@@ -31,7 +31,7 @@ def directory_of(job: Job) -> str:
 def is_live(job: Job, stream: str) -> bool:
     """Whether the runner writes `stdout` or `stderr`, passed as `stream`, straight to its file."""
     destination = job.stream_destination(stream)
-    if not stream or url_scheme(destination) or parallel.node_count(job) > 1 or checkpoints.rules_of(job):
+    if not stream or url_scheme(destination) or parallel.node_count(job) > 1 or checkpoints.are_its_own(job):
         return False
     if job.shared_filesystem:
         return is_script(job) or job.is_shared(destination) or destination.startswith(f"{job.iwd}/")
@@ -80,7 +80,7 @@ def _why_sandbox(job: Job) -> str:
         return "it is a Java, container or interactive job, and should_transfer_files is not NO"
     if job.remaps or job.output_destination:
         return "its outputs have to be moved"
-    if checkpoints.are_asked_for(job.ad):
+    if checkpoints.are_its_own(job):
         return "its checkpoints have to be saved"
     files = [job.iwd, *[job.executable] * job.transfer_executable, *(item.source for item in job.inputs)]
     if url := next(filter(url_scheme, (*files, job.stdin)), ""):

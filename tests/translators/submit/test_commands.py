@@ -143,7 +143,7 @@ def test_every_line_is_accounted_for():
         (15, "queue", "queue", None),
         (16, "log", "dropped"),
     ]
-    assert sorted(warning.line for warning in warnings) == [2, 14, 16]
+    assert sorted(warning.line for warning in warnings) == [2, 16]
     assert "did you mean requirements?" in job.commands[1].reason
 
 

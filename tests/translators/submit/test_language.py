@@ -105,7 +105,7 @@ def test_a_value_that_may_not_read_as_meant_gets_a_warning(lines, doubt):
     ("text", "what"),
     [
         ("#!/bin/sh\necho hi", "looks like a script"),
-        ("#!/bin/sh\n#PBS -l nodes=1\necho hi", "looks like a script for PBS"),
+        ("#!/bin/sh\n#BSUB -n 1\necho hi", "looks like a script for LSF"),
         ("<ActivityDescription/>", "looks like XML"),
         ('[\nExecutable = "x";\n]', "looks like JDL"),
         ("JOB A a.sub", "looks like a DAG"),
@@ -145,7 +145,7 @@ def test_a_warning_says_dropped_only_of_a_line_that_is_dropped():
     warnings = []
     text = "outptu = a\ninput = ~/a\nrequest_memroy = 1\nuniverse = standard\nwarning : hello\nqueue\nlog = late"
     [job] = described(text, warn=warnings.append)
-    assert {each.line for each in warnings} == {2, 3, 4, 5, 6, 8}
+    assert {each.line for each in warnings} == {2, 3, 4, 6, 8}
     dropped = {command.line for command in job.commands if command.fate == "dropped"}
     assert {each.line for each in warnings if each.code is Cause.DROPPED} == dropped == {2, 8}
 

@@ -23,6 +23,7 @@ _LISTINGS = (
     *("transfer_common_input", "public_input_files", "transfer_checkpoint_files"),
     *("checkpoint_exit_code", "my.transferinput", "my.transferoutput"),
 )
+_AS_STANDARD = "it has no remote system calls, and has checkpoints only through `gridgate submit` and DMTCP"
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
 
@@ -37,6 +38,10 @@ def universe(settings: Settings) -> Attributes:
         settings.judge("universe", FateKind.APPROXIMATE, retired.SUCCESSORS[name])
         settings.warn("universe", retired.SUCCESSORS[name])
     attributes: Attributes = {"JobUniverse": _NUMBERS[name], "MinHosts": 1, "MaxHosts": 1}
+    if name == "standard":
+        settings.judge("universe", FateKind.APPROXIMATE, _AS_STANDARD)
+        if not settings["want_checkpoint"] and not settings["my.wantcheckpoint"]:
+            attributes["WantCheckpoint"] = True
     if resource := settings["grid_resource"] or _old_grid_resource(settings, name):
         attributes["GridResource"] = resource
     elif _NUMBERS[name] == UNIVERSES["grid"] and not settings["my.gridresource"]:
@@ -122,6 +127,7 @@ def files(settings: Settings) -> Attributes:
     optional = image or name == "vm" or settings["my.interactivejob"]
     attributes |= image | _executable(settings, optional=bool(optional), in_image=bool(image))
     needs_tool = image or name == "java" or settings["virtual_display"] or settings["my.singularityimage"]
+    needs_tool = needs_tool or name == "standard" or settings["want_checkpoint"] or settings["my.wantcheckpoint"]
     if needs_tool and (path := settings.context.environ.get("PATH")):
         attributes[own_attributes.TOOL_PATH] = path
     if name == "java" and transfers:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from translators.ad import Ad
 from translators.classad import own_attributes
+from translators.classad.jobad import BATCH_SYSTEMS
 from translators.classad.universes import image_of, is_interactive, rewrites
 from translators.job import FateKind, Job
 from translators.reasons import Cause, Reason
@@ -31,7 +32,7 @@ def plain(job: Job, target: str, *, managed: bool = True, locate: Callable[[str]
     wanted = _wanted(job, target)
     if target == "condor" and not managed:
         return _without_display(job)
-    in_place = job.shared_filesystem or (target == "slurm" and not managed)
+    in_place = job.shared_filesystem or (target in BATCH_SYSTEMS and not managed)
     place = Place(managed, in_place or (target == "local" and job.universe in ("local", "scheduler")), locate)
     for name in wanted:
         job = _STEPS[name](job, place)

@@ -1,0 +1,48 @@
+"""Asks running jobs for a checkpoint now. The command itself reaches their sites, so its answer is the site's."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from backends.base import Attempt, Renewer, SiteError, Visitable
+from gateway.lifecycle.states import Phase, Status
+from gateway.operations import query
+from gateway.operations.records import Changes
+from gateway.sites.connect import OpenSites
+from gateway.store.database import Store, open_store
+from gateway.store.home import Home
+from gateway.store.jobs import StoredJob
+from translators.classad import own_attributes
+from translators.job import Job
+from translators.runner import standard
+
+
+def checkpoint(home: Home, ids: Sequence[str | int], constraint: str) -> Changes:
+    with open_store(home) as store, ExitStack() as stack:
+        sites = OpenSites(store, stack)
+        jobs = list(query.find(store.jobs.queued, query.chosen(ids, constraint), constraint))
+        refusals = {str(job.id): _ask(store, sites, job) for job in jobs}
+    done = tuple(job for job, refusal in refusals.items() if not refusal)
+    return Changes(done, {job: refusal for job, refusal in refusals.items() if refusal})
+
+
+def _ask(store: Store, sites: OpenSites, job: StoredJob) -> str:
+    """Gives the refusal, if any."""
+    if not standard.is_asked_for(job.ad):
+        return "not of the standard universe, and has no `want_checkpoint = true`"
+    attempts = store.attempts.of_job(job.id)
+    if job.ad.value("JobStatus") != Status.RUNNING or not attempts or attempts[-1].phase is not Phase.STARTED:
+        return "not running to be checkpointed"
+    state = attempts[-1]
+    bare = Job(cluster=job.id.cluster, proc=job.id.proc, executable="", iwd="/", ad=job.ad)
+    attempt = Attempt(state.token, bare, state.remote_id)
+    try:
+        backend = sites.backend(state.endpoint)
+        if not isinstance(backend, Renewer) or not isinstance(backend, Visitable):
+            return f"can't be reached at {state.endpoint.site}; set checkpoint_interval instead"
+        if job.ad.value(own_attributes.PACK) or not backend.visit(attempt).read(standard.REQUEST, 0, 0):
+            return f"is not seen to run under DMTCP at {state.endpoint.site}; it may lack DMTCP, or have just started"
+        backend.renew(attempt, standard.REQUEST, os.urandom(8).hex().encode())
+    except (SiteError, OSError) as error:
+        return f"can't be reached at {state.endpoint.site}: {error}"
+    return ""

@@ -1,0 +1,84 @@
+"""The standard universe: which jobs DMTCP checkpoints unchanged, and what their keeper is told."""
+
+import json
+from collections.abc import Collection
+
+from translators.ad import Ad
+from translators.classad import own_attributes
+from translators.classad.jobad import UNIVERSES, is_script
+from translators.classad.universes import image_of, is_interactive
+from translators.job import Job
+from translators.ledger import Ledger
+from translators.runner.parallel import is_parallel
+
+WANTED = "WantCheckpoint"
+LAUNCHER = "dmtcp_launch"
+REQUEST = ".gridgate/keeper/request"  # as in keeper/main.py, which the gateway does not load
+DEFAULT_INTERVAL = 3600
+GRACE = 600  # seconds for the last checkpoint, as HTCondor's default MachineMaxVacateTime
+# Python's arguments that start the keeper. The folder that holds `keeper/` comes next.
+BOOT = ("-I", "-S", "-B", "-c", "import sys; sys.path.append(sys.argv.pop(1)); from keeper.main import main; main()")
+
+
+def is_asked_for(ad: Ad) -> bool:
+    return ad.value(WANTED) is True
+
+
+def applies(job: Job) -> bool:
+    return is_asked_for(job.ad) and not why_not(job)
+
+
+def why_not(job: Job) -> str:
+    """Why DMTCP is not given a job that asks for it; empty if it is."""
+    ad = job.ad
+    is_java = UNIVERSES["java"] in (ad.value("JobUniverse"), ad.value("Remote_JobUniverse"))
+    reasons = {
+        "it saves itself, by checkpoint_exit_code": type(ad.value("SuccessCheckpointExitCode")) is int,
+        "it has several nodes or tasks": is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
+        "it is a Java, container or interactive job": is_java or image_of(ad) or is_interactive(ad),
+        "it has a GPU or a display": job.gpus or ad.value(own_attributes.VIRTUAL_DISPLAY) is True,
+        "it is an sbatch script": is_script(job),
+        f"it is of the {job.universe} universe": job.universe in ("local", "scheduler"),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def settings(job: Job, dmtcp: str, staying: Collection[str]) -> str:
+    """The keeper's first argument. `dmtcp` is the folder of its commands; if empty, they are on the job's PATH."""
+    return json.dumps(
+        {
+            "dmtcp": dmtcp,
+            "interval": max(0, min(job.ad.integer(own_attributes.CHECKPOINT_INTERVAL, DEFAULT_INTERVAL), 2**31)),
+            "limit": job.wall_time or 0,
+            "starts": job.ad.integer("NumJobStarts"),
+            "in_place": job.shared_filesystem,
+            "staying": list(staying),
+        }
+    )
+
+
+def claim(ledger: Ledger, job: Job, is_lost_on_eviction: bool) -> None:
+    if not is_asked_for(job.ad):
+        ledger.exact("want_checkpoint", "", "the job is not given to DMTCP")
+        return
+    # With no such line, it is `universe = standard` that asks.
+    asking = "want_checkpoint" if any("want_checkpoint" in line.means for line in job.commands) else "universe"
+    if reason := why_not(job):
+        reason = f"DMTCP makes no checkpoints of the job, since {reason}"
+        ledger.approximate("universe", "", reason) if asking == "universe" else ledger.dropped(asking, reason)
+        ledger.dropped("checkpoint_interval", reason)
+        return
+    for command in (asking, "checkpoint_interval"):
+        if is_lost_on_eviction:
+            loss = "but the pool gives back no checkpoint of a job that is evicted, vacated or held"
+            ledger.approximate(command, "", f"DMTCP checkpoints the program where the node has it, {loss}")
+        else:
+            ledger.emulated(command, "where the node has DMTCP, the program is checkpointed and goes on from there")
+
+
+def warning(site: str, *, is_absent: bool) -> str:
+    """For a job at a site that is not known to have DMTCP."""
+    cure = f"for checkpoints, put {LAUNCHER} on the PATH or name its folder in the setting `dmtcp`"
+    if is_absent:
+        return f"this machine has no DMTCP, so the job runs as vanilla; {cure} under [pool]"
+    return f"the job runs as vanilla if its node at {site} has no DMTCP; {cure} of that site"
