@@ -55,7 +55,7 @@ def _node_plans(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gp
             "_CONDOR_REMOTE_SPOOL_DIR": layout.spool(sandbox),
         }
         yield plan._replace(
-            environment=parallel.OPEN_MPI_5 | plan.environment | variables,
+            environment=parallel.OPEN_MPI_5 | parallel.ON_ONE_HOST | plan.environment | variables,
             memory=plan.memory * job.nodes,  # mpirun makes all ranks on one machine node 0's children
             parallel=True,
             linger=None if parallel.waits_for_all(job) else parallel.LINGER,

@@ -123,7 +123,7 @@ _INSTEAD = _table(
         ),
         "encrypt_execute_directory": "the job's folder is not encrypted; encrypt files in the job",
         "transfer_plugins": "plug-ins are not run; use http(s) URLs, or fetch files in the job's script",
-        "want_io_proxy": "only a parallel job in the built-in pool has condor_chirp; use output files",
+        "want_io_proxy": "only a parallel job in the built-in pool or at Slurm has condor_chirp; use output files",
         "log_xml": "the user log is plain text; use `gridgate history -json`",
         "job_ad_information_attrs ulog_execute_attrs submit_event_notes_attrs": (
             "the user log has no extra attributes; use `gridgate history`"

@@ -8,6 +8,9 @@ from translators.translation import Manifest, StagedFile
 
 SANDBOXES = ".gridgate/nodes"  # where nodes share a disk, node 0 has the job's sandbox, and node N the folder N here
 LINGER = 2  # seconds that the other nodes get to end by themselves once node 0 has
+# What openmpiscript tells Open MPI 4, as Open MPI 5 needs it. rsh_agent is in libexec/.
+OPEN_MPI_5 = {"PRTE_MCA_plm_ssh_agent": "rsh_agent", "PRTE_MCA_plm_ssh_no_tree_spawn": "1"}
+ON_ONE_HOST = {"OMPI_MCA_coll_han_priority": "0"}  # that part of Open MPI hangs when two nodes have one name
 
 _OWN_INPUTS = ".gridgate/node-"
 

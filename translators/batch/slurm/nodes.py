@@ -9,14 +9,16 @@ from translators.runner import parallel
 
 _SCRIPT = f"{runner.FOLDER}/nodes.sh"
 _LIBEXEC = f"{runner.FOLDER}/libexec"
-_HELPERS = ("condor_chirp", "condor_config_val", "condor_q", "get_orted_cmd.sh", "orted_launcher.sh")
+_HELPERS = ("condor_chirp", "condor_config_val", "condor_q", "get_orted_cmd.sh", "orted_launcher.sh", "rsh_agent")
 _FRAMEWORKS = (f"{project}_MCA_{name}" for project in ("OMPI", "PRTE") for name in ("ras", "plm", "ess"))
+_WITHOUT_SLURM = dict.fromkeys(_FRAMEWORKS, "^slurm") | parallel.OPEN_MPI_5
 # openmpiscript names the nodes 0, 1, ..., which mpirun refuses once it has found the allocation. Other jobs count on
 # its finding that, so Slurm is hidden only from a job that brings such a script.
 _SET_UP = f"""gg_tools=$gg_sandbox/{_LIBEXEC}; chmod u+x "$gg_tools"/*
     if find -H "$gg_program" ${{gg_original:+"$gg_original"}} "$gg_sandbox" -maxdepth 1 -type f -size -128 \\
         -exec grep -l get_orted_cmd {{}} + 2>/dev/null | grep -q .; then
-        export {" ".join(f"{name}=^slurm" for name in _FRAMEWORKS)}
+        export {" ".join(f"{name}={value}" for name, value in _WITHOUT_SLURM.items())}
+        export _CONDOR_LIBEXEC="$gg_tools" # the script may put a node's own condor_config_val before ours
     fi"""
 
 

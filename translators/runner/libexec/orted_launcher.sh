@@ -26,6 +26,11 @@ done
 # A daemon that left us would be killed with the node's other strays, as soon as the script ends.
 command=$(sed 's/ --daemonize//' "$file") && rm -f "$file" || exit 255
 export HOME="${HOME:-$PWD}"
+# Two nodes on one host would give their shared memory the same names.
+if shared=$(mktemp -d /dev/shm/gridgate.XXXXXX 2>/dev/null); then
+    trap 'rm -rf "$shared"' EXIT
+    export OMPI_MCA_btl_sm_backing_directory="$shared" OMPI_MCA_btl_vader_backing_directory="$shared"
+fi
 /bin/sh -c "$command" &
 daemon=$!
 trap 'kill $daemon' TERM
