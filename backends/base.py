@@ -175,6 +175,7 @@ class SiteKind:
     gives_shell: bool = False  # for `ssh-to-job` and `submit -interactive`
     matches_requirements: bool = False  # a job's requirements are matched against each of its machines
     gateway_allots_slots: bool = False  # it has no queue, so a job that it is given starts; `describe` must not wait
+    mirrors_streams: bool = True  # whether the agent may visit running jobs, for `stream_output`
     keeps_outputs_for: float | None = None  # seconds from a job's end until the site deletes its outputs
 
     matched_attributes: tuple[str, ...] = ()  # job attributes, besides the requests, that decide whether a job fits

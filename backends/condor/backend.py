@@ -23,12 +23,14 @@ from backends.condor.client import Address, PoolClient
 from backends.condor.queue import Queue
 from backends.condor.receiver import Receiver
 from backends.condor.sender import Sender
+from backends.condor.visit import PoolVisit
 from translators.ad import Ad
 from translators.classad.jobad import split_list
 from translators.errors import InputError
 from translators.htcondor import pool
 from translators.htcondor.facts import SITE_SCHEMES, PoolFacts
 from translators.job import url_scheme
+from translators.runner import packs
 from translators.translation import Order, Translation
 
 DEFAULT_TIMEOUT = 60
@@ -115,13 +117,10 @@ class CondorBackend:
         return checks.run(self._client)
 
     def visit(self, attempt: Attempt) -> Visit:
-        """Always refused: only HTCondor's own programs can reach a job's starter."""
-        address = self._client.address
-        raise PermanentError(
-            "gridgate can't look into a running job at a remote pool; its output comes home when it ends. With "
-            f"HTCondor's own tools, use `condor_ssh_to_job -pool {address.collector} -name {address.schedd} "
-            f"{attempt.remote_id}`; the streams are in .gridgate/ there"
-        )
+        """Not for a pack, whose journal the agent would ask the node for with each poll."""
+        if packs.is_carrier(attempt.job):
+            raise PermanentError("a remote pool shows nothing of a job in a pack; its output comes home when that ends")
+        return PoolVisit(self._client, self._queue, attempt)
 
     def close(self) -> None:
         self._client.close()

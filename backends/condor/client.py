@@ -16,6 +16,7 @@ from backends.base import CredentialError, TransientError
 from backends.condor import login
 from backends.condor.refusals import Refusal, diagnose
 from backends.interpreter import python_command
+from backends.staging import abandoning
 from translators.errors import InputError
 
 SLOWEST_TRANSFER = 20_000  # bytes a second
@@ -132,6 +133,7 @@ class WorkerProcess:
                         raise UnreachableError(f"the HTCondor client ended with status {self._process.wait()}")
                     reply += chunk
                     continue
+                abandoning.check()
                 now, before, progress = time.monotonic(), progress, self._progress()
                 if progress is None or progress != before:
                     moved = now

@@ -12,4 +12,5 @@ REMOTE_POOL = SiteKind(
     min_poll=1.0,
     site_schemes=SITE_SCHEMES,
     matches_requirements=True,
+    mirrors_streams=False,  # its machines are often out of reach, and each try would hold up the job's fetch
 )

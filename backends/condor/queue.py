@@ -7,6 +7,7 @@ from backends.base import CredentialError, HoldCode, RemoteState, Report, Usage
 from backends.condor.client import PoolClient
 from translators.ad import Ad
 from translators.classad import classads
+from translators.htcondor import windows
 from translators.htcondor.pool import DONE_WITH, OUT_OF_TIME, OUTPUT_ARCHIVE, TOKEN_ATTRIBUTE
 from translators.job import KIB, Status
 from translators.reasons import Cause
@@ -20,6 +21,7 @@ _ATTRIBUTES = [
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason", "SpooledOutputFiles", "LastRejMatchReason"),
     *("RoutedToJobId", "JobCurrentStartExecutingDate", "RemoteHost", "RemoteUserCpu", "RemoteSysCpu"),
     *("ResidentSetSize_RAW", "DiskUsage_RAW"),
+    *(windows.ATTRIBUTE, "LastRemoteHost", "ExitCode", "ExitBySignal", "ExitSignal"),
 ]
 # Holds whose code means the same at the gateway. A hold by the pool's owner or policy is the site's doing.
 _OWN_CODES = frozenset(HoldCode) - {HoldCode.USER, HoldCode.JOB_POLICY, HoldCode.POLICY_UNDEFINED}
@@ -59,6 +61,10 @@ class RemoteJob(NamedTuple):
         return self.status == Status.COMPLETED or self.ad.integer("CompletionDate") > 0
 
     @property
+    def has_runner(self) -> bool:
+        return not self.ad.value(windows.ATTRIBUTE)
+
+    @property
     def is_unrouted(self) -> bool:
         """A CE holds a job that no route has taken for 30 minutes."""
         return self.status == Status.HELD and "no matching routes" in self.ad.text("HoldReason")
@@ -76,7 +82,8 @@ class RemoteJob(NamedTuple):
             return None
         times = ad.integer("RemoteUserCpu"), ad.integer("RemoteSysCpu")
         memory, disk = (ad.integer(name) * KIB or None for name in ("ResidentSetSize_RAW", "DiskUsage_RAW"))
-        return Usage(started, ad.text("RemoteHost").rpartition("@")[2], *times, memory, disk)
+        host = ad.text("RemoteHost") or ad.text("LastRemoteHost")
+        return Usage(started, host.rpartition("@")[2], *times, memory, disk)
 
     def report(self) -> Report:
         code = self.ad.integer("HoldReasonCode")

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from backends import staging
 from backends.base import Attempt, CredentialError, HoldCode, Outcome, PermanentError, SiteError, TransientError
+from backends.condor import no_runner
 from backends.condor.client import PoolClient, UnreachableError
 from backends.condor.queue import Queue, RemoteJob
 from backends.halving import by_halves
+from backends.staging import abandoning
 from translators import runner
 from translators.classad.jobad import split_list
 from translators.htcondor import pool
@@ -22,7 +24,7 @@ BATCH_BYTES = 1 << 30  # how much may wait here, packed, before it lands
 SECONDS_PER_JOB = 0.5
 
 _ARCHIVES = (pool.OUTPUT_ARCHIVE, posixpath.basename(runner.OUTPUT_ARCHIVE))  # version 0.1.0 used the second
-_NODES = posixpath.basename(pool.NODE_ARCHIVES)
+_NODES = "nodes"  # and sent parallel jobs, whose archives are 0.tar, 1.tar, ... in this folder
 
 
 class Receiver:
@@ -62,25 +64,30 @@ class Receiver:
         self._discard(tokens)
         try:
             self._make_folders(tokens)
-            self._client.call(
-                "retrieve", constraint=constraint, transfer=size, extra_seconds=len(batch) * SECONDS_PER_JOB
-            )
+            with abandoning.moving(*(attempt.job for attempt in batch)):
+                abandoning.check()
+                extra = len(batch) * SECONDS_PER_JOB
+                self._client.call("retrieve", constraint=constraint, transfer=size, extra_seconds=extra)
         except (UnreachableError, CredentialError):
             raise
+        except PermanentError as stopped:
+            return None if len(batch) > 1 else {tokens[0]: Outcome(failure=stopped)}
         except TransientError as error:
             if len(batch) > 1:
                 return None
             gone = "reading from file" in str(error)
             return {tokens[0]: Outcome(failure=PermanentError(str(error), HoldCode.OUTPUT_TRANSFER)) if gone else error}
         else:
-            return {each.token: _checked(self._land(each), jobs[each.token]) for each in batch}
+            return {each.token: self._land(each, jobs[each.token]) for each in batch}
         finally:
             self._discard(tokens)
 
-    def _land(self, attempt: Attempt) -> Outcome | SiteError:
+    def _land(self, attempt: Attempt, remote: RemoteJob) -> Outcome | SiteError:
         folder, job = self._client.jobs / attempt.token, attempt.job
         try:
-            with staging.landing_folder(attempt, folder) as sandbox:
+            if not remote.has_runner:
+                return no_runner.land(job, remote, folder)
+            with staging.landing_folder(attempt, folder) as sandbox, abandoning.moving(job):
                 if (folder / _NODES).is_dir():
                     job = dataclasses.replace(job, universe="parallel")  # here it may be a grid job
                     _unpack(folder / _NODES / "0.tar", sandbox)
@@ -89,7 +96,7 @@ class Receiver:
                 else:
                     for name in _ARCHIVES:
                         _unpack(folder / name, sandbox)
-                return staging.land(job, sandbox, site_schemes=self._site_schemes)
+                return _checked(staging.land(job, sandbox, site_schemes=self._site_schemes), remote)
         except PermanentError as error:
             return Outcome(failure=error)
         except SiteError as error:
@@ -118,10 +125,10 @@ def _unpack(archive: Path, sandbox: Path) -> None:
             staging.unpack(stream, sandbox)
 
 
-def _checked(result: Outcome | SiteError, job: RemoteJob) -> Outcome | SiteError:
+def _checked(result: Outcome, job: RemoteJob) -> Outcome:
     """Fail an outcome whose URL outputs are still in the spool: a pool that can't upload them does not say so."""
     unsent = [name for name in split_list(job.ad.text("SpooledOutputFiles")) if name not in (*_ARCHIVES, _NODES)]
-    if not unsent or not isinstance(result, Outcome) or result.failure:
+    if not unsent or result.failure:
         return result
     cause = f"the pool did not upload {', '.join(unsent)}; send it to a path or an http(s) URL instead"
     return dataclasses.replace(result, failure=PermanentError(cause, HoldCode.OUTPUT_TRANSFER))

@@ -28,7 +28,9 @@ from backends.base import (
 )
 from backends.condor.client import PoolClient, UnreachableError, WorkerProcess
 from backends.condor.queue import Queue, RemoteJob
-from translators.htcondor import pool
+from backends.staging import abandoning
+from translators.classad import systems
+from translators.htcondor import pool, windows
 from translators.translation import Manifest, StagedFile
 
 MAX_CLUSTER_JOBS = 500
@@ -162,7 +164,14 @@ class Sender:
                 continue
             try:
                 extra = len(cluster.tokens) * SECONDS_PER_JOB
-                self._worker.call("spool", cluster=cluster.id, transfer=cluster.size, extra_seconds=extra)
+                with abandoning.moving(*(left[token].attempt.job for token in cluster.tokens)):
+                    self._worker.call("spool", cluster=cluster.id, transfer=cluster.size, extra_seconds=extra)
+            except PermanentError as stopped:
+                # The worker is gone, so the cluster's other jobs are submitted again.
+                for token in [token for token in cluster.tokens if abandoning.is_abandoned(left[token].attempt.job)]:
+                    failures[token] = stopped
+                    del left[token]
+                continue
             except (UnreachableError, CredentialError) as error:
                 failures |= dict.fromkeys(left, error)
                 self.forget(left)
@@ -181,17 +190,13 @@ class Sender:
         archives: dict[tuple[StagedFile, ...], Path] = {}
         for parcel in parcels:
             token = parcel.attempt.token
-            image = pool.image_files(parcel.attempt.job, parcel.manifest)
-            loose = set(image)
-            files = tuple(file for file in parcel.manifest.files if file not in loose)
             folder = self._client.jobs / token
             try:
                 if parcel.translation.refusal:
                     raise PermanentError(parcel.translation.refusal)
                 shutil.rmtree(folder, ignore_errors=True)
-                staging.place(Manifest(image), parcel.translation.documents[1:], folder)
-                _archive(files, folder / pool.INPUT_ARCHIVE, archives.get(files))
-                archives[files] = folder / pool.INPUT_ARCHIVE
+                with abandoning.moving(parcel.attempt.job):
+                    _fill(folder, parcel, archives)
             except SiteError as error:
                 failures[token] = error
             except OSError as error:
@@ -213,6 +218,20 @@ class Sender:
             self._unspooled.clear()
 
 
+def _fill(folder: Path, parcel: Parcel, archives: dict[tuple[StagedFile, ...], Path]) -> None:
+    """`archives` has those that were made so far, by their contents."""
+    job, manifest = parcel.attempt.job, parcel.manifest
+    if systems.requires_windows(job):
+        staging.place(Manifest(windows.files_to_send(manifest)), (), folder)
+        return
+    image = pool.image_files(job, manifest)
+    loose = set(image)
+    files = tuple(file for file in manifest.files if file not in loose)
+    staging.place(Manifest(image), parcel.translation.documents[1:], folder)
+    _archive(files, folder / pool.INPUT_ARCHIVE, archives.get(files))
+    archives[files] = folder / pool.INPUT_ARCHIVE
+
+
 def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None:
     if same:
         with suppress(OSError):  # not every file system has hard links
@@ -224,16 +243,15 @@ def _archive(files: Sequence[StagedFile], path: Path, same: Path | None) -> None
 
 def _clusters(parcels: Sequence[Parcel], most: int) -> Iterator[tuple[str, list[Parcel]]]:
     """Group like jobs into clusters for the pool, each with its submit commands."""
-    alike: dict[pool.SharedCommands, list[Parcel]] = {}
+    alike: dict[str, list[Parcel]] = {}
     for parcel in parcels:
-        assert isinstance(parcel.translation.group, pool.SharedCommands)
+        assert isinstance(parcel.translation.group, str)
         alike.setdefault(parcel.translation.group, []).append(parcel)
-    for (text, is_parallel), members in alike.items():
-        limit = 1 if is_parallel else most
+    for text, members in alike.items():
         group: list[Parcel] = []
         size = 0
         for parcel in members:
-            if len(group) == limit or size > MAX_CLUSTER_BYTES:
+            if len(group) == most or size > MAX_CLUSTER_BYTES:
                 yield text, group
                 group, size = [], 0
             group.append(parcel)

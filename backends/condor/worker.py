@@ -1,11 +1,14 @@
 """The process that calls the htcondor wheel: a request and a reply are one JSON line each.
 
 The wheel holds the GIL while it waits, has no time limit on some calls, and keeps its login for the whole process.
-This file is run as a script and imports nothing of gridgate.
+This file is run as a script, and loads nothing of gridgate but peek.py.
 """
 
+import base64
 import contextlib
 import fcntl
+import functools
+import importlib.util
 import json
 import os
 import select
@@ -32,6 +35,7 @@ class Session:
         self._name = schedd
         self._collector = htcondor2.Collector(collector)
         self._unspooled: dict[int, Any] = {}
+        self._starters: dict[str, Any] = {}
         self.location: Any = None
 
     def locate(self) -> str:
@@ -91,9 +95,25 @@ class Session:
     def edit(self, constraint: str, attribute: str, value: str) -> None:
         self._schedd().edit(constraint, attribute, value)
 
+    def peek(self, job: str, stderr: bool, start: int | None, most: int, seconds: int) -> tuple[str, int] | None:
+        """A part of a running job's stream in base 64, and the position after it. Only a login that worked is kept."""
+        starter = self._starters.pop(job, None) or _peek().Starter(self.locate(), *map(int, job.split(".")), seconds)
+        found = starter.read(stderr, start, most)
+        self._starters[job] = starter
+        return found and (base64.b64encode(found[0]).decode(), found[1])
+
     def _schedd(self) -> Any:
         self.locate()
         return self._htcondor.Schedd(self.location)
+
+
+@functools.cache
+def _peek() -> Any:
+    spec = importlib.util.spec_from_file_location("peek", os.path.join(os.path.dirname(__file__), "peek.py"))
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _literals(ad: Any) -> Json:

@@ -32,9 +32,13 @@ def moving(*jobs: Job) -> Iterator[None]:
         _MOVING.reset(before)
 
 
+def is_abandoned(job: Job) -> bool:
+    return job.id in _ABANDONED.get()
+
+
 def check() -> None:
     """Call between the steps of a transfer. Raises PermanentError once one of its jobs is abandoned."""
-    if (abandoned := _ABANDONED.get()) and any(job.id in abandoned for job in _MOVING.get()):
+    if _ABANDONED.get() and any(map(is_abandoned, _MOVING.get())):
         raise PermanentError("the transfer was stopped")
 
 

@@ -320,7 +320,8 @@ class SiteWorker:
             wanted_lanes.add(call.lane)
             if call is Call.POLL and not state.stop:
                 measures = self._measures and not self._is_member(state.token)
-                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=not self.pool, measures=measures)
+                mirrors = not self.pool and self.connection.site.kind.mirrors_streams
+                tracked.watch = tracked.watch or Watch(tracked.job, now, mirrors=mirrors, measures=measures)
                 tracked.watch.note(state, now)
                 self._watching.include(tracked.watch)
                 self._roster.leave_to_polls(tracked)

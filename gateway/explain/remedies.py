@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gateway.explain.wording import qedit
-from gateway.placement.match import OF_GPUS, START, Condition, conditions, offered, unmet
+from gateway.placement.match import OF_GPUS, START, SYSTEM, Condition, conditions, offered, unmet
 from translators.ad import Ad, Expr, Value
-from translators.classad import classads
+from translators.classad import classads, systems
 from translators.classad.declared import machine_names
 
 _AMOUNTS = {
@@ -21,7 +21,7 @@ _AMOUNTS = {
 }
 _OLD_VALUES = {
     "INTEL": "HTCondor's old name for 32-bit x86; 64-bit PCs are X86_64",
-    r"WINNT\d*|WINDOWS": "a Windows system; only a program built for Linux runs here",
+    r"WINNT\d*|WINDOWS": "a Windows system; such a job needs a remote pool with machines whose OpSys is WINDOWS",
     r"SOLARIS\d*|IRIX\d*|HPUX\d*|OSF1|AIX\d*": "an old Unix system; the program must be built again for Linux",
     r"SUN4\w|SGI|ALPHA|HPPA\d|IA64|PPC": "a retired kind of processor; the program must be built again",
 }
@@ -75,6 +75,8 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         wanted = f"the queue {clause.value}" if clause.value else "the default queue"
         fault = f"The job does not fit {wanted}" if any(need.met) else f"There is no queue {clause.value}"
         return _Remedy(f"{fault}; the queues are: {queues}.", machine.text("Queue"))
+    if need.source == SYSTEM:
+        return _Remedy('The machines that suit it run Windows. A job gets those if it requires OpSys == "WINDOWS".')
     if need.source in OF_GPUS:
         return _Remedy(_mismatch(need, job, machines))
     if need.source != "Requirements":
@@ -92,6 +94,8 @@ def _remedy(need: Condition, job: Ad, machine: Ad, machines: Sequence[Ad]) -> _R
         cause = f"Requirements ask for {need.text}, but {_most(name, value, machines)}."
         return _Remedy(cause, Expr(f"TARGET.{name} >= {_lasting(clause.attribute, value)}") if value else True)
     cause = " ".join([_mismatch(need, job, machines), *_of_old_values(clause.text)])
+    if clause.text in systems.windows_clauses(job) and any(other.text("OpSys") == "WINDOWS" for other in machines):
+        return _Remedy(cause, Expr('TARGET.OpSys == "WINDOWS"'))
     if clause.operator == "==" and clause.attribute in ("arch", "opsys") and value:
         return _Remedy(cause, Expr(f"TARGET.{name} == {classads.unparse(value)}"))
     return _Remedy(cause)

@@ -14,7 +14,7 @@ from gateway.sites import connect
 from gateway.sites.router import Destination, Routing
 from translators import targets
 from translators.ad import Ad
-from translators.classad import own_attributes
+from translators.classad import own_attributes, systems
 from translators.classad.jobad import UNIVERSES, job_from_ad, stream_of
 from translators.classad.likeness import Memo, TranslationMemo, Variant
 from translators.classad.universes import is_interactive, unsupported_universe
@@ -34,6 +34,7 @@ _FILES = (
     *(own_attributes.SKIP_FILE_CHECKS, own_attributes.AFTER),
     *(own_attributes.MAY_RUN_IN_PLACE, own_attributes.PROXY_FILE, own_attributes.TOKEN_FILE),
     *("ContainerImage", "ContainerImageFullPath", "DockerImage", "InteractiveJob", "DAGManJobId"),
+    *("Requirements", "Remote_Requirements"),
 )
 
 
@@ -184,4 +185,9 @@ def _unstartable(job: Job, site: Site) -> str:
         )
     if is_interactive(job.ad) and site.resource and not site.kind.gives_shell:
         return f"`{site.resource}` gives no shell in a job; add `--site local` for a shell among the same inputs here"
+    if site.kind.target and not site.kind.matches_requirements and systems.requires_windows(job):
+        return (
+            "the job requires Windows, and only a remote HTCondor pool can start such a job; send it to one that has "
+            "Windows machines, or take OpSys out of `requirements` if the program runs on Linux"
+        )
     return unsupported_universe(job.ad)

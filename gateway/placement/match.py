@@ -12,7 +12,7 @@ from gateway.placement.demand import takes_slot
 from gateway.placement.prepare import declared_of
 from translators import targets
 from translators.ad import Ad, Expr, Value
-from translators.classad import classads, own_attributes, standard
+from translators.classad import classads, own_attributes, standard, systems
 from translators.classad.declared import GPU_COMMANDS, gpu_clauses, machine_names
 from translators.classad.jobad import describe, job_from_ad, split_list
 from translators.classad.own_attributes import listed
@@ -20,6 +20,7 @@ from translators.classad.requirements import Clause, clauses_of
 from translators.job import Job
 
 START = "START"
+SYSTEM = "OpSys"  # the source of the condition that keeps all but Windows jobs off Windows machines
 OF_GPUS = tuple(attribute for attribute, _ in GPU_COMMANDS.values())  # the sources that say which kind will do
 _REQUESTS = {"RequestCpus": "Cpus", "RequestMemory": "Memory", "RequestDisk": "Disk", "RequestGPUs": "GPUs"}
 _UNITS = {
@@ -68,6 +69,7 @@ def conditions(job: Ad, machines: Sequence[Ad]) -> list[Condition]:
     if not takes_slot(job):
         return []
     found = [*_own(job, machines), *_requested(job, machines), *_of_gpus(job, machines), *_of_queues(job, machines)]
+    found += _of_system(job, machines)
     rules = [True if machine.value(START) is None else machine[START] for machine in machines]
     if texts := [classads.unparse(rule) for rule in rules if rule is not True]:
         met = tuple(_holds(rule, machine, job) for rule, machine in zip(rules, machines, strict=True))
@@ -99,6 +101,8 @@ def obstacle(needs: Sequence[Condition], machines: Sequence[Ad], where: str = "t
     clause = need.clause
     if need.source == START:
         return f"the `start` setting {where}, {classads.unparse_old(machine.value(START))}, does not accept the job"
+    if need.source == SYSTEM:
+        return f"the machines {where} that suit the job run Windows, and it does not require Windows alone"
     if need.source == "BatchQueue":
         if not any(need.met):
             return f"it has no queue `{clause.value}`"
@@ -161,6 +165,12 @@ def _of_gpus(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
         if names and any(all(name in machine for name in names) for machine in machines):
             met = tuple(_holds(Expr(clause), job, machine) for machine in machines)
             yield Condition(Clause(clause), GPU_COMMANDS[command][0], met)
+
+
+def _of_system(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
+    met = tuple(not systems.is_windows(machine.text("OpSys")) for machine in machines)
+    if not all(met) and not systems.requires_windows(job):
+        yield Condition(Clause(systems.NOT_WINDOWS), SYSTEM, met)
 
 
 def _of_queues(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:

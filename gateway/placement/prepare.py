@@ -6,7 +6,7 @@ from dataclasses import replace
 from backends.base import Site
 from translators import targets
 from translators.ad import Ad, Value
-from translators.classad import declared, own_attributes
+from translators.classad import declared, own_attributes, systems
 from translators.classad.jobad import UNIVERSES, job_from_ad
 from translators.htcondor.read import matchtime
 from translators.job import Command, Description, Job
@@ -69,6 +69,8 @@ def _with_node_settings(job: Job, site: Site) -> Job:
 def _brokered(ad: Ad, commands: tuple[Command, ...], site: Site) -> Description:
     """The broker sees to the rank, and to the requirements but for those that it leaves to the site."""
     left = ad.value(own_attributes.SITE_REQUIREMENTS)
+    # These decide how the job is sent, so they count before the broker has chosen.
+    left = declared.all_of(systems.windows_clauses(ad)) if left is None else left
     chosen = {"Requirements": left, "BatchQueue": ad.value(own_attributes.CHOSEN_QUEUE) or ad.value("BatchQueue")}
     seen_to = {"rank", "requirements"} if left is None else {"rank"}
     marked = declared.emulated(commands, seen_to, "the gateway chooses a site and queue by it")

@@ -159,7 +159,10 @@ def test_a_link_in_the_place_of_a_stream_brings_nothing_home(user):
 @pytest.mark.sites
 @pytest.mark.parametrize(
     ("place", "way"),
-    [("ssh", "up"), ("ssh", "down"), ("arc", "up"), pytest.param("arc", "down", marks=pytest.mark.long)],
+    [
+        *(("ssh", "up"), ("ssh", "down"), ("arc", "up"), ("condor", "up")),
+        *(pytest.param(place, "down", marks=pytest.mark.long) for place in ("arc", "condor")),
+    ],
 )
 def test_a_transfer_to_or_from_a_site_ends_with_its_job(grid_user, sites, place, way):
     user, size = grid_user, 128 << 20

@@ -15,7 +15,20 @@ from tests.support.sites import SCRIPT
 from tests.support.user import User
 
 REMOTE = ("arc", "arc-token", "slurm", "ssh", "rest", "condor")
-PRODUCTION = ("strict", "mfa", "ce", "ce-slurm", "arc6", "arc-condor", "arc-scratch", "arc-shared-scratch")
+GRID_ENGINE = ("sge", "sge-ssh")
+PRODUCTION = (
+    "strict",
+    "mfa",
+    "ce",
+    "ce-slurm",
+    "arc6",
+    "arc-condor",
+    "arc-scratch",
+    "arc-shared-scratch",
+    *GRID_ENGINE,
+)
+# A file with the settings of a batch cluster of the tester's own. It adds the place `own`.
+OWN_CLUSTER = os.environ.get("GRIDGATE_TEST_CLUSTER", "")
 REPOSITORY = Path(__file__).parent.parent.parent
 PIP = [sys.executable, "-m", "pip", "-qq", "--disable-pip-version-check"]
 
@@ -92,6 +105,13 @@ def add(user, sites, name, **changes):
         resource, settings = f"batch slurm {name}", {"ssh_config": config, **folder}
         if name == "strict":
             settings |= {"project": env["STRICT_ACCOUNT"], "extra_args": "--time=10"}
+    elif name == "sge-ssh":
+        config = ssh_config(user, env["SSH_CONFIG"], "ssh_config")
+        resource, settings = "batch sge login", {"ssh_config": config, **folder}
+    elif name == "sge":
+        resource, settings = "batch sge", folder
+        if not isinstance(user, LoginNodeUser):
+            user.env["PATH"] = f"{env['SGE_SHIMS']}:{user.env['PATH']}"
     elif name.startswith("ce"):
         resource = f"condor {env['CE_SCHEDD']} {env['CE_POOL']}"
         settings = {"token_file": own(user, "ce.token", env["CE_TOKEN_FILE"])}
@@ -101,6 +121,13 @@ def add(user, sites, name, **changes):
     user.configure(others + table(name, resource, settings, **{"min_poll": 0.5} | changes))
 
 
+def add_own(user):
+    """The tester's cluster is reached with the tester's own home and SSH agent."""
+    user.env |= {name: os.environ[name] for name in ("HOME", "SSH_AUTH_SOCK") if name in os.environ}
+    user.configure(f"{user.read(user.home / 'config.toml')}\n[sites.own]\n{Path(OWN_CLUSTER).read_text()}")
+    return user
+
+
 def change(user, name, **settings):
     """Give a configured site some more settings."""
     user.configure((user.home / "config.toml").read_text().replace(f"[sites.{name}]\n", table(name, None, settings)))
@@ -108,13 +135,17 @@ def change(user, name, **settings):
 
 @contextmanager
 def slow_link(user, sites, place):
-    """Give a connected user the site `slow`, which is `ssh` or `arc` behind a link of 4 MB a second."""
+    """Give a connected user the site `slow`, which is `ssh`, `arc` or `condor` behind a link of 4 MB a second."""
     config = Path(ssh_config(user, sites.env["SSH_CONFIG"], "slow_config"))
-    with Forwarder(8443 if place == "arc" else 2222) as link:
+    with Forwarder({"arc": 8443, "condor": 9618, "ssh": 2222}[place]) as link:
         link.rate = 4e6
         config.write_text(config.read_text().replace("Port 2222", f"Port {link.port}\n  HostKeyAlias [127.0.0.1]:2222"))
         if place == "arc":
             site = table("slow", f"arc localhost:{link.port}", {}, min_poll=0.25)
+        elif place == "condor":
+            socket = re.search(r"sock=\w+", sites.run("condor_status", "-schedd", "-af", "MyAddress").stdout)[0]
+            token = {"token_file": own(user, "condor.token", sites.env["CONDOR_TOKEN_FILE"])}
+            site = table("slow", f"condor <127.0.0.1:{link.port}?{socket}> {sites.env['CONDOR_POOL']}", token)
         else:
             site = table("slow", "batch slurm login", {"ssh_config": str(config), "workdir": str(workdir(user))})
         user.configure((user.home / "config.toml").read_text() + site)
@@ -163,6 +194,8 @@ def leftovers(user, sites, place):
     tokens += {ad["GridgatePack"] for ad in user.jobs().values() if "GridgatePack" in ad}
     if place == "local":
         return [path for path in (user.home / "sites").rglob("*") if any(token in path.name for token in tokens)]
+    if place == "own":
+        return re.findall("[0-9a-f]{24}", user.run("sites", "clean", place).stdout)
     if place.startswith("arc"):
         spool = {"arc-token": "/var/spool/arc", "arc6": "/srv/bookworm/var/spool/arc"}.get(place, f"/var/spool/{place}")
         listing = sites.run("grep", "-rhs", "^jobname=", f"{spool}/jobstatus", user="root", check=False).stdout
@@ -172,7 +205,8 @@ def leftovers(user, sites, place):
         listing = sites.run("condor_q", "-long").stdout
     else:
         cluster = ["env", f"SLURM_CONF={sites.env['STRICT_SLURM_CONF']}"] if place == "strict" else []
-        listing = sites.run(*cluster, "squeue", "-h", "-o", "%j %k").stdout
+        lister = ["qstat", "-xml", "-u", "*"] if place in GRID_ENGINE else [*cluster, "squeue", "-h", "-o", "%j %k"]
+        listing = sites.run(*lister).stdout
         if files := [path for path in workdir(user).rglob("*") if path.is_file() and path.stat().st_size > 100]:
             return files
     return [token for token in tokens if token in listing]

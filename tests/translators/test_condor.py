@@ -72,7 +72,7 @@ def test_like_jobs_differ_only_in_their_token():
     one, job = write("arguments = 1\noutput = a", TOKEN)
     other, _ = write("arguments = 2\noutput = b", TOKEN[::-1])
     assert one.group == other.group
-    assert one.documents[0].text == f"token = {TOKEN}\n{one.group.text}queue\n"
+    assert one.documents[0].text == f"token = {TOKEN}\n{one.group}queue\n"
     assert one.group != write("request_cpus = 2", TOKEN)[0].group
     assert (job.ad["GridgateToken"], job.arguments) == (TOKEN, (".gridgate-runner.sh",))
 
@@ -96,10 +96,12 @@ def test_no_text_injects_a_command_or_macro(text):
     assert back.ad.value("Note") == (None if translation.fates[0].kind is FateKind.DROPPED else text)
 
 
-def test_several_nodes_need_the_parallel_universe():
+def test_a_job_gets_one_machine():
     assert fate_of(write("machine_count = 2", TOKEN)[0], "machine_count").kind is FateKind.DROPPED
-    translation, job = write("machine_count = 2\nremote_universe = parallel", TOKEN)
-    assert (job.universe, job.nodes) == ("parallel", 2) and translation.group.is_parallel
+    for lines in ("remote_universe = parallel", "want_parallel_scheduling = true"):
+        assert "send it to Slurm" in write(f"machine_count = 2\n{lines}", TOKEN)[0].refusal
+    translation, job = write("machine_count = 2\nremote_universe = parallel")
+    assert (job.universe, job.nodes, translation.refusal) == ("parallel", 2, "")
 
 
 def test_an_image_file_travels_outside_the_archive():

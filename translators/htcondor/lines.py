@@ -53,14 +53,17 @@ class Lines:
         line = self._lines[name.lower()] = f"{name} = {text}".rstrip(" ")
         return line
 
-    def say(self, name: str, text: str, means: Iterable[str] = ()) -> bool:
-        """A command whose value is read back as `text`. `means` are the job's commands that it stands for."""
+    def say(self, name: str, text: str, means: Iterable[str] = (), *, prefix: str = "") -> bool:
+        """A command whose value is read back as `text`. `means` are the job's commands that it stands for.
+
+        `prefix` is text of our own, which may use macros.
+        """
         commands = tuple(means) or (name,)
         if problem := obstacle(text) or ("a blank at one end" if text != text.strip() else ""):
             for command in commands:
                 self.lose(command, f"its value has {problem}")
             return False
-        line = self.raw(name, _escaped(text))
+        line = self.raw(name, prefix + _escaped(text))
         for command in commands:
             self.ledger.exact(command, line)
             if "$$(" in text and not self._from_submit_file():
@@ -182,6 +185,16 @@ def list_obstacle(item: str) -> str:
     if "," in item:
         return "a comma"
     return "a blank or a quote at one end" if item != item.strip().strip('"') else ""
+
+
+def name_obstacle(name: str) -> str:
+    """The same for a file that is spooled, whose name a pool splits at a blank."""
+    return obstacle(name) or list_obstacle(name) or ("a blank" if " " in name else "")
+
+
+def quoted(words: str) -> str:
+    """The new syntax of `arguments` and `environment`."""
+    return '"' + words.replace('"', '""') + '"'
 
 
 def custom_attributes(job: Job) -> Iterator[tuple[str, Command]]:

@@ -1,18 +1,17 @@
-"""A job as a submit file for a remote pool: plain for its access point, or around the runner for the gateway."""
+"""A job as a submit file for a remote pool: plain for its access point, or as the gateway sends it."""
 
 import dataclasses
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from translators import runner
 from translators.ad import Ad, Expr
-from translators.classad import jobad, known
+from translators.classad import jobad, known, systems
 from translators.errors import InputError
-from translators.htcondor import writer
+from translators.htcondor import windows, writer
 from translators.htcondor.facts import PoolFacts
-from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
+from translators.htcondor.lines import Lines, custom_attributes, name_obstacle
 from translators.job import MIB, Job, Status, divide_up, url_scheme
 from translators.runner import checkpoints, packs, parallel, sharing, top_level
 from translators.translation import Document, Manifest, Order, StagedFile, Translation
@@ -21,7 +20,6 @@ TARGET = "condor"
 TOKEN_MACRO = "token"
 TOKEN_ATTRIBUTE = "GridgateToken"
 DONE_WITH = "Removed by gridgate"  # how the RemoveReason starts when the gateway has no more use for a job
-NODE_ARCHIVES = f"{runner.FOLDER}/nodes"  # a parallel job's outputs: 0.tar, 1.tar, ...
 INPUT_ARCHIVE, OUTPUT_ARCHIVE = top_level.name(runner.INPUT_ARCHIVE), top_level.name(runner.OUTPUT_ARCHIVE)
 KEPT_DAYS = 30
 OUT_OF_TIME = 47  # the subcode of our periodic_hold, and HTCondor's code for allowed_execute_duration
@@ -33,11 +31,12 @@ _LEAVE_IN_QUEUE = (
     f' && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
     f" && time() - EnteredCurrentStatus < {KEPT_DAYS * 86400}"
 )
-# The nodes share one spool folder, so each sends its archive under its own number.
-_START_NODE = (
-    f"mkdir -p {NODE_ARCHIVES} && ln -s ../../{OUTPUT_ARCHIVE} {NODE_ARCHIVES}/$_CONDOR_PROCNO.tar"
-    f" && exec /bin/sh {_SCRIPT}"
+# Plain condor_submit shows both faults; docs/remote-pool.md has their causes.
+_NO_PARALLEL = (
+    "a parallel job can crash a pool's schedd, and the pool discards the files of nodes that outlast node 0; send it "
+    "to Slurm or the built-in pool, or ask for one machine's cores with request_cpus in the vanilla universe"
 )
+_ONLY_LINUX = "Windows machines are left out, since the runner can't start there; to use them, require Windows alone"
 _CHECKPOINT_LOSS = "the job restarts in place, but the pool gives back no files of one that is evicted or vacated"
 # Attributes that start the runner, move its files or keep its state.
 _MACHINERY = re.compile(
@@ -47,7 +46,7 @@ _MACHINERY = re.compile(
     r"ScitokensFile|M(in|ax)Hosts",
     re.IGNORECASE,
 )
-# What a pool does by itself for a job that runs through the runner.
+# What a pool does by itself for a job that the gateway sends.
 _NATIVE = """
     rank description accounting_group accounting_group_user project_name nice_user concurrency_limits
     concurrency_limits_expr require_gpus gpus_minimum_capability gpus_maximum_capability gpus_minimum_memory
@@ -61,13 +60,6 @@ _NATIVE = """
 _PREFIX = "remote_"
 _APPLIED = ("jobuniverse", "gridresource", "requirements")  # these change a command, not just its attribute
 _BATCH_ATTRIBUTES = {"batch_queue": ("BatchQueue", "queue"), "batch_project": ("BatchProject", "project")}
-
-
-class SharedCommands(NamedTuple):
-    """A managed job's `group`: its submit commands without the token. Like jobs share a cluster at the pool."""
-
-    text: str
-    is_parallel: bool  # a parallel job takes a whole cluster
 
 
 def write(orders: Sequence[Order], facts: PoolFacts) -> list[Translation]:
@@ -96,19 +88,22 @@ def _standalone(order: Order) -> Translation:
 
 
 def _managed(order: Order, facts: PoolFacts) -> Translation:
+    """Its `group` is its submit commands without the token, so like jobs share a cluster at the pool."""
     remote = _remote_attributes(order.job)
     allowed = Ad({name: value for name, value in remote.items() if not _MACHINERY.fullmatch(name)})
     job, refusal = _at_pool(order.job, allowed)
     lines = Lines(order._replace(job=job), TARGET)
     lines.universe()
-    lines.raw("executable", "/bin/sh")
-    lines.raw("transfer_executable", "false")
-    lines.raw("arguments", f"\"-c '{_START_NODE}'\"" if job.universe == "parallel" else _SCRIPT)
     lines.raw("initialdir", f"$({TOKEN_MACRO})")
     lines.raw(f"+{TOKEN_ATTRIBUTE}", f'"$({TOKEN_MACRO})"')
     lines.raw("leave_in_queue", _LEAVE_IN_QUEUE)
-    refusal = _transfers(lines, order, facts) or refusal or _refusal(job)
     _placement(lines)
+    travelling: tuple[Document, ...] = ()
+    if systems.requires_windows(job):
+        obstacle = windows.describe(lines, order.manifest, f"$({TOKEN_MACRO})")
+    else:
+        travelling = _through_runner(lines, order, facts)
+        obstacle = _transfers(lines, order, facts)
     _batch(lines)
     _time_limit(lines)
     for name, command in custom_attributes(job):
@@ -116,17 +111,34 @@ def _managed(order: Order, facts: PoolFacts) -> Translation:
             _pass_on(lines, name, job.ad, command.means)
     for name, means in _remote_meanings(order.job, remote).items():
         _pass_on(lines, name, remote, means)
-    if job.universe == "parallel":
-        order = order._replace(job=dataclasses.replace(order.job, universe=job.universe, nodes=job.nodes))
+    shared, refusal = lines.text(), refusal or _refusal(job) or obstacle
+    description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{shared}queue\n")
+    return Translation(TARGET, (description, *travelling), lines.ledger.fates(), refusal, shared)
+
+
+def _through_runner(lines: Lines, order: Order, facts: PoolFacts) -> tuple[Document, ...]:
+    """Say how the runner starts, and return its files."""
+    job = lines.job
+    lines.raw("executable", "/bin/sh")
+    lines.raw("transfer_executable", "false")
+    lines.raw("arguments", _SCRIPT)
+    if systems.allows_windows(job):
+        lines.expression("requirements", Expr(f"({job.requirements}) && {systems.NOT_WINDOWS}"))
+        lines.ledger.approximate("requirements", "", _ONLY_LINUX)
+    # For `tail`. A starter shows only the files that the pool knows as the job's streams, so those become links.
+    links = []
+    for command, path in (("output", runner.STDOUT), ("error", runner.STDERR)):
+        lines.raw(command, top_level.name(path))
+        lines.raw(f"transfer_{command}", "false")
+        links.append(f'ln -sf {path} "$gg_sandbox"/{top_level.name(path)} 2>/dev/null')
     runner.claim(lines.ledger, order, _CHECKPOINT_LOSS, reach=False, site_schemes=facts.site_schemes)
     for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
         if any(re.search(r"(?i)\$\$\((?!CondorScratchDir\))", word) for word in words):
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
     directory = sharing.directory_of(order.job) if order.job.shared_filesystem else ""
-    travelling = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes)
-    shared = SharedCommands(lines.text(), job.universe == "parallel")
-    description = Document(writer.FILE_NAME, f"{TOKEN_MACRO} = {order.token}\n{shared.text}queue\n")
-    return Translation(TARGET, (description, *top_level.renamed(travelling)), lines.ledger.fates(), refusal, shared)
+    setup = "; ".join(links)
+    documents = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes, setup=setup)
+    return top_level.renamed(documents)
 
 
 def _remote_attributes(job: Job) -> Ad:
@@ -195,13 +207,10 @@ def _placement(lines: Lines) -> None:
         lines.say("container_image", image, ["container_image", "transfer_container"])
         lines.raw("transfer_container", "false")  # if it is a file, it is among the inputs already
     lines.plain(_NATIVE)
-    if job.universe == "parallel":
+    if job.universe == "parallel":  # it is refused, but the audit still shows a whole file
         lines.expression("machine_count", job.nodes)
-        if job.nodes > 1 and not parallel.waits_for_all(job):
-            loss = "a node that still runs when node 0 ends brings nothing home"
-            ledger.approximate("machine_count", "", f'{loss}; set +ParallelShutdownPolicy = "WAIT_FOR_ALL"')
     elif job.nodes > 1:
-        ledger.dropped("machine_count", "a pool gives several nodes only with `remote_universe = parallel`")
+        ledger.dropped("machine_count", "the job gets one machine at a pool; ask for its cores with request_cpus")
     lines.mail()
     if job.notification != "never":
         ledger.approximate("notification", "", "the pool sends the mail, for each attempt")
@@ -246,15 +255,14 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
     job = order.job
     sent = runner.sent_by_site(job, facts.site_schemes)
     urls = dict(order.manifest.urls)
-    archive = NODE_ARCHIVES if lines.job.universe == "parallel" else OUTPUT_ARCHIVE
     image = [file.name for file in image_files(job, order.manifest)[:1]]
     for name, url in urls.items():
         if name != jobad.input_named(url).name:
             return f"the pool can't fetch a URL under another name or into a folder, as {name!r} needs; rename it"
     for item in (*image, *urls.values(), *sent, *sent.values()):
-        if problem := obstacle(item) or list_obstacle(item) or ("a blank" if " " in item else ""):
+        if problem := name_obstacle(item):
             return f"the pool can't transfer {item.partition('?')[0]!r}, which has {problem}; rename it"
-    if len(set(map(posixpath.basename, (archive, *sent)))) <= len(sent):
+    if len(set(map(posixpath.basename, (OUTPUT_ARCHIVE, *sent)))) <= len(sent):
         return "two outputs that the pool is to upload have the same name, or the name of gridgate's own; rename one"
     lines.raw("should_transfer_files", "YES")
     if packs.is_carrier(job):  # so that an eviction keeps the results so far
@@ -263,7 +271,7 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
         top_level.name, (runner.SCRIPT, *[runner.CHECKPOINT_SCRIPT] * bool(checkpoints.rules_of(job)), runner.SPEC)
     )
     lines.say("transfer_input_files", ", ".join((*ours, INPUT_ARCHIVE, *image, *urls.values())))
-    lines.say("transfer_output_files", ", ".join((archive, *sent)))
+    lines.say("transfer_output_files", ", ".join((OUTPUT_ARCHIVE, *sent)))
     lines.remaps(sent)
     named = (*(item.source for item in job.inputs), *sent.values())
     if (services := job.ad.text("OAuthServicesNeeded")) and any(url_scheme(url).startswith("+") for url in named):
@@ -273,7 +281,9 @@ def _transfers(lines: Lines, order: Order, facts: PoolFacts) -> str:
 
 
 def _refusal(job: Job) -> str:
-    if job.universe not in ("vanilla", "container", "docker", "parallel"):
+    if job.universe == "parallel":
+        return _NO_PARALLEL
+    if job.universe not in ("vanilla", "container", "docker"):
         return f"the gateway can't run a {job.universe} universe job at a remote pool; use the vanilla universe"
     if job.ad.text("ContainerImageFullPath").endswith("/"):
         return "a slash at the end of container_image would send the folder's contents and not the folder; remove it"

@@ -6,7 +6,7 @@ from translators.ad import Expr
 from translators.classad import known, own_attributes
 from translators.classad.jobad import input_named, is_held, split_list
 from translators.classad.words import join_environment, join_words
-from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
+from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle, quoted
 from translators.job import MASK, Command, FateKind, Job
 from translators.translation import Document, Order, Translation
 
@@ -50,7 +50,7 @@ def describe(lines: Lines) -> str:
     if image := job.ad.text("ContainerImageFullPath") or job.ad.text("ContainerImage"):
         lines.say("container_image", image)
     if words := job.ad.text("JavaVMArguments"):
-        lines.say("java_vm_args", _quoted(words))
+        lines.say("java_vm_args", quoted(words))
     lines.plain(name for name in known.COMMANDS if name == "remote_initialdir" or not name.startswith(_AT_GRID_SITES))
     for name, stated in custom_attributes(job):
         if not lines.ledger.is_claimed(stated.means[0]) and not stated.means[0].startswith(_AT_GRID_SITES):
@@ -79,7 +79,7 @@ def _grid_commands(lines: Lines) -> None:
     lines.plain(name for name in known.COMMANDS if name.startswith(_AT_GRID_SITES) and name not in values)
     for stated in job.commands:
         for meaning in stated.means:
-            if meaning.startswith("--") and job.universe != "grid":
+            if meaning.startswith("-") and job.universe != "grid":
                 lines.ledger.approximate(meaning, "", f"it is kept in batch_extra_submit_args; {_GRID_ONLY}")
             entry = known.lookup(meaning) if meaning.startswith("remote_") else None
             if entry and entry.attribute in job.ad and not lines.ledger.is_claimed(meaning):
@@ -129,10 +129,10 @@ def _payload(lines: Lines) -> str:
         # A lost argument keeps its place, so that the others keep their meaning.
         kept = set(lines.sayable("arguments", job.arguments))
         words = [word if word in kept else "" for word in job.arguments]
-        lines.say("arguments", _quoted(join_words(words)))
+        lines.say("arguments", quoted(join_words(words)))
     own = {f"{name}={value}": name for name, value in job.declared_environment.items()}
     if variables := {own[word]: job.environment[own[word]] for word in lines.sayable("environment", own)}:
-        lines.say("environment", _quoted(join_environment(variables)))
+        lines.say("environment", quoted(join_environment(variables)))
     for command in ("arguments", "environment"):
         lines.ledger.exact(command, "")
     stated = _stated(job, "getenv")
@@ -204,7 +204,3 @@ def _retries(lines: Lines) -> None:
     removal = job.ad.value("OnExitRemove")
     if isinstance(removal, Expr) or removal is False:
         lines.expression("on_exit_remove", removal, _RETRIES)
-
-
-def _quoted(words: str) -> str:
-    return '"' + words.replace('"', '""') + '"'

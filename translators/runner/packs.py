@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from translators import runner
 from translators.ad import Ad
-from translators.classad import known, own_attributes
+from translators.classad import known, own_attributes, systems
 from translators.classad.jobad import describe, execute_limit, is_script
 from translators.classad.likeness import reachable
 from translators.classad.universes import image_of, is_interactive
@@ -80,6 +80,7 @@ def why_alone(job: Job, site_schemes: frozenset[str], is_pool: bool) -> str:
         "it makes checkpoints": checkpoints.rules_of(job),
         "it is interactive": is_interactive(job.ad),
         "the pool starts its container": is_pool and image_of(job.ad),
+        "a pack can't start on Windows": is_pool and systems.requires_windows(job),
         "the pool passes it on": is_pool and job.ad.has_any(("remote_jobuniverse", "remote_gridresource")),
         "the site moves its URLs": site_schemes and (runner.sent_by_site(job, site_schemes) or any(fetched)),
         "its output is streamed": any(not sharing.is_live(job, stream) for stream in sharing.streamed(job)),
@@ -142,6 +143,7 @@ def bare_carrier(folder: str) -> Job:
         stdout=JOURNAL,
         stderr="stderr",
         outputs=("finished",),
+        ad=Ad({own_attributes.CARRIES: 0}),
     )
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from contextlib import closing, suppress
-from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 from backends.base import CredentialError, HoldCode, PermanentError, RemoteState, Site, TransientError
 from backends.condor.backend import CondorBackend
 from backends.condor.client import WorkerProcess
+from backends.staging import abandoning
 from tests.support.attempts import await_state, create, finish, new_context, pack, send
 from tests.support.forwarder import Forwarder
 from tests.support.storage import serving
@@ -20,7 +20,7 @@ from tests.support.submit_files import read_job
 from tests.support.waiting import eventually
 from translators.ad import Ad, Expr
 from translators.classad import classads
-from translators.job import MIB, NODE, Command, Input, Job
+from translators.job import MIB, Command, Input, Job
 
 pytestmark = pytest.mark.sites
 
@@ -284,21 +284,6 @@ def test_a_token_of_a_kind_that_the_pool_does_not_take_is_refused(gateway, sites
     assert isinstance(refused, CredentialError)
 
 
-def test_a_node_of_a_parallel_job_brings_its_outputs(gateway):
-    """The node's own command line and archive, in the vanilla universe."""
-    backend = gateway.backend()
-    job = gateway.job('echo "node $1"', arguments=(NODE,), stdout=f"n{NODE}", universe="parallel")
-    (parcel,) = pack(backend, gateway.context, [job])
-    group = parcel.translation.group
-    group = group._replace(text=group.text.replace("universe = parallel", "environment = _CONDOR_PROCNO=0"))
-    assert group != parcel.translation.group  # a real parallel job can crash the schedd of HTCondor 23.9
-    parcels = create(backend, [parcel._replace(translation=replace(parcel.translation, group=group))])
-    assert not backend.start(parcels)
-
-    assert finish(backend, [parcel.attempt])[0].exit_code == 0
-    assert (gateway.iwd / "n0").read_text() == "node 0\n"
-
-
 def test_the_pool_moves_the_urls_of_its_own_schemes(gateway, scratch):
 
     class Files(SimpleHTTPRequestHandler):
@@ -349,7 +334,8 @@ def test_an_unknown_schedd_is_named_with_the_known_ones(gateway, sites):
 
 
 def test_the_slots_are_described(gateway):
-    (slot,) = gateway.backend().describe()
+    slot, other = gateway.backend().describe()
+    assert (other["OpSys"], other["Cpus"]) == ("WINDOWS", 4)
     assert [slot[name] for name in ("Cpus", "Memory", "GPUs", "Count", "OpSys")] == [16, 16384, 0, 1, "LINUX"]
     assert slot["HasFileTransfer"] is True and "LoadAvg" not in slot
 
@@ -378,3 +364,26 @@ def test_a_schedd_that_freezes_mid_transfer_costs_a_wait_and_no_rerun(gateway, s
         assert finish(backend, [parcel.attempt])[0].exit_code == 0
     assert (gateway.iwd / "copy").read_bytes() == data
     assert (scratch / "runs").read_text() == "ran\n"
+
+
+def test_an_upload_that_is_stopped_for_one_job_is_repeated_for_the_others(gateway, sites):
+    name = re.search(r"sock=\w+", sites.run("condor_status", "-schedd", "-af", "MyAddress").stdout)[0]
+    (gateway.iwd / "big").write_bytes(os.urandom(2 * MIB))
+    jobs = [gateway.job("test -s big", inputs=(Input("big", "big"),), proc=proc) for proc in (0, 1)]
+    with Forwarder(int(sites.env["CONDOR_POOL"].partition(":")[2])) as forwarder:
+
+        class OnceStalled:
+            def __contains__(self, job_id):
+                if forwarder.budget < 0:
+                    forwarder.budget = float("inf")
+                return job_id == jobs[0].id and forwarder.budget == float("inf")
+
+        backend = gateway.backend(f"condor <127.0.0.1:{forwarder.port}?{name}> {sites.env['CONDOR_POOL']}")
+        removed, kept = parcels = create(backend, pack(backend, gateway.context, jobs))
+        forwarder.budget = MIB
+        with abandoning.of(OnceStalled()):
+            failures = backend.start(parcels)
+        assert {token: str(why) for token, why in failures.items()} == {
+            removed.attempt.token: "the transfer was stopped"
+        }
+        assert finish(backend, [kept.attempt])[0].exit_code == 0

@@ -39,8 +39,10 @@ class Spool:
             staging.place(Manifest(), documents, sandbox)
             environment = {"PATH": os.defpath, "_CONDOR_PROCNO": str(node)}
             subprocess.run([remote.executable, *remote.arguments], cwd=sandbox, env=environment)
-            (spooled := self.folder / "spool" / token).mkdir(parents=True, exist_ok=True)
-            subprocess.run(["cp", "-RL", *remote.outputs, spooled], cwd=sandbox, check=True)
+            # Earlier releases sent parallel jobs, whose nodes left their archives so.
+            name = f"nodes/{node}.tar" if job.universe == "parallel" else pool.OUTPUT_ARCHIVE
+            (spooled := self.folder / "spool" / token / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(sandbox / pool.OUTPUT_ARCHIVE, spooled)
         self.ads[token] = {"GridgateToken": token, "JobStatus": 4}
         return Attempt(token, job)
 
@@ -103,3 +105,15 @@ def test_no_evidence_is_never_success(spool, tmp_path):
     spool.ads[unsent.token]["SpooledOutputFiles"] = "out.tar,result"
     reasons = [str(outcome.failure) for outcome in spool.collect(emptied, forgotten, unsent)]
     assert "lost" in reasons[0] and "lost" in reasons[1] and "did not upload result" in reasons[2]
+
+
+@pytest.mark.parametrize(("code", "fails"), [({"ExitCode": -1073741819, "ExitBySignal": False}, False), ({}, True)])
+def test_a_windows_job_ends_as_the_pool_s_ad_says(spool, tmp_path, code, fails):
+    job = Job(executable="run.bat", iwd=str(tmp_path), stdout="out", outputs=("sub\\x.txt",))
+    (spooled := tmp_path / "spool" / "token").mkdir(parents=True)
+    (spooled / "x.txt").write_text("x")
+    (spooled / ".gridgate-stdout").write_text("said")
+    spool.ads["token"] = {"GridgateToken": "token", "JobStatus": 4, "GridgateNoRunner": True, **code}
+    (outcome,) = spool.collect(Attempt("token", job))
+    assert (outcome.exit_code, bool(outcome.failure)) == (code.get("ExitCode"), fails)
+    assert (tmp_path / "out").read_text() == "said" and (fails or (tmp_path / "x.txt").read_text() == "x")

@@ -182,10 +182,15 @@ def test_jobs_at_sites_are_read_and_entered(grid_user):
 
 
 @pytest.mark.sites
-def test_a_pool_names_what_does_work(grid_user):
-    job = talking(grid_user, "condor")
-    for verb in ("tail", "ssh-to-job"):
-        assert "condor_ssh_to_job -pool" in grid_user.run(verb, "-auto-retry", job, status=1).stderr
+def test_a_pool_shows_a_job_s_streams_and_names_what_does_the_rest(grid_user):
+    user = grid_user
+    job = talking(user, "condor")
+    eventually(lambda: user.run("tail", "-auto-retry", job, status=None).stdout == FIRST, pause=0.3)
+    assert user.run("tail", job, "-maxbytes", 3).stdout == FIRST[-3:]
+    assert user.run("tail", job, "-no-stdout", "-stderr").stdout == "complaint\n"
+    for words in (("tail", job, "-no-stdout", "note.txt"), ("ssh-to-job", job)):
+        assert "condor_ssh_to_job -pool" in user.run(*words, status=1).stderr
+    follow_to_the_end(user, [job])
 
 
 @pytest.mark.sites

@@ -15,7 +15,7 @@ FILES = {
     "tape": "transfer_input_files = srm://tape.example.org/a?authz=SECRET",
     "broken": "request_memory = 1.5.GB",
 }
-STANDINGS = {"plain": "runs", "windows": "loses", "tape": "refused", "broken": "refused"}
+STANDINGS = {"plain": "runs", "windows": "refused", "tape": "refused", "broken": "refused"}
 
 
 @pytest.fixture

@@ -1,0 +1,89 @@
+"""Windows jobs, at a slot of the test pool that only says that it is Windows. Its programs are sh scripts."""
+
+import pytest
+
+from tests.support import places
+from tests.support.waiting import eventually
+
+WINDOWS = 'requirements = OpSys == "WINDOWS" || OpSys == "WINNT61"\n'
+PROGRAM = r"""
+    printf '%s\n' "$(basename "$0")" "$@" "$V" "$(cat - data/a)"
+    grep -h -e '^OpSys =' -e ^RunAsOwner -e ^LoadProfile "$_CONDOR_MACHINE_AD" "$_CONDOR_JOB_AD" | sort
+    ls -A | grep runner
+    echo oops >&2
+    echo new >new.txt
+    until [ -e "$GO" ]; do sleep 0.1; done
+    exit 3
+"""
+WHOLE = r"""
+    executable = run.bat
+    arguments = "C:\data\ 'two words' \\host\share ""q"" $(DOLLAR)(x)"
+    environment = "V=C:\bin;D:\ GO={folder}/go"
+    run_as_owner = true
+    load_profile = true
+    input = typed
+    transfer_input_files = data
+    output = out
+    error = err
+"""
+SEEN = [
+    *("run.bat", "C:\\data\\", "two words", r"\\host\share", '"q"', "$(x)", "C:\\bin;D:\\", "in a"),
+    *("LoadProfile = true", 'OpSys = "WINDOWS"', "RunAsOwner = true"),
+]
+
+
+@pytest.mark.sites
+def test_a_pool_runs_them_as_they_are_and_the_broker_finds_that_pool(grid_user, sites):
+    user = grid_user
+    user.script("run.bat", PROGRAM)
+    user.write("typed", "in "), user.write("data/a", "a")
+
+    def submit(lines, script="", site="condor"):
+        if script:
+            user.script("small.bat", script)
+        return user.submit(f"{WINDOWS}executable = small.bat\n{lines}\nqueue", "--site", site)
+
+    whole = submit(WHOLE.format(folder=user.folder), site="auto")
+    lines = 'transfer_output_files = sub/x, d\ntransfer_output_remaps = "x = far"'
+    listed = submit(lines, "mkdir sub d; echo x >sub/x; echo y >d/y; echo >unlisted")
+    killed, lacking = submit("", "kill -9 $$"), submit("transfer_output_files = never", "true")
+    theirs = submit("executable = /bin/echo\ntransfer_executable = false\narguments = a\\b\noutput = echoed")
+    either = 'requirements = OpSys == "WINDOWS" || OpSys == "LINUX"\nrank = OpSys == "WINDOWS"\noutput = either'
+    either = submit(either, "grep '^OpSys =' $_CONDOR_MACHINE_AD")
+
+    eventually(lambda: user.run("tail", "-auto-retry", whole, status=None).stdout.splitlines() == SEEN, 120, pause=0.3)
+    user.write("go")
+    user.wait(whole, listed, killed, theirs, either)
+
+    ad = user.job(whole)
+    assert (ad["ExitCode"], user.read("out").splitlines()) == (3, SEEN)
+    expected = {"err": "oops", "new.txt": "new", "far": "x", "d/y": "y", "echoed": "a\\b", "either": 'OpSys = "LINUX"'}
+    assert {name: user.read(name).strip() for name in expected} == expected
+    assert not [path for path in user.folder.iterdir() if path.name == "unlisted" or path.name.startswith(".")]
+    assert user.job(killed)["ExitSignal"] == 9
+    held = user.await_job(lacking, JobStatus=5)
+    assert held["HoldReasonCode"] == 12 and "never" in held["HoldReason"]
+    eventually(lambda: not places.leftovers(user, sites, "condor"), pause=0.5)
+
+
+@pytest.mark.sites
+def test_an_old_name_waits_and_is_told_today_s(grid_user):
+    user = grid_user
+    job = user.submit('executable = /bin/true\nrequirements = OpSys == "WINNT51"\nqueue', "--site", "auto")
+    eventually(lambda: 'OpSys == "WINDOWS"' in user.run("why", job).stdout, 120, pause=0.5)
+    assert user.job(job)["JobStatus"] == 1
+
+
+@pytest.mark.parametrize("resource", ["site a", "auto a b"])
+def test_batch_sites_refuse_them(user, resource):
+    user.configure("".join(f'[sites.{name}]\nresource = "batch slurm {name}.invalid"\n' for name in "ab"))
+    user.write("job.sub", f"executable = /bin/true\ngrid_resource = {resource}\n{WINDOWS}queue")
+    assert "only a remote HTCondor pool" in user.run("submit", "job.sub", status=1).stderr
+    assert not user.jobs()
+
+
+def test_one_waits_in_the_built_in_pool_and_may_have_windows_line_ends(user):
+    user.write("run.py", b"#!/usr/bin/python3\r\nprint(1)\r\n", 0o755)
+    job = user.submit(f"executable = run.py\n{WINDOWS}queue")
+    assert "needs a remote pool" in user.run("why", job).stdout
+    assert user.job(job)["JobStatus"] == 1
