@@ -36,7 +36,7 @@ class ReadContext:
     first_proc: int = 0  # for jobs that join a cluster
     repeat: int | None = None  # in place of each queue statement's count
     keeps_cluster: bool = False  # for a translation: `$(Cluster)` and `%j` become job.CLUSTER, and not the number
-    arguments: tuple[str, ...] = ()  # for an sbatch script
+    arguments: tuple[str, ...] = ()  # for a batch script
     limits: Mapping[str, int] = field(default_factory=dict)  # the submitter's soft ones, by resource
     templates: Mapping[str, str] = field(default_factory=dict)  # for `use template`, by name in lower case
     find_credential: Callable[[str], str] = lambda kind: ""  # the submitter's usual `proxy` or `token` file

@@ -5,13 +5,16 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
 
+from translators.classad.jobad import BATCH_SYSTEMS
 from translators.errors import InputError
 from translators.job import CLUSTER, Job
 from translators.runner import universes
 from translators.translation import Order, Translation
 
-LABELS = {"xrsl": "xRSL", "adl": "ADL", "slurm": "Slurm", "condor": "Remote pool", "submit": "Submit file"}
+LABELS = {"xrsl": "xRSL", "adl": "ADL", **BATCH_SYSTEMS, "condor": "Remote pool", "submit": "Submit file"}
 TARGETS = tuple(LABELS)
+# Those that a job is audited for when it names none. More would not fit a terminal, and could fail a `--strict`.
+SIDE_BY_SIDE = ("xrsl", "adl", "slurm", "condor", "submit")
 LOCAL = "local"  # the built-in pool, which has fates but no standalone text
 
 
@@ -104,6 +107,14 @@ def _write(language: str, managed: bool, orders: Sequence[Order], settings: Mapp
             from translators.batch.slurm import writer as standalone
 
             return standalone.write(orders, SlurmFacts.from_settings(settings))
+        case "sge":
+            from translators.batch.sge.writer import SgeWriter
+
+            return SgeWriter(settings).translate(orders)
+        case "pbs":
+            from translators.batch.pbs.writer import PbsWriter
+
+            return PbsWriter(settings).translate(orders)
         case "condor":
             from translators.htcondor import pool
             from translators.htcondor.facts import PoolFacts

@@ -12,8 +12,7 @@ from translators.audit.records import FileAudit, KeptDocument, merged_fates
 from translators.audit.wording import refusals
 from translators.errors import InputError
 
-# No writer names its document run.sbatch, so the script and what starts it can be saved side by side.
-_NAMES: dict[formats.Format, str] = {"submit": "job.sub", "xrsl": "job.xrsl", "sbatch": "run.sbatch"}
+_NAMES = {"submit": "job.sub", "xrsl": "job.xrsl"}
 # Someone is typing, and waits for each answer.
 _SKIM_AFTER = 200
 _MOST_JOBS = 300
@@ -57,7 +56,8 @@ def compare(
     """With no `language`, it is told as the commands tell it. With no `name`, it gets one that suits its language."""
     source = job_files.pasted(name, text, _MOST_JOBS)
     language = language or formats.format_of(name, source.text)
-    name = name or _NAMES[language]
+    # No writer calls its document `run`, so a script and what starts it can be saved side by side.
+    name = name or _NAMES.get(language, f"run.{language}")
     source = replace(source, name=name, language=language, skim_after=_SKIM_AFTER, as_of=int(time.time()))
     found = Comparison(name, language, _other_reading(source), [], [])
     rows: dict[tuple[str, int, str, int], Row] = {}
@@ -78,7 +78,7 @@ def compare(
             row = rows.setdefault(key, Row(fate.line, fate.command, {}))
             row.cells[target] = Cell(fate.kind.value, fate.result, fate.reason)
     found.rows = sorted(rows.values(), key=lambda row: row.line)
-    found.runs_itself = language == "sbatch" and any(row.command == "#!" for row in found.rows)
+    found.runs_itself = language in formats.SCRIPTS and any(row.command == "#!" for row in found.rows)
     return found
 
 

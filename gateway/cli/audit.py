@@ -54,7 +54,7 @@ AUDIT = Verb(
     [
         Flag(
             "--to",
-            f"{', '.join(_TARGETS)}; by default the job's own, or all for a local job",
+            f"{', '.join(_TARGETS)}; by default the job's own, or six side by side for a local job",
             "TARGET",
             choices=_TARGETS,
         ),

@@ -90,7 +90,7 @@ def _job_file(gate: Gateway, arguments: Arguments) -> "JobFile":
     else:
         name, text = "<stdin>", read_text("/dev/stdin") if files or needs_text else ""
     # As with sbatch, all that follows a script is its own.
-    end = words.index(files[0]) + 1 if files and formats.format_of(name, text) == "sbatch" else len(words)
+    end = words.index(files[0]) + 1 if files and formats.format_of(name, text) in formats.SCRIPTS else len(words)
     definitions = [word for word in words[:end] if word not in files]
     if end - len(definitions) > 1:
         raise InputError(_ONE_FILE)

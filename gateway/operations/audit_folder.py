@@ -47,7 +47,7 @@ def audit_folder(name: str, to: str, site: str, audit_file: AuditFile) -> Audit:
 
 def _verdict(file: FileAudit, target: str) -> Verdict:
     """With no target, a job for the built-in pool is audited for all, but judged where it would run."""
-    jobs = file.jobs if target or not set(targets.TARGETS) <= set(file.targets) else file.at(targets.LOCAL)
+    jobs = file.jobs if target or not set(targets.SIDE_BY_SIDE) <= set(file.targets) else file.at(targets.LOCAL)
     if refusals := tuple(dict.fromkeys(filter(None, (file.error, *(job.refusal for job in jobs))))):
         return Verdict(file.file, Standing.REFUSED, refusals)
     lost = (fate for job in jobs for fate in job.harmful)

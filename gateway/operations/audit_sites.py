@@ -56,7 +56,7 @@ class Chooser:
         if own and (_serves(own, self.target) or not self.target):
             return Chosen((self._in_language(own),))
         return Chosen(
-            tuple(map(_any_site, [self.target] if self.target else [targets.LOCAL, *targets.TARGETS])), fault=fault
+            tuple(map(_any_site, [self.target] if self.target else [targets.LOCAL, *targets.SIDE_BY_SIDE])), fault=fault
         )
 
     @cached_property

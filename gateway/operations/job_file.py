@@ -32,7 +32,7 @@ class JobFile:
     definitions: Sequence[str] = ()  # `key=value`, read before the file
     append: Sequence[str] = ()  # lines that are read before each queue statement
     queue: str = ""
-    arguments: Sequence[str] = ()  # for an sbatch script
+    arguments: Sequence[str] = ()  # for a batch script
     items: Sequence[Mapping[str, str]] | None = None
     repeat: int | None = None  # in place of the queue statement's count
     first_proc: int = 0
@@ -107,8 +107,8 @@ class JobFile:
 
     def _read(self, context: ReadContext) -> Iterator[Description]:
         definitions = [*self.definitions, *["+InteractiveJob = true"] * self.interactive]
-        if self.arguments and formats.format_of(self.name, self.text) != "sbatch":
-            raise InputError("only an sbatch script takes arguments; put them in the file", self.name)
+        if self.arguments and formats.format_of(self.name, self.text) not in formats.SCRIPTS:
+            raise InputError("only a batch script takes arguments; put them in the file", self.name)
         if not (definitions or self.append or self.queue or self.items is not None):
             return formats.read(self.text, context, self.language)
         if formats.format_of(self.name, self.text) != "submit":

@@ -25,7 +25,7 @@ class _Request(BaseModel):
 class SubmitRequest(_Request):
     """Give `text` or `commands`. Relative paths start in the folder where the server was started."""
 
-    text: str | None = Field(None, description="A submit file, an xRSL file or an sbatch script")
+    text: str | None = Field(None, description="A submit file, an xRSL file or a batch script")
     commands: Macros | None = Field(None, description="Submit commands by name")
     items: list[Macros] | None = Field(None, description="One job for each, with its keys as macros")
     site: str = Field("", description="A configured site, in place of grid_resource")
@@ -46,7 +46,7 @@ class HoldRequest(ActRequest):
 class _Pasted(_Request):
     # The limit is checked where the text is read, which says what to do about it.
     text: str = Field(
-        description="A submit file, an xRSL file or an sbatch script", json_schema_extra={"maxLength": MOST_PASTED}
+        description="A submit file, an xRSL file or a batch script", json_schema_extra={"maxLength": MOST_PASTED}
     )
     name: str = Field("job", min_length=1, max_length=255, description="For messages; its extension can set the format")
     limit: int = Field(100, ge=1, le=1000, description="The most jobs to look at; a warning tells of more")
@@ -57,7 +57,7 @@ class TranslateRequest(_Pasted):
 
 
 class AuditRequest(_Pasted):
-    to: Target | None = Field(None, description="By default the job's own target, or all")
+    to: Target | None = Field(None, description="By default the job's own target, or six side by side")
 
 
 @dataclass

@@ -22,9 +22,10 @@ class Pasted(BaseModel):
 
 @router.get("/languages")
 def languages() -> Response:
-    """The targets in whose language jobs are sent to sites start ticked."""
+    """The usual targets in whose language jobs are sent to sites start ticked."""
+    ticked = set(filter(registry.kind_for_target, targets.SIDE_BY_SIDE))
     written = [
-        {"name": name, "label": label, "ticked": bool(registry.kind_for_target(name)), "audit_only": False}
+        {"name": name, "label": label, "ticked": name in ticked, "audit_only": False}
         for name, label in targets.LABELS.items()
     ]
     pool = {"name": targets.LOCAL, "label": "Built-in pool", "ticked": False, "audit_only": True}

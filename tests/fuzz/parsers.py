@@ -51,6 +51,19 @@ a.txt b
 export B='x y'
 exec ./run "$1"
 """,
+    "sge": b"""#!/bin/bash
+#$ -N fit -cwd -j y -o logs/$JOB_NAME.$TASK_ID -S /bin/sh # note
+#$ -pe smp 2-4 -l h_rt=1:30:00,h_vmem=1.5G -soft -l fast -q "a b" -hard
+#$ -t 1-5:2 -tc 2 -v A=1,B -m be -M me@example.org -hold_jid 7
+./run "$1"
+#$ -P lab -p -10
+""",
+    "pbs": b"""#!/bin/bash
+#PBS -Nfit -j oe -o head:logs/^array_index^ -hV # note
+#PBS -l select=2:ncpus=4:mem=8gb:mpiprocs=2+1:ngpus=1,walltime=1:30:00
+#PBS -J 1-5:2%2 -v "A='x,y',B" -W depend=afterok:7 -m abe -A lab -q main@head
+cd "$PBS_O_WORKDIR" && ./run
+""",
     "record": b"""starter=12
 host=n1
 exit=3
@@ -145,6 +158,8 @@ PARSERS = {
     "submit": functools.partial(translate_all, "job.sub"),
     "xrsl": functools.partial(translate_all, "job.xrsl"),
     "sbatch": functools.partial(translate_all, "job.sbatch"),
+    "sge": functools.partial(translate_all, "job.sge"),
+    "pbs": functools.partial(translate_all, "job.pbs"),
     "record": read_record,
     "dag": read_dag,
     "config": read_config,

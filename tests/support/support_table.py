@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from translators import formats, targets
-from translators.classad.jobad import job_from_ad
+from translators.classad.jobad import BATCH_SYSTEMS, job_from_ad
 from translators.job import FateKind
 from translators.reading import ReadContext
 from translators.translation import Order
 
 PAGE = Path(__file__).parents[2] / "docs" / "support.md"
 MARK = "<!-- The rest is written by `python -m tests.support.support_table`. -->\n"
-COLUMNS = {"local": "Built-in pool", "xrsl": "ARC", "slurm": "Slurm", "condor": "Remote pool"}
+COLUMNS = {"local": "Built-in pool", "xrsl": "ARC", **BATCH_SYSTEMS, "condor": "Remote pool"}
 
 # The last line of each is the one shown; those before it give it a job in which it makes sense.
 SAMPLES = {

@@ -110,7 +110,8 @@ def test_a_value_that_looks_like_a_relation_stays_a_value():
     [
         ("executable = a\nrequirements = x && \\\n (Arguments == 1) && \\\n (JobName = 2)", "submit"),
         ("#SBATCH -t 1\n(cd x; make)", "sbatch"),
-        ("#!/bin/sh\n#PBS -l nodes=1\n(stdout=x; make)", "submit"),
+        ("#!/bin/sh\n#PBS -l nodes=1\n(stdout=x; make)", "pbs"),
+        ("#!/bin/sh\n#BSUB -n 1\n(stdout=x; make)", "submit"),
     ],
 )
 def test_parentheses_alone_do_not_make_xrsl(text, language):

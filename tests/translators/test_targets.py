@@ -24,7 +24,7 @@ def test_only_a_managed_order_goes_through_the_runner():
 
 def test_an_unknown_target_is_answered_with_the_known_ones():
     with pytest.raises(InputError, match="xrsl, adl"):
-        targets.write("pbs", [])
+        targets.write("lsf", [])
 
 
 @pytest.mark.parametrize("limit", ["120", "2*60", "Limit\n+Limit = 120"])

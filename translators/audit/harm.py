@@ -12,6 +12,7 @@ _HARMLESS = re.compile(
     r"|batch_(name|id)|description|log_xml|job_ad_information_attrs|ulog_execute_attrs|submit_event_.*"
     r"|job_machine_attrs.*|match_list_length|starter_.*|manifest.*|dont_encrypt_.*|next_job_start_delay"
     r"|max_job_retirement_time|want_graceful_removal|load_profile|run_as_owner|--(mail|comment|nice).*"
+    r"|-(m|r|R|ac|js|soft .*)"
 )
 # An attribute that nothing is known to read is taken for a label, unless its name sounds like a request.
 _ASKS = re.compile(

@@ -103,6 +103,7 @@ class ScriptWriter(ABC):
     array_id_variable: ClassVar[str]
     index_variable: ClassVar[str]
     first_index: ClassVar[int] = 0
+    checkpoint_loss: ClassVar[str] = ""  # when a job that is stopped gets no time to save its work
 
     def __init__(self, workdir: str) -> None:
         self._workdir = workdir
@@ -136,7 +137,7 @@ class ScriptWriter(ABC):
         alike: dict[_Likeness, list[int]] = {}
         for position, (order, ledger) in enumerate(zip(orders, ledgers, strict=True)):
             options = self.options(order, ledger)
-            runner.claim(ledger, order)
+            runner.claim(ledger, order, self.checkpoint_loss)
             launches.append(self.launch(order, ledger))
             job, limits = order.job, surroundings.ulimit_commands(surroundings.inherited_limits(order.job))
             own = job.cluster * is_script(job), may_be_requeued(job), limits

@@ -14,6 +14,7 @@ from translators.job import KIB, MIB, Command, Description, Input, Job, Status, 
 
 UNIVERSES = {"vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
 NOTIFICATIONS: tuple[Literal["never", "always", "complete", "error"], ...] = ("never", "always", "complete", "error")
+BATCH_SYSTEMS = {"slurm": "Slurm", "sge": "Grid Engine", "pbs": "PBS"}  # by target
 NULL_FILE = "/dev/null"
 ON_HOLD: dict[str, Value] = {
     "JobStatus": Status.HELD.value,
@@ -143,8 +144,18 @@ def is_dag(ad: Ad) -> bool:
 
 
 def is_script(job: Job) -> bool:
-    """Whether it was read from an sbatch script, and so expects what sbatch gives rather than what HTCondor does."""
+    """Whether it was read from a batch script, and so expects what its system gives rather than what HTCondor does."""
     return job.ad.value(own_attributes.SCRIPT) is not None
+
+
+def script_system(ad: Ad) -> str:
+    """The one of BATCH_SYSTEMS that a script was written for. Empty for any other job."""
+    return ad.text(own_attributes.SCRIPT_SYSTEM) or "slurm" * (own_attributes.SCRIPT in ad)
+
+
+def extra_options_at(target: str, job: Job) -> str:
+    """A submit file's `batch_extra_submit_args` are for any batch system, and a script's options only for its own."""
+    return job.extra_sbatch if script_system(job.ad) in ("", target) else ""
 
 
 def warning_signal(job: Job) -> tuple[str, int] | None:

@@ -70,12 +70,12 @@ class RuleCommand:
         return self.meaning in _VARIABLES or (self.overrides and builds_on)
 
     def is_said(self, ad: Ad, meanings: Container[str]) -> bool:
-        """Whether the job has such a command, or says the same in its options for sbatch."""
+        """Whether the job has such a command, or says the same in its options for a batch system."""
         if self.meaning in meanings and (not self.attribute or ad.value(self.attribute) is not None):
             return True
         if not (extra := ad.text("BatchExtraSubmitArgs")):
             return False
-        from translators.batch.slurm.options import commands_in
+        from translators.batch.extra import commands_in
 
         return self.meaning in commands_in(extra)
 

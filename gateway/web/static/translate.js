@@ -57,7 +57,7 @@ function build() {
     h("h1.unseen", { tabindex: -1 }, "Translate"),
     h("section.card",
       h("div.bar",
-        h("h2", h("label", { for: "source" }, "Paste a submit file, an xRSL file or an sbatch script")),
+        h("h2", h("label", { for: "source" }, "Paste a submit file, an xRSL file or a batch script")),
         h("div.actions",
           h("button", { id: "bring-back", onclick: bringBack }, "Bring my text back"),
           h("button", { onclick: tryExample }, "Try an example"))),

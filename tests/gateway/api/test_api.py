@@ -257,7 +257,7 @@ def test_translate_and_audit_use_this_gateways_sites(gate, user):
         (lambda gate: gate.edit(1, attributes={"A": Expr("1 +")}), "not a ClassAd expression"),
         (lambda gate: gate.edit(1, attributes={1: 1}), "name must be a str"),
         (lambda gate: gate.translate(text=HELD), "name a language"),
-        (lambda gate: gate.audit(text=HELD, to="pbs"), "not a target"),
+        (lambda gate: gate.audit(text=HELD, to="lsf"), "not a target"),
     ],
 )
 def test_a_mistake_is_an_input_error_at_the_call(gate, call, message):

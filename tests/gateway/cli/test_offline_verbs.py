@@ -117,7 +117,11 @@ def test_a_sites_settings_apply(run):
 
 
 @pytest.mark.parametrize(
-    ("lines", "expected"), [("", ["local", *TARGETS]), ("universe = grid\ngrid_resource = arc ce.invalid", ["xrsl"])]
+    ("lines", "expected"),
+    [
+        ("", ["local", "xrsl", "adl", "slurm", "condor", "submit"]),
+        ("universe = grid\ngrid_resource = arc ce.invalid", ["xrsl"]),
+    ],
 )
 def test_a_job_is_audited_for_its_own_target_or_for_all(run, lines, expected):
     report = json.loads(run("audit j.sub --format json", job(lines))[1])
@@ -154,7 +158,7 @@ def test_a_folder_gets_its_commonest_losses(run):
     ("command", "message"),
     [
         ("translate j.sub", "name a language"),
-        ("translate j.sub --to pbs", "xrsl, adl"),
+        ("translate j.sub --to lsf", "xrsl, adl"),
         ("translate gone --to slurm", "gone: can't read"),
         ("audit j.sub --to slurm", "j.sub"),
         ("audit j.sub --site nowhere", "no site `nowhere`"),

@@ -199,7 +199,7 @@ def test_pasted_text_learns_nothing_of_the_server(idle_server, text):
         ("POST", "jobs", {"text": "a = \0"}, 400, "NUL"),
         ("POST", "jobs/remove", {}, 400, "name some jobs"),
         ("POST", "jobs/remove", {"ids": [1.10]}, 400, "ids.0"),
-        ("POST", "translate", {"text": "queue", "to": "pbs"}, 400, "'slurm'"),
+        ("POST", "translate", {"text": "queue", "to": "lsf"}, 400, "'slurm'"),
         ("POST", "translate", {"text": "", "to": "slurm"}, 400, "no queue statement"),
         ("POST", "audit", {"text": "#" * (shapes.MOST_PASTED + 1)}, 400, "at most 262,144 are read here"),
         ("POST", "audit", {"text": "\ud800"}, 400, "text"),

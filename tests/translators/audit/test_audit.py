@@ -30,7 +30,7 @@ getenv = false
 max_retries = 3
 queue 3
 """
-ALL = (targets.LOCAL, *targets.TARGETS)
+ALL = (targets.LOCAL, *targets.SIDE_BY_SIDE)
 
 
 def audited(text, *names, **context):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from translators.batch.imported import typing_slip
 from translators.errors import InputError
 
 Options: TypeAlias = dict[str, str | None]  # by long name without dashes; None for a bare flag
@@ -122,10 +123,8 @@ def _stray(word: str) -> str:
     shown = word if len(word) < 60 else word[:60] + "..."
     if word in ("hetjob", "packjob", ":"):
         return "heterogeneous jobs are not supported; write one script for each component"
-    if re.match("-?[\u2010-\u2015\u2212]", word):
-        return f"`{shown}` starts with a dash as word processors type it; use plain hyphens, as in --mem"
-    if re.search("[\u2018\u2019\u201c\u201d]", word):
-        return f'`{shown}` has a curly quote, as word processors type them; use a plain " instead'
+    if slip := typing_slip(word, shown):
+        return slip
     if word.startswith("-"):
         return f"`{shown}` is not an option of sbatch; check its spelling"
     return f"`{shown}` is not an option; quote a value that has spaces, put none around =, and start a comment with #"

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from translators.batch.slurm import directives, values
-from translators.batch.slurm.constraints import NO_TMP_DISK, constrain, extend
+from translators.batch.slurm.constraints import NO_TMP_DISK, Constraints, extend
 from translators.batch.slurm.directives import Options, spell
 from translators.batch.slurm.facts import SlurmFacts
 from translators.batch.slurm.values import GPU_OPTIONS, LAYOUT_OPTIONS, MEMORY_OPTIONS
 from translators.classad import own_attributes
-from translators.classad.jobad import execute_limit, is_script
+from translators.classad.jobad import execute_limit, extra_options_at, is_script
 from translators.errors import InputError
 from translators.fates.unclaimed import SINGLETON
 from translators.job import MIB, Job, divide_up
@@ -55,7 +55,7 @@ def options_for(order: Order, facts: SlurmFacts, ledger: Ledger) -> Options:
     own |= _layout(order, extra, ledger)
     gpus = _gpus(job, own | extra, ledger)
     own |= _memory(job, own | gpus | extra, ledger) | gpus
-    constrain(own, job, facts, ledger)
+    Constraints(own, job, facts, ledger).translate()
     site: Options = {name: value for name, value in facts.extra_args.items() if name not in reserved}
     site |= {name: value for name, value in (("partition", facts.queue), ("account", facts.project)) if value}
     for name in own.keys() & extra.keys() & _COMMANDS.keys():
@@ -91,7 +91,7 @@ def _extra_options(order: Order, reserved: Mapping[str, str], ledger: Ledger) ->
     """Claims go to the command, and to each option by itself for an imported script."""
     job = order.job
     try:
-        written = dict(directives.parse(directives.split(job.extra_sbatch)))
+        written = dict(directives.parse(directives.split(extra_options_at("slurm", job))))
         directives.render(written)
         values.memory(written)
         values.gpus(written)

@@ -2,15 +2,15 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from translators.ad import Ad, Value
-from translators.batch.slurm import launch, meanings, patterns, variables
-from translators.batch.slurm.arrays import Array, read_array
+from translators.batch import imported, launch
+from translators.batch.arrays import Array, read_array
+from translators.batch.slurm import meanings, patterns, variables
 from translators.batch.slurm.directives import Options
-from translators.batch.slurm.script import MAX_SCRIPT_SIZE, Script, take_apart
+from translators.batch.slurm.script import Script, take_apart
 from translators.batch.slurm.values import MEMORY_OPTIONS
 from translators.classad import own_attributes
 from translators.classad.jobad import NULL_FILE, ON_HOLD, describe
@@ -37,7 +37,7 @@ def read(text: str, context: ReadContext) -> Iterator[Description]:
         commands=tuple(line for found in script.directives for line in meanings.commands_of(found, context.file)),
         **meanings.requests(options),
     )
-    plain = launch.parse(script.body) if script.interpreter == "/bin/sh" and not array else None
+    plain = launch.parse(script.body.text) if script.interpreter == "/bin/sh" and not array else None
     if plain:
         job = _as_program(job, plain, script, options, context)
     else:
@@ -110,61 +110,18 @@ def _checked(script: Script, context: ReadContext) -> tuple[Options, Array | Non
 
 
 def _as_program(job: Job, plain: launch.Launch, script: Script, options: Options, context: ReadContext) -> Job:
-    """A script that only starts one program is that program's job."""
-    program, *arguments = plain.words
     inherited, declared = variables.exported(options, "", context)
-    commands = [Command("cd", plain.folder, context.file, script.body_line, ("initialdir", "should_transfer_files"))]
-    line = script.body_line + plain.folder.count("\n") + 1
-    for name, value in plain.variables.items():
-        commands.append(Command("export", f"{name}={value}", context.file, line, ("environment",)))
-        line += value.count("\n") + 1
-    line = min(line, script.body_line + script.body.rstrip("\n").count("\n"))
-    means = ("executable", *(["arguments"] if arguments else []), *(["input"] if plain.stdin else []))
-    commands.append(Command("exec", shlex.join(plain.words), context.file, line, means))
-    return replace(
-        job,
-        executable=posixpath.join(plain.folder, program.removeprefix("./")) if "/" in program else program,
-        transfer_executable="/" in program,
-        arguments=tuple(arguments),
-        environment=inherited | declared | dict(plain.variables),
-        inherited=frozenset(inherited.keys() - plain.variables.keys()),
-        iwd=plain.folder,
-        commands=(*job.commands, *commands),
-    )
+    job = replace(job, environment=inherited | declared, inherited=frozenset(inherited))
+    return imported.as_program(job, plain, script.body, context.file)
 
 
 def _as_script(job: Job, text: str, script: Script, context: ReadContext) -> Job:
-    path = posixpath.normpath(posixpath.join(context.cwd, context.file))
-    first_line = Command("#!", script.interpreter, context.file, 1, ("executable", "should_transfer_files"))
-    if re.search(r"^[^#\n]*\bsrun\b", script.body, re.MULTILINE):
+    first_line = Command("#!", script.interpreter, context.file, 1)
+    if re.search(r"^[^#\n]*\bsrun\b", script.body.text, re.MULTILINE):
         first_line = first_line._replace(fate=FateKind.EXACT, reason="the script calls srun, which only Slurm has")
-    ad = job.ad | {own_attributes.SCRIPT: path} | ({own_attributes.USES_SCONTROL: True} if "scontrol" in text else {})
-    job = replace(job, name=job.name or posixpath.basename(path), commands=(first_line, *job.commands), ad=ad)
-    if context.arguments:
-        given = Command("arguments", shlex.join(context.arguments), context.file, 0, ("arguments",))
-        job = replace(job, arguments=context.arguments, commands=(*job.commands, given))
-    interpreter = script.interpreter.split(maxsplit=1)
-    if _runs_as_saved(path, context):
-        return replace(job, executable=path, ad=job.ad | {own_attributes.INTERPRETER: shlex.join(interpreter)})
-    if not re.search(r"sh\b|python", script.interpreter):
-        raise InputError("the script can't run as saved; save it as UTF-8 with no BOM and Unix line ends", context.file)
-    context.warn_at(None, "the script is not a plain Unix text file, so its text is run with -c")
-    arguments = (*interpreter[1:], "-c", text, *[path] * ("python" not in script.interpreter), *context.arguments)
-    return replace(job, executable=interpreter[0], transfer_executable=False, arguments=arguments)
-
-
-def _runs_as_saved(path: str, context: ReadContext) -> bool:
-    """The kernel takes no BOM, UTF-16 or CRLF, though the text that we were given is clean."""
-    if context.file in ("-", "<stdin>"):
-        return False
-    if not context.read_files or not posixpath.isfile(path):
-        return True
-    try:
-        with open(path, "rb") as file:
-            saved = file.read(2 * MAX_SCRIPT_SIZE)
-    except OSError:
-        return True
-    return saved.startswith(b"#!") and b"\r\n" not in saved
+    if "scontrol" in text:
+        job = replace(job, ad=job.ad | {own_attributes.USES_SCONTROL: True})
+    return imported.as_script(job, text, first_line, context)
 
 
 def _with_variables(job: Job, options: Options, array: Array | None, context: ReadContext) -> Job:

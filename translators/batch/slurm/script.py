@@ -4,14 +4,11 @@ import difflib
 import re
 from typing import NamedTuple
 
+from translators.batch import imported
+from translators.batch.imported import MAX_DIRECTIVES, MAX_LINE_LENGTH, Body
 from translators.batch.slurm import directives
 from translators.errors import InputError
-from translators.job import MIB
 from translators.reading import ReadContext
-
-MAX_SCRIPT_SIZE = 4 * MIB  # Slurm's own
-MAX_DIRECTIVES = 1_000
-MAX_LINE_LENGTH = 20_000
 
 # With no value, sbatch takes these as not given.
 MAY_BE_EMPTY = (
@@ -22,7 +19,6 @@ MAY_BE_EMPTY = (
 
 _DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM(?=\s+-))(.*)", re.DOTALL)
 _LOOKALIKE = re.compile(r"\s*(#!?|)([A-Za-z]{4,8})\s+-")
-_QUOTED_OR_NO_BREAK = re.compile(r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|[\u00a0\u202f]""")
 
 
 class Directive(NamedTuple):
@@ -40,20 +36,14 @@ class Directive(NamedTuple):
 class Script(NamedTuple):
     interpreter: str  # the first line, after `#!`
     directives: list[Directive]
-    body: str  # from the first command on
-    body_line: int
+    body: Body
 
 
 def take_apart(text: str, context: ReadContext) -> Script:
-    if len(text) > MAX_SCRIPT_SIZE:
-        raise InputError("the script is over Slurm's limit of 4 MiB; move data into files of its own", context.file)
-    if "\0" in text:
-        number = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError("sbatch refuses a script that holds a NUL character; remove it", context.file, number)
-    lines = text.split("\n")
-    if not re.match(r"#!\s*/", lines[0]):
+    lines, body = imported.lines_of(text, context.file)
+    if not (interpreter := imported.interpreter_in(text)):
         raise InputError("the first line must name an interpreter; start with #!/bin/bash", context.file, 1)
-    start = next((index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), len(lines))
+    start = body.line - 1
     found: list[Directive] = []
     for number, line in enumerate(lines, 1):
         if directive := _DIRECTIVE.match(line):
@@ -63,15 +53,12 @@ def take_apart(text: str, context: ReadContext) -> Script:
             found += _ignored(line[line.index("-") :], number, slip)
         if len(found) > MAX_DIRECTIVES:
             raise InputError(f"the script has more than the limit of {MAX_DIRECTIVES:,} options", context.file, number)
-    return Script(lines[0][2:].strip(), _last_wins(found), "\n".join(lines[start:]), start + 1)
+    return Script(interpreter, _last_wins(found), body)
 
 
 def _read(text: str, line: int, context: ReadContext) -> list[Directive]:
-    text = _QUOTED_OR_NO_BREAK.sub(lambda found: found[1] or " ", text[: MAX_LINE_LENGTH + 1])
     try:
-        if len(text) > MAX_LINE_LENGTH:
-            raise InputError(f"the directive is longer than the limit of {MAX_LINE_LENGTH:,} characters")
-        options = list(directives.parse(directives.split(text)))
+        options = list(directives.parse(directives.split(imported.directive_text(text))))
     except InputError as error:
         raise InputError(error.cause, context.file, line) from None
     for name, value in options:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from translators.batch.arrays import Array
+from translators.batch.imported import without_credentials
 from translators.batch.slurm import directives
-from translators.batch.slurm.arrays import Array
 from translators.batch.slurm.directives import Options
 from translators.batch.slurm.script import Directive
-from translators.htcondor.read.environment import is_credential
 from translators.job import MIB, Job
 from translators.reading import ANY_VALUE, ANY_VARIABLE, ReadContext
 
@@ -48,12 +48,8 @@ def exported(options: Options, default: str, context: ReadContext) -> tuple[dict
     declared = {name: value for name, equals, value in (entry.partition("=") for entry in entries) if name and equals}
     named = [name for name in environ if name in entries and name not in declared]
     others = [name for name in environ if "ALL" in map(str.upper, entries) and name not in (*declared, *named)]
-    if secret := sorted(
-        name for name in others if is_credential(name, environ[name]) and not _is_slurms(name, environ)
-    ):
-        cure = f"to pass one on, and have it stored with the job, add `#SBATCH --export=ALL,{secret[0]}`"
-        context.warn_at(None, f"the job does not get what may be credentials: {', '.join(secret)}; {cure}")
-    kept = (name for name in others if name not in secret and not _is_slurms(name, environ))
+    others = [name for name in others if not _is_slurms(name, environ)]
+    kept = without_credentials({name: environ[name] for name in others}, "#SBATCH --export=ALL,{}".format, context)
     return {name: environ[name] for name in (*named, *kept)}, declared
 
 

@@ -25,6 +25,7 @@ VARIABLES = (
         "SSH_AUTH_SOCK",
         "KRB5CCNAME",
         "SLURM_CONF*",
+        *("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "PBS_CONF_FILE", "PBS_SERVER"),
     ),
 )
 

@@ -12,10 +12,10 @@ _COMMENT = re.compile(r"\s#+\s")
 _HOME = re.compile(r"(?:^|,)\s*+~(?:/|$)")
 _QUEUE = re.compile(r"^[ \t]*+queue\b", re.MULTILINE | re.IGNORECASE)
 _OTHER_LANGUAGES = (
-    (r"^#(?:PBS|BSUB|\$) +-", "a script for PBS, LSF or SGE; name it as `executable` in a submit file"),
+    (r"^#BSUB +-", "a script for LSF; name it as `executable` in a submit file"),
     (r"\A#!", "a script; name it as `executable` in a submit file, or give it an #SBATCH line"),
-    (r"\A\s*+<", "XML; gridgate writes ADL, but reads only submit files, xRSL and sbatch scripts"),
-    (r"\A\s*+\[\s*+\w++\s*+=", "JDL or a ClassAd; gridgate reads only submit files, xRSL and sbatch scripts"),
+    (r"\A\s*+<", "XML; gridgate writes ADL, but reads only submit files, xRSL and batch scripts"),
+    (r"\A\s*+\[\s*+\w++\s*+=", "JDL or a ClassAd; gridgate reads only submit files, xRSL and batch scripts"),
     (r"^JOB +[^\s=]++ +[^\s=]", "a DAG; run it with `gridgate submit-dag`"),
 )
 

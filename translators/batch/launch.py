@@ -36,28 +36,31 @@ class Launch(NamedTuple):
     stderr: str = ""
 
 
-def quote(word: str) -> str:
-    """sbatch refuses a script with CRLF, and obeys a `#PBS` that starts a line even inside quotes."""
+def quote(word: str, job_id: str) -> str:
+    """`job_id` is the shell's word for the number that the batch system gave the job.
+
+    sbatch refuses a script with CRLF. It obeys a `#PBS` that starts a line even inside quotes, as qsub does a `#$`.
+    """
     if CLUSTER in word:
-        return '"$SLURM_JOB_ID"'.join(part and quote(part) for part in word.split(CLUSTER))
+        return job_id.join(part and quote(part, job_id) for part in word.split(CLUSTER))
     return shlex.quote(word).replace("\r", f"'{_RETURN}'").replace("\n#", "\n''#")
 
 
-def render(launch: Launch, prologue: str = "") -> str:
+def render(launch: Launch, job_id: str, prologue: str = "") -> str:
     exported, late = [], []
     for name, value in launch.variables.items():
         if name.isascii() and name.isidentifier() and not _SHELL_OWNED.fullmatch(name):
-            exported.append(f"export {name}={quote(value)}\n")
+            exported.append(f"export {name}={quote(value, job_id)}\n")
         else:
             late.append(f"{name}={value}")
     prefix = (*_ENV, *late, *(_NICE if "=" in launch.words[0] else ())) if late else ()
-    line = " ".join(map(quote, (*prefix, *launch.words)))
+    line = " ".join(quote(word, job_id) for word in (*prefix, *launch.words))
     for operator, path in (("<", launch.stdin), (">", launch.stdout), ("2>", launch.stderr)):
         if path:
-            line += " 2>&1" if operator == "2>" and path == launch.stdout else f" {operator} {quote(path)}"
+            line += " 2>&1" if operator == "2>" and path == launch.stdout else f" {operator} {quote(path, job_id)}"
     first = prologue and f"trap '[ -n \"${{BASH_SOURCE[1]-}}\" ] || exit 1' ERR\n{prologue.strip()}\n"
     # Slurm runs a job in /tmp when its folder is missing.
-    return f"cd {quote(launch.folder)} || exit\n{''.join(exported)}{first}exec {line}\n"
+    return f"cd {quote(launch.folder, job_id)} || exit\n{''.join(exported)}{first}exec {line}\n"
 
 
 def parse(body: str) -> Launch | None:

@@ -1,4 +1,4 @@
-"""The value of --array."""
+"""The indexes of a script's array, as sbatch's --array and qsub's -t and -J list them."""
 
 import re
 from typing import NamedTuple

@@ -1,0 +1,1 @@
+"""Grid Engine: `#$` scripts, written and read."""
