@@ -59,12 +59,12 @@ test-clients: $(VENV)/.installed-dev
 
 # Needs root. Every kill point at every site, with lost answers, full disks and upgrades.
 test-crashes: $(VENV)/.installed-dev
-	tests/sites/sites up
+	tests/sites/sites up slurm ssh arc condor gridengine
 	GRIDGATE_LONG_TESTS=1 $(PYTEST) -m 'not (disruptive or long)' -n 6 tests/reliability/test_kills.py \
 		tests/reliability/test_dag_kills.py tests/upgrade/test_after_a_crash.py
 
 # Five CPU minutes for each parser; `make -j2 fuzz` takes two at a time.
-fuzz: $(addprefix fuzz-,submit xrsl sbatch record dag config)
+fuzz: $(addprefix fuzz-,submit xrsl sbatch sge pbs record dag config)
 
 fuzz-%: $(VENV)/.installed-fuzz
 	$(BIN)/python -m tests.fuzz $*

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, cast
 
 from backends.arc.kind import ARC
 from backends.base import Backend, Site, SiteKind, Visitable
+from backends.batch.pbs.kind import PBS
+from backends.batch.sge.kind import GRID_ENGINE
 from backends.batch.slurm.kind import SLURM, SLURM_REST
 from backends.condor.kind import REMOTE_POOL
 from backends.local.kind import LOCAL_POOL
@@ -20,14 +22,17 @@ _BUILT_IN = {
     ARC: "backends.arc.backend:ArcBackend",
     SLURM: "backends.batch.slurm.backend:SlurmBackend",
     SLURM_REST: "backends.batch.slurm.rest:SlurmRestBackend",
+    GRID_ENGINE: "backends.batch.sge.backend:SgeBackend",
+    PBS: "backends.batch.pbs.backend:PbsBackend",
     REMOTE_POOL: "backends.condor.backend:CondorBackend",
 }
 _BY_SPELLING = {spelling: kind for kind in _BUILT_IN for spelling in kind.spellings}
+_YIELDING = ("sge", "pbs")  # plug-ins could take these names before they were built in, and keep them
 
 # HTCondor's other grid types. They get advice only when no plug-in has taken the name.
 _RETIRED = ("globus", "gt2", "gt3", "gt4", "gt5", "cream", "unicore", "naregi", "deltacloud", "infn")
 _CLOUDS = ("ec2", "amazon", "gce", "azure")
-_BATCH_SYSTEMS = ("pbs", "lsf", "sge", "nqs", "boinc")
+_BATCH_SYSTEMS = ("lsf", "nqs", "boinc")
 _THROUGH_A_CE = "`grid_resource = arc HOST` for an ARC CE, or `condor HOST HOST:9619` for an HTCondor-CE"
 
 
@@ -50,13 +55,13 @@ def parse(resource: str) -> Resource:
     """Raises InputError, with what to use instead, for a kind of site that is neither built in nor installed."""
     words = resource.split()
     first, second = [*resource.lower().split()[:2], "", ""][:2]
-    for spelling in (f"{first} {second}", first):
-        if spelling in _BY_SPELLING:
-            return Resource(_BY_SPELLING[spelling], spelling, " ".join(words[len(spelling.split()) :]))
-    # HTCondor's `batch pbs` reaches the plug-in `pbs`, which sees its own spelling.
+    # HTCondor's `batch lsf` reaches the plug-in `lsf`, which sees its own spelling.
     name, address = (second, words[2:]) if first == "batch" else (first, words[1:])
-    if plug_in := _plug_in(name):
+    spelling = next((each for each in (f"{first} {second}", first) if each in _BY_SPELLING), "")
+    if (not spelling or name in _YIELDING) and (plug_in := _plug_in(name)):
         return Resource(plug_in[0], name, " ".join(address))
+    if spelling:
+        return Resource(_BY_SPELLING[spelling], spelling, " ".join(words[len(spelling.split()) :]))
     raise InputError(_unknown(first, second))
 
 
@@ -129,9 +134,9 @@ def _unknown(first: str, second: str) -> str:
         return f"the grid type {first} is retired; ask the site what took its place, and use {_THROUGH_A_CE}"
     if first in _CLOUDS:
         return f"gridgate starts no {first} machines; run Slurm or HTCondor on them, and name that in grid_resource"
-    if first in _BATCH_SYSTEMS or first == "batch" or (first == "blah" and second != "slurm"):
+    if first in _BATCH_SYSTEMS or first == "batch" or (first == "blah" and second not in _BY_SPELLING):
         name = first if first in _BATCH_SYSTEMS else second or "an unnamed batch system"
-        return f"gridgate does not submit to {name}; use `batch slurm`, or go through the site's CE: {_THROUGH_A_CE}"
+        return f"gridgate does not submit to {name}; install a plug-in for it, or use the site's CE: {_THROUGH_A_CE}"
     usual = [kind.spellings[0] for kind in _BUILT_IN if kind is not LOCAL_POOL]
     kinds = ", ".join([*usual, "site", *sorted(_installed().names)])
     return f"`{first}` is not a kind of site; a resource starts with one of: {kinds}"

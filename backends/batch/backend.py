@@ -26,6 +26,7 @@ from backends.base import (
     UnsureError,
     Usage,
 )
+from backends.batch.accounting import LateAccounting
 from backends.batch.capacity import machine_ads
 from backends.batch.checks import check_site
 from backends.batch.dialect import ArrayTooLargeError, BatchDialect, SubmitLimitError
@@ -66,6 +67,7 @@ class BatchBackend:
         self._dialect = self.dialect(site, login, context.gateway_id)
         self._files = self._dialect.access.shell_for_files(self._dialect.user_id)
         self._workdirs = Workdirs(self._files, self._dialect.access.folder, context.folder)
+        self._accounting = LateAccounting(self._dialect, self._workdirs)
         self._array_size: int | None = site.settings.get("max_array_size")
         # These only save work.
         self._running: set[str] = set()  # already reported so
@@ -153,6 +155,9 @@ class BatchBackend:
             for token, trace in self._workdirs.inspect(doubtful).items():
                 if trace.owner or len(trace.elements) == 1:
                     tasks[token] = self._owners[token] = _owner(trace, tasks[token], queue)
+        if self._dialect.history_delay:
+            for part in _parts([token for token in tasks.keys() - self._cancelled if tasks[token] not in queue]):
+                queue = self._accounting.statuses({token: tasks[token] for token in part}) | queue
         for token, task in tasks.items():
             if task not in queue or queue[task].has_ended:
                 self._endings[token] = task, queue.get(task)
@@ -231,6 +236,7 @@ class BatchBackend:
             for token in tokens:
                 self._owners.pop(token, None)
                 self._endings.pop(token, None)
+                self._accounting.forget(token)
                 for known in (self._created, self._running, self._recorded, self._cancelled):
                     known.discard(token)
 

@@ -8,6 +8,8 @@ from backends.batch.workdir import Workdir
 from translators.job import Job
 from translators.translation import Order, Translation
 
+PLAIN_JOB = Job(executable="/bin/true", iwd="/")  # for a dialect to try the site's settings on
+
 
 def check_site(dialect: BatchDialect, workdir: Workdir, gateway_id: str) -> Iterator[CheckStep]:
     """The steps in turn. The caller stops at the first that fails."""

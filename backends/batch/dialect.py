@@ -39,6 +39,7 @@ class BatchDialect(ABC):
     queue_word: ClassVar[str] = "queue"  # what it calls a queue
     default_array_size: ClassVar[int]  # used where the site does not tell its limit
     takes_several_ranges: ClassVar[bool] = False  # whether one submit can run an array with gaps
+    history_delay: ClassVar[float] = 0  # the seconds that `history` may lag behind the queue
 
     access: Access
     default_queues: str = ""  # those that the site's settings name, with commas

@@ -1,6 +1,7 @@
 """How a job at a batch system is named, and what is known of it."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from backends.base import PermanentError, RemoteState
@@ -55,3 +56,9 @@ class Ending(NamedTuple):
     name: str = ""  # its own word for it; empty if it has forgotten the task
     verdict: PermanentError | None = None  # outranks the job's record; None where the record decides
     evicted: bool = False
+
+
+def expand_indexes(ranges: str) -> Iterator[str]:
+    """The indexes in `1,4-9:2%3`."""
+    for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", ranges.partition("%")[0]):
+        yield from map(str, range(int(first), int(last or first) + 1, int(step or 1)))

@@ -14,6 +14,10 @@ from translators.errors import InputError
         ("batch SLURM", "batch slurm", "slurm", True),
         ("Slurm", "slurm", "slurm", True),
         ("slurmrest https://example.org", "slurmrest https://example.org", "slurm", True),
+        ("batch sge", "batch sge", "sge", True),
+        ("SGE me@login", "sge me@login", "sge", False),
+        ("batch pbs me@login", "batch pbs me@login", "pbs", False),
+        ("pbs", "pbs", "pbs", True),
         ("condor a b", "condor a b", "condor", False),
     ],
 )
@@ -32,10 +36,10 @@ def test_spellings_of_one_site_are_one_place():
     [
         ("gt2 host/jobmanager", "gt2 is retired"),
         ("cream host pbs q", "arc HOST"),
-        ("batch pbs", "does not submit to pbs; use `batch slurm`"),
+        ("batch lsf", "does not submit to lsf; install a plug-in for it, or use the site's CE: `grid_resource = arc"),
         ("batch", "an unnamed batch system"),
         ("ec2 https://host", "no ec2 machines"),
-        ("nonsense", "starts with one of: arc, batch slurm, slurmrest, condor, site"),
+        ("nonsense", "starts with one of: arc, batch slurm, slurmrest, batch sge, batch pbs, condor, site"),
         ("", "is not a kind of site"),
     ],
 )

@@ -98,6 +98,9 @@ CASES = {
     "exit-3": ("echo out; echo err >&2; exit 3", "", {}),
     "signal-9": ("kill -9 $$", "", {}),
     "exit-137": ("exit 137", "", {}),
+    "exit-99": ("exit 99", "", {}),
+    "exit-100": ("exit 100", "", {}),
+    "directives": ("cat run.sh\n#SBATCH --nonsense\n#$ -nonsense\n#PBS -nonsense", "batch_name = #$ -h", {}),
     "missing-output": ("echo out; echo err >&2; echo >made; exit 2", "transfer_output_files = made, nope.dat", {}),
     "retries": ("exit 3", "max_retries = 2", {}),
     "retry-until": ("exit 7", "max_retries = 5\nretry_until = 7", {}),
@@ -106,6 +109,8 @@ CASES = {
     "resources": (
         'echo "$OMP_NUM_THREADS"\n'
         'if [ "$SLURM_JOB_ID" ]; then scontrol show job "$SLURM_JOB_ID"\n'
+        'elif [ "$NSLOTS" ]; then echo "$NSLOTS slots, $(ulimit -v) KiB"\n'
+        'elif [ "$PBS_JOBID" ]; then . /etc/pbs.conf; "$PBS_EXEC/bin/qstat" -f "$PBS_JOBID"\n'
         'else cat "${_CONDOR_MACHINE_AD%/*}/.job.ad"; fi',
         "request_cpus = 2\nrequest_memory = 600MB",
         {},
@@ -164,8 +169,9 @@ class Run:
 
 
 def _target(place, who="root", packed=False):
-    marks = [] if (place, who) == ("local", "root") else [pytest.mark.sites]
-    marks += [pytest.mark.production, pytest.mark.long] * (place in places.PRODUCTION)
+    marks = [] if (place, who) in (("local", "root"), ("own", "root")) else [pytest.mark.sites]
+    marks += [pytest.mark.production] * (place in places.PRODUCTION)
+    marks += [pytest.mark.long] * (place in places.PRODUCTION and place != "sge-ssh")
     marks += [pytest.mark.long] * (place == "arc-token" or (who != "root" and place != "slurm"))
     marks += [pytest.mark.long] * (packed and place != "ssh")
     name = (place if who == "root" else f"{place}-as-{who}") + "-packed" * packed
@@ -174,7 +180,10 @@ def _target(place, who="root", packed=False):
 
 TARGETS = [_target(place, who) for place in ("local", *places.REMOTE) for who in ("root", "griduser")]
 TARGETS += map(_target, places.PRODUCTION)
-TARGETS += [_target(place, packed=True) for place in (*places.REMOTE, "strict", "ce", "arc-scratch")]
+TARGETS += [
+    _target(place, packed=True) for place in (*places.REMOTE, *places.GRID_ENGINE, "strict", "ce", "arc-scratch")
+]
+TARGETS += [_target("sge", "griduser"), *(_target("own", packed=each) for each in (False, True) if places.OWN_CLUSTER)]
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +207,9 @@ def run(request, tmp_path_factory, web):
     place, who, packed = request.param
     pool = '[pool]\ncpus = 8\nmemory = "4GB"\n'
     with contextlib.ExitStack() as stack:
-        if (place, who) == ("local", "root"):
+        if place == "own":
+            sites, user = None, places.add_own(User(tmp_path_factory.mktemp("contract")))
+        elif (place, who) == ("local", "root"):
             sites, user = None, User(tmp_path_factory.mktemp("contract"), pool)
         else:
             sites = request.getfixturevalue("sites")
@@ -321,6 +332,12 @@ def test_signal_9_is_told_from_exit_137(run):
     assert (exited["JobStatus"], exited["ExitBySignal"], exited["ExitCode"]) == (4, False, 137)
 
 
+def test_what_a_batch_system_would_act_on_is_only_the_job_s_own(run):
+    for code in (99, 100):
+        assert [run.ad(f"exit-{code}")[name] for name in ("JobStatus", "ExitCode", "NumJobStarts")] == [4, code, 1]
+    assert run.stdout("directives") == run.user.read("directives/run.sh")
+
+
 def test_a_missing_output_holds_the_job_and_the_rest_comes_home(run):
     ad = run.ad("missing-output")
     assert (ad["JobStatus"], ad["HoldReasonCode"], ad["ExitCode"]) == (5, 12, 2)
@@ -348,6 +365,10 @@ def test_cpus_and_memory_as_the_site_sees_them(run):
     assert threads == "2"
     if run.place in ("local", "condor", "ce", "arc-condor", "arc6"):  # the last has no batch system to ask
         assert {"RequestCpus = 2", "RequestMemory = 600"} <= set(record)
+    elif run.place in places.GRID_ENGINE or (run.place == "own" and "slots" in record[0]):
+        assert record[0] == f"2 slots, {600 * 1024} KiB"
+    elif run.place == "own" and record[0].startswith("Job Id"):
+        assert {"Resource_List.ncpus = 2", "Resource_List.mem = 600mb"} <= set(map(str.strip, record))
     else:
         assert "AllocTRES=cpu=2,mem=600M,node=1" in "".join(record)
 

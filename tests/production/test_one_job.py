@@ -9,7 +9,10 @@ from tests.support.jobs import hold_of, send, stdout_of
 @pytest.mark.parametrize(
     "place",
     [
-        pytest.param(place, marks=[pytest.mark.xdist_group(place), *[pytest.mark.long] * ("shared" in place)])
+        pytest.param(
+            place,
+            marks=[pytest.mark.xdist_group(place), *[pytest.mark.long] * ("shared" in place or place == "sge-ssh")],
+        )
         for place in places.PRODUCTION
     ],
 )

@@ -30,7 +30,7 @@ def tally(request):
     return Tally.at(request.param, request)
 
 
-@pytest.mark.parametrize("tally", [*everywhere("arc", "ssh", "condor"), *PACKED], indirect=True)
+@pytest.mark.parametrize("tally", [*everywhere("arc", "ssh", "condor", "sge"), *PACKED], indirect=True)
 def test_a_kill_or_a_lost_answer_at_every_step(tally):
     user = tally.user
     for point in met_at(tally.place, POINTS):

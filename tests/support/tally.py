@@ -11,18 +11,22 @@ from tests.support.waiting import eventually
 
 SABOTEUR = Path(__file__).parents[1] / "reliability" / "saboteur"
 LONG = bool(os.environ.get("GRIDGATE_LONG_TESTS"))
-REAL = ("arc", "slurm", "ssh", "rest", "condor")
+REAL = ("arc", "slurm", "ssh", "rest", "condor", *places.GRID_ENGINE)
 ACTING = ("CREATE", "START", "COLLECT", "CLEAN")
-PACKED = [pytest.param(f"{place}-packed", marks=pytest.mark.sites) for place in ("ssh", *("arc", "condor") * LONG)]
+
+
+def at_real(place, in_ci=True):
+    """In its short form, a test that is not in CI is left to `make test-production`."""
+    marks = [pytest.mark.sites, *[pytest.mark.long] * (not LONG and not in_ci)]
+    return pytest.param(place, marks=marks + [pytest.mark.production] * place.startswith("sge"))
 
 
 def everywhere(*in_ci):
-    """In their short form, the other sites are left to `make test-production`."""
-    rest = [pytest.mark.long] * (not LONG)
-    return ["local", *(pytest.param(place, marks=[pytest.mark.sites, *rest * (place not in in_ci)]) for place in REAL)]
+    return ["local", *(at_real(place, place in in_ci) for place in REAL), *["own"] * bool(places.OWN_CLUSTER)]
 
 
 EVERYWHERE = everywhere("ssh")
+PACKED = [at_real(f"{place}-packed") for place in ("ssh", *("arc", "condor", "sge") * LONG)]
 
 
 class Tally:
@@ -40,12 +44,16 @@ class Tally:
     @classmethod
     def at(cls, place, request):
         """For a fixture; the test needs the `sites` mark unless the place is `local`."""
-        if (site := place.removesuffix("-packed")) != place:
-            places.change(request.getfixturevalue("grid_user"), site, pack=True, pack_cpus=2)
-            return cls.at(site, request)
         if place == "local":
             return cls(request.getfixturevalue("user"), None, place)
-        return cls(request.getfixturevalue("grid_user"), request.getfixturevalue("sites"), place)
+        if place == "own":
+            return cls(places.add_own(request.getfixturevalue("user")), None, place)
+        user, sites, site = *map(request.getfixturevalue, ("grid_user", "sites")), place.removesuffix("-packed")
+        if site in places.PRODUCTION:
+            places.add(user, sites, site)
+        if site != place:
+            places.change(user, site, pack=True, pack_cpus=2)
+        return cls(user, sites, site)
 
     def sabotage(self, order):
         """Submit two jobs, and start an agent that meets this order of the saboteur's. Returns once it has."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.tally import ACTING, EVERYWHERE, LONG, Tally
+from tests.support.tally import ACTING, LONG, Tally, at_real
 from tests.support.waiting import eventually
 from tests.upgrade.installs import TODAY
 
@@ -11,7 +11,7 @@ POINTS = [f"{when} {call}" for call in ACTING for when in ("before", "after")]
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("point", POINTS if LONG else ["after CREATE", "after START"])
-@pytest.mark.parametrize("place", EVERYWHERE if LONG else ["local"])
+@pytest.mark.parametrize("place", ["local", *map(at_real, ("arc", "slurm", "ssh", "rest", "condor") * LONG)])
 def test_each_job_runs_once(request, install, release_source, place, point):
     tally = Tally.at(place, request)
     user = tally.user

@@ -10,11 +10,11 @@ from backends.batch.capacity import NodeKind
 from backends.batch.commands import CommandDialect
 from backends.batch.profile import NOT_FOUND
 from backends.batch.slurm import states
-from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
+from backends.batch.slurm.formats import array_option, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM
 from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
 from backends.batch.slurm.rehearsal import rehearse
-from backends.batch.tasks import Task, TaskStatus
+from backends.batch.tasks import Task, TaskStatus, expand_indexes
 from translators.batch.script import JobArray, shell_path, tag_in
 from translators.batch.slurm import managed, patterns
 from translators.batch.slurm.facts import SlurmFacts

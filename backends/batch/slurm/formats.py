@@ -1,7 +1,7 @@
 """Ids, ranges, resources and errors, as both Slurm's commands and slurmrestd spell them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from backends.base import PermanentError, SiteError, TransientError, UnsureError
 from backends.batch.dialect import ArrayTooLargeError, SubmitLimitError
@@ -31,12 +31,6 @@ def slurm_id(task: Task) -> str:
 
 def array_option(indexes: Sequence[range]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" for run in indexes)
-
-
-def expand_indexes(ranges: str) -> Iterator[str]:
-    """The indexes in `1,4-9:2%3`."""
-    for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", ranges.partition("%")[0]):
-        yield from map(str, range(int(first), int(last or first) + 1, int(step or 1)))
 
 
 def gpus_in(gres: str) -> int:

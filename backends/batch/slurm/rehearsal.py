@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from backends.base import CheckStep, CheckWarning, PermanentError
+from backends.batch.checks import PLAIN_JOB
 from backends.batch.dialect import SubmitLimitError
 from backends.batch.slurm.formats import is_about_account, submit_error
 from backends.transport.shell import Reply
 from translators.job import Job
 
-_PLAIN = Job(executable="/bin/true", iwd="/")
 _MOST_THREADS = 4  # of one core, each of which Slurm counts as a CPU
 
 
 def rehearse(
     test: Callable[[Job], Reply], has_jobs: Callable[[], bool], accounts: Callable[[], str]
 ) -> Iterator[CheckStep]:
-    plain = test(_PLAIN)
-    timed = test(replace(_PLAIN, wall_time=60)) if plain.status else plain
+    plain = test(PLAIN_JOB)
+    timed = test(replace(PLAIN_JOB, wall_time=60)) if plain.status else plain
     if plain.status and plain.complaint != timed.complaint:
         cure = 'Give each job a `batch_runtime`, or all a default, as in extra_args = "--time=60".'
         yield CheckWarning("time limit", True, f"sbatch refuses a job without one: {plain.complaint}", cure)

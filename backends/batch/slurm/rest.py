@@ -17,10 +17,10 @@ from backends.batch.backend import BatchBackend
 from backends.batch.capacity import NodeKind
 from backends.batch.dialect import BatchDialect
 from backends.batch.slurm import states
-from backends.batch.slurm.formats import array_option, expand_indexes, gpus_in, memory_of, slurm_id, submit_error
+from backends.batch.slurm.formats import array_option, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM_REST
 from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
-from backends.batch.tasks import Task, TaskStatus
+from backends.batch.tasks import Task, TaskStatus, expand_indexes
 from backends.credentials.files import absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
 from backends.transport.shell import CutShortError

@@ -2,20 +2,19 @@
 
 import re
 
-from backends.base import HoldCode, PermanentError, RemoteState
+from backends.base import RemoteState
 from backends.batch.tasks import Ending, TaskStatus
-from translators.reasons import Cause
+from backends.batch.verdicts import Blow
 
 _VERDICTS = {
-    "TIMEOUT": (HoldCode.EXECUTE_DURATION, "it reached its time limit. Raise batch_runtime"),
-    "OUT_OF_MEMORY": (HoldCode.OUT_OF_RESOURCES, "it ran out of memory. Raise request_memory"),
-    "CANCELLED": (HoldCode.SITE, "it was cancelled at the site. Release it to run it again"),
-    "DEADLINE": (HoldCode.SITE, "it could not finish by its deadline. Set a later one"),
-    "NODE_FAIL": (HoldCode.SITE, "its node failed"),
-    "BOOT_FAIL": (HoldCode.SITE, "its node did not start"),
-    "PREEMPTED": (HoldCode.SITE, "it had to make way for another job"),
+    "TIMEOUT": Blow.TIME,
+    "OUT_OF_MEMORY": Blow.MEMORY,
+    "CANCELLED": Blow.CANCELLED,
+    "DEADLINE": Blow.DEADLINE,
+    "NODE_FAIL": Blow.NODE_FAILED,
+    "BOOT_FAIL": Blow.NOT_STARTED,
+    "PREEMPTED": Blow.PREEMPTED,
 }
-_EVICTIONS = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED"})
 
 _HOLDS = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _STATES = {
@@ -55,15 +54,8 @@ def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
     state = status.name if status else ""
     if job_id and state in ("", "FAILED"):  # some sites end a job that is out of memory as FAILED
         state = _state_in_log(log, re.escape(job_id)) or state
-    return Ending(state, _verdict(state), state in _EVICTIONS)
-
-
-def _verdict(state: str) -> PermanentError | None:
-    if state not in _VERDICTS:
-        return None
-    code, meaning = _VERDICTS[state]
-    cause = Cause.OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Cause.OTHER
-    return PermanentError(f"Slurm ended the job as {state}: {meaning}.", code, cause=cause)
+    blow = _VERDICTS.get(state)
+    return Ending(state, blow.verdict(f"Slurm ended the job as {state}"), blow.evicts) if blow else Ending(state)
 
 
 def _state_in_log(log: str, job_id: str) -> str:

@@ -1,0 +1,1 @@
+"""OpenPBS and PBS Professional, through qsub and its kin."""

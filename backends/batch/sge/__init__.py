@@ -1,0 +1,1 @@
+"""Grid Engine, through qsub and its kin."""
