@@ -39,8 +39,11 @@ class PoolVisit:
                 raise
             except TransientError as error:
                 trouble = str(error)
+                if "read address of starter" in trouble:  # the job is only just starting
+                    return Excerpt(b"", start or 0)
             else:
-                return Excerpt(base64.b64decode(found[0]), found[1]) if found else None
+                # The file is emptied as the job ends.
+                return Excerpt(base64.b64decode(found[0]), found[1]) if found and found[1] >= (start or 0) else None
         raise PermanentError(
             f"the job's machine shows nothing ({trouble}). It must be reachable from here, and allow condor_tail; "
             "the output comes home when the job ends"

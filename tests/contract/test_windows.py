@@ -46,7 +46,7 @@ def test_a_pool_runs_them_as_they_are_and_the_broker_finds_that_pool(grid_user, 
     whole = submit(WHOLE.format(folder=user.folder), site="auto")
     lines = 'transfer_output_files = sub/x, d\ntransfer_output_remaps = "x = far"'
     listed = submit(lines, "mkdir sub d; echo x >sub/x; echo y >d/y; echo >unlisted")
-    killed, lacking = submit("", "kill -9 $$"), submit("transfer_output_files = never", "true")
+    killed = submit("", "kill -9 $$")
     theirs = submit("executable = /bin/echo\ntransfer_executable = false\narguments = a\\b\noutput = echoed")
     either = 'requirements = OpSys == "WINDOWS" || OpSys == "LINUX"\nrank = OpSys == "WINDOWS"\noutput = either'
     either = submit(either, "grep '^OpSys =' $_CONDOR_MACHINE_AD")
@@ -54,6 +54,8 @@ def test_a_pool_runs_them_as_they_are_and_the_broker_finds_that_pool(grid_user, 
     eventually(lambda: user.run("tail", "-auto-retry", whole, status=None).stdout.splitlines() == SEEN, 120, pause=0.3)
     user.write("go")
     user.wait(whole, listed, killed, theirs, either)
+    # Last, since the pool can give a held job's slot to the next job too soon, and then takes minutes to recover.
+    lacking = submit("transfer_output_files = never", "true")
 
     ad = user.job(whole)
     assert (ad["ExitCode"], user.read("out").splitlines()) == (3, SEEN)

@@ -31,6 +31,11 @@ _LEAVE_IN_QUEUE = (
     f' && substr(RemoveReason, 0, {len(DONE_WITH)}) =!= "{DONE_WITH}")'
     f" && time() - EnteredCurrentStatus < {KEPT_DAYS * 86400}"
 )
+# For `tail`. A starter shows only the files that the pool knows as the job's streams, so those become links. It also
+# sends them back, so they end as empty files.
+_SHOW_STREAMS = f"""gg_shown=$gg_sandbox/{top_level.name("")}
+    for gg_file in stdout stderr; do ln -sf {runner.FOLDER}/$gg_file "$gg_shown$gg_file"; done 2>/dev/null
+    trap 'for gg_file in stdout stderr; do rm -rf "$gg_shown$gg_file" && true >"$gg_shown$gg_file"; done' EXIT"""
 # Plain condor_submit shows both faults; docs/remote-pool.md has their causes.
 _NO_PARALLEL = (
     "a parallel job can crash a pool's schedd, and the pool discards the files of nodes that outlast node 0; send it "
@@ -125,19 +130,17 @@ def _through_runner(lines: Lines, order: Order, facts: PoolFacts) -> tuple[Docum
     if systems.allows_windows(job):
         lines.expression("requirements", Expr(f"({job.requirements}) && {systems.NOT_WINDOWS}"))
         lines.ledger.approximate("requirements", "", _ONLY_LINUX)
-    # For `tail`. A starter shows only the files that the pool knows as the job's streams, so those become links.
-    links = []
     for command, path in (("output", runner.STDOUT), ("error", runner.STDERR)):
         lines.raw(command, top_level.name(path))
         lines.raw(f"transfer_{command}", "false")
-        links.append(f'ln -sf {path} "$gg_sandbox"/{top_level.name(path)} 2>/dev/null')
     runner.claim(lines.ledger, order, _CHECKPOINT_LOSS, reach=False, site_schemes=facts.site_schemes)
     for meaning, words in (("arguments", job.arguments), ("environment", job.environment.values())):
         if any(re.search(r"(?i)\$\$\((?!CondorScratchDir\))", word) for word in words):
             lines.ledger.approximate(meaning, "", "$$(...) is not filled in; read $_CONDOR_MACHINE_AD in the job")
     directory = sharing.directory_of(order.job) if order.job.shared_filesystem else ""
-    setup = "; ".join(links)
-    documents = runner.documents(order, pack=True, directory=directory, site_schemes=facts.site_schemes, setup=setup)
+    documents = runner.documents(
+        order, pack=True, directory=directory, site_schemes=facts.site_schemes, setup=_SHOW_STREAMS
+    )
     return top_level.renamed(documents)
 
 

@@ -117,3 +117,10 @@ def test_a_windows_job_ends_as_the_pool_s_ad_says(spool, tmp_path, code, fails):
     (outcome,) = spool.collect(Attempt("token", job))
     assert (outcome.exit_code, bool(outcome.failure)) == (code.get("ExitCode"), fails)
     assert (tmp_path / "out").read_text() == "said" and (fails or (tmp_path / "x.txt").read_text() == "x")
+
+
+def test_the_streams_that_tail_reads_are_left_empty_for_the_pool_to_send(spool, tmp_path):
+    attempt = spool.run("echo said; cat .gridgate-stdout >seen; rm .gridgate-stderr", stdout="out")
+    (outcome,) = spool.collect(attempt)
+    assert (outcome.failure, (tmp_path / "seen").read_text()) == (None, "said\n")
+    assert [path.lstat().st_size for path in tmp_path.glob("execute-*/.gridgate-std*")] == [0, 0]

@@ -185,7 +185,7 @@ def test_jobs_at_sites_are_read_and_entered(grid_user):
 def test_a_pool_shows_a_job_s_streams_and_names_what_does_the_rest(grid_user):
     user = grid_user
     job = talking(user, "condor")
-    eventually(lambda: user.run("tail", "-auto-retry", job, status=None).stdout == FIRST, pause=0.3)
+    eventually(lambda: user.run("tail", "-auto-retry", job, status=None).stdout == FIRST, 120, pause=0.3)
     assert user.run("tail", job, "-maxbytes", 3).stdout == FIRST[-3:]
     assert user.run("tail", job, "-no-stdout", "-stderr").stdout == "complaint\n"
     for words in (("tail", job, "-no-stdout", "note.txt"), ("ssh-to-job", job)):
