@@ -94,13 +94,17 @@ def edit(
 
 def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority: int, *, relative: bool) -> Changes:
     """With `relative`, `priority` is added to each job's own."""
+
+    def change(job: StoredJob) -> inputs.Edit:
+        return inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})
+
     done, refused = [], {}
     with open_store(home) as store:
-        chosen = [job.id for job in query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)]
+        chosen = query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)
+        foreseen = {job.id: foresee(store, job, Edit({}), change(job)) for job in chosen}
         with store.transaction():
-            for job in filter(None, map(store.jobs.get, chosen)):
-                change = inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})
-                if refusal := store.apply(job, change).refusal:
+            for job in filter(None, map(store.jobs.get, foreseen)):
+                if refusal := store.apply_foreseen(job, change(job), foreseen[job.id]).refusal:
                     refused[str(job.id)] = refusal
                 else:
                     done.append(str(job.id))
@@ -173,7 +177,7 @@ class Editor:
 
 def foresee(store: Store, job: StoredJob, edit: Edit, action: inputs.Action) -> Foreseen | None:
     """The step of a job with expressions, which are evaluated before the store is locked."""
-    return store.foresee(job, action) if not edit.candidates and has_expressions(job.ad | edit.changes) else None
+    return store.foresee(job, action) if has_expressions(job.ad | edit.changes) else None
 
 
 def apply(store: Store, job: StoredJob, edit: Edit, action: inputs.Action, foreseen: Foreseen | None) -> str:

@@ -35,7 +35,7 @@ def move(home: Home, ids: Sequence[str | int], constraint: str, site: str) -> Ch
             elif (plan := editor.plan(job, {})).refusal:
                 refused[str(job.id)] = f"can't run at {site} either: {plan.refusal.cause}"
             else:
-                plans[job.id] = plan
+                plans[job.id] = plan, editing.foresee(store, job, plan, inputs.Redirect(reason, plan.changes))
                 if attempt and attempt.phase is Phase.STARTED and not attempt.stop:
                     sent.setdefault(attempt.endpoint.id, []).append((job, attempt))
         for there in sent.values():
@@ -44,8 +44,8 @@ def move(home: Home, ids: Sequence[str | int], constraint: str, site: str) -> Ch
                 del plans[started]
         with store.transaction():
             for job in filter(None, map(store.jobs.get, plans)):
-                plan = plans[job.id]
-                if refusal := editing.apply(store, job, plan, inputs.Redirect(reason, plan.changes), None):
+                plan, foreseen = plans[job.id]
+                if refusal := editing.apply(store, job, plan, inputs.Redirect(reason, plan.changes), foreseen):
                     refused[str(job.id)] = refusal
                 else:
                     done.append(str(job.id))

@@ -144,7 +144,9 @@ class Store:
 
     def apply_foreseen(self, job: StoredJob, action: inputs.Action, foreseen: Foreseen | None) -> machine.Step:
         """As `apply`, but with the step that was worked out beforehand, if there is one and it still fits."""
-        return foreseen.step if foreseen and self.carry_out(foreseen) else self.apply(job, action)
+        if foreseen and self._still_fits(foreseen):
+            return self._record(job, foreseen.attempt, foreseen.step, int(time.time()))
+        return self.apply(job, action)
 
     def foresee_report(self, token: str, item: inputs.Input) -> Foreseen | None:
         if not (found := self._with_job(token)):
@@ -154,11 +156,9 @@ class Store:
 
     def carry_out(self, foreseen: Foreseen) -> bool:
         """Call inside a transaction. It does nothing, and gives False, if the job has changed meanwhile."""
-        job, attempt, step = foreseen
-        if self.jobs.get(job.id) != job or (attempt and self.attempts.get(attempt.token) != (job.id, attempt)):
-            return False
-        self._record(job, attempt, step, int(time.time()))
-        return True
+        if fits := self._still_fits(foreseen):
+            self._record(*foreseen, int(time.time()))
+        return fits
 
     def report(self, token: str, *items: inputs.Input) -> None:
         """Apply updates of one attempt."""
@@ -190,6 +190,10 @@ class Store:
             assert job is not None
             shape = demand.shape(job.ad, [*narrow.ad, *names], matched=False)
             self.jobs.save(job._replace(demand=self.endpoints.add_demand(narrow.endpoints, shape)))
+
+    def _still_fits(self, foreseen: Foreseen) -> bool:
+        job, attempt, _ = foreseen
+        return self.jobs.get(job.id) == job and (not attempt or self.attempts.get(attempt.token) == (job.id, attempt))
 
     def _apply(
         self, job: StoredJob, before: AttemptState | None, item: inputs.Input, share: Reservation

@@ -14,7 +14,7 @@ import pytest
 
 from gateway import Gateway, InputError
 from tests.support import places
-from tests.support.jobs import hold_of, send
+from tests.support.jobs import hold_of, send, settled
 from tests.support.waiting import eventually
 from translators.classad import classads
 
@@ -124,6 +124,13 @@ def test_the_store_is_not_locked_while_a_job_s_expressions_are_evaluated(user, w
         if command[0] in ("hold", "rm"):
             user.await_job(cluster, JobStatus=2, MemoryUsage=1)  # from here on, only the command changes it
         user.run(command[0], cluster, *command[1:])
+    user.configure(user.read(user.home / "config.toml") + '[sites.far]\nresource = "batch slurm 127.0.0.1:1"\n')
+    failed = user.submit(f"{where}\nexecutable = /bin/sh\narguments = \"-c 'exit 8'\"\n{text}queue 2")
+    settled(user, failed)
+    user.run("agent", "stop")
+    user.run("move", f"{failed}.0", "far")
+    user.run("retry", f"{failed}.1", "--site", "far")
+    user.run("prio", "+1", failed)
     evaluated = set(user.read(user.home / "evaluated").splitlines())
     assert evaluated >= {f"False {expression}" for expression in lines.values()}
     assert not [line for line in evaluated if line.startswith("True")]
