@@ -104,6 +104,7 @@ EXAMPLES_PRINT = {
     "why": r"^Job 12\.0 is running at local\.",
     "suspend": r"^Job 12\.3 suspended$",
     "continue": r"^Job 12\.3 continued$",
+    "checkpoint": r"^\nJob 12\.3 not of the standard universe",
     "vacate-job": r"^Job 12\.3 vacated$",
     "rm": r"^Job 12\.3 marked for removal$",
     "hold": r"^All jobs in cluster 12 have been held$",
@@ -124,7 +125,7 @@ EXAMPLES_PRINT = {
     "translate": r"(?m)^#SBATCH --output=out\.3$",
     "audit": r"^job\.sub: 4 jobs for slurm\n",
     "prune": r"^Forgot 0 job\(s\) in 0 cluster\(s\)",
-    "shims": r"^26 commands written to \S+/condor-bin\.",
+    "shims": r"^27 commands written to \S+/condor-bin\.",
     "completion": r"^complete -o default -F _gridgate gridgate$",
     "sites": r"^Added \[sites\.hpc\] to ",
     "config": r'^sites\.hpc\.resource = "batch slurm login\.example\.org"  # \S+:\d+\n',
@@ -195,12 +196,12 @@ def test_the_campaign_page_runs_from_top_to_bottom(user):
 
 
 def test_the_readme_s_first_job_runs(user):
-    (script,) = (text for text in blocks(PAGES[0], "sh") if "hello.sub" in text)
+    (script,) = (text for text in blocks(PAGES[0], "sh") if "cat >hello.sub" in text)
     assert shell(user, script).endswith("Hello from job 0\nHello from job 1\nHello from job 2\n")
 
 
 def test_the_readme_s_dag_and_the_example_of_the_dag_page_run(user):
-    (script,) = (text for text in blocks(PAGES[0], "sh") if "submit-dag" in text)
+    (script,) = (text for text in blocks(PAGES[0], "sh") if "cat >steps.dag" in text)
     assert shell(user, script).endswith("hello\nworld\n")
     shutil.copytree(ROOT / "examples" / "dag", user.folder, dirs_exist_ok=True)
     assert blocks(ROOT / "docs" / "dags.md", "")[0] == user.read("primes.dag")

@@ -1,5 +1,6 @@
 """Unchanged programs that DMTCP checkpoints. These tests skip unless dmtcp_launch is on the PATH."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ import pytest
 from backends.local import processes
 from tests.support import places
 from tests.support.waiting import eventually
+from translators.runner import checkpoints
 
 LAUNCHER = shutil.which("dmtcp_launch")
 pytestmark = [pytest.mark.timeout(300), pytest.mark.skipif(not LAUNCHER, reason="needs DMTCP: no dmtcp_launch")]
@@ -86,8 +88,10 @@ class Run:
 
     def finish(self):
         (self.signs / "finish").touch()
-        self.user.run("wait", "-wait", 240, self.id, status=None)
-        return self.user.job(self.id)
+        eventually(lambda: self.user.job(self.id)["JobStatus"] not in (1, 2), 240, pause=0.2)
+        ad = self.user.job(self.id)
+        assert ad["JobStatus"] == 4, ad.get("HoldReason")
+        return ad
 
     def files(self):
         ours = ("program", "job.sub", "numbers", "used-up", "static")
@@ -124,6 +128,76 @@ def test_a_vacated_program_ends_as_if_undisturbed(request, place, language):
     assert (ad["ExitCode"], ad["NumJobStarts"], run.count("starts"), run.count("steps")) == (7, 3, 1, 3000)
     assert run.files() == undisturbed(user, language, "all")
     assert not list(user.home.glob("spool/*/checkpoints/*/*"))
+
+
+@pytest.mark.sites
+@pytest.mark.long
+def test_a_vanilla_job_asks_for_it_and_goes_on_at_another_node_and_another_site(grid_user, sites):
+    """One site finds DMTCP by its prologue's PATH, and the other by its setting."""
+    user, folder = grid_user, os.path.dirname(LAUNCHER)
+    places.change(user, "slurm", prologue=f"PATH={folder}:$PATH")
+    places.change(user, "arc", dmtcp=folder)
+
+    def node():
+        return sites.run("squeue", "-h", "-o", "%N", "-j", user.job(run.id)["GridJobId"].split()[-1]).stdout.strip()
+
+    commands = "universe = vanilla\nwant_checkpoint = true\ngrid_resource = site slurm\ntransfer_input_files = used-up"
+    run = Run(user, "a").with_steps("c").submit(f"{commands}\nbatch_extra_submit_args = -w node1", arguments="all")
+    run.await_progress()
+    assert node() == "node1"
+    user.run("hold", run.id)
+    user.run("qedit", run.id, "BatchExtraSubmitArgs", '"-w node2"')
+    user.run("release", run.id)
+    run.await_progress(2)
+    assert node() == "node2"
+    user.run("hold", run.id)
+    user.run("move", run.id, "arc")
+    user.run("release", run.id, status=None)
+    run.await_progress(3)
+    assert (run.finish()["ExitCode"], run.count("starts")) == (7, 1)
+    assert run.files() == undisturbed(user, "c", "all")
+
+
+@pytest.mark.sites
+@pytest.mark.production
+@pytest.mark.xdist_group("strict")
+def test_a_preempted_program_ends_as_if_undisturbed(grid_user, sites):
+    places.add(grid_user, sites, "strict", queue="scavenger", dmtcp=os.path.dirname(LAUNCHER))
+    commands = "grid_resource = site strict\ntransfer_input_files = used-up"
+    run = Run(grid_user, "a").with_steps("python").submit(commands, arguments="all")
+    run.await_progress()
+    sites.control("strict", "preempt")
+    run.await_progress(2)
+    assert (run.finish()["ExitCode"], run.count("starts")) == (7, 1)
+    assert run.files() == undisturbed(grid_user, "python", "all")
+
+
+@pytest.mark.parametrize("place", at("slurm", "ssh", "arc"))
+def test_a_site_s_job_that_is_killed_goes_on_from_the_checkpoint_that_was_asked_for(request, place):
+    user = user_at(request, place)
+    script = (
+        f'echo first; echo "$TMPDIR" >"$1/sandbox"\n{WAIT}echo last\nmkdir "$1/again" 2>&- && kill -KILL $$; exit 0'
+    )
+    run = Run(user, "a").submit(f"grid_resource = site {place}\n{SANDBOX}max_retries = 1", script)
+    run.await_progress()
+    user.run("checkpoint", run.id)
+    sandbox = (run.signs / "sandbox").read_text().strip()
+    sites = request.getfixturevalue("sites")
+    eventually(lambda: not sites.run("test", "-e", f"{sandbox}/{checkpoints.SAVED}", check=False).returncode, pause=0.5)
+    ad = run.finish()
+    assert (ad["ExitCode"], ad["NumJobStarts"], run.count("starts"), run.files()["out"]) == (0, 2, 1, "first\nlast\n")
+
+
+@pytest.mark.sites
+@pytest.mark.long
+def test_it_needs_no_root(sites, scratch, login_node_program):
+    user = places.LoginNodeUser(scratch, login_node_program, sites.run("id", "-u").stdout.strip())
+    with contextlib.closing(user):
+        user.configure(f'[pool]\ndmtcp = "{os.path.dirname(LAUNCHER)}"')
+        run = Run(user, "a").with_steps("python").submit("transfer_input_files = used-up", arguments="all")
+        run.vacate(times=2)
+        assert (run.finish()["ExitCode"], run.count("starts")) == (7, 1)
+        assert run.files() == undisturbed(user, "python", "all")
 
 
 @pytest.mark.parametrize("place", at("local", "slurm"))
@@ -183,16 +257,18 @@ def test_a_script_keeps_its_children_its_folder_and_its_own_signals(user):
     assert run.files() == {"out": "piped\nkept\n143\nusr1\n", "err": ""}
 
 
-def test_a_vacate_keeps_what_others_have_appended(user):
-    run = Run(user, "a").submit("", f"exec 3>>shared; echo first >&3\n{WAIT}echo last >&3")
+def test_a_restart_keeps_what_others_have_appended_and_puts_back_a_lost_file(user):
+    both = "echo {0} >&3; echo {0} >&4\n".format
+    run = Run(user, "a").submit("", f"exec 3>>shared 4>lost; {both('first')}{WAIT}{both('last')}")
     run.await_progress()
     user.run("hold", run.id)
     run.await_checkpoint()
+    (run.folder / "lost").unlink()
     with (run.folder / "shared").open("a") as shared:
         shared.write("other\n")
     user.run("release", run.id)
     run.finish()
-    assert run.files()["shared"] == "first\nother\nlast\n"
+    assert (run.files()["shared"], run.files()["lost"]) == ("first\nother\nlast\n", "first\nlast\n")
 
 
 @pytest.mark.parametrize("script", [None, 'exec ./static "$@"', './static "$@"'], ids=["itself", "exec", "child"])

@@ -22,6 +22,10 @@ EVICT = "when_to_transfer_output = ON_EXIT_OR_EVICT"
         (PARALLEL + "checkpoint_exit_code = 85", "checkpoint_exit_code", "dropped " * 4),
         ("checkpoint_exit_code = 85", "checkpoint_exit_code", "emulated emulated emulated approximate"),
         (EVICT, "when_to_transfer_output", "emulated emulated emulated approximate"),
+        ("universe = standard", "universe", "approximate " * 4),
+        ("want_checkpoint = true", "want_checkpoint", "emulated emulated emulated approximate"),
+        (PARALLEL + "want_checkpoint = true", "want_checkpoint", "dropped " * 4),
+        ("checkpoint_interval = 60", "checkpoint_interval", "dropped " * 4),
         ("transfer_checkpoint_files = a", "transfer_checkpoint_files", "dropped " * 4),
     ],
 )

@@ -13,7 +13,7 @@ from translators.runner.parallel import is_parallel
 
 WANTED = "WantCheckpoint"
 LAUNCHER = "dmtcp_launch"
-REQUEST = ".gridgate/keeper/request"  # as in keeper/main.py, which the gateway does not load
+REQUEST = ".gridgate/keeper/request"  # as in keeper/main.py, which runs alone on a node
 DEFAULT_INTERVAL = 3600
 GRACE = 600  # seconds for the last checkpoint, as HTCondor's default MachineMaxVacateTime
 # Python's arguments that start the keeper. The folder that holds `keeper/` comes next.
@@ -37,7 +37,7 @@ def why_not(job: Job) -> str:
         "it has several nodes or tasks": is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
         "it is a Java, container or interactive job": is_java or image_of(ad) or is_interactive(ad),
         "it has a GPU or a display": job.gpus or ad.value(own_attributes.VIRTUAL_DISPLAY) is True,
-        "it is an sbatch script": is_script(job),
+        "it is a batch script": is_script(job),
         f"it is of the {job.universe} universe": job.universe in ("local", "scheduler"),
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
@@ -65,15 +65,18 @@ def claim(ledger: Ledger, job: Job, is_lost_on_eviction: bool) -> None:
     asking = "want_checkpoint" if any("want_checkpoint" in line.means for line in job.commands) else "universe"
     if reason := why_not(job):
         reason = f"DMTCP makes no checkpoints of the job, since {reason}"
-        ledger.approximate("universe", "", reason) if asking == "universe" else ledger.dropped(asking, reason)
+        if asking == "universe":
+            ledger.approximate(asking, "", reason)
+        else:
+            ledger.dropped(asking, reason)
         ledger.dropped("checkpoint_interval", reason)
         return
+    done = "where the node has DMTCP, the program is checkpointed"
     for command in (asking, "checkpoint_interval"):
         if is_lost_on_eviction:
-            loss = "but the pool gives back no checkpoint of a job that is evicted, vacated or held"
-            ledger.approximate(command, "", f"DMTCP checkpoints the program where the node has it, {loss}")
+            ledger.approximate(command, "", f"{done}, but here a job that is evicted, vacated or held loses work")
         else:
-            ledger.emulated(command, "where the node has DMTCP, the program is checkpointed and goes on from there")
+            ledger.emulated(command, f"{done} and goes on from there")
 
 
 def warning(site: str, *, is_absent: bool) -> str:

@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
         printf("%ld\n", number);
         fprintf(stderr, "e%ld\n", number);
         fprintf(appended, "%ld\n", number);
+        if (!malloc(5000)) abort(); /* the heap must grow after a restart too */
         rewind(rewritten);
         if (fscanf(rewritten, "%ld", &total) != 1) abort();
         rewind(rewritten);

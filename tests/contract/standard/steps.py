@@ -13,12 +13,14 @@ def put(path, mode, number):
 
 put(f"{sys.argv[1]}/starts", "a", 1)
 os.remove("used-up")
+heap = []
 with open("appended", "a") as appended, open("rewritten", "w+") as rewritten, open(0, "rb", buffering=0) as stdin:
     print(0, file=rewritten)
     for step, number in enumerate(map(int, stdin)):
         print(number, flush=True)
         print(f"e{number}", file=sys.stderr)
         print(number, file=appended, flush=True)
+        heap.append(b"x" * (5000 + step))
         rewritten.seek(0)
         total = int(rewritten.read())
         rewritten.seek(0)

@@ -23,7 +23,7 @@ _LISTINGS = (
     *("transfer_common_input", "public_input_files", "transfer_checkpoint_files"),
     *("checkpoint_exit_code", "my.transferinput", "my.transferoutput"),
 )
-_AS_STANDARD = "it has no remote system calls, and has checkpoints only through `gridgate submit` and DMTCP"
+_AS_STANDARD = "there are no remote system calls, and no checkpoints without `gridgate submit`"
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
 

@@ -17,6 +17,7 @@ _OLDEST = (4, 2)  # the gate knows this version's messages
 _LISTENER = 821  # the coordinator takes a socket that is open under this number, and then makes none
 _PATIENCE = 20  # seconds for a command
 _INTERPRETER = 3  # the type of the ELF header that only a dynamic program has
+_O_TMPFILE = 0o20000000  # conda's older Pythons lack the name
 _LOST_AT_RESTART = re.compile(r"/memfd:|anon_inode:(?!\[(eventpoll|eventfd|signalfd)\])")
 _NOT_THE_JOB_S = ("DMTCP_CHECKPOINT_INTERVAL", "DMTCP_FORKED_CHECKPOINT", "DMTCP_PATH_MAPPING")
 
@@ -143,5 +144,5 @@ def check_process(process: Process) -> None:
         if b"/libdmtcp.so" not in maps.read():
             raise UnusableError("DMTCP is not in the process %s, which may be linked statically" % process.name)
     for file in open_files(process.pid):
-        if file.flags & os.O_TMPFILE == os.O_TMPFILE or _LOST_AT_RESTART.match(file.path):
+        if file.flags & _O_TMPFILE or _LOST_AT_RESTART.match(file.path):
             raise UnusableError("the process %s has %s open, which DMTCP can't restore" % (process.name, file.path))

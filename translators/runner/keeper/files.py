@@ -80,8 +80,9 @@ class Files:
         for name, mode, _, _ in reversed(state["changed"]):  # last, since a folder may be read-only
             if not stat.S_ISLNK(mode):
                 os.chmod(self._path(name), stat.S_IMODE(mode))
-        for path, copy in state["written"] if has_run_since else ():
-            shutil.copyfile(self._path(copy), path)
+        for path, copy in state["written"]:
+            if has_run_since or not os.path.exists(path):  # it may be on another node's own disk
+                shutil.copyfile(self._path(copy), path)
         for path, size in state["appended"] if has_run_since else ():
             if os.path.getsize(path) > size:
                 os.truncate(path, size)

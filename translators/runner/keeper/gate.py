@@ -22,6 +22,7 @@ HOST = "127.0.0.1"
 _IMAGES_WRITTEN = b"DMT:WriteCkpt"  # the name of a barrier
 _RESTARTED = b"ProcSelfMaps_Rst"  # the last thing that a restarted process reports before it goes on
 _ESTABLISHED = "01"
+_O_PATH = 0o10000000  # conda's older Pythons lack the name
 # The coordinator reads an IPv4 address from its peer's name. In this abstract name it finds one of loopback.
 _AS_LOOPBACK = b"\0g" + socket.inet_aton("127.0.0.2")
 
@@ -39,7 +40,7 @@ class Gate:
         self.back = socket.socket(socket.AF_UNIX)  # for the coordinator to listen on
         with tempfile.TemporaryDirectory(dir="/tmp") as folder:
             self.back.bind(folder + "/socket")
-            self._way_back = "/proc/self/fd/%d" % os.open(folder + "/socket", os.O_PATH)
+            self._way_back = "/proc/self/fd/%d" % os.open(folder + "/socket", _O_PATH)
         self.back.listen(socket.SOMAXCONN)
 
     def open(self) -> None:

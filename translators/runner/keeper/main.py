@@ -17,7 +17,7 @@ from . import folders
 from .dmtcp import Dmtcp, UnusableError, check_process, check_program
 from .files import FOLDER, IMAGES, STATE, Files, State
 from .gate import Gate
-from .tree import STOPS, Tree, has_stop_pending
+from .tree import STOPS, Tree, fix_addresses, has_stop_pending
 
 REQUEST = FOLDER + "/request"  # it is there while DMTCP has the program, and any change to it asks for a checkpoint
 
@@ -91,6 +91,9 @@ class Keeper:
         open(self._sandbox + "/" + REQUEST, "wb").close()
         if state:
             self._restore(state, moves)
+            # DMTCP 4.2 can't lower the end of the heap. If its own lies above the program's, as it does half the time
+            # for one that is not position-independent, the program crashes when malloc next grows the heap.
+            fix_addresses()
         command = self._dmtcp.restart() if state else self._dmtcp.launch(self._command)
         self._tree = Tree(lambda: self._become(command, self._dmtcp.environment(moves)), [coordinator])
         self._gate.open()

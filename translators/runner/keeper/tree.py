@@ -17,6 +17,7 @@ STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SI
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _CONT, _GETSIGINFO, _SEIZE, _LISTEN = 7, 0x4202, 0x4206, 0x4208
 _FOLLOW_CHILDREN, _KILL_AT_EXIT, _EVENT_STOP = 0x0E, 0x100000, 128
+_AS_IT_IS, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000
 _WAIT_FOR_THREADS = 0x40000000
 _SENT_BY_KILL = 0
 _PAUSES = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -50,6 +51,7 @@ class Tree:
             try:
                 os.close(tracing)
                 os.read(traced, 1)
+                _keep_only_streams()
                 become()
             finally:
                 os._exit(126)
@@ -133,6 +135,18 @@ def has_stop_pending(pid: int) -> bool:
 
 def die_with_parent() -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, *map(ctypes.c_ulong, (signal.SIGKILL, 0, 0, 0)))
+
+
+def fix_addresses() -> None:
+    """Turn off random addresses for the programs that this process starts from now on."""
+    _libc.personality(ctypes.c_ulong(_libc.personality(ctypes.c_ulong(_AS_IT_IS)) | _ADDR_NO_RANDOMIZE))
+
+
+def _keep_only_streams() -> None:
+    """A file that the site has left open, such as ARC's .diag, would count as the job's own."""
+    for number in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):
+            os.set_inheritable(number, number <= 2)
 
 
 def _trace(request: int, pid: int, data: int) -> None:
