@@ -17,6 +17,7 @@ from backends.staging.access import Access
 from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path, over_limit, size_limit
 from translators import runner
+from translators.classad import own_attributes
 from translators.job import Job
 from translators.reasons import Cause
 from translators.runner.record import Record
@@ -72,8 +73,10 @@ class Landing:
         for source, destination in self.streams():
             if outcome.failure and at_node(self.job, destination):  # it was not sent, and tells what went wrong
                 destination = self.job.path(posixpath.basename(destination.partition("?")[0]))
-            if not _was_written_there(record, posixpath.basename(source), destination):
-                self.land_stream(source, destination)
+            if not _was_written_there(record, stream := posixpath.basename(source), destination):
+                # If the node has appended to a file of its own, that has the earlier text too.
+                appends = bool(self.job.ad.value(own_attributes.APPENDS)) and stream not in _live(record)
+                self.land_stream(source, destination, appends=appends)
         problem = outcome.failure or (missing_outputs(missing) if missing else self.failure)
         return replace(outcome, failure=problem, output_bytes=self.size, attributes=marks)
 
@@ -100,11 +103,11 @@ class Landing:
             if path not in self._sent:
                 yield self._source(path), self.job.stream_destination(name)
 
-    def land_stream(self, source: str, destination: str) -> None:
+    def land_stream(self, source: str, destination: str, *, appends: bool = False) -> None:
         if os.path.islink(source):
             return  # the job has put it in its stream's place, and it may lead anywhere
         if os.path.isfile(source) and (destination not in self._landed or os.path.getsize(source)):
-            self._deliver(source, destination, trusted=True)
+            self._deliver(source, destination, trusted=True, appends=appends)
 
     def land_copy(self, source: str, destination: str) -> None:
         """Put a file, or a folder's contents, in a place that the user has named."""
@@ -180,13 +183,16 @@ class Landing:
             elif entry != runner.FOLDER:
                 yield entry
 
-    def _deliver(self, source: str, destination: str, trusted: bool) -> None:
+    def _deliver(self, source: str, destination: str, trusted: bool, appends: bool = False) -> None:
         """`trusted`: the user chose this name, so a link of theirs that has it is followed."""
         self._landed.add(destination)
         destination = runner.escaped(self.job, destination)
         try:
             with abandoning.moving(self.job):
-                if path := local_path(destination):
+                if (path := local_path(destination)) and appends and os.path.isfile(path):
+                    with open(source, "rb") as reader, open(path, "ab") as writer:
+                        shutil.copyfileobj(reader, writer)
+                elif path:
                     self._to_path(source, path, trusted, ())
                 else:
                     self._to_url(source, destination, ())
@@ -245,9 +251,13 @@ class Landing:
         os.makedirs(path, exist_ok=True)
 
 
+def _live(record: Record | None) -> dict[str, str]:
+    return dict(entry.partition(" ")[::2] for entry in record.live) if record else {}
+
+
 def _was_written_there(record: Record | None, stream: str, destination: str) -> bool:
     """Whether the node wrote a stream straight to the gateway's own file, to which others may have added since."""
-    live = dict(entry.partition(" ")[::2] for entry in record.live) if record else {}
+    live = _live(record)
     try:
         return stream in live and live[stream] in ("shared", str(os.stat(destination).st_ino))
     except OSError:

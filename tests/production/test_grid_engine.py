@@ -162,3 +162,12 @@ def test_a_translated_script_runs_under_qsub(user, sites):
     script = user.run("translate", "job.sub", "--to", "sge").stdout
     sites.run("qsub", "-sync", "y", input=script, cwd=user.folder)
     assert user.read("a:b,c") == f"a b|$HOME #$ -h|x,y z|2|{200 * 1024}|"
+
+
+@pytest.mark.parametrize("mode", [0o644, pytest.param(0o666, marks=long)])
+def test_a_script_appends_to_its_log_even_if_the_node_can_t_write_there(user, sites, mode):
+    places.add(user, sites, "sge-ssh")
+    user.write("log", "old\n", mode)
+    user.write("job.sge", "#$ -cwd -j y -o log\necho new\n")
+    user.run("submit", "job.sge", "--site", "sge-ssh", "--wait")
+    assert user.read("log") == "old\nnew\n"

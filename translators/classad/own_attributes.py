@@ -37,7 +37,7 @@ LAYOUT = "GridgateLayout"  # its options for nodes, tasks and CPUs, as written
 SINGLETON = "GridgateSingleton"  # it waits for earlier jobs of its name
 WARNING = "GridgateWarning"  # (signal, seconds before the time limit), from --signal=B:
 NO_REQUEUE = "GridgateNoRequeue"
-APPENDS = "GridgateAppends"  # --open-mode=append
+APPENDS = "GridgateAppends"  # to stream files that exist, as with --open-mode=append
 # The file name patterns that only the node can fill in.
 PATTERNS = {"In": "GridgateInPattern", "Out": "GridgateOutPattern", "Err": "GridgateErrPattern"}
 
