@@ -56,6 +56,11 @@ _BY_GATEWAY = _table(
     }
 )
 _TIMED = (*cron.COMMANDS, "deferral_time", "deferral_window", "deferral_prep_time")
+_PARTS = {  # of qsub's options, those that other targets keep in part, with what they lose
+    "-pe": "a range of slots, so the job gets the least",
+    "-m": "this choice of mail events, so the job gets the nearest",
+    **dict.fromkeys(("-l select", "-l nodes"), "unlike chunks, and resources other than CPUs, memory and GPUs"),
+}
 _EVALUATED = ("request_cpus", "request_memory", "request_disk", "request_gpus", "batch_runtime", "deferral_time")
 _PERIODIC = {"periodic_hold": "PeriodicHold", "periodic_remove": "PeriodicRemove"}
 # How a target's figures lag while a job runs. Where they are fresh, it is empty.
@@ -204,7 +209,10 @@ def _claim(command: str, order: Order, target: str) -> tuple[FateKind, str]:
         if command == "--dependency" and order.managed and "--dependency=singleton" in job.extra_sbatch.split():
             return FateKind.EMULATED, SINGLETON
         system = BATCH_SYSTEMS[script_system(job.ad) or "slurm"]
-        return FateKind.DROPPED, f"only {system} honours {command}; choose a site or queue that suits the job"
+        return (
+            FateKind.DROPPED,
+            f"only {system} honours {_PARTS.get(command, command)}; choose a site or queue that suits the job",
+        )
     if _asks_for_nothing(command, job):
         return FateKind.EXACT, "it asks for nothing"
     lag = _LAG.get(target, "use may be known only once a run ends")

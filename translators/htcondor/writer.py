@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from translators import runner
 from translators.ad import Expr
 from translators.classad import known, own_attributes
-from translators.classad.jobad import input_named, is_held, split_list
+from translators.classad.jobad import input_named, is_held, is_script, script_system, split_list
 from translators.classad.words import join_environment, join_words
 from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle, quoted
 from translators.job import MASK, Command, FateKind, Job
@@ -125,13 +126,17 @@ def _payload(lines: Lines) -> str:
     if not job.transfer_executable:
         lines.say("transfer_executable", "false")
     lines.ledger.exact("transfer_executable", "")
+    if is_script(job) and not job.transfer_executable and any(map(obstacle, job.arguments)):
+        return "a submit file can name only a script that runs as saved; give it a #! line and Unix line ends"
     if job.arguments:
         # A lost argument keeps its place, so that the others keep their meaning.
         kept = set(lines.sayable("arguments", job.arguments))
         words = [word if word in kept else "" for word in job.arguments]
         lines.say("arguments", quoted(join_words(words)))
-    own = {f"{name}={value}": name for name, value in job.declared_environment.items()}
-    if variables := {own[word]: job.environment[own[word]] for word in lines.sayable("environment", own)}:
+    # An sbatch script that finds SLURM_JOB_ID would count on srun.
+    stand_ins = runner.stand_in_variables(job) if script_system(job.ad) != "slurm" else {}
+    own = {f"{name}={value}": (name, value) for name, value in (stand_ins | job.declared_environment).items()}
+    if variables := dict(own[word] for word in lines.sayable("environment", own)):
         lines.say("environment", quoted(join_environment(variables)))
     for command in ("arguments", "environment"):
         lines.ledger.exact(command, "")

@@ -40,7 +40,7 @@ def test_a_time_limit_and_a_deletion_are_told_as_holds(user):
 
 
 def test_a_job_of_an_array_can_be_removed_alone_and_none_can_be_suspended(user):
-    cluster = send(user, "own", "sleep 20; echo $1 $PBS_ARRAY_INDEX", count=3)
+    cluster = send(user, "own", "sleep 20; echo $1 $PBS_ARRAY_INDEX", "notification = error", 3)
     user.await_job(f"{cluster}.2", JobStatus=2)
     assert "PBS can't suspend" in user.run("suspend", f"{cluster}.2", status=1).stderr
     user.run("rm", f"{cluster}.1")

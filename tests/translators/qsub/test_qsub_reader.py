@@ -111,6 +111,7 @@ def test_an_option_with_no_submit_command_reaches_its_own_system_alone(system, l
         ("pbs", "-l select=1:ncpus=many", "not a count"),
         ("pbs", "-l select=1,ncpus=4", "put it there"),
         ("pbs", "-l walltime = 1:00", "none around ="),
+        ("pbs", "-l select=1:ncpus=2:walltime=1:00:00", "a comma before it"),
         ("pbs", "-I", "interactive"),
     ],
 )
@@ -143,3 +144,32 @@ def test_several_nodes_are_asked_of_pbs_as_the_script_meant_and_are_a_loss_at_gr
     text = written(job, "pbs").documents[0].text
     assert "#PBS -l select=2:ncpus=2" in text and ("place=scatter" in text) == is_scattered and not dropped(job, "pbs")
     assert "the job gets one node" in dropped(job, "sge")[line.partition("=")[0]]
+
+
+@pytest.mark.parametrize(
+    ("system", "lines", "command", "words"),
+    [
+        ("sge", ["-l h_vmem=8G", "-l mem_free=1G"], "-l h_vmem", "only Grid Engine"),
+        ("sge", ["-l h_rt=10", "-clear"], "-l h_rt", "-clear in line 3"),
+        ("sge", ["-pe smp 2-8"], "-pe", "a range of slots"),
+        ("pbs", ["-l select=1:ncpus=4:model=a"], "-l select", "resources other than"),
+    ],
+)
+def test_a_line_that_is_lost_in_part_or_whole_says_so(system, lines, command, words):
+    (job,) = jobs_of(system, *lines)
+    assert list(dropped(job, "slurm")) == [command] and words in dropped(job, "slurm")[command]
+
+
+def test_what_a_script_counts_on_reaches_other_systems():
+    (mpi,), (threaded,) = jobs_of("sge", "-pe openmpi 8"), jobs_of("pbs", "-l select=1:ncpus=4:ompthreads=1")
+    assert "--ntasks-per-node=8" in written(mpi, "slurm").documents[0].text
+    assert "NSLOTS=8" in written(mpi, "submit").documents[0].text
+    assert threaded.environment["OMP_NUM_THREADS"] == "1"
+    assert {job.environment["JOB_ID"] for job in jobs_of("sge", "-t 1-3")} == {"7"}
+
+
+@pytest.mark.parametrize("prefix", ["#$", "#PBS"])
+def test_a_script_with_no_first_line_keeps_its_text_or_is_refused(prefix):
+    (job,) = jobs_in(f"{prefix} -N a\necho ran\n")
+    for translation in (written(job, target) for target in targets.TARGETS):
+        assert "#! line" in translation.refusal or any("echo ran" in each.text for each in translation.documents)

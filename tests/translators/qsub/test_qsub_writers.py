@@ -100,3 +100,9 @@ def test_a_user_s_text_stays_text(target, arguments, value, name, queue):
     (back,) = (job_from_ad(*each) for each in formats.read(translation.documents[0].text, context))
     assert (back.executable, back.arguments, back.environment) == (job.executable, job.arguments, job.environment)
     assert back.queue in (queue, "")
+
+
+def test_pbs_hears_of_an_array_before_its_mail():
+    job = read_job("executable = run\nnotification = complete\nqueue")
+    options = directives(targets.write("pbs", [Order(job, token=digit * 24) for digit in "01"])[0])
+    assert options.index("-J 0-1") < options.index("-m ej")

@@ -35,6 +35,8 @@ class _Reader(QsubReader):
             raise InputError(f"`{value}` joins no streams; write oe, eo or n")
         if name == "l select":
             most(chunks(value), "mpiprocs", least=0)
+            if any("walltime" in part.resources for part in chunks(value)):
+                raise InputError("walltime is no part of a chunk; put a comma before it, not a colon")
         if name in JOB_WIDE and name != "l pmem" and "l select" in self.options:
             raise InputError("qsub refuses it together with -l select; put it there, as in select=1:ncpus=4:mem=8gb")
 
@@ -73,7 +75,9 @@ class _Reader(QsubReader):
             {} if task.array_index is None else dict.fromkeys(("PBS_ARRAY_INDEX", "PBS_ARRAYID"), str(task.array_index))
         )
         array = {} if task.array_index is None else {"PBS_ARRAY_ID": f"{task.number}[].gridgate"}
-        return {"PBS_O_WORKDIR": self.context.cwd, "PBS_JOBNAME": task.name, **index, **array}
+        asked = chunks(self.options.get("l select") or "1")[0].resources.get("ompthreads")
+        threads = {"OMP_NUM_THREADS": asked} if asked else {}
+        return {"PBS_O_WORKDIR": self.context.cwd, "PBS_JOBNAME": task.name, **index, **array, **threads}
 
     def stand_ins(self, job: Job, task: Task) -> dict[str, str]:
         threads = str(max(1, job.cpus // (job.tasks_per_node or 1)))

@@ -70,11 +70,11 @@ class PbsWriter(QsubWriter):
 
     def header(self, array: JobArray, options: Options) -> Options:
         # PBS writes its log once the job has ended, which for one that succeeds may be after we have tidied up.
-        header: Options = {"R": "oe", "m": options.get("m", "n"), "r": "n"}
-        if array.is_array:  # PBS takes only arrays that it may rerun. A rerun finds the marker, and ends.
-            header |= {"r": "y", "J": f"0-{array.indexes[-1]}"}
-            header["m"] = "n" if header["m"] == "n" else f"{header['m']}j"
-        return header
+        mail = options.get("m", "n")
+        if not array.is_array:
+            return {"R": "oe", "r": "n", "m": mail}
+        # PBS takes only arrays that it may rerun. A rerun finds the marker, and ends. `-m j` must follow `-J`.
+        return {"R": "oe", "r": "y", "J": f"0-{array.indexes[-1]}", "m": mail if mail == "n" else f"{mail}j"}
 
 
 class _Chunk(Clauses):

@@ -33,6 +33,9 @@ def directives_in(lines: list[str], end: int, syntax: Syntax, context: ReadConte
             if not ignored and not syntax.is_known(name):
                 context.warn_at(number, f"-{name} is not an option of qsub, unless the site's {syntax.system} adds it")
             found.append(Directive(name, value, number, ignored))
+    if cleared := max((place for place, each in enumerate(found) if each.name == "clear"), default=0):
+        why = f"-clear in line {found[cleared].line} undoes it; move it below that"
+        found[:cleared] = [each._replace(ignored=each.ignored or why) for each in found[:cleared]]
     last = {each.name: each for each in found if not each.ignored and each.name not in syntax.adding_up}
     return [
         each

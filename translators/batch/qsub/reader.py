@@ -180,7 +180,8 @@ class QsubReader(ABC):
     def _commands(self, directive: Directive) -> list[Command]:
         """An option that only this system can honour means `-NAME`. One that is partly so is listed twice."""
         name, value, line, ignored = directive
-        command = Command(f"-{name}", value or "", self.context.file, line)
+        is_flag = name in self.syntax.flags
+        command = Command(f"-{name}", value or "yes" * is_flag, self.context.file, line)
         if ignored:
             return [command._replace(fate=FateKind.DROPPED, reason=ignored)]
         if name in self.client_only:
@@ -197,7 +198,7 @@ class QsubReader(ABC):
         if not is_sayable(f"{name}{value}") and name not in self.means:
             reason = "a quote, a backslash or # in its value can't be passed on; remove it"
             return [command._replace(fate=FateKind.DROPPED, reason=reason)]
-        requests = tuple(COMMANDS[field] for field, request in self._requests.items() if name in request.options)
+        requests = tuple(COMMANDS[field] for field, request in self._requests.items() if name == request.options[0])
         means = requests or ((self.means[name],) if name in self.means else ())
         only_there = [command._replace(means=(f"-{name}",))] * (not means or self.says_more(name))
         return [command._replace(means=means)] * bool(means) + only_there
@@ -207,7 +208,7 @@ class QsubReader(ABC):
         return name == "m" and _events(self.options[name] or "") not in _AS_NOTIFICATION
 
     def _is_request(self, name: str) -> bool:
-        return any(name in request.options for request in self._requests.values()) and not self.says_more(name)
+        return any(name == request.options[0] for request in self._requests.values()) and not self.says_more(name)
 
     def _rides(self, name: str) -> bool:
         """Whether it goes in `batch_extra_submit_args`, and so reaches its own system as written."""

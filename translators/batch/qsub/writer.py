@@ -87,9 +87,9 @@ class QsubWriter(ScriptWriter):
         return self.reserved
 
     def describe(self, array: JobArray, options: Mapping[str, str | None], folder: str, body: str) -> tuple[Document]:
-        header = {**options, "N": f"{options['N']}.{array.tag}", "S": "/bin/sh"}
-        header |= {"o": array.log(self.index_in_paths), "j": self.join_value}
-        header |= self.header(array, dict(options))
+        own: Options = {"N": f"{options['N']}.{array.tag}", "S": "/bin/sh"}
+        own |= {"o": array.log(self.index_in_paths), "j": self.join_value} | self.header(array, dict(options))
+        header = {name: value for name, value in options.items() if name not in own} | own
         return (Document(f"job.{self.target}", f"#!/bin/sh\n{self.syntax.render(header)}{body}"),)
 
     def _plain_script(self, order: Order) -> Translation:

@@ -36,6 +36,14 @@ class _Reader(QsubReader):
         if name in ("j", "r") and (value or "").lower() not in ("y", "yes", "n", "no"):
             raise InputError(f"`{value}` is neither y nor n")
 
+    def says_more(self, name: str) -> bool:
+        return super().says_more(name) or (name == "pe" and not re.fullmatch(r"\S+ [0-9]+", self.options[name] or ""))
+
+    def tasks_per_node(self) -> int:
+        """Only its name tells that a parallel environment is for MPI."""
+        is_mpi = re.match(r"\S*(mpi|orte)", self.options.get("pe") or "", re.IGNORECASE)
+        return self.syntax.requests(self.options)["cpus"].amount if is_mpi else 1
+
     def folder(self) -> str:
         named = self.options.get("wd")
         if named is None:
@@ -62,6 +70,7 @@ class _Reader(QsubReader):
         array = self.array
         bounds = map(str, (array.indexes[0], array.indexes[-1], array.step)) if array else [_NO_TASK] * 3
         variables = dict(zip(("SGE_TASK_FIRST", "SGE_TASK_LAST", "SGE_TASK_STEPSIZE"), bounds, strict=True))
+        variables |= {"JOB_ID": task.number} if array else {}  # its tasks may reach the site in several jobs
         return variables | {"SGE_TASK_ID": _index(task), "JOB_NAME": task.name, "SGE_O_WORKDIR": self.context.cwd}
 
     def stand_ins(self, job: Job, task: Task) -> dict[str, str]:
