@@ -32,8 +32,8 @@ def polling(store: Store, timeout: float | None) -> Iterator[float]:
     """Yield the seconds passed, often at first and then less so. Restart the agent if it dies meanwhile."""
     began = checked = time.monotonic()
     while True:
-        looked = time.monotonic()
-        yield looked - began
+        spent = time.thread_time()  # by the clock, a look on a busy machine would seem costly
+        yield time.monotonic() - began
         now = time.monotonic()
         if timeout is not None and now - began >= timeout:
             raise WaitTimeout(f"jobs are still unfinished after {timeout:g} s; they go on")
@@ -41,7 +41,7 @@ def polling(store: Store, timeout: float | None) -> Iterator[float]:
             checked = now
             store.home.lease()
             ensure_agent(store)
-        pause = min(1.0, max(0.02, (now - began) / 100, (now - looked) * 10))
+        pause = min(1.0, max(0.02, (now - began) / 100, (time.thread_time() - spent) * 10))
         time.sleep(pause if timeout is None else max(0, min(pause, began + timeout - now)))
 
 
