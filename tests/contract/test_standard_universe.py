@@ -257,6 +257,14 @@ def test_a_script_keeps_its_children_its_folder_and_its_own_signals(user):
     assert run.files() == {"out": "piped\nkept\n143\nusr1\n", "err": ""}
 
 
+def test_a_script_that_keeps_forking_outlasts_many_checkpoints(user):
+    script = 'until [ -e "$1/finish" ]; do /bin/echo >>"$1/steps"; done; echo last'
+    run, made = Run(user, "a").submit("checkpoint_interval = 1", script), set()
+    archive = run.await_checkpoint()
+    eventually(lambda: made.add(archive.stat().st_mtime_ns) or len(made) > 20, 200)
+    assert (run.finish()["ExitCode"], run.files()["out"]) == (0, "last\n")
+
+
 def test_a_restart_keeps_what_others_have_appended_and_puts_back_a_lost_file(user):
     both = "echo {0} >&3; echo {0} >&4\n".format
     run = Run(user, "a").submit("", f"exec 3>>shared 4>lost; {both('first')}{WAIT}{both('last')}")

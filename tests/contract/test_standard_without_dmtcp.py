@@ -38,6 +38,17 @@ def test_the_setting_must_be_a_full_path(user):
     assert "config.toml:2: " in (error := user.run("config", status=1).stderr) and "full path of a folder" in error
 
 
+def test_the_coordinator_may_write_to_a_process_that_has_just_left():
+    gate = Gate(lambda: None)
+    with gate.back.dup() as coordinator, socket.create_connection((HOST, gate.port), 30) as process:
+        coordinator.settimeout(30)
+        gate.open()
+        with coordinator.accept()[0] as connection:
+            process.close()
+            assert connection.recv(1) == b""
+            assert connection.sendall(bytes(1 << 22)) is None
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
 def test_only_the_job_s_user_reaches_the_coordinator():
     gate = Gate(lambda: None)

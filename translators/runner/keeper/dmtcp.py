@@ -100,7 +100,7 @@ class Dmtcp:
 
     def _helper_environ(self) -> Dict[str, str]:
         others = {name: value for name, value in self._environ.items() if not name.startswith("DMTCP_")}
-        return {**others, "DMTCP_TMPDIR": self._own}
+        return {**others, "DMTCP_TMPDIR": self._own, "DMTCP_QUIET": "2"}  # or each fork would be logged
 
     def _output_of(self, tool: str, *arguments: str) -> Optional[str]:
         """None if the tool fails."""

@@ -21,6 +21,9 @@ HOST = "127.0.0.1"
 
 _IMAGES_WRITTEN = b"DMT:WriteCkpt"  # the name of a barrier
 _RESTARTED = b"ProcSelfMaps_Rst"  # the last thing that a restarted process reports before it goes on
+_HEADER = struct.Struct("=88xI4xII")  # a message's size, its type and its sender's state
+_FORK_AT_A_CHECKPOINT = (208, 1, 2)  # DMT_NEW_WORKER, in the state PRESUSPEND
+_RUNNING = struct.pack("=I", 1)
 _ESTABLISHED = "01"
 _O_PATH = 0o10000000  # conda's older Pythons lack the name
 # The coordinator reads an IPv4 address from its peer's name. In this abstract name it finds one of loopback.
@@ -84,6 +87,7 @@ class Gate:
             process.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             coordinator.bind(_AS_LOOPBACK + os.urandom(16))
             coordinator.connect(self._way_back)
+            coordinator.sendall(_as_running(process.recv(1 << 16)))
             back = threading.Thread(target=_pump, args=(coordinator, process, _IMAGES_WRITTEN, self._hold), daemon=True)
             back.start()
             _pump(process, coordinator, _RESTARTED, self._note_restart)
@@ -108,17 +112,28 @@ def _listener() -> socket.socket:
     return listener
 
 
+def _as_running(hello: bytes) -> bytes:
+    """The coordinator would never answer a process that forks just as it hears of a checkpoint."""
+    if len(hello) < _HEADER.size or _HEADER.unpack_from(hello) != _FORK_AT_A_CHECKPOINT:
+        return hello
+    return hello[: _HEADER.size - len(_RUNNING)] + _RUNNING + hello[_HEADER.size :]
+
+
 def _pump(source: socket.socket, sink: socket.socket, word: bytes, on_word: Callable[[], None]) -> None:
-    """Copy until either side closes. `on_word` is called before the word's last byte is passed on."""
+    """Copy until the source closes. `on_word` is called before the word's last byte is passed on.
+
+    It reads on when the sink has gone, since SIGPIPE would end a coordinator that writes to a process as that exits.
+    """
     before = b""
     with suppress(OSError):
         for data in iter(lambda: source.recv(1 << 16), b""):
             if word in before + data:
                 on_word()
             before = (before + data)[1 - len(word) :]
-            sink.sendall(data)
+            with suppress(OSError):
+                sink.sendall(data)
     with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+        sink.shutdown(socket.SHUT_WR)
 
 
 def _owner(source: "tuple[str, int]", destination: "tuple[str, int]") -> int:

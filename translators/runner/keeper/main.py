@@ -30,6 +30,7 @@ _TRIES_AT_A_STOP = 3
 _LAST_WORDS = 5  # for a program that could not be saved, from SIGTERM to SIGKILL
 _STRAGGLERS = 10  # from when the gate holds one process until it must hold all
 _MOST_BETWEEN_TRIES = 60
+_MOST_TO_BEGIN = 120  # from asking for images until the first is begun
 _LEAST_MARGIN, _USUAL_MARGIN = 10, 300  # before a time limit
 
 
@@ -46,6 +47,7 @@ class Keeper:
         self._margin = _first_margin(self._limit - self._began)
         self._asked_at: Optional[float] = None  # while a checkpoint is under way
         self._held_at: Optional[float] = None
+        self._waited = 0  # by looks and not by the clock, which runs on while a job is suspended
         self._pause = 0.05  # before the next try
         self._request, self._next_look = b"", self._began
         self._unsettled: Set[int] = set()
@@ -137,6 +139,7 @@ class Keeper:
             self._look_for_request()
             self._links.make()
             self._end_if_dmtcp_failed()
+            self._end_if_dmtcp_hangs()
         if now >= self._limit - self._margin:
             self._is_near_limit, self._limit, self._due = True, _NEVER, now
         try:
@@ -233,6 +236,13 @@ class Keeper:
         complaint = self._dmtcp.complaint()
         if complaint:
             self._fail(complaint)
+
+    def _end_if_dmtcp_hangs(self) -> None:
+        """A checkpoint can't be called off, so the job would stand still for ever."""
+        is_waiting = self._asked_at is not None and not self._dmtcp.images()
+        self._waited = self._waited + _BETWEEN_LOOKS if is_waiting else 0
+        if self._waited > _MOST_TO_BEGIN:
+            self._fail("it did not begin a checkpoint in %d s" % _MOST_TO_BEGIN)
 
     def _fail(self, detail: str) -> NoReturn:
         if not self._stop:
