@@ -1,5 +1,6 @@
 """The README alone takes a new user to a finished job, DAG and Snakemake run."""
 
+import os
 import re
 import subprocess
 import sys
@@ -28,11 +29,10 @@ def test_in_a_clean_environment(tmp_path, source):
     if source == "wheel":
         subprocess.run([*places.PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, places.REPOSITORY], check=True)
     package = next(tmp_path.glob("*.whl"), f"git+file://{places.REPOSITORY}")
-    user = User(tmp_path, env={"PATH": f"{tmp_path}/venv/bin:/usr/bin:/bin"})
-    user.program = tmp_path / "venv/bin/gridgate"
-    # The package index is named in the tester's own variables and files.
-    for wanted in ([package], re.search("pip install (.*)", FIRST_STEPS[-1])[1].split()):
-        subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", *wanted], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", package], check=True)
+    # The tester's own variables may say how to reach the package index.
+    user = User(tmp_path, env=os.environ | {"HOME": str(tmp_path), "PATH": f"{tmp_path}/venv/bin:/usr/bin:/bin"})
+    user.env["GRIDGATE_HOME"], user.program = str(user.home), tmp_path / "venv/bin/gridgate"
     try:
         assert all(shell(user, step).endswith(said) for step, said in zip(FIRST_STEPS, SAID, strict=True))
     finally:
@@ -40,17 +40,17 @@ def test_in_a_clean_environment(tmp_path, source):
 
 
 @pytest.mark.sites
-def test_the_first_screen_reaches_slurm(sites, scratch):
+def test_the_first_screen_reaches_slurm(sites, scratch, login_node_program):
     tools = re.search("pip install (.*)", FIRST_STEPS[-1])[1].split()
-    with sites.scratch() as folder:
-        subprocess.run([*places.PIP, "wheel", "--wheel-dir", folder / "wheels", *tools], check=True)
-        program = places.install_on_login_node(sites, folder, "--find-links", folder / "wheels", *tools)
-        user = places.LoginNodeUser(scratch, program, sites.run("id", "-u").stdout.strip())
-        user.env["PATH"] = f"{program.parent}:{user.env['PATH']}"
-        del user.env["GRIDGATE_HOME"]
-        try:
-            shell(user, "".join(re.findall(r"(?ms)^cat >.*?^END\n", "".join(FIRST_STEPS))) + AT_SLURM)
-            assert tuple(map(user.read, ("hello.2.out", "words", "greeting"))) == SAID
-            assert [ad["GridgateSite"] for ad in user.jobs().values() if ad["JobUniverse"] != 7] == ["hpc"] * 6
-        finally:
-            user.run("agent", "stop")
+    subprocess.run([*places.PIP, "wheel", "--wheel-dir", scratch / "wheels", *tools], check=True)
+    places.environment_on_login_node(sites, scratch, "--find-links", scratch / "wheels", *tools)
+    (scratch / "tools").symlink_to("venv")
+    user = places.LoginNodeUser(scratch, login_node_program, sites.run("id", "-u").stdout.strip())
+    user.env["PATH"] = f"{login_node_program.parent}:{user.env['PATH']}"
+    del user.env["GRIDGATE_HOME"]
+    try:
+        shell(user, "".join(re.findall(r"(?ms)^cat >.*?^END\n", "".join(FIRST_STEPS))) + AT_SLURM)
+        assert tuple(map(user.read, ("hello.2.out", "words", "greeting"))) == SAID
+        assert [ad["GridgateSite"] for ad in user.jobs().values() if ad["JobUniverse"] != 7] == ["hpc"] * 6
+    finally:
+        user.run("agent", "stop")
