@@ -71,6 +71,7 @@ SAMPLES = {
         "container_image = docker://debian",
         "universe = parallel\nmachine_count = 2",
         "checkpoint_exit_code = 85",
+        "universe = standard",
         "virtual_display = true",
     ],
     "Sites": [
@@ -102,7 +103,7 @@ def _row(sample):
     for target in COLUMNS:
         (translation,) = targets.write(target, [Order(job, token="0" * 24)])
         (kind,) = (fate.kind for fate in translation.fates if fate.line == 2 + sample.count("\n"))
-        cells.append("**dropped**" if kind is FateKind.DROPPED else kind)
+        cells.append("**refused**" if translation.refusal else "**dropped**" if kind is FateKind.DROPPED else kind)
     return f"| `{sample.splitlines()[-1]}` | {' | '.join(cells)} |\n"
 
 

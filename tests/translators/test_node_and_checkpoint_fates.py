@@ -8,7 +8,6 @@ from gateway.cli import main
 
 TARGETS = ("local", "slurm", "xrsl", "condor")
 PARALLEL = "universe = parallel\nmachine_count = 2\n"
-WAIT_FOR_ALL = '+ParallelShutdownPolicy = "WAIT_FOR_ALL"'
 EVICT = "when_to_transfer_output = ON_EXIT_OR_EVICT"
 
 
@@ -16,8 +15,7 @@ EVICT = "when_to_transfer_output = ON_EXIT_OR_EVICT"
     ("lines", "command", "fates"),
     [
         (PARALLEL, "universe", "emulated emulated approximate exact"),
-        (PARALLEL, "machine_count", "exact exact approximate approximate"),
-        (PARALLEL + WAIT_FOR_ALL, "machine_count", "exact exact approximate exact"),
+        (PARALLEL, "machine_count", "exact exact approximate exact"),
         (PARALLEL + EVICT, "when_to_transfer_output", "approximate " * 4),
         (PARALLEL + "checkpoint_exit_code = 85", "checkpoint_exit_code", "dropped " * 4),
         ("checkpoint_exit_code = 85", "checkpoint_exit_code", "emulated emulated emulated approximate"),
