@@ -6,14 +6,18 @@ folder, and the script's words. The lock lasts until the record is complete.
 
 import os
 import sys
+import time
 from signal import SIGPIPE, SIGXFSZ
 
 _CANNOT_START = 127
 
 
 def main(record: int, folder: str, words: list[str]) -> None:
+    parent = os.getpid()
     if os.fork():
-        return
+        os._exit(0)
+    while os.getppid() == parent:  # until then, whoever kills the DAG's processes would kill the script too
+        time.sleep(0.001)
     os.setsid()
     os.set_inheritable(record, False)
     os.write(record, b"%d\n" % os.getpid())
