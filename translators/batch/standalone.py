@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from translators import runner
 from translators.batch import launch
-from translators.batch.imported import MAX_SCRIPT_SIZE
+from translators.batch.script_text import MAX_SCRIPT_SIZE
 from translators.classad import own_attributes
 from translators.classad.jobad import BATCH_SYSTEMS, script_system
 from translators.job import Job, url_scheme

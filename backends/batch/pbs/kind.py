@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from backends.batch.kind import BATCH
-from translators.batch.qsub.facts import SETTINGS
 
 PBS = replace(
     BATCH,
     spellings=("batch pbs", "pbs"),
     needs_address=False,
     target="pbs",
-    settings={**SETTINGS, **BATCH.settings, "pbs_bin": str, "pbs_conf_file": str},
+    settings={**BATCH.settings, **dict.fromkeys(("queue", "project", "extra_args", "pbs_bin", "pbs_conf_file"), str)},
 )

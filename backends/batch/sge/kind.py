@@ -3,12 +3,16 @@
 from dataclasses import replace
 
 from backends.batch.kind import BATCH
-from translators.batch.sge.settings import SETTINGS
 
 GRID_ENGINE = replace(
     BATCH,
     spellings=("batch sge", "sge"),
     needs_address=False,
     target="sge",
-    settings={**SETTINGS, **BATCH.settings, **dict.fromkeys(("sge_bin", "sge_root", "sge_cell"), str)},
+    settings={
+        **BATCH.settings,
+        **dict.fromkeys(("queue", "project", "extra_args", "sge_bin", "sge_root", "sge_cell"), str),
+        **dict.fromkeys(("parallel_environment", "memory_resource", "gpu_resource"), str),
+        "memory_per_slot": bool,
+    },
 )

@@ -13,7 +13,7 @@ CASES = [
     ("completion ", ["bash", "zsh"]),
     ("submit ", []),
     ("sites ", ["list", "add", "set", "remove", "check", "login", "clean"]),
-    ("translate job.sub --to s", ["slurm", "submit"]),
+    ("translate job.sub --to s", ["slurm", "sge", "submit"]),
     ("audit --format ", ["text", "json", "html"]),
 ]
 # zsh completes only at a terminal, so its three helpers are replaced by ones that print what they are offered.

@@ -98,7 +98,7 @@ def test_the_language_is_told_and_can_be_chosen(compare):
         ("include : common.inc\nqueue", "`common.inc` needs files, and none are read here; put what it gives in the"),
         ("include command : gen\nqueue", "`gen` is run only by `submit`; put its output in the text"),
         ("use template : mine\nqueue", "put its lines in the text itself"),
-        ("#!/bin/sh\n#PBS -l nodes=1\ndate", "name it as `executable` in a submit file"),
+        ("#!/bin/sh\n#BSUB -n 1\ndate", "name it as `executable` in a submit file"),
     ],
 )
 def test_advice_can_be_followed_on_the_page(compare, text, advice):

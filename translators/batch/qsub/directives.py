@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from translators.batch import imported
-from translators.batch.imported import MAX_DIRECTIVES
+from translators.batch import script_text
 from translators.batch.qsub.syntax import Options, Parser, Syntax
+from translators.batch.script_text import MAX_DIRECTIVES
 from translators.errors import InputError
 from translators.reading import ReadContext
 
@@ -26,7 +26,7 @@ def directives_in(lines: list[str], end: int, syntax: Syntax, context: ReadConte
         try:
             if count + 1 > MAX_DIRECTIVES or len(found) > MAX_DIRECTIVES:
                 raise InputError(f"the script has more than the limit of {MAX_DIRECTIVES:,} options")
-            options = _ignored(text, syntax) if ignored else list(parser.parse(imported.directive_text(text)))
+            options = _ignored(text, syntax) if ignored else list(parser.parse(script_text.directive_text(text)))
         except InputError as error:
             raise InputError(error.cause, context.file, number) from None
         for name, value in options:
@@ -69,6 +69,6 @@ def _marked(lines: list[str], end: int, syntax: Syntax) -> Iterator[tuple[int, s
 
 def _ignored(text: str, syntax: Syntax) -> list[tuple[str, str | None]]:
     try:
-        return list(Parser(syntax).parse(imported.directive_text(text)))
+        return list(Parser(syntax).parse(script_text.directive_text(text)))
     except InputError:
         return []

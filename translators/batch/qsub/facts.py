@@ -7,8 +7,6 @@ from translators.batch.qsub.syntax import Options, Syntax, is_sayable
 from translators.classad.declared import Declared
 from translators.errors import InputError
 
-SETTINGS: Mapping[str, type] = {"queue": str, "project": str, "extra_args": str}
-
 
 class QsubFacts(NamedTuple):
     queue: str

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar, Literal, NamedTuple
 
 from translators.ad import Ad, Value
-from translators.batch import imported, launch
+from translators.batch import imported, launch, script_text
 from translators.batch.arrays import Array, read_array
 from translators.batch.qsub.asking import COMMANDS
 from translators.batch.qsub.directives import Directive, directives_in, options_of
@@ -59,7 +59,7 @@ class QsubReader(ABC):
     def __init__(self, text: str, context: ReadContext) -> None:
         self.context = context
         self._text = text
-        lines, self._body = imported.lines_of(text, context.file)
+        lines, self._body = script_text.lines_of(text, context.file)
         end = len(lines) + 1 if self.reads_whole_script else self._body.line
         self._directives = directives_in(lines, end, self.syntax, context)
         self.options = options_of(self._directives)

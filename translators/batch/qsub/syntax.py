@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from translators.batch.imported import typing_slip
+from translators.batch.script_text import typing_slip
 from translators.classad.jobad import BATCH_SYSTEMS
 from translators.errors import InputError
 

@@ -5,12 +5,6 @@ from typing import Any, NamedTuple, Self
 
 from translators.batch.qsub import facts
 
-SETTINGS: Mapping[str, type] = {
-    **facts.SETTINGS,
-    **dict.fromkeys(("parallel_environment", "memory_resource", "gpu_resource"), str),
-    "memory_per_slot": bool,
-}
-
 
 class Names(NamedTuple):
     parallel_environment: str

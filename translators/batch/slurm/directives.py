@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from translators.batch.imported import typing_slip
+from translators.batch.script_text import typing_slip
 from translators.errors import InputError
 
 Options: TypeAlias = dict[str, str | None]  # by long name without dashes; None for a bare flag

@@ -4,8 +4,8 @@ import difflib
 import re
 from typing import NamedTuple
 
-from translators.batch import imported
-from translators.batch.imported import MAX_DIRECTIVES, MAX_LINE_LENGTH, Body
+from translators.batch import imported, script_text
+from translators.batch.script_text import MAX_DIRECTIVES, MAX_LINE_LENGTH, Body
 from translators.batch.slurm import directives
 from translators.errors import InputError
 from translators.reading import ReadContext
@@ -40,7 +40,7 @@ class Script(NamedTuple):
 
 
 def take_apart(text: str, context: ReadContext) -> Script:
-    lines, body = imported.lines_of(text, context.file)
+    lines, body = script_text.lines_of(text, context.file)
     if not (interpreter := imported.interpreter_in(text)):
         raise InputError("the first line must name an interpreter; start with #!/bin/bash", context.file, 1)
     start = body.line - 1
@@ -58,7 +58,7 @@ def take_apart(text: str, context: ReadContext) -> Script:
 
 def _read(text: str, line: int, context: ReadContext) -> list[Directive]:
     try:
-        options = list(directives.parse(directives.split(imported.directive_text(text))))
+        options = list(directives.parse(directives.split(script_text.directive_text(text))))
     except InputError as error:
         raise InputError(error.cause, context.file, line) from None
     for name, value in options:
