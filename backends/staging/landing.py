@@ -1,6 +1,7 @@
 """Bringing streams and outputs from a sandbox to where the job file wants them."""
 
 import errno
+import hashlib
 import os
 import posixpath
 import shutil
@@ -215,10 +216,10 @@ class Landing:
             linkable = self._may_link(source, status)
             self.size += status.st_size if stat.S_ISREG(status.st_mode) else os.path.getsize(source)
             try:
-                _land_file(source, path, trusted, linkable)
+                _land_file(self.job, source, path, trusted, linkable)
             except FileNotFoundError:
                 self._make_folder(posixpath.dirname(path))
-                _land_file(source, path, trusted, linkable)
+                _land_file(self.job, source, path, trusted, linkable)
         elif os.path.isdir(source) and (real := os.path.realpath(source)) not in above:
             if not trusted and os.path.islink(path):
                 raise OSError(
@@ -269,7 +270,7 @@ def _size_of(path: str) -> int:
     return sum(os.path.getsize(file) for file in files if os.path.isfile(file))
 
 
-def _land_file(source: str, path: str, trusted: bool, linkable: bool) -> None:
+def _land_file(job: Job, source: str, path: str, trusted: bool, linkable: bool) -> None:
     """The file appears whole or not at all."""
     if linkable:
         with suppress(OSError):
@@ -283,8 +284,12 @@ def _land_file(source: str, path: str, trusted: bool, linkable: bool) -> None:
             return
         if os.path.islink(path):
             path = os.path.realpath(path)
-    temporary = posixpath.join(posixpath.dirname(path), f"{runner.FOLDER}-{os.urandom(8).hex()}")
+    # A landing that is repeated uses the same name, and so removes what a killed agent has left.
+    digest = hashlib.sha256(os.fsencode(f"{job.id} {job.ad.text('GlobalJobId')} {path}")).hexdigest()
+    temporary = posixpath.join(posixpath.dirname(path), f"{runner.FOLDER}-{digest[:16]}")
     try:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
         if linkable:
             with suppress(OSError):
                 os.link(source, temporary)

@@ -57,6 +57,20 @@ def test_where_outputs_land_however_often_it_is_done(box, home, fields, expected
     assert contents(box) == before and stat.S_ISCHR(os.stat(os.devnull).st_mode)
 
 
+def test_a_landing_that_was_killed_leaves_nothing_once_it_is_repeated(box, home):
+    staging.land(job_in(home), box)
+    if not (child := os.fork()):
+        try:
+            os.rename = lambda *paths: os._exit(0)
+            staging.land(job_in(home), box)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert len(contents(home)) == 3
+    staging.land(job_in(home), box)
+    assert contents(home) == {"out": "said", "top": "t"}
+
+
 def test_a_missing_output_is_named_and_the_rest_comes_home(box, home):
     outcome = staging.land(job_in(home, outputs=("nope", "top")), box)
     assert (outcome.exit_code, outcome.failure.code, outcome.failure.subcode) == (0, 12, errno.ENOENT)
