@@ -186,6 +186,10 @@ class Packer:
         self._read_some(live)
         return reports | self._news(attempts)
 
+    def report_anew(self) -> None:
+        """After a look that failed. A member's news is given only once, and may have been lost with it."""
+        self._reported.clear()
+
     def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
         """A member's comes with its reports."""
         alone = self._split(attempts)[1]

@@ -200,6 +200,8 @@ class SiteWorker:
         if answer.trouble:
             self.health.failed(call.lane, self.connection.explained(answer.trouble), now)
             self.machine_ads.doubt()
+            if call in LOOKS and self._packing:
+                self._packing.packer.report_anew()
         elif call not in (Call.DOWNLOAD, Call.PREPARE, Call.READ_RECORDS, Call.WATCH):
             self.health.answered(call.lane)
             if call in (Call.START, Call.CANCEL):

@@ -43,7 +43,7 @@ def test_a_kill_or_a_lost_answer_at_every_step(tally):
     tally.assert_each_ran_once()
 
 
-@pytest.mark.parametrize("tally", [*EVERYWHERE, *PACKED] if LONG else ["local"], indirect=True)
+@pytest.mark.parametrize("tally", [*(EVERYWHERE if LONG else ["local"]), *PACKED], indirect=True)
 def test_answers_lost_at_random(tally):
     user = tally.user
     user.env["PYTHONPATH"] = str(SABOTEUR)
