@@ -24,7 +24,7 @@ def test_info_names_the_sites_of_each_credential_and_shows_no_secret(user):
 
 def test_refresh_command_renews_at_submit_and_again_before_expiry(user):
     user.write("first", credentials.token(lifetime=8))
-    refresh = f"cd {user.folder}; umask 077; cat first >token; echo >>refreshed"
+    refresh = f"cd {user.folder}; umask 077; echo >>refreshed; cat first >token"
     user.run("sites", "add", "ce", "arc localhost:1", f"token_file={user.folder}/token", f"refresh_command={refresh}")
     user.submit("grid_resource = site ce\nexecutable = /bin/true\nqueue")
     user.write("first", lasting := credentials.token(lifetime=3600))
