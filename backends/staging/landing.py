@@ -15,6 +15,7 @@ from backends import fingerprints
 from backends.base import Attempt, HoldCode, Outcome, PermanentError
 from backends.staging import abandoning, links, urls
 from backends.staging.access import Access
+from backends.staging.appending import append_once
 from backends.staging.endings import outcome_of
 from backends.staging.files import copy_file, failure, local_path, over_limit, size_limit
 from translators import runner
@@ -190,9 +191,10 @@ class Landing:
         destination = runner.escaped(self.job, destination)
         try:
             with abandoning.moving(self.job):
-                if (path := local_path(destination)) and appends and os.path.isfile(path):
-                    with open(source, "rb") as reader, open(path, "ab") as writer:
-                        shutil.copyfileobj(reader, writer)
+                if (path := local_path(destination)) and appends and (os.path.isfile(path) or not os.path.exists(path)):
+                    self._make_folder(posixpath.dirname(path))
+                    self.size += os.path.getsize(source)
+                    append_once(self.job, source, path)
                 elif path:
                     self._to_path(source, path, trusted, ())
                 else:

@@ -1,12 +1,15 @@
 import errno
 import os
 import stat
+from dataclasses import replace
 
 import pytest
 
 from backends import staging
 from backends.base import Attempt, HoldCode, PermanentError, TransientError
 from translators import runner
+from translators.ad import Ad
+from translators.classad.own_attributes import APPENDS
 from translators.job import Job
 from translators.reasons import Cause
 
@@ -69,6 +72,26 @@ def test_a_landing_that_was_killed_leaves_nothing_once_it_is_repeated(box, home)
     assert len(contents(home)) == 3
     staging.land(job_in(home), box)
     assert contents(home) == {"out": "said", "top": "t"}
+
+
+@pytest.mark.parametrize("earlier", [None, "", "old\n", "said"])
+@pytest.mark.parametrize(
+    ("cut", "of_others", "expected"),
+    [(0, "", "said"), (2, "", "said"), (4, "", "said"), (0, "more", "saidmore"), (4, "more", "moresaid")],
+)
+def test_a_repeated_landing_appends_a_stream_once(box, home, tmp_path, earlier, cut, of_others, expected):
+    """`cut` is what a killed landing had yet to write."""
+    if earlier is not None:
+        (home / "out").write_text(earlier)
+    job = job_in(home, ad=Ad({APPENDS: True, "NumJobMatches": 1}), checkpoint_folder=str(tmp_path / "spool"))
+    assert staging.land(job, box).output_bytes == len("said" + "t")
+    text = (home / "out").read_text()
+    (home / "out").write_text(text[: len(text) - cut] + of_others)
+    for _ in range(2):
+        staging.land(job, box)
+        assert (home / "out").read_text() == (earlier or "") + expected
+    staging.land(replace(job, ad=job.ad | {"NumJobMatches": 2}), box)
+    assert (home / "out").read_text() == (earlier or "") + expected + "said"
 
 
 def test_a_missing_output_is_named_and_the_rest_comes_home(box, home):
