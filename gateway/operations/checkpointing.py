@@ -4,16 +4,15 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from backends.base import Attempt, Renewer, SiteError, Visitable
+from backends.base import Renewer, SiteError, Visitable
 from gateway.lifecycle.states import Phase, Status
 from gateway.operations import query
 from gateway.operations.records import Changes
-from gateway.sites.connect import OpenSites
+from gateway.sites.connect import OpenSites, bare_attempt
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from translators.classad import own_attributes
-from translators.job import Job
 from translators.runner import standard
 
 
@@ -30,12 +29,10 @@ def _ask(store: Store, sites: OpenSites, job: StoredJob) -> str:
     """Gives the refusal, if any."""
     if not standard.is_asked_for(job.ad):
         return "not of the standard universe, and has no `want_checkpoint = true`"
-    attempts = store.attempts.of_job(job.id)
-    if job.ad.value("JobStatus") != Status.RUNNING or not attempts or attempts[-1].phase is not Phase.STARTED:
+    state = store.attempt_of(job)
+    if job.ad.value("JobStatus") != Status.RUNNING or not state or state.phase is not Phase.STARTED:
         return "not running to be checkpointed"
-    state = attempts[-1]
-    bare = Job(cluster=job.id.cluster, proc=job.id.proc, executable="", iwd="/", ad=job.ad)
-    attempt = Attempt(state.token, bare, state.remote_id)
+    attempt = bare_attempt(job, state)
     try:
         backend = sites.backend(state.endpoint)
         if not isinstance(backend, Renewer) or not isinstance(backend, Visitable):

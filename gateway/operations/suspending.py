@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from backends.base import Attempt, SiteError, Suspender
+from backends.base import SiteError, Suspender
 from gateway.lifecycle import inputs
 from gateway.operations import control, query
 from gateway.operations.records import Changes
-from gateway.sites.connect import OpenSites
+from gateway.sites.connect import OpenSites, bare_attempt
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
 from gateway.store.jobs import StoredJob
 from translators.classad import own_attributes
-from translators.job import Job
 
 
 def suspend(home: Home, ids: Sequence[str | int], constraint: str, *, stopped: bool) -> Changes:
@@ -44,9 +43,8 @@ class _Sites:
             return f"can't be suspended at {state.endpoint.site}; hold it instead, which loses its progress"
         if stopped and (refusal := self._record(job, True)):
             return refusal
-        bare = Job(cluster=job.id.cluster, proc=job.id.proc, executable="", iwd="/", ad=job.ad)
         try:
-            backend.suspend(Attempt(state.token, bare, state.remote_id), stopped)
+            backend.suspend(bare_attempt(job, state), stopped)
         except SiteError as error:
             if stopped:
                 self._record(job, False)

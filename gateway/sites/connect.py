@@ -7,16 +7,18 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backends import registry
-from backends.base import Backend, Context, Site
-from gateway.lifecycle.states import Endpoint
+from backends.base import Attempt, Backend, Context, Site
+from gateway.lifecycle.states import AttemptState, Endpoint
 from gateway.placement.local_pool import LocalPool
 from gateway.placement.match import advertised
 from gateway.sites import config
 from gateway.sites.router import find_login
 from gateway.store.database import Store, open_store
 from gateway.store.home import Home
+from gateway.store.jobs import StoredJob
 from translators.ad import Ad
 from translators.errors import InputError
+from translators.job import Job
 from translators.translation import PLACEHOLDER_TOKEN
 
 
@@ -76,6 +78,12 @@ def machines(home: Home, site_name: str) -> list[Ad]:
     site = find_site(home, site_name)
     with connected(home, site) as backend:
         return advertised(site, backend.describe())
+
+
+def bare_attempt(job: StoredJob, state: AttemptState) -> Attempt:
+    """Enough for a backend to reach a running job, without reading the job's files or expressions."""
+    bare = Job(cluster=job.id.cluster, proc=job.id.proc, executable="", iwd="/", ad=job.ad)
+    return Attempt(state.token, bare, state.remote_id)
 
 
 def _open(site: Site, login: Mapping[str, str], context: Context) -> Backend:

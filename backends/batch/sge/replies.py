@@ -67,9 +67,8 @@ def accounted(listing: str) -> Iterator[tuple[Task, TaskStatus]]:
 
 
 def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
-    if not status or status.name not in Blow.__members__:
+    if not status or not (blow := Blow.__members__.get(status.name)):
         return Ending(status.detail if status else "")
-    blow = Blow[status.name]
     return Ending(status.detail, blow.verdict(f"Grid Engine ended the job ({status.detail})"), blow.evicts)
 
 

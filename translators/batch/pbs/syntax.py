@@ -51,7 +51,7 @@ def most(parts: list[Chunk], *names: str, least: int = 1) -> int:
     )
 
 
-def _requests(options: Mapping[str, str | None]) -> dict[str, Request]:
+def _sizes(options: Mapping[str, str | None]) -> dict[str, Request]:
     found: dict[str, Request] = {}
     for name in (name for name in ("l nodes", "l select") if name in options):
         parts = chunks(options[name])
@@ -74,9 +74,6 @@ def _requests(options: Mapping[str, str | None]) -> dict[str, Request]:
         found["memory"] = Request(divide_up(size(options["l mem"]), nodes), ("l mem",))
     if "memory" in found:
         found["memory"] = found["memory"]._replace(amount=divide_up(found["memory"].amount, MIB) * MIB)
-    for field, name in (("wall_time", "l walltime"), ("cpu_time", "l cput")):
-        if name in options:
-            found[field] = Request(seconds(options[name]), (name,))
     return found
 
 
@@ -89,5 +86,6 @@ SYNTAX = Syntax(
     times=("l walltime", "l cput"),
     is_getopt=True,
     may_be_indented=True,
-    requests=_requests,
+    seconds=seconds,
+    sizes=_sizes,
 )

@@ -41,7 +41,8 @@ class Syntax:
     times: tuple[str, str]  # the options for wall time and CPU time
     is_getopt: bool = False  # `-Nname` and `-hV` are allowed
     may_be_indented: bool = False  # a directive
-    requests: Callable[[Mapping[str, str | None]], dict[str, Request]]  # by Job field. Raises InputError
+    seconds: Callable[[str | None], int]  # reads those
+    sizes: Callable[[Mapping[str, str | None]], dict[str, Request]]  # the other requests
 
     @property
     def system(self) -> str:
@@ -49,6 +50,13 @@ class Syntax:
 
     def is_known(self, name: str) -> bool:
         return name.removeprefix(_SOFT).partition(" ")[0] in (*self.flags, *self.valued, *self.wordy)
+
+    def requests(self, options: Mapping[str, str | None]) -> dict[str, Request]:
+        """By Job field. Raises InputError."""
+        times = zip(("wall_time", "cpu_time"), self.times, strict=True)
+        return self.sizes(options) | {
+            field: Request(self.seconds(options[name]), (name,)) for field, name in times if name in options
+        }
 
     def read(self, text: str) -> Options:
         options = dict(Parser(self).parse(text))

@@ -38,7 +38,7 @@ def size(text: str | None) -> int:
     return math.ceil(float(match[1]) * _MULTIPLIERS[match[2]])
 
 
-def _requests(options: Mapping[str, str | None]) -> dict[str, Request]:
+def _sizes(options: Mapping[str, str | None]) -> dict[str, Request]:
     found = {}
     if "pe" in options:
         if not (match := re.fullmatch(r"\S+ (?:([0-9]+)(?:-[0-9]*)?(?:,[0-9,-]+)?|-[0-9]+)", options["pe"] or "")):
@@ -50,9 +50,6 @@ def _requests(options: Mapping[str, str | None]) -> dict[str, Request]:
     if name := next((f"l {resource}" for resource in GPUS if f"l {resource}" in options), None):
         amount = options[name] or ""
         found["gpus"] = Request(count(amount, 0) if amount.isdecimal() else 1, (name,))
-    for field, name in (("wall_time", "l h_rt"), ("cpu_time", "l h_cpu")):
-        if name in options:
-            found[field] = Request(seconds(options[name]), (name,))
     return found
 
 
@@ -67,5 +64,6 @@ SYNTAX = Syntax(
     wordy=frozenset({"pe", "binding", "adds", "mods", "clears"}),
     adding_up=frozenset({"q", "soft q", "M", "hold_jid", "hold_jid_ad", "ac"}),
     times=("l h_rt", "l h_cpu"),
-    requests=_requests,
+    seconds=seconds,
+    sizes=_sizes,
 )
