@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from backends import registry
+from backends.base import Site
 from backends.staging import urls
 from gateway.operations.site_checks import Finding
 from gateway.sites import config
@@ -13,8 +14,10 @@ from gateway.sites.config import Config
 from gateway.sites.config_files import parse_file
 from translators import profiles, targets
 from translators.ad import Ad, Expr, Value
+from translators.batch.extra import commands_in
 from translators.classad import classads
 from translators.classad.declared import Declared, gpu_clauses, usual_name
+from translators.classad.jobad import BATCH_SYSTEMS, extra_options_at
 from translators.classad.requirements import Clause, alternatives_of
 from translators.errors import InputError
 from translators.job import FateKind, Job, url_scheme
@@ -75,10 +78,8 @@ class Suggestions:
         if finding.refusal:
             named = (*sources_of(job), job.stdout, job.stderr, job.output_destination, *job.remaps.values())
             self._schemes |= {each for each in map(url_scheme, named) if each in _CLIENTS and not urls.can_move(each)}
-        if finding.site.kind.target == "slurm":
-            self._lacks_time_limit |= not any(
-                "#SBATCH --time" in each.text for each in finding.translation.documents[:1]
-            )
+        if finding.site.kind.target in BATCH_SYSTEMS and not _has_time_limit(job, finding.site):
+            self._lacks_time_limit = True
         if self.site and finding.site.name == self.site:
             declared = Declared.from_settings(finding.site.settings)
             for name, clause in _open_needs(job, lost, declared):
@@ -146,6 +147,11 @@ def _site_for(loaded: Config, target: str) -> str:
             if loaded.site(name).kind.target == targets.site_target(target):
                 return name
     return ""
+
+
+def _has_time_limit(job: Job, site: Site) -> bool:
+    extras = extra_options_at(site.kind.target, job), site.settings.get("extra_args", "")
+    return bool(job.wall_time or job.cpu_time) or any("batch_runtime" in commands_in(extra) for extra in extras)
 
 
 def _open_needs(job: Job, lost: set[str], declared: Declared) -> Iterator[tuple[str, Clause]]:

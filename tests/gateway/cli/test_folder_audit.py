@@ -62,3 +62,23 @@ def test_a_table_that_the_site_has_already_is_added_to_by_commands(user, audit):
     for command in re.findall(r"(?m)^# gridgate (.*)", suggested):
         user.run(*shlex.split(command))
     assert "needs_config" not in standings(audit("--site", "hpc", "--format", "json")).values()
+
+
+@pytest.mark.parametrize(
+    ("resource", "settings", "lines", "is_suggested"),
+    [
+        ("slurm", "", "", True),
+        ("pbs", "", "", True),
+        ("slurm", "", "batch_extra_submit_args = --time-min=5", True),
+        ("slurm", "", "batch_extra_submit_args = -t 5", False),
+        ("slurm", "", "batch_runtime = 60", False),
+        ("slurm", "extra_args = '--time=5'", "", False),
+        ("pbs", "extra_args = '-l walltime=5:00'", "", False),
+        ("arc ce.example.org", "", "", False),
+    ],
+)
+def test_a_time_limit_is_suggested_where_a_batch_job_has_none(user, resource, settings, lines, is_suggested):
+    user.configure(f"[sites.hpc]\nresource = '{resource}'\n{settings}\n")
+    user.write("jobs/a.sub", f"executable = run.sh\n{lines}\nqueue\n")
+    report = user.run("audit", "jobs", "--site", "hpc", "--format", "json").stdout
+    assert ("batch_runtime = 86400" in json.loads(report)["config"]) == is_suggested
