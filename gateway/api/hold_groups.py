@@ -1,22 +1,14 @@
 """Held jobs, grouped by cause."""
 
 import hashlib
-import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from backends.base import HoldCode
+from gateway.explain.alike import hold_likeness
 from gateway.lifecycle.states import JobId
 from translators.ad import Ad
-from translators.classad import own_attributes
-
-# The reasons of these name a file, which is often each job's own.
-_OF_FILES = {
-    *(HoldCode.CANNOT_EXECUTE, HoldCode.CANNOT_OPEN_INPUT, HoldCode.CANNOT_OPEN_OUTPUT),
-    *(HoldCode.INPUT_TRANSFER, HoldCode.OUTPUT_TRANSFER, HoldCode.BAD_IWD),
-}
 
 
 class Hold(NamedTuple):
@@ -38,16 +30,8 @@ class HoldGroup:
 
 
 def hold_of(ad: Ad, batch: str) -> Hold:
-    """A person's words count as they are. In a program's, numbers don't, nor do the file names within a batch."""
-    code, reason = ad.integer("HoldReasonCode"), ad.text("HoldReason")
-    if code == HoldCode.USER or "holdreason" in own_attributes.listed(ad, own_attributes.EDITED):
-        likeness = [reason]
-    elif code in _OF_FILES:
-        likeness = [batch, ad.text(own_attributes.HOLD_CAUSE)]
-    else:
-        likeness = [re.sub(r"[0-9a-f]{16,}|[0-9]+", "0", reason)]
-    digest = hashlib.sha256(ascii((code, ad.integer("HoldReasonSubCode"), likeness)).encode())
-    return Hold(digest.hexdigest()[:16], code, reason)
+    digest = hashlib.sha256(ascii(hold_likeness(ad, batch)).encode())
+    return Hold(digest.hexdigest()[:16], ad.integer("HoldReasonCode"), ad.text("HoldReason"))
 
 
 class HoldGroups:

@@ -59,6 +59,15 @@ def test_jobs_that_each_miss_their_own_file_are_one_row_that_shows_what_it_holds
     assert "5 jobs of its cluster have the same cause" in server.get("/page/jobs/1.0/why")["text"]
 
 
+def test_why_counts_the_same_jobs_as_the_row_of_their_hold(server, gate):
+    flagged = 'ifThenElse(ProcId < 2, "bad checksum", "no licence")'
+    gate.submit(text=f"shell = true\non_exit_hold = true\non_exit_hold_reason = {flagged}\nqueue 5")
+    gate.wait(1, timeout=120)
+    assert holds(server) == [(3, ["no licence"]), (2, ["bad checksum"])]
+    assert "3 jobs of its cluster have the same cause" in gate.why("1.4").text
+    assert "2 jobs of its cluster have the same cause" in gate.why("1.0").text
+
+
 def test_why_tells_how_to_mend_all_jobs_with_the_same_cause(gate, user):
     gate.submit(text="shell = true\nrequest_cpus = $(n)\nqueue n in 99 98 99")
     gate.submit(text="shell = true\nrequest_cpus = 99\nqueue 20")
