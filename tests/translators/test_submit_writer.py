@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.submit_files import awkward_text, condor_submit_ads, fate_of, read_job
+from translators import formats
 from translators.ad import Ad, Expr
 from translators.classad.jobad import input_named, job_from_ad
 from translators.htcondor import writer
 from translators.job import MIB, Command, FateKind, Input, Job
+from translators.reading import ReadContext
 from translators.translation import Order
 
 FILES = {
@@ -207,3 +209,18 @@ def test_a_job_from_another_language_reads_back():
     job = stating(cpus=8, memory=300 * MIB, gpus=1, wall_time=7200, cpu_time=60, tasks_per_node=2, queue="main")
     job = dataclasses.replace(job, extra_sbatch="--qos=high", runtime_environments=("ENV/PROXY",), notification="error")
     assert read_job(write(job).documents[0].text) == job
+
+
+@pytest.mark.parametrize("name", ["job", "job.sub", "job.sh", "job.xrsl", "job.slurm"])
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("executable = /bin/echo\nenvironment = A=$$(Arch)\nqueue", FateKind.EXACT),
+        ('&(executable="/bin/echo")(environment=("A" "$$(Arch)"))', FateKind.APPROXIMATE),
+        ("#!/bin/bash\n#SBATCH --export='A=$$(Arch)'\necho", FateKind.APPROXIMATE),
+    ],
+)
+def test_a_match_time_macro_is_exact_only_from_a_submit_file_whatever_the_file_is_called(name, text, kind):
+    ((ad, commands),) = formats.read(text, ReadContext(file=name, cwd="/work", read_files=False))
+    (translation,) = writer.write([Order(job_from_ad(ad, commands))])
+    assert [fate.kind for fate in translation.fates if fate.command in ("environment", "export")] == [kind]

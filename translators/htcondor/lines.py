@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from translators import formats
 from translators.ad import Expr, Value
 from translators.classad import classads, standard
 from translators.classad.jobad import join_remaps
@@ -169,7 +168,8 @@ class Lines:
         self.plain(meaning for meaning in self._stated if meaning not in COMMANDS and _FAMILY.fullmatch(meaning))
 
     def _from_submit_file(self) -> bool:
-        return all(formats.format_of(command.file, "") == "submit" for command in self.job.commands)
+        """No other language has a queue statement."""
+        return "queue" in self._stated or not self.job.commands
 
 
 def obstacle(text: str) -> str:
