@@ -1,6 +1,7 @@
 """A running job's stdout and stderr, read from the machine that runs it."""
 
 import base64
+import shlex
 import time
 from collections.abc import Sequence
 
@@ -54,5 +55,5 @@ class PoolVisit:
 
     def _other_way(self) -> str:
         address = self._client.address
-        command = f"condor_ssh_to_job -pool {address.collector} -name {address.schedd} {self._attempt.remote_id}"
-        return f"With HTCondor's own tools, use `{command}`"
+        command = ["condor_ssh_to_job", "-pool", address.collector, "-name", address.schedd, self._attempt.remote_id]
+        return f"With HTCondor's own tools, use `{shlex.join(command)}`"

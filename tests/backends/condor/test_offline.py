@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from backends.base import Attempt, CredentialError, HoldCode, RemoteState, Site, TransientError
+from backends.base import Attempt, CredentialError, HoldCode, PermanentError, RemoteState, Site, TransientError
 from backends.condor import login, slots
 from backends.condor.backend import CondorBackend
 from backends.condor.queue import RemoteJob
@@ -208,3 +209,12 @@ def test_alike_slots_are_folded():
         "FreeCpus": 10,
     }
     assert (special["Count"], special["HasCVMFS"]) == (1, True)
+
+
+def test_the_command_offered_for_a_shell_keeps_each_address_one_word(tmp_path):
+    schedd, collector = "<127.0.0.1:1?alias=ap&sock=schedd>", "127.0.0.1:1?noUDP&sock=collector"
+    site = Site("pool", f"condor {schedd} {collector}")
+    with closing(CondorBackend(site, {}, new_context(tmp_path))) as backend, pytest.raises(PermanentError) as refusal:
+        backend.visit(ATTEMPT).enter(["sh"], terminal=False)
+    words = shlex.shlex(str(refusal.value).split("`")[-2], posix=True, punctuation_chars=True)
+    assert list(words) == ["condor_ssh_to_job", "-pool", collector, "-name", schedd, "1.0"]
