@@ -17,7 +17,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionErro
 
 from backends.base import CredentialError, SiteError, TransientError
 from backends.credentials import CredentialInfo, tokens
-from backends.credentials.files import PROXY_CURE, TOKEN_CURE
+from backends.credentials.files import PROXY_CURE, TOKEN_CURE, BadCredentialError
 
 THREADS = 6
 TIMEOUT = (15, 60)  # seconds to connect, and of silence
@@ -145,8 +145,8 @@ class Connection:
                     info.require_fresh(cure)
                     # Requests under way finish on the old session, whose connections then close with it.
                     self._current = (stamp, info, self._open())
-            except CredentialError as error:
-                raise LoginFailed(str(error).removesuffix(f". {cure}"), cure) from None
+            except BadCredentialError as error:
+                raise LoginFailed(error.cause, error.cure) from None
             return self._current[2]
 
     def _anonymous(self) -> requests.Session:

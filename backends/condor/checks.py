@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from backends.base import CheckStep, CredentialError, SiteError
 from backends.condor import login, slots
 from backends.condor.client import PoolClient, RefusedError
+from backends.credentials.files import BadCredentialError
 from translators.ad import Ad
 
 _LISTED = 10
@@ -27,7 +28,7 @@ def run(client: PoolClient) -> Iterator[CheckStep]:
             yield CheckStep(error.refusal.step, False, error.refusal.cause, error.refusal.cure)
             return
         except SiteError as error:
-            yield CheckStep(name, False, str(error).partition(login.CURE)[0].rstrip(), cure)
+            yield CheckStep(name, False, error.cause if isinstance(error, BadCredentialError) else str(error), cure)
             return
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from backends.base import CredentialError
 from backends.credentials import places, tokens
-from backends.credentials.files import absolute, require_private
+from backends.credentials.files import BadCredentialError, absolute, require_private
 from translators.ad import Ad
 from translators.errors import InputError
 
@@ -50,7 +50,7 @@ def find(settings: Mapping[str, Any], ad: Ad, environ: Mapping[str, str]) -> dic
 
 def read(path: str, bearer_file: str = "") -> Tokens:
     """The tokens that are fresh now. CredentialError if there is none."""
-    fresh, problem = [], CredentialError(f"the folder {path} holds no token. {CURE}")
+    fresh, problem = [], BadCredentialError(f"the folder {path} holds no token", CURE)
     for file in (*[bearer_file] * bool(bearer_file), *_files(path)):
         try:
             fresh += tokens.read_tokens(file)

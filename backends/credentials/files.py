@@ -16,6 +16,15 @@ PROXY_CURE = "Make a new one with `gridgate credentials init`."
 TOKEN_CURE = "Write a fresh token to that file."
 
 
+class BadCredentialError(CredentialError):
+    """It keeps the cause apart from the cure, since `sites check` shows them apart."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(f"{cause}. {cure}")
+        self.cause = cause
+        self.cure = cure
+
+
 class CredentialInfo(NamedTuple):
     """All that may be shown of a credential."""
 
@@ -31,7 +40,7 @@ class CredentialInfo(NamedTuple):
 
     def require_fresh(self, cure: str) -> None:
         if self.expired:
-            raise CredentialError(f"the {self.kind} {self.path} expired at {moment(self.expires or 0)}. {cure}")
+            raise BadCredentialError(f"the {self.kind} {self.path} expired at {moment(self.expires or 0)}", cure)
 
 
 def moment(seconds: float) -> str:
@@ -51,11 +60,11 @@ def read_credential(path: str, kind: str, cure: str) -> bytes:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             content = file.read(MAX_SIZE + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
     except FileNotFoundError:
-        raise CredentialError(f"the {kind} {path} does not exist. {cure}") from None
+        raise BadCredentialError(f"the {kind} {path} does not exist", cure) from None
     except (OSError, ValueError) as error:
-        raise CredentialError(f"can't read the {kind} {path}: {getattr(error, 'strerror', error)}. {cure}") from None
+        raise BadCredentialError(f"can't read the {kind} {path}: {getattr(error, 'strerror', error)}", cure) from None
     if content is None or len(content) > MAX_SIZE:
-        raise CredentialError(f"{path} is not a {kind}: it is not a plain file of at most 1 MiB. {cure}")
+        raise BadCredentialError(f"{path} is not a {kind}: it is not a plain file of at most 1 MiB", cure)
     return content
 
 

@@ -12,7 +12,7 @@ from cryptography.x509.oid import NameOID
 
 from backends.base import CredentialError
 from backends.credentials import voms
-from backends.credentials.files import PROXY_CURE, CredentialInfo, read_credential, require_private
+from backends.credentials.files import PROXY_CURE, BadCredentialError, CredentialInfo, read_credential, require_private
 from translators.errors import InputError
 
 PROXY_CERT_INFO = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")
@@ -62,8 +62,8 @@ def load_proxy(path: str) -> Signer:
         # The key is the user's own, and validating it costs more than all the rest of a submit.
         return Signer.pair(chain, load_pem_private_key(content, None, unsafe_skip_rsa_key_validation=True))
     except UNREADABLE:
-        raise CredentialError(
-            f"{path} is not a proxy: it must hold a certificate and its unencrypted key. {PROXY_CURE}"
+        raise BadCredentialError(
+            f"{path} is not a proxy: it must hold a certificate and its unencrypted key", PROXY_CURE
         ) from None
 
 

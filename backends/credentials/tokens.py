@@ -13,6 +13,7 @@ from typing import Any
 from backends.base import CredentialError
 from backends.credentials.files import (
     TOKEN_CURE,
+    BadCredentialError,
     CredentialInfo,
     absolute,
     make_private_folder,
@@ -79,11 +80,13 @@ def _all_tokens(path: str) -> list[str]:
     try:
         text = decode(read_credential(path, "token", TOKEN_CURE), path)
     except InputError:
-        raise CredentialError(f"{path} does not hold a bearer token. {TOKEN_CURE}") from None
+        raise BadCredentialError(f"{path} does not hold a bearer token", TOKEN_CURE) from None
     lines = (line.strip() for line in text.splitlines())
     matches = [_TOKEN.fullmatch(line) for line in lines if line and not line.startswith("#")]
     if not matches or not all(matches):
-        raise CredentialError(f"{path} {'does not hold a bearer token' if matches else 'holds no token'}. {TOKEN_CURE}")
+        raise BadCredentialError(
+            f"{path} {'does not hold a bearer token' if matches else 'holds no token'}", TOKEN_CURE
+        )
     return [match[1] for match in matches if match]
 
 

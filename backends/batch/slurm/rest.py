@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import requests
 from urllib3.exceptions import MaxRetryError
 
-from backends.base import CheckStep, CredentialError, PermanentError, Site, TransientError, UnsureError
+from backends.base import CheckStep, PermanentError, Site, TransientError, UnsureError
 from backends.batch.access import Access, LoginNode, local_file, workdir_of
 from backends.batch.backend import BatchBackend
 from backends.batch.capacity import NodeKind
@@ -21,7 +21,7 @@ from backends.batch.slurm.formats import array_option, gpus_in, memory_of, slurm
 from backends.batch.slurm.kind import SLURM_REST
 from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
 from backends.batch.tasks import Task, TaskStatus, expand_indexes
-from backends.credentials.files import absolute
+from backends.credentials.files import BadCredentialError, absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
 from backends.transport.shell import CutShortError
 from translators.batch.script import tag_in
@@ -188,8 +188,8 @@ class SlurmRest(BatchDialect):
         try:
             with self._reading("partitions/"):
                 pass
-        except CredentialError as error:
-            yield CheckStep("login", False, str(error).removesuffix(_NEW_TOKEN).rstrip(), _NEW_TOKEN)
+        except BadCredentialError as error:
+            yield CheckStep("login", False, error.cause, _NEW_TOKEN)
             return
         yield CheckStep("login", True, f"the token is accepted; API {self._version}")
 
@@ -261,7 +261,7 @@ class SlurmRest(BatchDialect):
         headers = {"X-SLURM-USER-TOKEN": read_token(self._token_file), "Content-Type": "application/json"}
         response = self._send(method, path, body, headers)
         if response.status_code in (401, 511):
-            raise CredentialError(f"slurmrestd refused the token in {self._token_file}. {_NEW_TOKEN}")
+            raise BadCredentialError(f"slurmrestd refused the token in {self._token_file}", _NEW_TOKEN)
         return response
 
     def _send(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> requests.Response:

@@ -4,9 +4,10 @@ import pytest
 import requests
 import responses
 
-from backends.base import CredentialError, PermanentError, Site, TransientError, UnsureError
+from backends.base import PermanentError, Site, TransientError, UnsureError
 from backends.batch.slurm.rest import SlurmRest
 from backends.batch.tasks import Task
+from backends.credentials.files import BadCredentialError
 from translators.translation import Document, Translation
 
 URL = "https://hpc.example.org"
@@ -40,7 +41,7 @@ def failed(status, words):
         (failed(500, "Invalid partition name specified"), PermanentError),
         (failed(502, "Unable to contact slurm controller (connect failure)"), TransientError),
         (failed(500, "Socket timed out on send/recv operation"), UnsureError),
-        (failed(511, "Protocol authentication error"), CredentialError),
+        (failed(511, "Protocol authentication error"), BadCredentialError),
         ({"status": 504, "body": "<html>"}, UnsureError),
         ({"body": requests.ReadTimeout("no reply")}, UnsureError),
     ],

@@ -15,6 +15,10 @@ RANDOM = "$random"  # counts as read by whatever differs each time
 _FORMAT = re.compile(r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)(?:ll|l|h)?([a-zA-Z])((?:[^%]|%%)*+)")
 
 
+class _CallError(InputError):
+    """It names the innermost call that failed, so the calls around that one add nothing."""
+
+
 class Scope(Protocol):
     cwd: str
     touched: set[str]
@@ -30,10 +34,10 @@ class Scope(Protocol):
 def call(function: str, body: str, scope: Scope) -> str:
     try:
         return _call(function, body, scope)
+    except _CallError:
+        raise
     except InputError as error:
-        if error.cause.startswith("$"):
-            raise
-        raise InputError(f"${function}({body[:80]}): {error.cause}") from None
+        raise _CallError(f"${function}({body[:80]}): {error.cause}") from None
 
 
 def _call(function: str, body: str, scope: Scope) -> str:
