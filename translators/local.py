@@ -5,6 +5,7 @@ from shlex import join, quote
 
 from translators import runner
 from translators.classad.jobad import warning_signal
+from translators.classad.universes import LOCAL_UNIVERSES
 from translators.job import MASK, MIB, NODE, Job, divide_up
 from translators.ledger import Ledger
 from translators.runner import checkpoints, credentials, parallel, sharing, standard, surroundings
@@ -13,7 +14,6 @@ from translators.translation import Document, Fate, Order, Translation
 TARGET = "local"
 
 _UNIVERSES = ("vanilla", "grid", "local", "scheduler", "parallel")
-IN_PLACE = ("local", "scheduler")  # the universes that never have a sandbox
 # What the pool does for an sbatch script.
 _OPTIONS = {
     "--open-mode": "the pool opens the files so",
@@ -50,7 +50,7 @@ def write(orders: Sequence[Order]) -> list[Translation]:
 
 
 def runs_in_place(job: Job) -> bool:
-    return job.shared_filesystem or job.universe in IN_PLACE
+    return job.shared_filesystem or job.universe in LOCAL_UNIVERSES
 
 
 def refusal(job: Job) -> str:
@@ -61,7 +61,7 @@ def refusal(job: Job) -> str:
 
 def _fates(order: Order) -> tuple[Fate, ...]:
     ledger = Ledger(order, TARGET)
-    if order.job.universe in IN_PLACE:
+    if order.job.universe in LOCAL_UNIVERSES:
         for command in ("transfer_input_files", "transfer_output_files", "transfer_output_remaps"):
             ledger.dropped(command, "the job runs in its initialdir, so nothing is copied")
         ledger.approximate("remove_kill_sig", "", "the pool sends it to stop the job, for a hold too")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from backends.arc.rest import Element, Rest, text
 from translators.ad import Ad, Value
+from translators.classad.architectures import condor_arch
 
 _KEPT_FOR = 60  # seconds; a CE renews its information no faster
 _UNKNOWN = 999_999_999  # how GLUE2 says so
-_ARCHITECTURES = {"amd64": "X86_64", "x86_64": "X86_64", "i386": "INTEL", "i686": "INTEL", "arm64": "aarch64"}
 
 
 class CeInfo(NamedTuple):
@@ -65,7 +65,7 @@ def read_info(root: Element, host: str) -> CeInfo:
             "Name": f"{queue}@{host}",
             "Machine": host.rsplit(":", 1)[0] if host[-1].isdigit() else host,
             "Queue": queue,
-            "Arch": _ARCHITECTURES.get(platform, platform) or None,
+            "Arch": condor_arch(platform) or None,
             "OpSys": (text(own[0], "OSFamily").upper() if own else "") or "LINUX",
             "Cpus": _most(own, "LogicalCPUs") or None,
             "Memory": memory if (memory := _most(own, "MainMemorySize")) and memory != _UNKNOWN else None,

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from backends import staging
-from backends.arc.session import JobGone, Session, changed, unreadable
+from backends.arc.session import JobGone, Session, changed
 from backends.base import HoldCode, Parcel
-from backends.staging.files import failure
+from backends.staging.files import failure, unreadable_input
 from translators import runner
 from translators.arc import uploads
 from translators.runner import top_level
@@ -53,4 +53,4 @@ def _send_file(session: Session, file: StagedFile) -> None:
             if os.fstat(reader.fileno()).st_size != file.size:
                 raise changed(file.source)
     except OSError as error:
-        raise unreadable(file.source, error) from None
+        raise unreadable_input(file.source, error) from None

@@ -11,9 +11,9 @@ import requests
 
 from backends.arc.connection import NETWORK_ERRORS, Broken
 from backends.arc.rest import Rest, repeatable
-from backends.base import HoldCode, PermanentError, SiteError, TransientError
+from backends.base import HoldCode, PermanentError, TransientError
 from backends.staging import abandoning
-from backends.staging.files import failure
+from backends.staging.files import unreadable_input
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -91,7 +91,7 @@ class _Piece:
             try:
                 block = self._file.read(min(BLOCK, left))
             except OSError as error:  # must not pass for a network error
-                raise unreadable(self._name, error) from None
+                raise unreadable_input(self._name, error) from None
             if not block:
                 raise changed(self._name)
             left -= len(block)
@@ -143,10 +143,6 @@ class _Download(io.RawIOBase):
 
     def _broken(self) -> Broken:
         return Broken(f"the download of {self._name} from {self._session.rest.host} broke at byte {self._position}")
-
-
-def unreadable(name: str, error: OSError) -> SiteError:
-    return failure(f"can't read the input {name}", error, HoldCode.INPUT_TRANSFER)
 
 
 def changed(name: str) -> PermanentError:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from translators.ad import Ad
+from translators.classad.architectures import condor_arch
 
 
 class NodeKind(NamedTuple):
@@ -17,7 +18,7 @@ class NodeKind(NamedTuple):
     memory: int | None  # MiB
     features: tuple[str, ...]
     gpus: int
-    arch: str = ""
+    arch: str = ""  # in the system's own spelling
     nodes: int = 1
     free_cpus: int = 0
     is_exclusive: bool = False  # the queue gives every job whole nodes
@@ -36,7 +37,7 @@ def machine_ads(kinds: Iterable[NodeKind], machine: str) -> list[Ad]:
         attributes = {
             "Name": f"{kind.queue}_{number}@{machine}",
             "Machine": machine,
-            "Arch": {"x86_64": "X86_64"}.get(kind.arch, kind.arch) or None,
+            "Arch": condor_arch(kind.arch) or None,
             "OpSys": "LINUX",
             "Cpus": kind.cpus,
             "Memory": kind.memory,

@@ -6,9 +6,9 @@ import tarfile
 from collections.abc import Collection, Sequence
 
 from backends import staging
-from backends.base import HoldCode, Parcel, SiteError
+from backends.base import Parcel, SiteError
 from backends.staging import abandoning
-from backends.staging.files import failure
+from backends.staging.files import unreadable_input
 from backends.transport.shell import CutShortError
 from translators import runner
 from translators.batch.script import SHARED
@@ -82,7 +82,7 @@ def _key(file: StagedFile) -> str:
         with open(file.source, "rb", buffering=0) as reader:
             status = os.fstat(reader.fileno())
     except OSError as error:
-        raise failure(f"can't read the input {file.source}", error, HoldCode.INPUT_TRANSFER) from None
+        raise unreadable_input(file.source, error) from None
     path = os.path.realpath(file.source)
     identity = (path, file.mode, file.size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32] if file.size > SMALL else ""

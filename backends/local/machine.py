@@ -12,6 +12,7 @@ from typing import Any
 
 from backends.local.processes import count_own, read
 from translators.ad import Ad, Value
+from translators.classad.architectures import condor_arch
 from translators.errors import InputError
 from translators.job import KIB, MIB
 
@@ -21,7 +22,6 @@ LOGIN_NODE_CPUS = 2
 _OWN_PROCESSES = 8  # the agent's threads, the fork server and a command
 _PROCESSES_PER_JOB = 3  # a starter, a script and the program that it runs
 _CGROUPS = Path("/sys/fs/cgroup")
-_ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 
 
 class Machine:
@@ -77,13 +77,12 @@ class Machine:
 
     @cached_property
     def ad(self) -> Ad:
-        architecture = os.uname().machine
         return Ad(
             {
                 "MyType": "Machine",
                 "Name": f"slot1@{self.host}",
                 "Machine": self.host,
-                "Arch": _ARCHITECTURES.get(architecture, architecture),
+                "Arch": condor_arch(os.uname().machine),
                 "OpSys": "LINUX",
                 "Cpus": self.cpus,
                 "Memory": self.memory // MIB,

@@ -19,8 +19,9 @@ from translators.ad import Value
 from translators.batch.slurm import scontrol
 from translators.classad import own_attributes
 from translators.classad.jobad import is_dag, is_script, warning_signal
+from translators.classad.universes import LOCAL_UNIVERSES
 from translators.job import SCRATCH, Job
-from translators.local import IN_PLACE, runs_in_place
+from translators.local import runs_in_place
 from translators.runner import checkpoints, credentials, parallel, sharing, standard, surroundings
 from translators.runner.surroundings import JOB_AD, MACHINE_AD
 from translators.translation import Manifest
@@ -133,7 +134,9 @@ def _plan(job: Job, manifest: Manifest, sandbox: str, machine: Machine, gpus: tu
         staying=runner.staying_files(job) if job.outputs is None and not in_place else None,
         memory=job.memory or 0,
         wall_time=job.wall_time or 0,
-        kill_signal=_signal((job.universe in IN_PLACE and job.ad.value("RemoveKillSig")) or job.ad.value("KillSig")),
+        kill_signal=_signal(
+            (job.universe in LOCAL_UNIVERSES and job.ad.value("RemoveKillSig")) or job.ad.value("KillSig")
+        ),
         grace=runner.grace_of(job),
         umask=surroundings.umask_of(job),
         limits=tuple((surroundings.inherited_limits(job) | surroundings.own_limits(job)).items()),

@@ -13,7 +13,7 @@ from typing import IO, Self
 
 from backends.base import HoldCode, PermanentError, TransientError
 from backends.staging import abandoning
-from backends.staging.files import CHUNK, copy_file, failure, stays_inside
+from backends.staging.files import CHUNK, copy_file, failure, stays_inside, unreadable_input
 from translators.translation import Document, StagedFile
 
 
@@ -75,7 +75,7 @@ def _opened(file: StagedFile) -> Iterator[IO[bytes]]:
     try:
         descriptor = os.open(file.source, os.O_RDONLY)
     except OSError as error:
-        raise failure(f"can't read the input {file.source}", error, HoldCode.INPUT_TRANSFER) from None
+        raise unreadable_input(file.source, error) from None
     with open(descriptor, "rb") as reader:
         try:
             yield reader

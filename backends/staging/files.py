@@ -6,7 +6,7 @@ import posixpath
 import stat
 from urllib.parse import unquote
 
-from backends.base import Excerpt, PermanentError, SiteError, TransientError
+from backends.base import Excerpt, HoldCode, PermanentError, SiteError, TransientError
 from backends.staging import abandoning
 from translators.classad import classads
 from translators.job import MIB, Job, divide_up, url_scheme
@@ -28,6 +28,10 @@ def failure(doing: str, error: OSError, code: int, cause: Cause = Cause.OTHER) -
         cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return TransientError(f"{text}; {cure}it will be tried again")
     return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0, cause=cause)
+
+
+def unreadable_input(path: str, error: OSError) -> SiteError:
+    return failure(f"can't read the input {path}", error, HoldCode.INPUT_TRANSFER)
 
 
 def size_limit(job: Job, command: str) -> float | None:

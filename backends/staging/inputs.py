@@ -14,7 +14,7 @@ from backends.staging import abandoning, urls
 from backends.staging.access import Access
 from backends.staging.checkpoints import to_resume
 from backends.staging.checks import clash, cure_for_scheme, name_fault
-from backends.staging.files import copy_file, failure, local_path, over_limit
+from backends.staging.files import copy_file, failure, local_path, over_limit, unreadable_input
 from translators import runner
 from translators.classad import own_attributes
 from translators.classad.jobad import input_named
@@ -89,7 +89,7 @@ def _gather(job: Job, site_schemes: frozenset[str], cache: Path, listing: _Listi
         checkpoint = to_resume(job)
         gathering.add_credentials()
     except OSError as error:
-        raise failure(f"can't read the input {error.filename or ''}", error, HoldCode.INPUT_TRANSFER) from None
+        raise unreadable_input(error.filename or "", error) from None
     size = sum(file.size for file in gathering.files.values())
     if excess := over_limit(job, "max_transfer_input_mb", size, HoldCode.INPUT_TOO_LARGE):
         raise excess

@@ -9,6 +9,7 @@ from translators.arc.facts import SITE_SCHEMES
 from translators.arc.request import Request
 from translators.arc.values import Transfer, local_path
 from translators.job import Job, url_scheme
+from translators.runner.checkpoints import saves_on_eviction
 from translators.translation import USE_THE_GATEWAY
 
 _PLAIN_NAME = re.compile(r"[\w.+,=%-]")
@@ -45,7 +46,7 @@ def launch(request: Request, entries: Sequence[Transfer]) -> None:
         request.ledger.exact(command, "")
     for command in ("should_transfer_files", "transfer_output_files", "preserve_relative_paths"):
         request.ledger.exact(command, "")
-    if job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
+    if saves_on_eviction(job.ad):
         request.ledger.approximate("when_to_transfer_output", "", "ARC keeps outputs only when the job ends")
     request.ledger.exact("when_to_transfer_output", "")
 

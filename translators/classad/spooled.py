@@ -6,6 +6,7 @@ from collections.abc import Callable
 from translators.ad import Ad, Expr, Value
 from translators.classad import own_attributes
 from translators.classad.jobad import NULL_FILE, is_held, job_from_ad, join_remaps
+from translators.classad.universes import LOCAL_UNIVERSES
 from translators.errors import InputError
 from translators.job import NODE, Description, Status, url_scheme
 
@@ -42,7 +43,7 @@ def has_unfetched_outputs(ad: Ad) -> bool:
 def moved(ad: Ad, folder: str, copy_of: Callable[[str], str]) -> dict[str, Value]:
     """The changes that make a job read copies of its inputs, and leave its outputs in `folder`."""
     job = job_from_ad(ad)
-    if job.shared_filesystem or job.universe in ("local", "scheduler"):
+    if job.shared_filesystem or job.universe in LOCAL_UNIVERSES:
         return {}
     places = {job.iwd: f"{folder}/iwd"}
 

@@ -6,6 +6,7 @@ from translators.classad.jobad import UNIVERSES
 from translators.job import Job
 
 PVM = 4
+LOCAL_UNIVERSES = ("local", "scheduler")  # such a job runs in its own folder here, takes no slot and goes to no site
 
 _APPTAINERS = ("apptainer", "singularity")
 _DOCKER = "docker://"

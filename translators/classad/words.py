@@ -1,4 +1,4 @@
-"""HTCondor's quoting of argument and environment lists, as a job ad holds them."""
+"""HTCondor's quoting of argument and environment lists."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -29,6 +29,11 @@ def join_environment(variables: Mapping[str, str]) -> str:
         _quote(f"{name}={value}") if _NEEDS_QUOTES.search(name) else f"{name}={value and _quote(value)}"
         for name, value in variables.items()
     )
+
+
+def quoted(words: str) -> str:
+    """Enclose joined words as a submit file does, in the new syntax of `arguments` and `environment`."""
+    return '"' + words.replace('"', '""') + '"'
 
 
 def to_variables(assignments: Iterable[str]) -> dict[str, str]:

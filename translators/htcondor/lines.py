@@ -192,11 +192,6 @@ def name_obstacle(name: str) -> str:
     return obstacle(name) or list_obstacle(name) or ("a blank" if " " in name else "")
 
 
-def quoted(words: str) -> str:
-    """The new syntax of `arguments` and `environment`."""
-    return '"' + words.replace('"', '""') + '"'
-
-
 def custom_attributes(job: Job) -> Iterator[tuple[str, Command]]:
     """The attributes that `+Name` and `MY.Name` lines set, as the ad spells them."""
     spellings = None

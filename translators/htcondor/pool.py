@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from translators import runner
 from translators.ad import Ad, Expr
 from translators.classad import jobad, known, systems
+from translators.classad.universes import LOCAL_UNIVERSES
 from translators.errors import InputError
 from translators.htcondor import windows, writer
 from translators.htcondor.facts import PoolFacts
@@ -170,7 +171,7 @@ def _at_pool(job: Job, remote: Ad) -> tuple[Job, str]:
         except InputError as error:
             refusal = f"{_PREFIX}{error}"
     universe = at_pool.universe
-    if "JobUniverse" not in remote and universe in ("grid", "local", "scheduler"):
+    if "JobUniverse" not in remote and universe in ("grid", *LOCAL_UNIVERSES):
         universe = "vanilla"
     if universe == "vanilla" and parallel.is_parallel(at_pool):
         universe = "parallel"

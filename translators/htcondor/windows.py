@@ -5,10 +5,11 @@ from collections import Counter
 
 from translators import runner
 from translators.classad import own_attributes
-from translators.classad.words import join_environment, join_words
-from translators.htcondor.lines import Lines, name_obstacle, quoted
+from translators.classad.words import join_environment, join_words, quoted
+from translators.htcondor.lines import Lines, name_obstacle
 from translators.job import SCRATCH, Job
 from translators.runner import credentials, top_level
+from translators.runner.checkpoints import saves_on_eviction
 from translators.translation import Manifest, StagedFile
 
 ATTRIBUTE = "GridgateNoRunner"  # in the pool's ad, since the job's requirements may be edited while it runs
@@ -83,7 +84,7 @@ def _variables(lines: Lines, manifest: Manifest) -> None:
 def _files(lines: Lines, manifest: Manifest) -> None:
     job, ledger = lines.job, lines.ledger
     lines.raw("should_transfer_files", "YES")
-    if job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT":
+    if saves_on_eviction(job.ad):
         lines.say("when_to_transfer_output", "ON_EXIT_OR_EVICT")
     if job.stdin:
         lines.say("input", runner.stdin_name(job, manifest))
@@ -130,7 +131,7 @@ def _refusal(job: Job, manifest: Manifest) -> str:
 
 
 def _keeps_files(job: Job) -> bool:
-    return "SuccessCheckpointExitCode" in job.ad or job.ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT"
+    return "SuccessCheckpointExitCode" in job.ad or saves_on_eviction(job.ad)
 
 
 def _program_name(job: Job) -> list[str]:

@@ -6,8 +6,8 @@ from translators import runner
 from translators.ad import Expr
 from translators.classad import known, own_attributes
 from translators.classad.jobad import input_named, is_held, is_script, script_system, split_list
-from translators.classad.words import join_environment, join_words
-from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle, quoted
+from translators.classad.words import join_environment, join_words, quoted
+from translators.htcondor.lines import Lines, custom_attributes, list_obstacle, obstacle
 from translators.job import MASK, Command, FateKind, Job
 from translators.translation import Document, Order, Translation
 

@@ -9,6 +9,7 @@ from translators.ad import Ad, Value
 from translators.classad import classads, known, own_attributes
 from translators.classad.jobad import universe_of
 from translators.classad.likeness import reachable
+from translators.classad.universes import LOCAL_UNIVERSES
 from translators.errors import InputError
 from translators.htcondor.read.macros import names_in
 from translators.job import Command, Description, FateKind
@@ -17,8 +18,6 @@ from translators.reasons import Cause, Reason
 from translators.rules.commands import Changes, RuleCommand, check_command
 
 __all__ = ["Changes", "Rule", "RuleCommand", "applied", "check_command"]
-
-_LEFT_ALONE = ("local", "scheduler")  # such a job, as a DAG's own, takes no slot and goes to no site
 
 
 class Rule(NamedTuple):
@@ -54,7 +53,7 @@ class _Rules:
     def apply(self, job: Description) -> Description:
         """Jobs of one statement on which the same rules act still share their commands."""
         ad = job.ad
-        if universe_of(ad) in _LEFT_ALONE:
+        if universe_of(ad) in LOCAL_UNIVERSES:
             return job
         if job.commands is not self._statement:
             self._statement, self._accounts = job.commands, {}

@@ -13,7 +13,7 @@ from translators.classad.words import join_environment
 from translators.errors import InputError
 from translators.htcondor.read.accounts import meaning
 from translators.htcondor.read.commands import RULES, rule_for
-from translators.htcondor.read.macros import names_in
+from translators.htcondor.read.macros import literal, names_in
 from translators.htcondor.read.settings import Settings
 from translators.reading import ReadContext
 
@@ -145,7 +145,7 @@ class Changes:
 
         def attributes(*texts: tuple[str, str]) -> Ad:
             settings = Settings(self._context)
-            settings.macros.values.update((name, _literal(value)) for name, value in texts)
+            settings.macros.values.update((name, literal(value)) for name, value in texts)
             return Ad(pair for rule in rules for pair in rule(settings).items())
 
         before, after = attributes(*neighbours), attributes(*neighbours, (key, text))
@@ -162,11 +162,11 @@ def _macros(command: RuleCommand, ad: Ad) -> Iterator[tuple[str, str]]:
         if command.is_expression and command.meaning != "batch_runtime":
             yield (
                 name,
-                _literal(f"({classads.unparse_old(value)})" if type(value) is Expr else classads.unparse_old(value)),
+                literal(f"({classads.unparse_old(value)})" if type(value) is Expr else classads.unparse_old(value)),
             )
-            yield f"in.{attribute.lower()}", _literal(_plain(value, ad).replace('"', '\\"'))
+            yield f"in.{attribute.lower()}", literal(_plain(value, ad).replace('"', '\\"'))
         else:
-            yield name, _literal(_plain(value, ad))
+            yield name, literal(_plain(value, ad))
 
 
 def _plain(value: Value, ad: Ad) -> str:
@@ -174,10 +174,6 @@ def _plain(value: Value, ad: Ad) -> str:
     if result is None or result == classads.ERROR:
         return f"({classads.unparse_old(value)})"  # it may have a value once the job has run
     return result if isinstance(result, str) else classads.unparse_old(result)
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", "$(DOLLAR)")
 
 
 def _neighbours(ad: Ad, meanings: Container[str]) -> Iterator[tuple[str, str]]:

@@ -34,7 +34,7 @@ def are_its_own(job: Job) -> bool:
 
 
 def _saves_files(ad: Ad) -> bool:
-    return _exit_code(ad) is not None or _saves_on_eviction(ad)
+    return _exit_code(ad) is not None or saves_on_eviction(ad)
 
 
 def rules_of(job: Job) -> Rules | None:
@@ -47,10 +47,10 @@ def rules_of(job: Job) -> Rules | None:
     erases_streams = job.ad.value("EraseOutputAndErrorOnRestart") is True
     return Rules(
         exit_code,
-        _saves_on_eviction(job.ad),
+        saves_on_eviction(job.ad),
         names and tuple(posixpath.normpath(name) for name in names if is_savable(name)),
         bool(listed),
-        exit_code is not None or (_saves_on_eviction(job.ad) and not erases_streams),
+        exit_code is not None or (saves_on_eviction(job.ad) and not erases_streams),
     )
 
 
@@ -65,7 +65,7 @@ def is_savable(name: str) -> bool:
 
 def claim(ledger: Ledger, job: Job, loss: str = "") -> None:
     """`loss` says when the target does not give a checkpoint back."""
-    commands = (*_COMMANDS, *["when_to_transfer_output"] * _saves_on_eviction(job.ad))
+    commands = (*_COMMANDS, *["when_to_transfer_output"] * saves_on_eviction(job.ad))
     rules = rules_of(job) if are_its_own(job) else None
     standard.claim(ledger, job, bool(loss))
     for command in commands:
@@ -88,5 +88,5 @@ def _exit_code(ad: Ad) -> int | None:
     return code if type(code) is int else None
 
 
-def _saves_on_eviction(ad: Ad) -> bool:
+def saves_on_eviction(ad: Ad) -> bool:
     return ad.text("WhenToTransferOutput").upper() == "ON_EXIT_OR_EVICT"

@@ -75,7 +75,7 @@ def why_alone(job: Job, site_schemes: frozenset[str], is_pool: bool) -> str:
     """Why a job can't be packed; empty if it can. A pool starts containers itself."""
     fetched = (url for url in urls.sources_of(job) if urls.is_left_to_site(job, url, site_schemes))
     reasons = {
-        "it has several nodes or tasks": parallel.is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
+        "it has several nodes or tasks": parallel.has_several_tasks(job),
         "a batch script counts on an allocation of its own": is_script(job),
         "it makes checkpoints": checkpoints.rules_of(job),
         "it is interactive": is_interactive(job.ad),

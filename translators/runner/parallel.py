@@ -19,6 +19,10 @@ def is_parallel(job: Job) -> bool:
     return job.universe == "parallel" or job.ad.value("WantParallelScheduling") is True
 
 
+def has_several_tasks(job: Job) -> bool:
+    return is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1
+
+
 def node_count(job: Job) -> int:
     """How many times the executable is started."""
     return job.nodes if is_parallel(job) else 1

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.jobad import UNIVERSES, is_script
-from translators.classad.universes import image_of, is_interactive
+from translators.classad.universes import LOCAL_UNIVERSES, image_of, is_interactive
 from translators.job import Job
 from translators.ledger import Ledger
-from translators.runner.parallel import is_parallel
+from translators.runner.parallel import has_several_tasks
 
 WANTED = "WantCheckpoint"
 LAUNCHER = "dmtcp_launch"
@@ -34,11 +34,11 @@ def why_not(job: Job) -> str:
     is_java = UNIVERSES["java"] in (ad.value("JobUniverse"), ad.value("Remote_JobUniverse"))
     reasons = {
         "it saves itself, by checkpoint_exit_code": type(ad.value("SuccessCheckpointExitCode")) is int,
-        "it has several nodes or tasks": is_parallel(job) or job.nodes > 1 or (job.tasks_per_node or 1) > 1,
+        "it has several nodes or tasks": has_several_tasks(job),
         "it is a Java, container or interactive job": is_java or image_of(ad) or is_interactive(ad),
         "it has a GPU or a display": job.gpus or ad.value(own_attributes.VIRTUAL_DISPLAY) is True,
         "it is a batch script": is_script(job),
-        f"it is of the {job.universe} universe": job.universe in ("local", "scheduler"),
+        f"it is of the {job.universe} universe": job.universe in LOCAL_UNIVERSES,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
 

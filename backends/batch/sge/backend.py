@@ -23,7 +23,6 @@ from translators.job import MIB, Job
 from translators.translation import Order, Translation
 
 _QSUB = "qsub -terse -b n -sync n -C '#$'"  # whatever the user's .sge_request says
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _MOST_JOBS_SEARCHED = 3  # each qacct reads the site's whole history
 
 
@@ -98,7 +97,6 @@ class SgeCommands(CommandDialect):
         for queue in self._xml(f"qstat -xml -f -s z -F {shlex.quote(f'h_rt,mem_total,{gpus}')}").iter("Queue-List"):
             has = {each.get("name"): each.text or "" for each in queue.iter("resource")}
             slots, used = (int(queue.findtext(name) or 0) for name in ("slots_total", "slots_used"))
-            arch = queue.findtext("arch", "").rpartition("-")[2]
             kinds.append(
                 NodeKind(
                     queue.findtext("name", "").partition("@")[0],
@@ -109,7 +107,7 @@ class SgeCommands(CommandDialect):
                     memory=size(has.get("mem_total", "0")) // MIB or None,
                     features=(),
                     gpus=int(has[gpus].partition(".")[0]) if has.get(gpus, "")[:1].isdecimal() else 0,
-                    arch=_ARCHITECTURES.get(arch, arch),
+                    arch=queue.findtext("arch", "").rpartition("-")[2],
                     free_cpus=max(0, slots - used),
                 )
             )

@@ -3,12 +3,13 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
-from translators.classad.words import join_environment, join_words
+from translators.classad.words import join_environment, join_words, quoted
 from translators.errors import InputError
 from translators.htcondor.dag.dag_commands import assignments
 from translators.htcondor.dag.graph import Dag
 from translators.htcondor.dag.options import Options
 from translators.htcondor.dag.settings import Settings
+from translators.htcondor.read.macros import literal
 
 ENDS = "ExitCode =!= undefined && ExitCode <= 2"  # after any other end, the job is started again
 FOR_SCRIPTS = "_GRIDGATE_SCRIPT_"  # before a variable that is meant for scripts, and would mislead our own Python
@@ -47,9 +48,9 @@ def text(
         "universe": "scheduler",
         "executable": program,
         "transfer_executable": "false",
-        "arguments": _quoted(join_words(arguments)),
+        "arguments": quoted(join_words(arguments)),
         "getenv": ",".join(filter(None, wanted)),
-        "environment": _quoted(join_environment(environment)),
+        "environment": quoted(join_environment(environment)) if environment else "",
         "output": options.beside(".lib.out"),
         "error": options.beside(".lib.err"),
         "log": options.beside(".dagman.log"),
@@ -61,7 +62,7 @@ def text(
     lines = [
         "# Written by `gridgate submit-dag`. It runs the DAG as a job.",
         *_commands(own),
-        *[f"batch_name = {_literal(posixpath.basename(options.files[0]))}+$(Cluster)"] * (not options.batch_name),
+        *[f"batch_name = {literal(posixpath.basename(options.files[0]))}+$(Cluster)"] * (not options.batch_name),
         'My.OtherJobRemoveRequirements = "DAGManJobId =?= $(Cluster)"',
         "# If the DAG's process is killed, it is started again and goes on where it was.",
         f"on_exit_remove = {ENDS}",
@@ -78,12 +79,4 @@ def _commands(values: Mapping[str, str]) -> Iterator[str]:
         if "\n" in value or value.endswith("\\"):
             raise InputError(f"the DAG's {name} would have a line break or end in a backslash, which a command can't")
         if value:
-            yield f"{name} = {_literal(value)}"
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", "$(DOLLAR)")
-
-
-def _quoted(words: str) -> str:
-    return '"' + words.replace('"', '""') + '"' if words else ""
+            yield f"{name} = {literal(value)}"

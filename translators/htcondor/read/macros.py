@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from translators.classad.architectures import condor_arch
 from translators.errors import InputError
 from translators.htcondor.read import functions
 from translators.job import CLUSTER
@@ -46,7 +47,6 @@ class Macros:
 
     def __init__(self, context: ReadContext) -> None:
         today = datetime.fromtimestamp(context.now)
-        machine = os.uname().machine
         # A reader replaces it with one that knows the line.
         self.warn: Callable[[str], None] = lambda text: context.warn(Reason(Cause.OTHER, text))
         self.cwd = context.cwd
@@ -57,7 +57,7 @@ class Macros:
             **dict.fromkeys(("process", "procid", "taskid", "step", "row", "itemindex"), "0"),
             "request_cpus": "$(RequestCpus)",
             "request_memory": "$(RequestMemory)",
-            "arch": "X86_64" if machine == "x86_64" else machine,
+            "arch": condor_arch(os.uname().machine),
             "opsys": "LINUX",
             "islinux": "1",
             "iswindows": "0",
@@ -173,6 +173,11 @@ def names_in(text: str) -> Iterator[str]:
             yield found[1].lower() + "*" * len(found[2])
             if found[2] and (inner := _NAME.match(text, found.end() + 1)):
                 yield inner[0].lower()
+
+
+def literal(text: str) -> str:
+    """Escape a text so that expanding it gives it back unchanged."""
+    return text.replace("$", "$(DOLLAR)")
 
 
 def has_unusable_default(text: str) -> bool:

@@ -38,9 +38,8 @@ def expand(ad: Ad, machine: Mapping[str, Value]) -> Ad:
         value = ad[name]
         if name.lower() == "environment" and isinstance(value, str):
             # By variable, since a value may bring spaces, and inherited ones are not the file's to fill.
-            inherited = ad.value(own_attributes.INHERITED)
             variables = to_variables(split_words(value))
-            for variable in variables.keys() - set(inherited if isinstance(inherited, tuple) else ()):
+            for variable in variables.keys() - set(own_attributes.listed(ad, own_attributes.INHERITED)):
                 variables[variable] = _REFERENCE.sub(filled, variables[variable])
             expanded[name] = join_environment(variables)
         elif isinstance(value, str):

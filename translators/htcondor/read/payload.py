@@ -7,7 +7,7 @@ from translators.classad.jobad import NULL_FILE, UNIVERSES, split_list
 from translators.classad.universes import PVM
 from translators.classad.words import join_words
 from translators.errors import InputError
-from translators.htcondor.read import retired, values
+from translators.htcondor.read import values
 from translators.htcondor.read.settings import Attributes, Settings, full_path
 from translators.job import NODE, FateKind
 
@@ -23,6 +23,7 @@ _LISTINGS = (
     *("transfer_common_input", "public_input_files", "transfer_checkpoint_files"),
     *("checkpoint_exit_code", "my.transferinput", "my.transferoutput"),
 )
+_AS_PARALLEL = "the mpi universe is retired, so this runs as parallel, where the executable must start MPI itself"
 _AS_STANDARD = "there are no remote system calls, and no checkpoints without `gridgate submit`"
 _SHOULD = {"TRUE": "YES", "FALSE": "NO"}
 
@@ -34,9 +35,9 @@ def universe_name(settings: Settings, command: str = "universe") -> str:
 
 def universe(settings: Settings) -> Attributes:
     name = universe_name(settings)
-    if name in retired.SUCCESSORS:
-        settings.judge("universe", FateKind.APPROXIMATE, retired.SUCCESSORS[name])
-        settings.warn("universe", retired.SUCCESSORS[name])
+    if name == "mpi":
+        settings.judge("universe", FateKind.APPROXIMATE, _AS_PARALLEL)
+        settings.warn("universe", _AS_PARALLEL)
     attributes: Attributes = {"JobUniverse": _NUMBERS[name], "MinHosts": 1, "MaxHosts": 1}
     if name == "standard":
         settings.judge("universe", FateKind.APPROXIMATE, _AS_STANDARD)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.jobad import BATCH_SYSTEMS
-from translators.classad.universes import image_of, is_interactive, rewrites
+from translators.classad.universes import LOCAL_UNIVERSES, image_of, is_interactive, rewrites
 from translators.job import FateKind, Job
 from translators.reasons import Cause, Reason
 from translators.runner.universes import containers, java
@@ -33,7 +33,7 @@ def plain(job: Job, target: str, *, managed: bool = True, locate: Callable[[str]
     if target == "condor" and not managed:
         return _without_display(job)
     in_place = job.shared_filesystem or (target in BATCH_SYSTEMS and not managed)
-    place = Place(managed, in_place or (target == "local" and job.universe in ("local", "scheduler")), locate)
+    place = Place(managed, in_place or (target == "local" and job.universe in LOCAL_UNIVERSES), locate)
     for name in wanted:
         job = _STEPS[name](job, place)
     ad = job.ad | {own_attributes.REWRITES: wanted}

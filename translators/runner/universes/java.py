@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import replace
 
 from translators.classad.jobad import UNIVERSES, input_named, split_list
+from translators.classad.universes import image_of
 from translators.classad.words import split_words
 from translators.job import Input, Job, url_scheme
 from translators.runner.universes.launch import Place, running
@@ -35,8 +36,7 @@ def rewrite(job: Job, place: Place) -> Job:
         job = replace(job, inputs=tuple(placed))
 
     options = split_words(job.ad.text("JavaVMArguments"))
-    inside_image = job.ad.text("ContainerImage") or job.ad.text("DockerImage") or job.ad.text("SingularityImage")
-    program = (not inside_image and place.locate("java")) or "java"
+    program = (not image_of(job.ad) and place.locate("java")) or "java"
     return running(job, program, "-classpath", ":".join(dict.fromkeys(classpath)), *options, *job.arguments)
 
 
