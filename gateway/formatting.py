@@ -1,12 +1,30 @@
-"""Times, lengths of time, job endings, changes and ads, worded for people."""
+"""Times, lengths of time, job ids and endings, changes and ads, worded for people."""
 
 import time
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 
 from translators.ad import Ad, Value
 from translators.classad import classads
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+class WrongState(StrEnum):
+    """HTCondor's words for a command that does not fit a job's state."""
+
+    HELD = "already held"
+    REMOVED = "already marked for removal"
+    COMPLETED = "already completed"
+    FOR_RELEASE = "not held to be released"
+    FOR_VACATE = "not running to be vacated"
+    FOR_SUSPEND = "not running to be suspended"
+    FOR_CONTINUE = "not running to be continued"
+    FOR_CHECKPOINT = "not running to be checkpointed"
+
+
+def job_id(ad: Ad) -> str:
+    return f"{ad.value('ClusterId')}.{ad.value('ProcId')}"
 
 
 def span(seconds: float) -> str:
@@ -37,13 +55,23 @@ def ending(ad: Ad) -> str:
     return "" if ad.value("ExitCode") is None else f"exited with code {ad.value('ExitCode')}"
 
 
+def refusal(job: str, why: str) -> str:
+    return f"job {job} {why}"
+
+
+def not_warned_of(refused: Mapping[str, str], warnings: Iterable[str]) -> dict[str, str]:
+    """Return the refusals that are not among the warnings. `retry` warns only of jobs that have failed."""
+    warned = set(warnings)
+    return {job: why for job, why in refused.items() if refusal(job, why) not in warned}
+
+
 def refusals(refused: Mapping[str, str]) -> list[str]:
     """Word why jobs were left as they are. Each reason comes once, with its first job."""
     by_reason: dict[str, list[str]] = {}
     for job, why in refused.items():
         by_reason.setdefault(why, []).append(job)
     return [
-        f"job {first} {why}{f' (so for {len(rest):,} more)' * bool(rest)}" for why, (first, *rest) in by_reason.items()
+        refusal(first, why) + f" (so for {len(rest):,} more)" * bool(rest) for why, (first, *rest) in by_reason.items()
     ]
 
 

@@ -215,9 +215,8 @@ class QueueView:
     def _sites_of(self, job: StoredJob) -> list[str]:
         """Return the site that has the job, or else those that it may go to."""
         if job.token:
-            return [job.ad.text("GridgateSite")]
-        endpoints = self._store.endpoints
-        return [endpoints.get(endpoint).site for endpoint in endpoints.demand(job.demand).endpoints]
+            return [job.ad.text(own_attributes.SITE)]
+        return [endpoint.site for endpoint in self._store.endpoints.of_demand(job.demand)]
 
     def _site(self, name: str) -> "Site":
         from gateway.operations import sites

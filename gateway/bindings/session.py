@@ -12,13 +12,14 @@ from gateway import Changes, Gateway, InputError, Status
 from gateway.api import front_end, validation
 from gateway.api.ids import constraint_for, is_id
 from gateway.api.queue_view import JobFilter
+from gateway.formatting import WrongState, job_id
 from translators.ad import Ad
 from translators.classad import classads
 from translators.classad.likeness import reachable
 
 Json = dict[str, Any]
 
-_REPEATS = {"Hold": "already held", "Remove": "already marked for removal"}
+_REPEATS: dict[str, str] = {"Hold": WrongState.HELD, "Remove": WrongState.REMOVED}
 
 
 class Session:
@@ -101,7 +102,7 @@ class Session:
         with self._gate._front.queue() as queue:
             for ad in queue.queued(JobFilter((), constraint)):
                 shown = _projected(ad, projection)
-                groups.setdefault(_text(shown), (shown, []))[1].append(f"{ad['ClusterId']}.{ad['ProcId']}")
+                groups.setdefault(_text(shown), (shown, []))[1].append(job_id(ad))
         return [
             _text(ad | {"Id": number, "JobCount": len(jobs), "JobIds": " ".join(jobs)})
             for number, (ad, jobs) in enumerate(itertools.islice(groups.values(), limit), 1)
@@ -136,7 +137,7 @@ class Session:
         done = changes[action](*ids, constraint=constraint)
         # Unless a job was named, or was held already, HTCondor does not tell what kept it from that job.
         refusals = dict.fromkeys(present.difference(done.done), "") | dict(done.refused)
-        told = [refusal for job, refusal in refusals.items() if job in present or refusal == _REPEATS["Hold"]]
+        told = [refusal for job, refusal in refusals.items() if job in present or refusal == WrongState.HELD]
         repeats = told.count(_REPEATS.get(action, "-"))
         return {
             "TotalError": 0,

@@ -12,6 +12,7 @@ from gateway.api.queue_view import JobFilter
 from gateway.cli import printing, schedd
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.formatting import WrongState, job_id, refusal
 from translators.errors import InputError
 
 _CHOOSING = [
@@ -21,6 +22,7 @@ _CHOOSING = [
 _REASON = Flag("-reason", "the reason to record", "TEXT")
 _SCHEDD = [schedd.NAME, schedd.POOL, schedd.DEBUG]
 _MOST_WARNINGS = 10
+_PASSED_OVER = frozenset(WrongState)  # in silence, as HTCondor does, unless the job was named
 _JOBS = "[CLUSTER | CLUSTER.PROC | OWNER]... [FLAGS]"
 
 
@@ -42,13 +44,11 @@ class _JobCommand(NamedTuple):
             if changes.done:
                 print(f"Job {ids[0]} {self.done}")
                 return 0
-            refusal = next(iter(changes.refused.values()), "not found")
-            print(f"\nJob {ids[0]} {refusal}", file=sys.stderr)
+            why = next(iter(changes.refused.values()), "not found")
+            print(f"\nJob {ids[0]} {why}", file=sys.stderr)
             return 1
-        of_sites = (
-            f"job {job} {why}" for job, why in changes.refused.items() if not why.startswith(("not ", "already "))
-        )
-        printing.warn(*itertools.islice(of_sites, _MOST_WARNINGS))
+        unusual = (refusal(job, why) for job, why in changes.refused.items() if why not in _PASSED_OVER)
+        printing.warn(*itertools.islice(unusual, _MOST_WARNINGS))
         if changes.done:
             print(f"All jobs{which} have been {self.done}")
             return 0
@@ -87,7 +87,7 @@ def _at_site(change: Callable[..., Changes], arguments: Arguments) -> Callable[.
 
     def change_there(*ids: str, constraint: str) -> Changes:
         with gate._front.queue() as queue:
-            there = [printing.job_id(ad) for ad in queue.queued(JobFilter(ids, constraint, site=site))]
+            there = [job_id(ad) for ad in queue.queued(JobFilter(ids, constraint, site=site))]
         return change(*there) if there else Changes((), {})
 
     return change_there

@@ -5,7 +5,7 @@ import json
 from gateway import Gateway
 from gateway.cli import printing
 from gateway.cli.flags import Arguments, Flag, Verb
-from gateway.formatting import refusals, retried_jobs, retried_nodes
+from gateway.formatting import not_warned_of, refusals, retried_jobs, retried_nodes
 from translators.errors import InputError
 
 _MOST_WARNINGS = 10
@@ -36,8 +36,7 @@ def _retry(arguments: Arguments) -> int:
         raise InputError(f"there is no job {' or '.join(ids)}; `gridgate history` lists them")
     print(retried_jobs(len(changes.done), len(changes.refused)))
     printing.warn(*changes.warnings[:_MOST_WARNINGS])
-    warned = set(changes.warnings)
-    return 1 if any(f"job {job} {why}" in warned for job, why in changes.refused.items()) else 0
+    return 0 if not_warned_of(changes.refused, changes.warnings) == changes.refused else 1
 
 
 def _move(arguments: Arguments) -> int:

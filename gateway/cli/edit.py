@@ -11,6 +11,7 @@ from gateway.cli import printing, schedd
 from gateway.cli.adfiles import read_ads
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.formatting import job_id
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
 from translators.errors import InputError
@@ -29,7 +30,7 @@ def _qedit(arguments: Arguments) -> int:
     ids, constraint, words = _restriction(arguments)
     if (site := schedd.site_named(gate, arguments)) is not None:
         with gate._front.queue() as queue:
-            ids = [printing.job_id(ad) for ad in queue.queued(JobFilter(ids, constraint, site=site))] or ["0"]
+            ids = [job_id(ad) for ad in queue.queued(JobFilter(ids, constraint, site=site))] or ["0"]
     edits = Ad(pair for use in arguments.all("-edits") for ad in read_ads(use.values[0]) for pair in ad.pairs())
     edits.merge(_edits(words))
     if not edits:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gateway import Gateway, JobInfo, Status
 from gateway.cli import printing
-from gateway.formatting import ending
+from gateway.formatting import ending, job_id
 from translators.ad import Ad
 from translators.classad.jobad import is_dag
 
@@ -17,9 +17,7 @@ def exit_status(gate: Gateway, ids: Sequence[str]) -> int:
     with gate._front.queue() as queue:
         dags = {name: ad for name in ids if (ad := queue.job(name if "." in name else f"{name}.0")) and is_dag(ad)}
         others = [name for name in ids if name not in dags]
-        failures = [
-            f"Job {printing.job_id(ad)} {_failure(ad)}" for ad in (queue.unsuccessful(others) if others else ())
-        ]
+        failures = [f"Job {job_id(ad)} {_failure(ad)}" for ad in (queue.unsuccessful(others) if others else ())]
     for failure in failures[:_FAILURES_SHOWN]:
         print(printing.one_line(failure), file=sys.stderr)
     if len(failures) > _FAILURES_SHOWN:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from gateway.api.ids import check_constraint
 from gateway.cli.flags import Arguments, Flag, Use
-from gateway.formatting import defined_attributes, long_form
+from gateway.formatting import defined_attributes, job_id, long_form
 from translators.ad import Ad, Expr, Value
 from translators.classad import classads
 from translators.errors import InputError
@@ -159,10 +159,6 @@ def _columns(ads: Iterable[Ad], uses: list[Use]) -> Iterator[str]:
 def aligned(rows: list[list[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [[*(cell.ljust(width) for cell, width in zip(row[:-1], widths, strict=False)), row[-1]] for row in rows]
-
-
-def job_id(ad: Ad) -> str:
-    return f"{ad.value('ClusterId')}.{ad.value('ProcId')}"
 
 
 def padded_id(ad: Ad) -> str:

@@ -11,6 +11,7 @@ from gateway.api.queue_view import JobFilter, QueueView
 from gateway.cli import printing, schedd, tables
 from gateway.cli.choosing import choose
 from gateway.cli.flags import Arguments, Flag, Verb
+from gateway.formatting import job_id
 from translators.ad import Ad
 from translators.classad.own_attributes import PACK, WAIT_REASON
 from translators.errors import InputError
@@ -126,7 +127,7 @@ def _report(queue: QueueView, ads: Iterable[Ad], owner: str, arguments: Argument
         for ad in ads:
             counts[ad.integer("JobStatus")] += 1
             if len(delays) < 5 and (reason := ad.text(WAIT_REASON)):
-                delays.setdefault(reason, f"{ad['ClusterId']}.{ad['ProcId']}")
+                delays.setdefault(reason, job_id(ad))
             if ad.value("GridJobStatus") and (pack := ad.text(PACK)):
                 packs[pack] += 1
             yield ad

@@ -12,7 +12,7 @@ from gateway import Gateway, Submission
 from gateway.api.ids import is_id
 from gateway.cli import endings, printing, progress, schedd, telling
 from gateway.cli.flags import Arguments, Flag, Use, Verb
-from gateway.formatting import long_form
+from gateway.formatting import job_id, long_form
 from translators import formats
 from translators.ad import Ad
 from translators.errors import InputError
@@ -74,7 +74,7 @@ def _report(gate: Gateway, submitted: Submission, arguments: Arguments) -> None:
     print(f"Submitting job(s){'' if is_verbose else '.' * min(submitted.size, 60)}")
     if is_verbose or ("--as-shim" in arguments and "-" in arguments.words):
         with gate._front.queue() as queue:
-            blocks = (f"** Proc {printing.job_id(ad)}:\n{long_form(ad)}\n" for ad in queue.cluster(submitted.cluster))
+            blocks = (f"** Proc {job_id(ad)}:\n{long_form(ad)}\n" for ad in queue.cluster(submitted.cluster))
             sys.stdout.writelines(blocks)
     print("" if is_verbose else f"{submitted.size} job(s) submitted to cluster {submitted.cluster}.", flush=True)
 

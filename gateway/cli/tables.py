@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from backends import registry
 from gateway import Status
-from gateway.cli.printing import job_id, one_line, padded_id
+from gateway.cli.printing import one_line, padded_id
+from gateway.formatting import job_id
 from translators.ad import Ad
 from translators.classad import classads, own_attributes
 from translators.classad.jobad import is_dag, universe_of

@@ -14,6 +14,7 @@ from gateway.api.queue_view import QueueView
 from gateway.cli import printing
 from gateway.cli.flags import Arguments, Flag, Verb
 from gateway.cli.logfiles import LoggedJobs
+from gateway.formatting import job_id
 from translators.ad import Ad
 from translators.classad.jobad import is_dag
 from translators.errors import InputError
@@ -55,7 +56,7 @@ class _Cluster(NamedTuple):
             first = first or ad
             counts[ad.integer("JobStatus")] += 1
             if ad.integer("JobStatus") in _ACTIVE:
-                active[1:] = [printing.job_id(ad)]
+                active[1:] = [job_id(ad)]
         return cls(first, counts, active)
 
 

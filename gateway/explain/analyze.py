@@ -62,13 +62,13 @@ class Analyst:
             yield from ("", f"Hold reason: {ad.text('HoldReason')}", "", *meaning.text.split("\n"))
             yield f"To let it run: {meaning.cure}"
         elif ad.text("GridJobStatus"):
-            yield f"At {ad.text('GridgateSite')} it is: {ad.text('GridJobStatus')}"
+            yield f"At {ad.text(own_attributes.SITE)} it is: {ad.text('GridJobStatus')}"
         if ad.text(WAIT_REASON):
             yield f"It waits: {ad.text(WAIT_REASON)}"
         if self._asked:
             yield from self._against(self._asked, job)
         elif status is Status.IDLE or self._in_detail:
-            for endpoint in map(self._store.endpoints.get, self._store.endpoints.demand(job.demand).endpoints):
+            for endpoint in self._store.endpoints.of_demand(job.demand):
                 yield from self._against(self._config.site_for(endpoint.resource, endpoint.site), job)
 
     def _against(self, site: Site, job: StoredJob) -> Iterator[str]:

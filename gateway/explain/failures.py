@@ -17,6 +17,7 @@ from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.jobad import job_from_ad, stream_of
 from translators.errors import InputError
+from translators.job import divide_up
 from translators.reasons import Cause
 from translators.text import END_READ, last_lines_of, printable
 
@@ -59,7 +60,7 @@ def of_nodes(nodes: Iterable[tuple[str, NodeState]]) -> Iterable[Failure]:
 def _of_one_kind(store: Store, jobs: list[JobId], most_read: int) -> list[Failure]:
     """If there are too many to read, those that are read are spread over all. Where they agree, the rest join them."""
     alike: dict[tuple[str, str], list[JobId]] = {}
-    for job in filter(None, map(store.jobs.get, jobs[:: -(-len(jobs) // most_read)])):
+    for job in filter(None, map(store.jobs.get, jobs[:: divide_up(len(jobs), most_read)])):
         alike.setdefault(_likeness(_cause(job.ad), _last_line(store, job.ad)), []).append(job.id)
     if len(alike) == 1:
         return [_failure(store, jobs)]

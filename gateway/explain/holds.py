@@ -3,8 +3,8 @@
 import math
 
 from backends.base import HoldCode
-from gateway.explain.wording import job_id, qedit, stderr_hint
-from gateway.formatting import ending
+from gateway.explain.wording import qedit, stderr_hint
+from gateway.formatting import ending, job_id
 from gateway.lifecycle import policy
 from translators.ad import Ad
 from translators.classad import classads, own_attributes, standard

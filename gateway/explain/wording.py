@@ -4,13 +4,10 @@ import posixpath
 import shlex
 from collections.abc import Mapping
 
+from gateway.formatting import job_id
 from translators.ad import Ad, Value
 from translators.classad import classads
 from translators.classad.jobad import stream_of
-
-
-def job_id(ad: Ad) -> str:
-    return f"{ad.integer('ClusterId')}.{ad.integer('ProcId')}"
 
 
 def qedit(ad: Ad, edits: Mapping[str, Value]) -> str:

@@ -7,6 +7,7 @@ started. That is what keeps a job from running twice.
 from typing import Any, NamedTuple
 
 from backends.base import HoldCode, Outcome, PermanentError, RemoteState, Report, Usage
+from gateway.formatting import WrongState
 from gateway.lifecycle import costs, events, inputs, policy, timing, usage
 from gateway.lifecycle.events import Event
 from gateway.lifecycle.states import AttemptState, Phase, Status, Stop, status_of
@@ -135,13 +136,13 @@ class _Job:
                 self._set(StageOutStart=self.now, StageOutFinish=self.now)
                 self.obey(inputs.Tick())  # leave_in_queue may read those
             case _ if finished:
-                return "already marked for removal" if self.status == Status.REMOVED else "already completed"
+                return WrongState.REMOVED if self.status == Status.REMOVED else WrongState.COMPLETED
             case inputs.Hold(code=code) if self.status == Status.HELD and code == self.ad.value("HoldReasonCode"):
-                return "already held"
+                return WrongState.HELD
             case inputs.Hold():
                 self._hold(order)
             case inputs.Release() if self.status != Status.HELD:
-                return "not held to be released"
+                return WrongState.FOR_RELEASE
             case inputs.Spooled(attributes):
                 self._set(StageInStart=self.now, StageInFinish=self.now, **attributes)
                 self._release("Data files spooled")
@@ -158,7 +159,7 @@ class _Job:
                 if not _is_winding_up(self.ad, self.maybe_attempt):
                     self.events.append(events.aborted(reason))
             case inputs.Vacate() if self.status != Status.RUNNING:
-                return "not running to be vacated"
+                return WrongState.FOR_VACATE
             case inputs.Vacate():
                 self._stop_attempt(Stop.SALVAGE)
                 self._enter(Status.IDLE)
@@ -429,7 +430,7 @@ class _Job:
 
     def _suspend(self) -> str:
         if self.ad.value("JobStatus") != Status.RUNNING:
-            return "not running to be suspended"
+            return WrongState.FOR_SUSPEND
         self._change_status(Status.SUSPENDED, LastSuspensionTime=self.now)
         self._add("TotalSuspensions", 1)
         self.events.append(events.suspended())
@@ -437,7 +438,7 @@ class _Job:
 
     def _continue(self) -> str:
         if not self.is_suspended:
-            return "not running to be continued"
+            return WrongState.FOR_CONTINUE
         self._change_status(Status.RUNNING)
         self.events.append(events.unsuspended())
         return ""

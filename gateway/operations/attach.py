@@ -226,9 +226,7 @@ class AttachedJob:
         return self._readers[state.token]
 
     def _no_shell_error(self) -> InputError | None:
-        endpoints = [
-            self._store.endpoints.get(endpoint) for endpoint in self._store.endpoints.demand(self._demand).endpoints
-        ]
+        endpoints = self._store.endpoints.of_demand(self._demand)
         may_give_one = any(registry.kind_of(endpoint.resource).gives_shell for endpoint in endpoints)
         if may_give_one or self.status not in (Status.IDLE, Status.RUNNING):
             return None

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from backends.base import Renewer, SiteError, Visitable
+from gateway.formatting import WrongState
 from gateway.lifecycle.states import Phase, Status
-from gateway.operations import query
+from gateway.operations import control, query
 from gateway.operations.records import Changes
 from gateway.sites.connect import OpenSites, bare_attempt
 from gateway.store.database import Store, open_store
@@ -20,9 +21,7 @@ def checkpoint(home: Home, ids: Sequence[str | int], constraint: str) -> Changes
     with open_store(home) as store, ExitStack() as stack:
         sites = OpenSites(store, stack)
         jobs = list(query.find(store.jobs.queued, query.chosen(ids, constraint), constraint))
-        refusals = {str(job.id): _ask(store, sites, job) for job in jobs}
-    done = tuple(job for job, refusal in refusals.items() if not refusal)
-    return Changes(done, {job: refusal for job, refusal in refusals.items() if refusal})
+        return control.changes_of({job.id: _ask(store, sites, job) for job in jobs})
 
 
 def _ask(store: Store, sites: OpenSites, job: StoredJob) -> str:
@@ -31,7 +30,7 @@ def _ask(store: Store, sites: OpenSites, job: StoredJob) -> str:
         return "not of the standard universe, and has no `want_checkpoint = true`"
     state = store.attempt_of(job)
     if job.ad.value("JobStatus") != Status.RUNNING or not state or state.phase is not Phase.STARTED:
-        return "not running to be checkpointed"
+        return WrongState.FOR_CHECKPOINT
     attempt = bare_attempt(job, state)
     try:
         backend = sites.backend(state.endpoint)

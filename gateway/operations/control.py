@@ -2,7 +2,7 @@
 
 import itertools
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import JobId
@@ -24,8 +24,7 @@ _MAY_STILL_RUN = (
 
 def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Action) -> Changes:
     selection = chosen(ids, constraint)
-    done: list[JobId] = []
-    refused, warnings = {}, []
+    refusals, warnings = {}, []
     with open_store(home) as store:
         remaining = iter(list(map(_marked, find(store.jobs.queued, selection, constraint))))
         while batch := dict(itertools.islice(remaining, JOBS_PER_TRANSACTION)):
@@ -33,16 +32,19 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
             foreseen = {job.id: store.foresee(job, action) for job in costly}
             with store.transaction():
                 for job in filter(None, map(store.jobs.get, batch)):
-                    if refusal := store.apply_foreseen(job, action, foreseen.get(job.id)).refusal:
-                        refused[str(job.id)] = refusal
-                    else:
-                        done.append(job.id)
-                        if own_attributes.is_in_unseen_pack(job.ad):
-                            warnings.append(f"job {job.id} {_MAY_STILL_RUN}")
+                    refusals[job.id] = refusal = store.apply_foreseen(job, action, foreseen.get(job.id)).refusal
+                    if not refusal and own_attributes.is_in_unseen_pack(job.ad):
+                        warnings.append(f"job {job.id} {_MAY_STILL_RUN}")
         if isinstance(action, inputs.Remove):
-            store.spool.tidy({job.cluster for job in done})
+            store.spool.tidy({job.cluster for job, refusal in refusals.items() if not refusal})
         announce(store)
-    return Changes(tuple(map(str, done)), refused, tuple(warnings))
+    return changes_of(refusals, warnings)
+
+
+def changes_of(refusals: Mapping[JobId, str], warnings: Iterable[str] = ()) -> Changes:
+    """Sum up what a command did. A job whose refusal is empty was changed."""
+    done = tuple(str(job) for job, why in refusals.items() if not why)
+    return Changes(done, {str(job): str(why) for job, why in refusals.items() if why}, tuple(warnings))
 
 
 def _marked(job: StoredJob) -> tuple[JobId, bool]:

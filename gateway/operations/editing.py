@@ -68,8 +68,7 @@ def edit(
     dry_run: bool = False,
 ) -> Changes:
     """All the chosen jobs are changed, or, if `submit` would refuse one of them for the change, none."""
-    changes = checked(attributes)
-    done, refused = [], {}
+    changes, refusals = checked(attributes), {}
     with open_store(home) as store:
         editor = Editor(store, strict=strict)
         edits, foreseen = {}, {}
@@ -84,12 +83,9 @@ def edit(
             store.overview.note_edit(changes)
             for job in filter(None, map(store.jobs.get, edits)):
                 planned = edits[job.id]
-                if refusal := apply(store, job, planned, inputs.Edit(planned.changes), foreseen[job.id]):
-                    refused[str(job.id)] = refusal
-                else:
-                    done.append(str(job.id))
+                refusals[job.id] = apply(store, job, planned, inputs.Edit(planned.changes), foreseen[job.id])
         control.announce(store)
-    return Changes(tuple(done), refused, tuple(editor.warnings))
+    return control.changes_of(refusals, editor.warnings)
 
 
 def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority: int, *, relative: bool) -> Changes:
@@ -98,18 +94,15 @@ def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority
     def change(job: StoredJob) -> inputs.Edit:
         return inputs.Edit({"JobPrio": priority + job.ad.integer("JobPrio") * relative})
 
-    done, refused = [], {}
+    refusals = {}
     with open_store(home) as store:
         chosen = query.find(store.jobs.queued, query.chosen(ids, constraint), constraint)
         foreseen = {job.id: foresee(store, job, Edit({}), change(job)) for job in chosen}
         with store.transaction():
             for job in filter(None, map(store.jobs.get, foreseen)):
-                if refusal := store.apply_foreseen(job, change(job), foreseen[job.id]).refusal:
-                    refused[str(job.id)] = refusal
-                else:
-                    done.append(str(job.id))
+                refusals[job.id] = store.apply_foreseen(job, change(job), foreseen[job.id]).refusal
         control.announce(store)
-    return Changes(tuple(done), refused)
+    return control.changes_of(refusals)
 
 
 class Editor:

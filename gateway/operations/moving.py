@@ -24,33 +24,30 @@ from translators.reasons import Cause, Reason
 def move(home: Home, ids: Sequence[str | int], constraint: str, site: str) -> Changes:
     """If `submit` would refuse one of the jobs for that site, it raises InputError, and none is moved."""
     selection, reason = query.chosen(ids, constraint), f"moved to {site} {control.by_user('move')}"
-    done, refused, plans = [], {}, {}
+    refusals, plans = {}, {}
     with open_store(home) as store:
         editor = editing.Editor(store, site=site)
         sent: dict[int, list[tuple[StoredJob, AttemptState]]] = {}
         for job in query.find(store.jobs.queued, selection, constraint):
             attempt = store.attempt_of(job)
             if refusal := _obstacle(store, job, attempt, site):
-                refused[str(job.id)] = refusal
+                refusals[job.id] = refusal
             elif (plan := editor.plan(job, {})).refusal:
-                refused[str(job.id)] = f"can't run at {site} either: {plan.refusal.cause}"
+                refusals[job.id] = f"can't run at {site} either: {plan.refusal.cause}"
             else:
                 plans[job.id] = plan, editing.foresee(store, job, plan, inputs.Redirect(reason, plan.changes))
                 if attempt and attempt.phase is Phase.STARTED and not attempt.stop:
                     sent.setdefault(attempt.endpoint.id, []).append((job, attempt))
         for there in sent.values():
             for started in _started(store, there, editor.warnings):
-                refused[str(started)] = f"has started at {there[0][1].endpoint.site}"
+                refusals[started] = f"has started at {there[0][1].endpoint.site}"
                 del plans[started]
         with store.transaction():
             for job in filter(None, map(store.jobs.get, plans)):
                 plan, foreseen = plans[job.id]
-                if refusal := editing.apply(store, job, plan, inputs.Redirect(reason, plan.changes), foreseen):
-                    refused[str(job.id)] = refusal
-                else:
-                    done.append(str(job.id))
+                refusals[job.id] = editing.apply(store, job, plan, inputs.Redirect(reason, plan.changes), foreseen)
         control.announce(store)
-    return Changes(tuple(done), refused, tuple(editor.warnings))
+    return control.changes_of(refusals, editor.warnings)
 
 
 def _obstacle(store: Store, job: StoredJob, attempt: AttemptState | None, site: str) -> str:
@@ -62,7 +59,7 @@ def _obstacle(store: Store, job: StoredJob, attempt: AttemptState | None, site: 
     if job.ad.integer("JobStatus") == Status.HELD:
         return ""
     if not attempt or attempt.stop:
-        sites = [store.endpoints.get(each).site for each in store.endpoints.demand(job.demand).endpoints]
+        sites = [endpoint.site for endpoint in store.endpoints.of_demand(job.demand)]
         return f"waits for {site} already" if sites == [site] else ""
     if attempt.endpoint.site == site:
         return f"is at {site} already"

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
+from gateway import formatting
 from gateway.lifecycle import inputs, policy, usage
 from gateway.lifecycle.states import JobId, Status
 from gateway.operations import control, dag_nodes, editing, query
@@ -57,7 +58,7 @@ def retry(
         for cluster in {job.cluster for job in done}:
             store.spool.reopen(cluster)
         control.announce(store)
-    warnings = (*(f"job {job} {why}" for job, why in unfit.items()), *planner.editor.warnings)
+    warnings = (*(formatting.refusal(job, why) for job, why in unfit.items()), *planner.editor.warnings)
     return Changes(tuple(map(str, done)), refused, warnings)
 
 

@@ -55,15 +55,11 @@ def _copy(path: str, folder: Path) -> str:
 
 def retrieve(home: Home, ids: Sequence[str | int], constraint: str) -> Changes:
     """Put the outputs that the spool has for these jobs where their files want them. It can be repeated."""
-    selection, done, refused = query.chosen(ids, constraint), [], {}
+    selection = query.chosen(ids, constraint)
     with open_store(home) as store:
-        for job in query.find(store.jobs.every, selection, constraint):
-            if refusal := _retrieve(store, job):
-                refused[str(job.id)] = refusal
-            else:
-                done.append(str(job.id))
+        refusals = {job.id: _retrieve(store, job) for job in query.find(store.jobs.every, selection, constraint)}
         control.announce(store)
-    return Changes(tuple(done), refused)
+    return control.changes_of(refusals)
 
 
 def _retrieve(store: Store, job: StoredJob) -> str:

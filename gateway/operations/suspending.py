@@ -15,16 +15,13 @@ from translators.classad import own_attributes
 
 
 def suspend(home: Home, ids: Sequence[str | int], constraint: str, *, stopped: bool) -> Changes:
-    selection, done, refused = query.chosen(ids, constraint), [], {}
+    selection = query.chosen(ids, constraint)
     with open_store(home) as store, ExitStack() as stack:
         sites = _Sites(store, stack)
-        for job in list(query.find(store.jobs.queued, selection, constraint)):
-            if refusal := sites.suspend(job, stopped):
-                refused[str(job.id)] = refusal
-            else:
-                done.append(str(job.id))
+        jobs = list(query.find(store.jobs.queued, selection, constraint))
+        refusals = {job.id: sites.suspend(job, stopped) for job in jobs}
         control.announce(store)
-    return Changes(tuple(done), refused)
+    return control.changes_of(refusals)
 
 
 class _Sites:

@@ -33,6 +33,10 @@ class Endpoints:
     def all(self) -> list[Endpoint]:
         return [self.get(endpoint) for (endpoint,) in self._sql("SELECT id FROM routes").fetchall()]
 
+    def of_demand(self, demand: int) -> list[Endpoint]:
+        """Return the endpoints that the demand's jobs may go to."""
+        return list(map(self.get, self.demand(demand).endpoints))
+
     def health(self, endpoint: int) -> Health:
         return Health(**codec.load(self._sql("SELECT health FROM routes WHERE id = ?", (endpoint,)).fetchone()[0]))
 

@@ -9,10 +9,11 @@ from pydantic import BaseModel
 from gateway import Changes
 from gateway.api import campaigns
 from gateway.api.dag_picture import STATES, Look, Pictures
-from gateway.formatting import refusals, retried_jobs, retried_nodes
+from gateway.formatting import not_warned_of, refusals, retried_jobs, retried_nodes
 from gateway.web.dag_layout import lay_out
 from gateway.web.service import Served, answer
 from translators.errors import InputError
+from translators.job import divide_up
 
 router = APIRouter(prefix="/page", include_in_schema=False)
 
@@ -84,7 +85,7 @@ def retry(service: Served, request: Retry) -> Response:
     if request.jobs:
         changes = service.gateway.retry(*request.jobs, fresh=request.fresh, site=request.site, changes=commands)
         said.append(retried_jobs(len(changes.done), len(changes.refused)))
-    warnings = [*changes.warnings, *_other_refusals(changes)]
+    warnings = [*changes.warnings, *refusals(not_warned_of(changes.refused, changes.warnings))]
     if request.nodes:
         try:
             service.front.retry_nodes(str(request.dag), request.nodes)
@@ -99,7 +100,7 @@ def retry(service: Served, request: Retry) -> Response:
 
 def _listing(look: Look, box: int | None, state: str, find: str, page: int) -> dict[str, object]:
     found = look.picture.find(box, state, find)
-    pages = max(1, -(-len(found) // _NODES_A_PAGE))
+    pages = max(1, divide_up(len(found), _NODES_A_PAGE))
     start = (min(page, pages) - 1) * _NODES_A_PAGE
     nodes = [row._asdict() for row in look.rows(found[start : start + _NODES_A_PAGE])]
     return {"total": len(found), "page": min(page, pages), "pages": pages, "nodes": nodes}
@@ -113,9 +114,3 @@ def _commands(text: str) -> dict[str, str]:
             raise InputError(f"`{line}` is not a submit command; write KEY=VALUE, such as request_memory=2GB")
         commands[name.strip()] = value.strip()
     return commands
-
-
-def _other_refusals(changes: Changes) -> list[str]:
-    """Why jobs were left that no warning tells of, such as those which were removed."""
-    warned = set(changes.warnings)
-    return refusals({job: why for job, why in changes.refused.items() if f"job {job} {why}" not in warned})

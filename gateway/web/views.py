@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from gateway import Event
 from gateway.api.board import batch_name, state_of
-from gateway.formatting import defined_attributes
+from gateway.formatting import defined_attributes, job_id
 from gateway.web import shapes
 from translators.ad import Ad
 from translators.classad import classads, own_attributes
@@ -17,11 +17,11 @@ def summary(ad: Ad) -> shapes.Job:
     state = state_of(ad)
     exit_code = ad.value("ExitCode")
     return shapes.Job(
-        id=f"{ad['ClusterId']}.{ad['ProcId']}",
+        id=job_id(ad),
         state=cast(shapes.State, state),
         batch=batch_name(ad),
         command=f"{ad.text('Cmd').rpartition('/')[2]} {ad.text('Arguments') or ad.text('Args')}".strip(),
-        site=ad.text("GridgateSite"),
+        site=ad.text(own_attributes.SITE),
         exit_code=exit_code if isinstance(exit_code, int) else None,
         hold_reason=ad.text("HoldReason") if state == "held" else "",
         submitted=ad.integer("QDate"),

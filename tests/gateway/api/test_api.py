@@ -113,7 +113,7 @@ def test_hold_release_remove(gate):
     with pytest.raises(WaitTimeout):
         list(gate.events(follow=True, timeout=0.05))
     assert gate.hold("1.0", reason="why not").done == ("1.0",)
-    assert gate.hold(1).refused == {"1.0": "already held"}
+    assert repr(gate.hold(1).refused) == "{'1.0': 'already held'}"
     assert [job.hold_reason for job in gate.wait("1.0")] == ["why not"]
     assert gate.release(constraint="ProcId == 1").done == ("1.1",)
     gate.remove(1)

@@ -63,6 +63,7 @@ def test_the_forms_of_qedit(queue, words, name, values):
         ("prio -p x 1", "give one new priority"),
         ("prio +1", "name a job"),
         ("vacate-job 1.0", "Job 1.0 not running to be vacated"),
+        ("checkpoint 1", "job 1.0 not of the standard universe"),
         ("rm -all 1.0", "-all means every job"),
     ],
 )
