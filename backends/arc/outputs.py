@@ -1,4 +1,4 @@
-"""Bringing an ended job home from the CE."""
+"""Fetches the outputs of a job that has ended at a CE."""
 
 import os
 import re
@@ -28,10 +28,10 @@ from translators.runner.record import Record, read_record
 
 
 class Receiver:
-    def __init__(self, rest: Rest, absences: Absences, judge_of_urls: WebUrls, fallback: Path) -> None:
+    def __init__(self, rest: Rest, absences: Absences, web_urls: WebUrls, fallback: Path) -> None:
         self._rest = rest
         self._absences = absences
-        self._web_urls = judge_of_urls
+        self._web_urls = web_urls
         self._fallback = fallback
 
     def collect(self, attempt: Attempt, *, finished: bool) -> Outcome:

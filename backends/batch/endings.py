@@ -1,4 +1,4 @@
-"""How a job ended. The batch system's word outranks the job's own record."""
+"""How a job ended. The batch system's verdict outranks the job's own record."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -6,7 +6,7 @@ from backends.base import HoldCode, PermanentError
 from translators.reasons import Cause
 
 
-class Blow(Enum):
+class EndCause(Enum):
     TIME = HoldCode.EXECUTE_DURATION, "it reached its time limit. Raise batch_runtime"
     CPU_TIME = HoldCode.EXECUTE_DURATION, "it reached its limit of CPU time. Ask for more"
     MEMORY = HoldCode.OUT_OF_RESOURCES, "it ran out of memory. Raise request_memory"
@@ -19,11 +19,11 @@ class Blow(Enum):
 
     @property
     def evicts(self) -> bool:
-        return self in (Blow.NODE_FAILED, Blow.NOT_STARTED, Blow.PREEMPTED)
+        return self in (EndCause.NODE_FAILED, EndCause.NOT_STARTED, EndCause.PREEMPTED)
 
     def verdict(self, what: str) -> PermanentError:
         """`what` is the start of the sentence, with the system's own words."""
         code, meaning = self.value
         return PermanentError(
-            f"{what}: {meaning}.", code, cause=Cause.OUT_OF_MEMORY if self is Blow.MEMORY else Cause.OTHER
+            f"{what}: {meaning}.", code, cause=Cause.OUT_OF_MEMORY if self is EndCause.MEMORY else Cause.OTHER
         )

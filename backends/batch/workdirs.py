@@ -33,7 +33,7 @@ class Workdirs:
         return self._noted(token) or self.current.folder
 
     def note(self, tokens: Iterable[str]) -> None:
-        """Those that are not known to be anywhere are in the current folder."""
+        """Record the current folder for each of these tokens that has none on record."""
         try:
             for token in [token for token in tokens if not self._noted(token)]:
                 if not self._known:

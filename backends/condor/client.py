@@ -149,7 +149,7 @@ class WorkerProcess:
             return None
 
     def _diagnose(self) -> Refusal | None:
-        """It costs a login, so a finding is kept for as long as the token is the same."""
+        """Find why the bearer token is refused. That costs a login, so the answer is kept for each token."""
         client, token = self._client, self.tokens.bearer
         if token and token not in client.refusals:
             self._send({"call": "login_log"})

@@ -134,7 +134,7 @@ class Queue:
         return reports
 
     def ended(self, tokens: Sequence[str]) -> dict[str, RemoteJob]:
-        """As `query`, which is spared once if the last poll saw them all complete."""
+        """As `query`, but it reuses the last poll's answer, once, if that saw them all complete."""
         seen = {token: self._polled.pop(token) for token in tokens if token in self._polled}
         is_enough = len(seen) == len(tokens) and all(job.status == Status.COMPLETED for job in seen.values())
         return seen if is_enough else self.query(tokens)

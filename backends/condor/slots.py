@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from translators.ad import Ad, Value
 
 # What says how a slot is doing just now, or how to reach it, and not what it can run.
-_PASSING = re.compile(
+_MOMENTARY = re.compile(
     r"Recent|Monitor|Child|Last|Update|Daemon|Expected|Entered|Total|Detected|Clock|Hibernat|(Is)?Wake|Authenticat|My|"
     r"Slot|Pslot|Num|New|Next|Job|Remote|Claim|Activ|State$|Start|Condor(Load|Scratch)|Current|Address|Hardware|Subnet|"
     r"Public|Global|Client|Accept|Assigned|Available|Target|Requirements|Rank|Partitionable|CpuBusy|CpuIsBusy|"
@@ -25,7 +25,7 @@ def fold(slots: Iterable[Ad]) -> list[Ad]:
 
 def _kind(slot: Ad) -> frozenset[tuple[str, Value]]:
     """Slots are alike when their size, system, GPU model and abilities (`HasX`, `IsY`) are."""
-    abilities = {(name.lower(), True) for name in slot if slot[name] is True and not _PASSING.match(name)}
+    abilities = {(name.lower(), True) for name in slot if slot[name] is True and not _MOMENTARY.match(name)}
     named = ("Arch", "OpSys", "OpSysAndVer", "Microarch", "GPUs_DeviceName", "GLIDEIN_Site", "FileSystemDomain")
     # By default every machine is its own file system domain.
     traits = {(name, slot.value(name)) for name in named if slot.value(name) != slot.value("Machine")}
@@ -34,7 +34,7 @@ def _kind(slot: Ad) -> frozenset[tuple[str, Value]]:
 
 def _merge(slots: list[Ad]) -> Ad:
     first = min(slots, key=lambda slot: slot.text("Name"))
-    lasting = (name for name in first if not _PASSING.match(name))
+    lasting = (name for name in first if not _MOMENTARY.match(name))
     common = Ad({name: first[name] for name in lasting if all(slot.value(name) == first[name] for slot in slots)})
     return common | {
         "Name": first.text("Name"),

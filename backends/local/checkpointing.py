@@ -50,7 +50,7 @@ class CheckpointingRun(Run):
         return [reason]
 
     def _stop_keeper(self) -> None:
-        """It saves the program, and ends it."""
+        """On SIGTERM, the keeper checkpoints the program and ends it."""
         processes.send([self._first.pid], signal.SIGTERM)
         processes.send_to_tree(os.getpid(), signal.SIGCONT)
         self._wait_while(lambda: not self._first.ending, self._plan.keeper_grace)

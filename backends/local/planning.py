@@ -81,7 +81,7 @@ def _with_checkpoints(plan: Plan, job: Job, rules: checkpoints.Rules) -> Plan:
 
 
 def _keeper(job: Job, sandbox: str, archive: str) -> tuple[str, ...]:
-    """Without DMTCP there is none, unless it must tell why the job can't go on from its checkpoint."""
+    """The keeper's command. Empty without DMTCP, unless the keeper must report a checkpoint that it can't use."""
     if not standard.applies(job):
         return ()
     launcher = tools.find(job, standard.LAUNCHER)

@@ -50,7 +50,7 @@ def conclude(pack: Pack, attempt: Attempt) -> Outcome:
         if verdict := _own_fault(job, why, record, peak):
             return _land(job, folder, verdict, peak)
         if why == CUT and not _finished_first(record):
-            return _cut_short(_land(job, folder, _pack_s_failure(pack), peak), pack)
+            return _cut_short(_land(job, folder, _failure_of_pack(pack), peak), pack)
         return staging.land(job, folder)
 
 
@@ -74,7 +74,7 @@ def _land(job: Job, folder: Path, verdict: PermanentError, peak: int) -> Outcome
 
 
 def _cut_short(outcome: Outcome, pack: Pack) -> Outcome:
-    """It is not to blame, so it runs again. If the pack was too small for it, it does so in a job of its own."""
+    """Evict a member that its pack's end stopped. If the pack lacked time or room, it next runs by itself."""
     assert pack.ending is not None and outcome.failure is not None
     if alone := _ALONE.get(outcome.failure.code):
         return replace(outcome, evicted=True, attributes={**outcome.attributes, own_attributes.ALONE: alone})
@@ -90,10 +90,10 @@ def _without_a_start(pack: Pack, token: str) -> Outcome:
     assert pack.ending is not None
     if pack.ending.evicted and (is_sure or not pack.ending.ran):
         return _NOT_STARTED
-    return Outcome(failure=_pack_s_failure(pack), evicted=pack.ending.evicted, ran=pack.ending.ran and not is_sure)
+    return Outcome(failure=_failure_of_pack(pack), evicted=pack.ending.evicted, ran=pack.ending.ran and not is_sure)
 
 
-def _pack_s_failure(pack: Pack) -> PermanentError:
+def _failure_of_pack(pack: Pack) -> PermanentError:
     assert pack.ending is not None
     if error := pack.ending.failure:
         return PermanentError(f"its pack failed: {error}", error.code, error.subcode, cause=error.cause)

@@ -41,13 +41,13 @@ class Journal:
         self._understood = 0
 
     def append(self, data: bytes) -> set[str] | None:
-        """As `catch_up`."""
+        """Add to our copy, and return what `catch_up` does."""
         with self.file.open("ab") as stream:
             stream.write(data)
         return self.catch_up()
 
     def catch_up(self) -> set[str] | None:
-        """Read the entries that are whole by now. Gives the members that they tell of; None if that is all."""
+        """Read the entries that are whole by now. Return the members that changed; None if all may have."""
         if not self.file.exists():
             return set()
         changed, was = set(), (self.host, self.is_closed)
@@ -66,7 +66,7 @@ class Journal:
         return changed if was == (self.host, self.is_closed) else None
 
     def archive(self, result: Result) -> IO[bytes]:
-        """It stands at the member's tar, whose own end marks how far to read."""
+        """Open the journal at the start of a member's tar, whose own end marks how far to read."""
         stream = self.file.open("rb")
         stream.seek(result.start)
         return stream

@@ -84,7 +84,7 @@ class Pack:
         return self.report.state in _OVER
 
     def has_result(self, token: str) -> bool:
-        """One that was cut short waits for the site's word on why."""
+        """False for a member that was cut short, since only the site can say why its pack ended."""
         result = self.journal.results.get(token)
         return result is not None and result.why != CUT
 

@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 
 
 class Packer:
-    """Other attempts pass through. The agent alone has one, and it names the attempts that are still open."""
+    """Attempts outside packs pass through. Only the agent has a Packer; `open_tokens` are its uncleaned attempts."""
 
     def __init__(self, backend: Backend, kind: SiteKind, context: Context, open_tokens: Container[str]) -> None:
         self.backend = backend
@@ -178,20 +178,20 @@ class Packer:
                 pack.report = report
                 self._reported.difference_update(pack.members)
         self._read_some(pack for pack in live if pack.report.state is RemoteState.RUNNING)
-        return reports | self._news(attempts)
+        return reports | self._changed_reports(attempts)
 
     def read_records(self, attempts: Sequence[Attempt]) -> Mapping[str, Report]:
         live, alone = self._live(attempts)
         reports = dict(cast(RecordReader, self.backend).read_records(alone)) if alone else {}
         self._read_some(live)
-        return reports | self._news(attempts)
+        return reports | self._changed_reports(attempts)
 
     def report_anew(self) -> None:
-        """After a look that failed. A member's news is given only once, and may have been lost with it."""
+        """Call after a failed poll. A member is reported only when it changes, and that report may have been lost."""
         self._reported.clear()
 
     def read_usage(self, attempts: Sequence[Attempt]) -> Mapping[str, Usage]:
-        """A member's comes with its reports."""
+        """Only for jobs outside packs. A member's usage comes with its reports."""
         alone = self._split(attempts)[1]
         return self.backend.read_usage(alone) if alone and isinstance(self.backend, UsageReader) else {}
 
@@ -318,7 +318,7 @@ class Packer:
         elif text and pack.remote_id and isinstance(self.backend, Renewer):
             self.backend.renew(pack.attempt, packs.STOP, f"{text}\n".encode())
 
-    def _news(self, attempts: Sequence[Attempt]) -> dict[str, Report]:
+    def _changed_reports(self, attempts: Sequence[Attempt]) -> dict[str, Report]:
         reports = {}
         for token, _, _ in attempts:
             if token not in self._reported and (pack := self._pack_of.get(token)):
@@ -327,7 +327,7 @@ class Packer:
         return reports
 
     def _read_some(self, live: Iterable[Pack]) -> None:
-        """Those that were read least lately, and first those that are known to run."""
+        """Read a few journals: of running packs first, and among those the ones read longest ago."""
         in_turn = sorted(live, key=lambda pack: (pack.report.state is not RemoteState.RUNNING, pack.read_at))
         for pack in itertools.islice((pack for pack in in_turn if not pack.journal.is_done), _MOST_READS):
             if pack.lock.acquire(blocking=False):

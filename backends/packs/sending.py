@@ -18,7 +18,7 @@ from translators.translation import Document, Order, StagedFile
 
 @dataclass(eq=False)
 class Draft:
-    """A pack that nobody has heard of yet. It is the `group` of its members' translations."""
+    """A pack that is neither saved nor sent yet. It is the `group` of its members' translations."""
 
     pack: Pack
     archive: bytes

@@ -38,7 +38,7 @@ class Access(NamedTuple):
         return cls(proxy, token, key, secret, job.ad.text("AWSRegion"))
 
     def to_try(self, scheme: str) -> list[Credential]:
-        """The next is shown if one is refused. Whoever sees a token can use it, so only the job's own is ever sent."""
+        """The credentials to try, in order. Whoever sees a token can use it, so only the job's own is ever sent."""
         nobody, token = [Credential()], [Credential(token=self.token)] * bool(self.token)
         if scheme.startswith(("s3", "http")) or scheme == "dav":
             return nobody + (token + [Credential(self.proxy)] * bool(self.proxy) if scheme == "https" else [])

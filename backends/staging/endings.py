@@ -142,7 +142,7 @@ def usage_of(record: Record) -> Usage:
 
 
 def with_last_usage(outcome: Outcome, so_far: Record | None) -> Outcome:
-    """For a job that was killed with its runner, the last word on its use stands in for its record."""
+    """For a job that was killed with its runner, its last usage sample stands in for its record."""
     if not so_far or outcome.wall_seconds is not None:
         return outcome
     return replace(outcome, wall_seconds=so_far.wall_seconds, **usage_of(so_far)._asdict())

@@ -16,7 +16,7 @@ CHUNK = 1 << 20
 IS_FOLDER = "it is a folder, and this protocol brings only files"
 
 _SIZE_LIMITS = {"max_transfer_input_mb": "MaxTransferInputMB", "max_transfer_output_mb": "MaxTransferOutputMB"}
-_PASSING = frozenset(
+_TRANSIENT = frozenset(
     {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETIMEDOUT}
 )
 
@@ -24,7 +24,7 @@ _PASSING = frozenset(
 def failure(doing: str, error: OSError, code: int, cause: Cause = Cause.OTHER) -> SiteError:
     """The error for a failed file operation. A full disk or a file server's hiccup is transient, and holds no job."""
     text = f"{doing}: {error.strerror or error}"
-    if error.errno in _PASSING:
+    if error.errno in _TRANSIENT:
         cure = "free some space, and " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return TransientError(f"{text}; {cure}it will be tried again")
     return PermanentError(f"{text}; put that right and release the job", code, error.errno or 0, cause=cause)

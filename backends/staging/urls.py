@@ -67,7 +67,7 @@ def _discard(path: Path) -> None:
 
 
 def _move(direction: str, url: str, path: Path, access: Access, on_progress: Callable[[], None]) -> None:
-    """If all are refused and one of the job's credentials has run out, it waits for a fresh one."""
+    """Try each credential in turn. If none works and one has expired, the error is transient."""
     scheme, refusals, faults = url_scheme(url), [], []
     if not can_move(scheme):
         raise PermanentError(f"the gateway has no client for it ({INSTALL})")

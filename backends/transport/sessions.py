@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 MOST = 4  # sshd allows 10 by default, and a person may want some
-_LESSON_KEPT = 600  # seconds; the other sessions may have been a person's
+_LIMIT_KEPT = 600  # seconds; the other sessions may have been a person's
 
 
 class Sessions:
@@ -34,4 +34,4 @@ class Sessions:
         """Call inside `one`."""
         with self._changed:
             self._limit = max(1, min(self._limit, self._open - 1))
-            self._limited_until = time.monotonic() + _LESSON_KEPT
+            self._limited_until = time.monotonic() + _LIMIT_KEPT

@@ -6,7 +6,7 @@ from translators.fates.unclaimed import has_known_meaning
 from translators.job import Command, FateKind
 from translators.translation import Fate
 
-# Without these a job does the same, perhaps at another time or on another node, and with other news of it.
+# Without these a job does the same, perhaps at another time or on another node, and with other mail or logs.
 _HARMLESS = re.compile(
     r"request_disk|rank|priority|nice_user|notif(ication|y_user)|email_attributes|stream_.*|accounting_group_user"
     r"|batch_(name|id)|description|log_xml|job_ad_information_attrs|ulog_execute_attrs|submit_event_.*"

@@ -37,7 +37,7 @@ cd "jobs/$1" || exit 1
 [ ! -d {shared} ] || cp -Rpf {shared}/. . || exit 1
 {command}
 """
-# That job may come again, if it is requeued. What the system said of its last run is no news of this one.
+# That job may come again, if it is requeued. The log is then emptied, since it tells of the last run.
 _UNLESS_REQUEUED = """[ "$(cat "marks/$1")" = "{task}/{tag} {job_id}" ] && true >|"logs/{element}" || """
 
 Options = Mapping[str, str | None]

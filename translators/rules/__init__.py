@@ -80,7 +80,7 @@ class _Rules:
             elif rule.warning:
                 self._warn(Reason(Cause.OTHER, f"{rule.warning} ({rule.label})", file=self._changes.file))
             for command in rule.commands:
-                if not self._has_its_way(rule, command, given.get(command.meaning), ad):
+                if not self._takes_effect(rule, command, given.get(command.meaning), ad):
                     continue
                 try:
                     changes = self._changes.of(command, ad, self._meanings)
@@ -96,8 +96,8 @@ class _Rules:
                     given[command.meaning] = rule, command
                     yield index, command
 
-    def _has_its_way(self, rule: Rule, command: RuleCommand, earlier: tuple[Rule, RuleCommand] | None, ad: Ad) -> bool:
-        """A default yields to the job's own word, which a profile only restates. The user's beats the system's."""
+    def _takes_effect(self, rule: Rule, command: RuleCommand, earlier: tuple[Rule, RuleCommand] | None, ad: Ad) -> bool:
+        """A default yields to the job's own command, and to a profile's. A user's default replaces the system's."""
         if command.overrides or command.adds:
             return True
         if earlier:

@@ -122,7 +122,7 @@ class Changes:
         if command.meaning in _VARIABLES:
             return _with_variables(ad, Ad(changes), command.overrides and command.meaning == "environment")
         if command.meaning == "batch_runtime" and not command.overrides and not command.macros:
-            return _not_below_the_job_s_own(changes, ad)
+            return _at_least_allowed_duration(changes, ad)
         if "TransferInput" in changes and (pairs := own_attributes.pairs(ad, own_attributes.INPUTS)):
             inputs = map(input_named, split_list(str(changes["TransferInput"] or "")))
             renamed = tuple((source, pairs.get(source, name)) for source, name in inputs)
@@ -193,7 +193,7 @@ def _neighbours(ad: Ad, meanings: Container[str]) -> Iterator[tuple[str, str]]:
         yield from (("universe", "parallel"), ("machine_count", str(ad.integer("MaxHosts", 1))))
 
 
-def _not_below_the_job_s_own(changes: dict[str, Value], ad: Ad) -> dict[str, Value]:
+def _at_least_allowed_duration(changes: dict[str, Value], ad: Ad) -> dict[str, Value]:
     """A default time limit must not cut short a job that says how long it may run."""
     limits = (classads.evaluate(ad.value(name), ad) for name in ("AllowedExecuteDuration", "AllowedJobDuration"))
     own, default = (

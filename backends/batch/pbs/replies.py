@@ -5,7 +5,7 @@ import re
 from backends.base import FullError, PermanentError, RemoteState, SiteError, TransientError, UnsureError
 from backends.batch.dialect import ArrayTooLargeError
 from backends.batch.tasks import Ending, Task, TaskStatus
-from backends.batch.verdicts import Blow
+from backends.batch.verdicts import EndCause
 from translators.batch.script import tag_in
 from translators.reasons import Cause
 
@@ -17,12 +17,12 @@ _STATES = {
     **dict.fromkeys("XF", RemoteState.ENDED),
 }
 _BY_EXIT_STATUS = {
-    -29: Blow.TIME,
-    -28: Blow.CPU_TIME,
-    **dict.fromkeys((-27, -26), Blow.MEMORY),
-    **dict.fromkeys((-3, -4, -11, -14, -20), Blow.NODE_FAILED),
+    -29: EndCause.TIME,
+    -28: EndCause.CPU_TIME,
+    **dict.fromkeys((-27, -26), EndCause.MEMORY),
+    **dict.fromkeys((-3, -4, -11, -14, -20), EndCause.NODE_FAILED),
 }
-_BY_RESOURCE = {"walltime": Blow.TIME, "cput": Blow.CPU_TIME, "mem": Blow.MEMORY, "vmem": Blow.MEMORY}
+_BY_RESOURCE = {"walltime": EndCause.TIME, "cput": EndCause.CPU_TIME, "mem": EndCause.MEMORY, "vmem": EndCause.MEMORY}
 _CURES = {
     "Unknown queue": "Pick another batch_queue",
     "resource limits": "Ask for less, or pick another batch_queue",
@@ -69,21 +69,21 @@ def submit_error(said: str) -> SiteError:
 def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
     """A server that keeps no history leaves only its words in the job's log."""
     detail = status.detail if status else ""
-    blow = Blow.__members__.get(status.name if status else "")
+    cause = EndCause.__members__.get(status.name if status else "")
     if killed := re.search(r"PBS: job killed: ((\w+) .*exceeded limit.*)", log):
-        blow, detail = _BY_RESOURCE.get(killed[2], Blow.OTHER), killed[1]
-    return Ending(detail, blow.verdict(f"PBS ended the job ({detail})"), blow.evicts) if blow else Ending(detail)
+        cause, detail = _BY_RESOURCE.get(killed[2], EndCause.OTHER), killed[1]
+    return Ending(detail, cause.verdict(f"PBS ended the job ({detail})"), cause.evicts) if cause else Ending(detail)
 
 
 def _status(fields: dict[str, str]) -> TaskStatus:
-    """The name of one that has ended is the Blow that ended it, if any."""
+    """If PBS itself ended the task, the status is named after the EndCause."""
     state, comment = fields.get("job_state", ""), fields.get("comment", "")
     neutral = _STATES.get(state, RemoteState.UNKNOWN)
     if neutral is RemoteState.ENDED:
         code = int(fields["Exit_status"]) if "Exit_status" in fields else 0
-        blow = _BY_EXIT_STATUS.get(code, Blow.OTHER if code < 0 else None)
-        blow = Blow.CANCELLED if "terminated" in comment and not blow else blow
-        return TaskStatus(neutral, blow.name if blow else state, f"{state}, exit status {code}" if code else state)
+        cause = _BY_EXIT_STATUS.get(code, EndCause.OTHER if code < 0 else None)
+        cause = EndCause.CANCELLED if "terminated" in comment and not cause else cause
+        return TaskStatus(neutral, cause.name if cause else state, f"{state}, exit status {code}" if code else state)
     if state == "Q" and comment.startswith("Can Never Run"):
         return TaskStatus(
             RemoteState.STUCK, state, f"PBS will not start the job: {comment}. {_CURES['resource limits']}."

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from backends.base import FullError, PermanentError, RemoteState, SiteError, TransientError, UnsureError
 from backends.batch.dialect import ArrayTooLargeError
 from backends.batch.tasks import Ending, Task, TaskStatus
-from backends.batch.verdicts import Blow
+from backends.batch.verdicts import EndCause
 from translators.batch.script import tag_in
 from translators.batch.sge.syntax import size
 from translators.reasons import Cause
@@ -53,38 +53,38 @@ def status(state: str, *, is_held: bool, error: str) -> TaskStatus:
 
 
 def accounted(listing: str) -> Iterator[tuple[Task, TaskStatus]]:
-    """Each run in what qacct printed. Its name is the Blow that ended it, if any."""
+    """Each run in what qacct printed. If Grid Engine itself ended it, its status is named after the EndCause."""
     for block in re.split(r"^={10,}$", listing, flags=re.MULTILINE):
         fields = dict(re.findall(r"^(\w+) +(.*?) *$", block, re.MULTILINE))
         if (tag := tag_in(fields.get("jobname", ""))) and "jobnumber" in fields:
             index = fields["taskid"] if fields.get("taskid", "").isdecimal() else ""
-            blow, said = _blow(fields), re.sub(r"\s+:", ":", fields.get("failed", ""))
-            detail = f"failed {said}" if blow else "ended"
+            cause, said = _end_cause(fields), re.sub(r"\s+:", ":", fields.get("failed", ""))
+            detail = f"failed {said}" if cause else "ended"
             yield (
                 Task(fields["jobnumber"], index, tag),
-                TaskStatus(RemoteState.ENDED, blow.name if blow else "", detail),
+                TaskStatus(RemoteState.ENDED, cause.name if cause else "", detail),
             )
 
 
 def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
-    if not status or not (blow := Blow.__members__.get(status.name)):
+    if not status or not (cause := EndCause.__members__.get(status.name)):
         return Ending(status.detail if status else "")
-    return Ending(status.detail, blow.verdict(f"Grid Engine ended the job ({status.detail})"), blow.evicts)
+    return Ending(status.detail, cause.verdict(f"Grid Engine ended the job ({status.detail})"), cause.evicts)
 
 
-def _blow(fields: dict[str, str]) -> Blow | None:
+def _end_cause(fields: dict[str, str]) -> EndCause | None:
     code, _, words = fields.get("failed", "0").partition(" ")
     if "enforced" not in words:
-        usual = {"0": None, "100": Blow.CANCELLED, "25": Blow.PREEMPTED, "24": Blow.PREEMPTED}
-        return usual.get(code, Blow.NODE_FAILED if code in ("19", "21", "22") else Blow.OTHER)
+        usual = {"0": None, "100": EndCause.CANCELLED, "25": EndCause.PREEMPTED, "24": EndCause.PREEMPTED}
+        return usual.get(code, EndCause.NODE_FAILED if code in ("19", "21", "22") else EndCause.OTHER)
     # One code stands for three limits, so the figures must tell. Those of the queue are not among them.
     limits = {name: float(value) for name, value in re.findall(r"(h_rt|h_cpu)=(\d+)", fields.get("category", ""))}
     named = re.findall("h_rt|h_cpu|h_vmem|h_rss", words)
     used = {name: _number(fields.get(field, "")) for name, field in (("h_rt", "ru_wallclock"), ("h_cpu", "cpu"))}
     reached = named if len(named) == 1 else [name for name, limit in limits.items() if used[name] >= limit - 1]
     if reached:
-        return {"h_rt": Blow.TIME, "h_cpu": Blow.CPU_TIME}.get(reached[0], Blow.MEMORY)
-    return Blow.MEMORY if "h_rt" in limits or _is_near_its_memory(fields) else Blow.TIME
+        return {"h_rt": EndCause.TIME, "h_cpu": EndCause.CPU_TIME}.get(reached[0], EndCause.MEMORY)
+    return EndCause.MEMORY if "h_rt" in limits or _is_near_its_memory(fields) else EndCause.TIME
 
 
 def _is_near_its_memory(fields: dict[str, str]) -> bool:

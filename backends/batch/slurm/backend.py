@@ -12,7 +12,7 @@ from backends.batch.profile import NOT_FOUND
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM
-from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
+from backends.batch.slurm.partitions import Limits, PartitionCheck, Request
 from backends.batch.slurm.rehearsal import rehearse
 from backends.batch.tasks import Task, TaskStatus, expand_indexes
 from translators.batch.script import JobArray, shell_path, tag_in
@@ -71,7 +71,7 @@ class SlurmCommands(CommandDialect):
         self.default_queues = self._facts.partitions
         self._has_accounting = True
         self._is_federated = False
-        self._second_opinion = SecondOpinion(self._requests, self._partition_limits)
+        self._partition_check = PartitionCheck(self._requests, self._partition_limits)
 
     def write(self, orders: Sequence[Order], max_array_size: int) -> Sequence[Translation]:
         return managed.write(orders, self._facts, workdir=self.access.workdir, max_array_size=max_array_size)
@@ -95,7 +95,7 @@ class SlurmCommands(CommandDialect):
             self._is_federated = True
             return self.queue(server)
         rows.sort(key=lambda row: row[1] != "REVOKED")
-        return self._second_opinion.revise({task: states.status(state, reason) for task, state, reason in rows})
+        return self._partition_check.revise({task: states.status(state, reason) for task, state, reason in rows})
 
     def has_jobs(self) -> bool:
         return bool(self.output_of("squeue --me -a -h -o %i").strip())

@@ -27,7 +27,7 @@ class Limits(NamedTuple):
         return in_time and request.nodes in self.nodes
 
 
-class SecondOpinion:
+class PartitionCheck:
     def __init__(
         self, requests: Callable[[list[Task]], Mapping[str, Request]], limits: Callable[[], Mapping[str, Limits]]
     ) -> None:

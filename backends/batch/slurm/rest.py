@@ -19,7 +19,7 @@ from backends.batch.dialect import BatchDialect
 from backends.batch.slurm import states
 from backends.batch.slurm.formats import array_option, gpus_in, memory_of, slurm_id, submit_error
 from backends.batch.slurm.kind import SLURM_REST
-from backends.batch.slurm.partitions import Limits, Request, SecondOpinion
+from backends.batch.slurm.partitions import Limits, PartitionCheck, Request
 from backends.batch.tasks import Task, TaskStatus, expand_indexes
 from backends.credentials.files import BadCredentialError, absolute
 from backends.credentials.tokens import check_token_file, read_token, token_info
@@ -61,7 +61,7 @@ class SlurmRest(BatchDialect):
         self._token_file = login.get("token_file") or os.path.expanduser(_token_file(site))
         self._array_size = max(site.settings.get("max_array_size", 0), self.default_array_size)
         self._cancelled: set[Task] = set()
-        self._second_opinion = SecondOpinion(self._requests, self._partition_limits)
+        self._partition_check = PartitionCheck(self._requests, self._partition_limits)
         self._version = ""
         self._session = requests.Session()
         self._session.trust_env = False  # the token goes to the site, not to the agent's proxy
@@ -109,7 +109,7 @@ class SlurmRest(BatchDialect):
                     found |= {Task(str(array or job["job_id"]), index, tag): status for index in shown}
                     unshown |= {Task(str(array), index, tag): status for index in rest}
         queue = {task: status for task, status in unshown.items() if task not in self._cancelled} | found
-        return self._second_opinion.revise(queue)
+        return self._partition_check.revise(queue)
 
     def has_jobs(self) -> bool:
         user = self.identity()

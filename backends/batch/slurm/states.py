@@ -4,16 +4,16 @@ import re
 
 from backends.base import RemoteState
 from backends.batch.tasks import Ending, TaskStatus
-from backends.batch.verdicts import Blow
+from backends.batch.verdicts import EndCause
 
 _VERDICTS = {
-    "TIMEOUT": Blow.TIME,
-    "OUT_OF_MEMORY": Blow.MEMORY,
-    "CANCELLED": Blow.CANCELLED,
-    "DEADLINE": Blow.DEADLINE,
-    "NODE_FAIL": Blow.NODE_FAILED,
-    "BOOT_FAIL": Blow.NOT_STARTED,
-    "PREEMPTED": Blow.PREEMPTED,
+    "TIMEOUT": EndCause.TIME,
+    "OUT_OF_MEMORY": EndCause.MEMORY,
+    "CANCELLED": EndCause.CANCELLED,
+    "DEADLINE": EndCause.DEADLINE,
+    "NODE_FAIL": EndCause.NODE_FAILED,
+    "BOOT_FAIL": EndCause.NOT_STARTED,
+    "PREEMPTED": EndCause.PREEMPTED,
 }
 
 _HOLDS = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
@@ -54,8 +54,8 @@ def ending(status: TaskStatus | None, log: str, job_id: str) -> Ending:
     state = status.name if status else ""
     if job_id and state in ("", "FAILED"):  # some sites end a job that is out of memory as FAILED
         state = _state_in_log(log, re.escape(job_id)) or state
-    blow = _VERDICTS.get(state)
-    return Ending(state, blow.verdict(f"Slurm ended the job as {state}"), blow.evicts) if blow else Ending(state)
+    cause = _VERDICTS.get(state)
+    return Ending(state, cause.verdict(f"Slurm ended the job as {state}"), cause.evicts) if cause else Ending(state)
 
 
 def _state_in_log(log: str, job_id: str) -> str:

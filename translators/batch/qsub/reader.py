@@ -119,10 +119,10 @@ class QsubReader(ABC):
 
     def read(self) -> Iterator[Description]:
         context, shell = self.context, self._shell()
-        riders = {name: value for name, value in self.options.items() if self._rides(name)}
-        may_be_plain = shell == "/bin/sh" and not self.array and all(map(self._is_request, riders))
+        extra = {name: value for name, value in self.options.items() if self._is_extra(name)}
+        may_be_plain = shell == "/bin/sh" and not self.array and all(map(self._is_request, extra))
         plain = launch.parse(self._body.text) if may_be_plain else None
-        job = self._job({} if plain else riders)
+        job = self._job({} if plain else extra)
         if plain:
             job = imported.as_program(job, plain, self._body, context.file)
         else:
@@ -144,7 +144,7 @@ class QsubReader(ABC):
                 own[own_attributes.LOCAL_ENVIRONMENT] = join_environment(self.stand_ins(job, task))
             yield Description(ad | own | {"ProcId": proc}, commands)
 
-    def _job(self, riders: Options) -> Job:
+    def _job(self, extra: Options) -> Job:
         said = {self.means[name]: value or "" for name, value in self.options.items() if name in self.means}
         amounts = {field: request.amount for field, request in self._requests.items()}
         inherited, declared = self._exported()
@@ -172,7 +172,7 @@ class QsubReader(ABC):
             priority=int(said.get("priority") or 0),
             notification=_notification(said.get("notification", "n")),
             notify_user=said.get("notify_user", ""),
-            extra_sbatch=self.syntax.join(riders),
+            extra_sbatch=self.syntax.join(extra),
             ad=Ad(attributes | (ON_HOLD if "h" in self.options else {})),
             commands=tuple(line for directive in self._directives for line in self._commands(directive)),
         )
@@ -210,7 +210,7 @@ class QsubReader(ABC):
     def _is_request(self, name: str) -> bool:
         return any(name == request.options[0] for request in self._requests.values()) and not self.says_more(name)
 
-    def _rides(self, name: str) -> bool:
+    def _is_extra(self, name: str) -> bool:
         """Whether it goes in `batch_extra_submit_args`, and so reaches its own system as written."""
         (first, *_) = commands = self._commands(Directive(name, self.options[name], 0))
         if first.fate or self.is_whole(name):

@@ -54,12 +54,12 @@ def check(directive: Directive) -> None:
 
 
 def requests(options: Options) -> dict[str, Any]:
-    """Job fields. What they can't say in full rides in `extra_sbatch`, so that it reaches Slurm as written."""
+    """Job fields. What they can't say in full goes in `extra_sbatch`, so that it reaches Slurm as written."""
     nodes, tasks, cpus = values.layout(options)
     text = {name: value or "" for name, value in options.items()}
     disk = values.size(text.get("tmp", "0"))
     wall_time = values.seconds(text.get("time", "0"))
-    extra = {name: value for name, value in options.items() if _rides(name, options)}
+    extra = {name: value for name, value in options.items() if _is_extra(name, options)}
     if disk:
         extra["tmp"] = f"{disk // MIB}M"
     return {
@@ -119,7 +119,7 @@ def commands_of(directive: Directive, file: str) -> list[Command]:
     return [command, for_slurm] if name == "mail-type" and not _is_notification(value) else [command]
 
 
-def _rides(name: str, options: Mapping[str, str | None]) -> bool:
+def _is_extra(name: str, options: Mapping[str, str | None]) -> bool:
     value = options[name] or ""
     if name in LAYOUT_OPTIONS:
         nodes, tasks, _ = values.layout(options)

@@ -101,7 +101,7 @@ def _extra_options(order: Order, reserved: Mapping[str, str], ledger: Ledger) ->
     if not written:
         ledger.exact(EXTRA, "", "asks for nothing")
     if order.managed:
-        written = _less_the_gateways(job, written, ledger)
+        written = _without_emulated(job, written, ledger)
         reserved = {name: why for name, why in reserved.items() if name != "requeue" or not is_script(job)}
     for name, value in written.items():
         for command in (EXTRA, f"--{name}"):
@@ -112,7 +112,7 @@ def _extra_options(order: Order, reserved: Mapping[str, str], ledger: Ledger) ->
     return {name: value for name, value in written.items() if name not in reserved}
 
 
-def _less_the_gateways(job: Job, written: Options, ledger: Ledger) -> Options:
+def _without_emulated(job: Job, written: Options, ledger: Ledger) -> Options:
     """The options without those that the gateway carries out."""
     left = dict(written)
     if "open-mode" in left and is_script(job):
