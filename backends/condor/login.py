@@ -50,7 +50,8 @@ def find(settings: Mapping[str, Any], ad: Ad, environ: Mapping[str, str]) -> dic
 
 def read(path: str, bearer_file: str = "") -> Tokens:
     """The tokens that are fresh now. CredentialError if there is none."""
-    fresh, problem = [], BadCredentialError(f"the folder {path} holds no token", CURE)
+    fresh = []
+    problem: CredentialError = BadCredentialError(f"the folder {path} holds no token", CURE)
     for file in (*[bearer_file] * bool(bearer_file), *_files(path)):
         try:
             fresh += tokens.read_tokens(file)
