@@ -81,10 +81,10 @@ class Call(Enum):
         return self in (Call.PREPARE, Call.CREATE, Call.FIND, Call.COLLECT)
 
 
-LOOKS = (Call.POLL, Call.READ_RECORDS)  # their answers name only the attempts that have news
+LOOKS = (Call.POLL, Call.READ_RECORDS)  # their answers name only the attempts whose state has changed
 
 
-class Places(NamedTuple):
+class CallContext(NamedTuple):
     """What a call needs besides its attempts."""
 
     site_schemes: frozenset[str]  # of the URLs that are left to the site
@@ -108,12 +108,16 @@ class Answer:
 
 
 def perform(
-    call: Call, backend: Backend | Packer, places: Places, attempts: Sequence[Attempt], parcels: Mapping[str, Parcel]
+    call: Call,
+    backend: Backend | Packer,
+    context: CallContext,
+    attempts: Sequence[Attempt],
+    parcels: Mapping[str, Parcel],
 ) -> Answer:
     answer = Answer(call, [] if call in LOOKS else [attempt.token for attempt in attempts])
     try:
-        with abandoning.of(places.abandoned):
-            _perform(answer, backend, places, attempts, parcels)
+        with abandoning.of(context.abandoned):
+            _perform(answer, backend, context, attempts, parcels)
     except PermanentError as error:
         if call in (Call.DOWNLOAD, Call.PREPARE, Call.CREATE, Call.START, Call.COLLECT):
             answer.results = dict.fromkeys(answer.tokens, error)
@@ -125,7 +129,7 @@ def perform(
         # Not the site's fault, so its other jobs go on. These are tried again one by one.
         if not isinstance(error, OSError):
             logging.exception("%s failed", call.name.lower())
-        reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {places.agent_log}"
+        reason = str(error) if isinstance(error, OSError | InputError) else f"gridgate failed; see {context.agent_log}"
         if call in (Call.POLL, Call.READ_RECORDS, Call.DESCRIBE):
             answer.trouble = UnsureError(reason)
         else:
@@ -136,16 +140,16 @@ def perform(
 def _perform(
     answer: Answer,
     backend: Backend | Packer,
-    places: Places,
+    context: CallContext,
     attempts: Sequence[Attempt],
     parcels: Mapping[str, Parcel],
 ) -> None:
     results = answer.results
     match answer.call:
         case Call.DOWNLOAD:
-            deque(_gathered(answer, backend, places, attempts), 0)
+            deque(_gathered(answer, backend, context, attempts), 0)
         case Call.PREPARE:
-            _prepare(answer, backend, places, attempts)
+            _prepare(answer, backend, context, attempts)
         case Call.CREATE:
             created = backend.create([parcels[attempt.token] for attempt in attempts])
             if not created:
@@ -160,7 +164,7 @@ def _perform(
             for token in answer.tokens:
                 results[token] = inputs.Created(found[token]) if token in found else inputs.NotSent(doubtful=True)
         case Call.START:
-            _prepare(answer, backend, places, [attempt for attempt in attempts if attempt.token not in parcels])
+            _prepare(answer, backend, context, [attempt for attempt in attempts if attempt.token not in parcels])
             known = {**parcels, **answer.parcels}
             ready = [known[item.token]._replace(attempt=item) for item in attempts if item.token in known]
             failures = backend.start(ready) if ready else {}
@@ -168,11 +172,11 @@ def _perform(
         case Call.CANCEL:
             backend.cancel(attempts)
         case Call.POLL:
-            results |= _news(backend, attempts, backend.poll(attempts), places)
+            results |= _changed_reports(backend, attempts, backend.poll(attempts), context)
         case Call.READ_RECORDS:
-            results |= _news(backend, attempts, cast(RecordReader, backend).read_records(attempts), places)
+            results |= _changed_reports(backend, attempts, cast(RecordReader, backend).read_records(attempts), context)
         case Call.WATCH:
-            results |= watching.look(backend, attempts, places.watches, time.monotonic())
+            results |= watching.look(backend, attempts, context.watches, time.monotonic())
         case Call.COLLECT:
             results |= backend.collect(attempts)
         case Call.CLEAN:
@@ -187,13 +191,13 @@ def _cleaned(backend: Backend, attempts: Sequence[Attempt]) -> Mapping[str, Site
     return {}
 
 
-def _news(
-    backend: Backend | Packer, attempts: Sequence[Attempt], reports: Mapping[str, Report], places: Places
+def _changed_reports(
+    backend: Backend | Packer, attempts: Sequence[Attempt], reports: Mapping[str, Report], context: CallContext
 ) -> Mapping[str, Report]:
     """The reports that have changed, with the jobs' own word on when they started."""
-    known = places.reported.get
+    known = context.reported.get
     reports = {token: report for token, report in reports.items() if report != known(token)}
-    running = {token for token in places.unseen & reports.keys() if reports[token].state is RemoteState.RUNNING}
+    running = {token for token in context.unseen & reports.keys() if reports[token].state is RemoteState.RUNNING}
     usages = (
         watching.usage_of(backend, [attempt for attempt in attempts if attempt.token in running]) if running else {}
     )
@@ -201,25 +205,25 @@ def _news(
 
 
 def _gathered(
-    answer: Answer, backend: Backend | Packer, places: Places, attempts: Iterable[Attempt]
+    answer: Answer, backend: Backend | Packer, context: CallContext, attempts: Iterable[Attempt]
 ) -> Iterator[Order]:
-    judge, gatherer = backend if isinstance(backend, UrlJudge) else None, Gatherer(places.site_schemes)
+    judge, gatherer = backend if isinstance(backend, UrlJudge) else None, Gatherer(context.site_schemes)
     for token, job, _ in attempts:
-        if judge and (declined := frozenset(filter(judge.leaves_to_gateway, _of_site(job, places)))):
+        if judge and (declined := frozenset(filter(judge.leaves_to_gateway, _of_site(job, context)))):
             job = replace(job, gateway_urls=declined)
         try:
-            yield Order(job, gatherer.gather(job, places.url_caches.get(job.cluster, Path(os.devnull))), token)
+            yield Order(job, gatherer.gather(job, context.url_caches.get(job.cluster, Path(os.devnull))), token)
         except SiteError as error:
             answer.results[token] = error
 
 
-def _of_site(job: Job, places: Places) -> Iterator[str]:
-    return (url for url in movable_urls(job) if is_left_to_site(job, url, places.site_schemes))
+def _of_site(job: Job, context: CallContext) -> Iterator[str]:
+    return (url for url in movable_urls(job) if is_left_to_site(job, url, context.site_schemes))
 
 
-def _prepare(answer: Answer, backend: Backend | Packer, places: Places, attempts: Iterable[Attempt]) -> None:
+def _prepare(answer: Answer, backend: Backend | Packer, context: CallContext, attempts: Iterable[Attempt]) -> None:
     orders, files = [], 0
-    for order in _gathered(answer, backend, places, attempts):
+    for order in _gathered(answer, backend, context, attempts):
         orders.append(order)
         if (files := files + len(order.manifest.files)) > _FILES_AT_ONCE:
             break  # the others get no answer, and so come again

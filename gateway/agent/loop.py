@@ -14,11 +14,11 @@ from gateway.agent.clock import Clock
 from gateway.agent.dispatch import Dispatcher
 from gateway.agent.installation import Installation
 from gateway.agent.live_config import LiveConfig
+from gateway.agent.notifier import Notifier
 from gateway.agent.periodic import PolicyWatch
 from gateway.agent.polling import Budgets
 from gateway.agent.postponed import Postponed
 from gateway.agent.site_worker import SiteWorker
-from gateway.agent.telling import Telling
 from gateway.lifecycle.states import Phase
 from gateway.store import agent_failures, agent_lock, userlog
 from gateway.store.database import Store
@@ -42,7 +42,7 @@ class Agent:
         self._dispatcher = Dispatcher(store, self._config, self._worker, self._postponed)
         self._policies = PolicyWatch(store)
         self._clock = Clock(store)
-        self._telling = Telling(store)
+        self._notifier = Notifier(store)
         self._answers: queue.SimpleQueue[tuple[SiteWorker, Answer | None]] = queue.SimpleQueue()
         self._answered = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = False
@@ -90,7 +90,7 @@ class Agent:
             store_changed = calls.wait(self._answered, max(0, due - time.monotonic()))
 
     def _turn(self, store_changed: bool) -> None:
-        """Store all that was heard and decide what comes next, in one transaction; then make the calls."""
+        """Store the sites' answers and decide what comes next, in one transaction; then make the calls."""
         now = time.monotonic()
         for worker in self._workers.values() if store_changed else ():
             worker.health.try_soon()
@@ -112,17 +112,17 @@ class Agent:
                 worker.due = 0
             if due or answers:
                 self._dispatcher.dispatch()
-            self._spread_news()
+            self._pass_changes_to_workers()
             calls = [call for worker in self._workers.values() if worker.due <= now for call in worker.plan()]
-            self._spread_news()
+            self._pass_changes_to_workers()
             self._installation.check()  # what failed for want of our own files must not be stored
         self._flush_logs()
         for call in calls:
             call()
         self._postponed.catch_up()
 
-    def _spread_news(self) -> None:
-        for job, attempt in self._store.attempts.take_news():
+    def _pass_changes_to_workers(self) -> None:
+        for job, attempt in self._store.attempts.take_changed():
             self._worker(attempt.endpoint.id).note(job, attempt)
             if attempt.phase is Phase.STARTED and not attempt.running:
                 self._dispatcher.job_waits_at_site()
@@ -161,7 +161,7 @@ class Agent:
             self._sound_at = math.inf
             agent_failures.clear(self._store.home)
         self._flush_logs()
-        self._telling.tell()
+        self._notifier.send_due()
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY
             self._store.spool.tidy()

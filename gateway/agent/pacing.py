@@ -82,7 +82,7 @@ class PollClock:
         self._allowed_at = max(self._allowed_at, allowed_at)
 
     def prompt(self, now: float) -> None:
-        """We did something at the site, or it has news: look as soon as is polite."""
+        """We did something at the site, or it has announced a change: poll as soon as is polite."""
         self._changed_at = now
         self._prompted = True
 
@@ -96,7 +96,7 @@ class PollClock:
             self._allowed_at = now + self.budget.wait(now)
 
     def skipped(self, now: float) -> None:
-        """Another call has brought the same news."""
+        """Another call has brought the same states."""
         self._polled_at = now
         self._prompted = False
 

@@ -26,7 +26,7 @@ _ALONE = None  # the likeness of the jobs that can't be packed
 
 
 @dataclass(eq=False)
-class _Flight:
+class _OpenPack:
     """A pack that has members under way."""
 
     cpus: int
@@ -44,8 +44,8 @@ class Packing:
         self._groups: dict[Hashable, dict[str, Tracked]] = {}
         self._likeness: dict[str, Hashable] = {}  # of those that are held
         self._released: set[str] = set()  # to go alone
-        self._flights: dict[Hashable, _Flight] = {}
-        self._flight_of: dict[str, Hashable] = {}
+        self._open_packs: dict[Hashable, _OpenPack] = {}
+        self._pack_of: dict[str, Hashable] = {}
         self._limit: SubmitLimit | None = None
         self._first_at = self._last_at = 0.0  # of the jobs that have come since the last round
         self._names = itertools.count()
@@ -68,11 +68,11 @@ class Packing:
             self.packer.plans.pop(token, None)
         pack = self.packer.pack_of(token) if state.phase < Phase.ENDED else None
         if pack:
-            self._board(token, pack.token, pack.cpus).is_running |= (
+            self._join(token, pack.token, pack.cpus).is_running |= (
                 state.running or pack.report.state is RemoteState.RUNNING
             )
         elif token not in self.packer.plans:
-            self._alight(token)
+            self._leave(token)
 
     def holds(self, tracked: Tracked, now: float) -> bool:
         """Offer it a new attempt that is ready to be sent. It comes back from `next_round`."""
@@ -93,23 +93,23 @@ class Packing:
         self._first_at = 0
         loads = self._store.attempts.loads()
         others = sum(
-            load.jobs - load.spared for key, load in loads.items() if key != self._endpoint and self._same(key)
+            load.jobs - load.spared for key, load in loads.items() if key != self._endpoint and self._is_same_site(key)
         )
         own = loads[self._endpoint].jobs - self._count_spared() if self._endpoint in loads else 0
         room, going = max_jobs(self._site) - others - own, list[Tracked]()
         for likeness, group in sorted(self._groups.items(), key=lambda pair: -_first(pair[1]).job.priority):
             if room > 0 and len(going) < _MEMBERS_AT_ONCE:
-                before = len(self._flights) + len(self._released)
+                before = len(self._open_packs) + len(self._released)
                 going += self._take(group, machines, room, now, packable=likeness is not _ALONE)
-                room -= len(self._flights) + len(self._released) - before
+                room -= len(self._open_packs) + len(self._released) - before
         return going, now + _LOOK_AGAIN if self._groups else math.inf
 
     def learn(self, results: Mapping[str, object], now: float) -> None:
         """Call with what `create` answered, before the attempts are noted again."""
-        by_flight = {self._flight_of[token]: result for token, result in results.items() if token in self._flight_of}
-        full = [result for result in by_flight.values() if isinstance(result, FullError) and not result.of_one_call]
-        there = len(self._flights) - sum(not isinstance(result, inputs.Created) for result in by_flight.values())
-        if self._limit and any(isinstance(result, inputs.Created) for result in by_flight.values()):
+        by_pack = {self._pack_of[token]: result for token, result in results.items() if token in self._pack_of}
+        full = [result for result in by_pack.values() if isinstance(result, FullError) and not result.of_one_call]
+        there = len(self._open_packs) - sum(not isinstance(result, inputs.Created) for result in by_pack.values())
+        if self._limit and any(isinstance(result, inputs.Created) for result in by_pack.values()):
             self._limit.accepted(there)
         if full:
             self._limit = self._limit or SubmitLimit()
@@ -123,18 +123,18 @@ class Packing:
     def _take(
         self, group: dict[str, Tracked], machines: Sequence[Ad], room: int, now: float, *, packable: bool
     ) -> list[Tracked]:
-        running = sum(flight.cpus for flight in self._flights.values() if flight.is_running)
+        running = sum(pack.cpus for pack in self._open_packs.values() if pack.is_running)
         job, sizes = _first(group).job, None
         if packable and len(group) > 1:
-            most_packs = room + len(self._flights)
+            most_packs = room + len(self._open_packs)
             sizes = packing.sizes(job, len(group), self._seconds_each(group), self._site, machines, running, most_packs)
         if sizes is None:
             going = self._pop(group, room)
             self._released.update(each.state.token for each in going)
             return going
-        queued = [flight.cpus for flight in self._flights.values() if not flight.is_running]
+        queued = [pack.cpus for pack in self._open_packs.values() if not pack.is_running]
         room = min(room, self._site.settings.get("max_idle", room + len(queued)) - len(queued))
-        room = min(room, self._limit.room(len(self._flights), now)) if self._limit else room
+        room = min(room, self._limit.room(len(self._open_packs), now)) if self._limit else room
         # A little more than runs, so that the site has the next pack when one ends.
         wanted, going = max(sizes.cpus, running) + max(1, running // 3) - running - sum(queued), []
         while group and room > 0 and wanted > 0 and len(going) < _MEMBERS_AT_ONCE:
@@ -146,7 +146,7 @@ class Packing:
                 plan = Plan(next(self._names), sizes.shape([each.job for each in members], self._is_pool))
                 for each in members:
                     self.packer.plans[each.state.token] = plan
-                    self._board(each.state.token, plan, plan.shape.lanes * job.cpus)
+                    self._join(each.state.token, plan, plan.shape.lanes * job.cpus)
             room, wanted = room - 1, wanted - sizes.lanes * job.cpus
         return going
 
@@ -164,23 +164,23 @@ class Packing:
             del self._groups[likeness]
         return group.pop(token)
 
-    def _board(self, token: str, name: Hashable, cpus: int) -> _Flight:
-        if self._flight_of.get(token) != name:
-            self._alight(token)
-            self._flights.setdefault(name, _Flight(cpus)).members.add(token)
-            self._flight_of[token] = name
-        return self._flights[name]
+    def _join(self, token: str, name: Hashable, cpus: int) -> _OpenPack:
+        if self._pack_of.get(token) != name:
+            self._leave(token)
+            self._open_packs.setdefault(name, _OpenPack(cpus)).members.add(token)
+            self._pack_of[token] = name
+        return self._open_packs[name]
 
-    def _alight(self, token: str) -> None:
-        if (name := self._flight_of.pop(token, None)) is not None:
-            self._flights[name].members.remove(token)
-            if not self._flights[name].members:
-                del self._flights[name]
+    def _leave(self, token: str) -> None:
+        if (name := self._pack_of.pop(token, None)) is not None:
+            self._open_packs[name].members.remove(token)
+            if not self._open_packs[name].members:
+                del self._open_packs[name]
 
     def _count_spared(self) -> int:
-        return len(self._likeness) + len(self._flight_of) - len(self._flights)
+        return len(self._likeness) + len(self._pack_of) - len(self._open_packs)
 
-    def _same(self, endpoint: int) -> bool:
+    def _is_same_site(self, endpoint: int) -> bool:
         """A site's limits span all its logins."""
         return self._store.endpoints.get(endpoint).site == self._store.endpoints.get(self._endpoint).site
 

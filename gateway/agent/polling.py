@@ -12,7 +12,7 @@ _RECORDS_PAUSE = 0.5
 
 
 class Budgets:
-    """One for each site, whatever the login. It is stored, so that a new agent gets no new burst."""
+    """Each site's budget of polls, whatever the login. It is stored, so that a new agent gets no new burst."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

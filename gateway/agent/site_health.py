@@ -70,8 +70,8 @@ class SiteHealth:
             logging.info("%s answers again", self._endpoint.site)
             self._clear()
 
-    def has_no_work(self, lane: Lane) -> None:
-        """A failure that will not be retried says nothing about the site any more."""
+    def forget_failure(self, lane: Lane) -> None:
+        """Call when the lane has no work. A failure that will not be retried says nothing about the site any more."""
         if self._troubles.pop(lane, None) and not self._troubles:
             self._clear()
 

@@ -36,7 +36,7 @@ from gateway.agent.postponed import Postponed
 from gateway.agent.roster import Roster, Tracked
 from gateway.agent.site_health import SiteHealth
 from gateway.agent.submit_limit import SubmitLimits
-from gateway.agent.watching import Pace, Watch
+from gateway.agent.watching import Watch, WatchClock
 from gateway.lifecycle import inputs
 from gateway.lifecycle.states import AttemptState, Endpoint, JobId, Phase
 from gateway.placement.load import Load, SiteLoads
@@ -80,7 +80,7 @@ class SiteWorker:
         self.due = 0.0
         self._polling = Polling(endpoint.resource, budgets)
         self._looked_at = 0.0  # by the calendar, which goes on while the machine sleeps
-        self._watching = Pace()
+        self._watching = WatchClock()
         self._measures = False  # the backend can tell a running job's use
         self._roster = Roster()
         self._packing: Packing | None = None  # at any site but the built-in pool
@@ -186,7 +186,7 @@ class SiteWorker:
                     self._foreseen[answer.call, token] = self._store.foresee_report(token, result)
 
     def store_answer(self, answer: Answer | None) -> None:
-        """Store a call's answer. None is the backend's word that it has news."""
+        """Store a call's answer. None is the backend's request for a poll."""
         now = time.monotonic()
         self.due = 0
         if answer is None:
@@ -227,7 +227,7 @@ class SiteWorker:
             self.note(tracked.job_id, tracked.state)
 
     def _next_packs(self, packing: Packing, now: float, *, is_sending: bool) -> list[Tracked]:
-        """Packs are made only when they can go at once, so that each is sized by the latest news."""
+        """Packs are made only when they can go at once, so that each is sized by the latest figures."""
         going: list[Tracked] = []
         if packing.has_waiting:
             self.machine_ads.want(in_trouble=bool(self.health.stored.trouble))
@@ -335,7 +335,7 @@ class SiteWorker:
                 ready[call].append(tracked)
         for lane in Lane:
             if lane not in wanted_lanes and not (lane is Lane.POLL and self._roster.polled):
-                self.health.has_no_work(lane)
+                self.health.forget_failure(lane)
         return ready
 
     def _derive(self, tracked: Tracked) -> bool:
@@ -368,30 +368,32 @@ class SiteWorker:
         self._polling.began(call, now)
         self._running[call.lane] += 1
         attempts, parcels = [each.attempt for each in batch], {}
-        places = calls.Places(self.connection.site.kind.site_schemes, {}, self._store.home.agent_log, set())
+        context = calls.CallContext(self.connection.site.kind.site_schemes, {}, self._store.home.agent_log, set())
         if call is Call.WATCH:
             watches = self._watching.chosen(self._watches().items(), now)
             attempts = list(map(self._roster.polled.__getitem__, watches))
-            places = places._replace(watches=list(watches.values()))
+            context = context._replace(watches=list(watches.values()))
         elif call in LOOKS:
             attempts += self._roster.polled.values()
-            places = places._replace(reported=self._roster.reports)
+            context = context._replace(reported=self._roster.reports)
             if time.time() - self._looked_at > _LONG_GAP:
                 unseen = (token for token, each in self._roster.all.items() if not each.state.running)
-                places = places._replace(unseen=frozenset(unseen))
+                context = context._replace(unseen=frozenset(unseen))
             self._looked_at = time.time()
         else:
             for tracked in batch:
-                tracked.busy, tracked.abandoned = True, places.abandoned
+                tracked.busy, tracked.abandoned = True, context.abandoned
                 if tracked.parcel:
                     parcels[tracked.state.token] = tracked.parcel
         if call in (Call.DOWNLOAD, Call.PREPARE, Call.START):
             clusters = {attempt.job.cluster for attempt in attempts if names_url(attempt.job)}
-            places = places._replace(url_caches={cluster: self._store.spool.url_cache(cluster) for cluster in clusters})
+            context = context._replace(
+                url_caches={cluster: self._store.spool.url_cache(cluster) for cluster in clusters}
+            )
         site: Backend | Packer = self._packing.packer if self._packing and self._packing.packer.is_in_use else backend
         return functools.partial(
             self.connection.run,
-            lambda: self._post(calls.perform(call, site, places, attempts, parcels)),
+            lambda: self._post(calls.perform(call, site, context, attempts, parcels)),
             self._running.total(),
             is_short=self.endpoint.is_local and call is not Call.DOWNLOAD,
         )

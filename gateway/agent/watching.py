@@ -22,7 +22,7 @@ _MOST_BYTES = 4 << 20  # of one stream in one round
 
 
 class Watch:
-    """One attempt's share. Only the thread that has the attempt changes it."""
+    """What is watched of one attempt. Only the thread that has the attempt changes it."""
 
     def __init__(self, job: Job, now: float, *, mirrors: bool, measures: bool) -> None:
         self._measures = measures
@@ -70,7 +70,7 @@ class Watch:
             self._mirrored[path] = excerpt.end
 
 
-class Pace:
+class WatchClock:
     """When an endpoint's next round may begin."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ class Pace:
 
 
 def look(backend: object, attempts: Sequence[Attempt], watches: Sequence[Watch], now: float) -> dict[str, Usage]:
-    """One round. Nothing here is worth a job or a site's good name, so a failure only waits for the next."""
+    """One round. A failure counts against neither the job nor the site; the next round tries again."""
     visits = 0
     for attempt, watch in zip(attempts, watches, strict=True):
         if visits < _MOST_VISITS:

@@ -45,7 +45,7 @@ DatabaseError = OperationalError  # `linked` turns it into a StoreError
 _EVENTS_AT_ONCE = 20_000
 
 
-class News(NamedTuple):
+class Updates(NamedTuple):
     cursor: int
     events: list[NodeEvent]
     has_more: bool
@@ -113,9 +113,9 @@ class DagLink:
         with self._store.transaction(durable=False):
             self._store.dags.save_shape(self.dag, shape)
 
-    def news(self, after: int) -> News:
+    def updates(self, after: int) -> Updates:
         cursor, found = self._store.dags.events(self.dag, after, _EVENTS_AT_ONCE)
-        return News(cursor, found, cursor - after >= _EVENTS_AT_ONCE, self._store.dags.retries(self.dag))
+        return Updates(cursor, found, cursor - after >= _EVENTS_AT_ONCE, self._store.dags.retries(self.dag))
 
     def counts(self, cluster: int) -> Counter[Status]:
         return self._store.jobs.counts(Selection((cluster,)))
@@ -187,7 +187,7 @@ class DagLink:
         control.announce(self._store)
 
     def wait(self, other: int, timeout: float) -> None:
-        """Wait until the store has news, or the event counter `other` does. It restarts an agent that has died."""
+        """Wait until the store changes, or the event counter `other` is raised. It restarts an agent that has died."""
         self._calls.wait(other, max(0, min(timeout, HEARTBEAT)))
         if time.monotonic() - self._looked_after >= HEARTBEAT / 2:
             self._looked_after = time.monotonic()

@@ -91,9 +91,9 @@ class FrontEnd:
 
     def listener(self, mail: str, command: str, cwd: str, environ: Mapping[str, str]) -> "Listener | None":
         """Return whom to tell of a cluster, for `submit` or `submit_dag`."""
-        from gateway.operations import telling
+        from gateway.operations import notifying
 
-        return telling.listener(mail, command, cwd, environ)
+        return notifying.listener(mail, command, cwd, environ)
 
     def submit(
         self,

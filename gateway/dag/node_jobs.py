@@ -69,7 +69,7 @@ class NodeJobs:
     def counts_of(self, cluster: int) -> Counter[Status]:
         return self._queued[cluster].counts if cluster in self._queued else Counter()
 
-    def hear(
+    def handle_events(
         self, events: Iterable[NodeEvent], on_hold: Callable[[Node, NodeEvent], None], went_with_dag: Callable[[], bool]
     ) -> None:
         """A node whose jobs went with the DAG has not failed, and gets no POST script and no retry."""

@@ -1,4 +1,4 @@
-"""One process's run of a DAG. Each turn hears what has happened, stores what follows from it, and only then acts."""
+"""One process's run of a DAG. Each turn reads the new events, stores what follows from them, and only then acts."""
 
 import os
 import time
@@ -54,7 +54,7 @@ class Runner:
         self._retries: list[str] = []
         self._ad = link.ad
         self._is_halted = False
-        self._has_news = False  # that is not stored yet
+        self._has_unsaved_events = False
         self._stored_stage = state.stage
 
     def run(self, is_stopped: Callable[[], bool]) -> bool:
@@ -65,7 +65,7 @@ class Runner:
             self._resume()
         while self._state.stage is not Stage.OVER:
             stops = is_stopped()  # asked first: a removal is stored before its signal is sent
-            has_more = self._hear()
+            has_more = self._read_updates()
             self._change_stage()
             self._save()
             if stops and not self._is_removed:
@@ -130,25 +130,25 @@ class Runner:
         if state.stage is Stage.RUNNING:
             self._machine.start()
 
-    def _hear(self) -> bool:
-        """Gives whether there is more to hear."""
-        machine, news, now = self._machine, self._link.news(self._state.cursor), time.time()
-        self._state.cursor, self._ad, self._retries = news.cursor, self._link.ad, news.retries
+    def _read_updates(self) -> bool:
+        """Take in the new events, script results and retries. Return whether more events wait."""
+        machine, updates, now = self._machine, self._link.updates(self._state.cursor), time.time()
+        self._state.cursor, self._ad, self._retries = updates.cursor, self._link.ad, updates.retries
         is_running = self._state.stage is Stage.RUNNING
         self._is_halted = is_running and os.path.exists(self._workflow.path(self._workflow.options.beside(".halt")))
-        self._has_news |= bool(news.events)
-        self._jobs.hear(news.events, self._on_hold, went_with_dag=self._went_with_the_dag)
+        self._has_unsaved_events |= bool(updates.events)
+        self._jobs.handle_events(updates.events, self._on_hold, went_with_dag=self._went_with_the_dag)
         for run, code, output in self._scripts.results():
             script = run.node.scripts[run.kind]
             if run.kind != "HOLD":
                 machine.script_ended(run.node, run.kind, code, output, now)
             elif script.defer and code == script.defer[0]:
                 self._holds.append((now + script.defer[1], run))
-        named = filter(None, map(self._dag.nodes.get, news.retries if is_running else ()))
+        named = filter(None, map(self._dag.nodes.get, updates.retries if is_running else ()))
         if failed := [node for node in named if machine.status_of(node) is NodeStatus.FAILED]:
             machine.retry(failed)
         machine.advance(now, is_halted=self._is_halted)
-        return news.has_more
+        return updates.has_more
 
     def _went_with_the_dag(self) -> bool:
         """Whether jobs that are seen to be removed may have gone in a removal of the DAG that is not yet acted on."""
@@ -262,7 +262,7 @@ class Runner:
             or attributes
             or self._retries
             or journal.has_records
-            or self._has_news
+            or self._has_unsaved_events
             or state.stage != self._stored_stage
         ):
             nodes = {node.name: machine.states[node] for node in machine.changed}
@@ -276,7 +276,7 @@ class Runner:
                 return
             self._reports.changed()
             self._ad |= attributes
-            machine.changed, self._retries, self._has_news, self._stored_stage = set(), [], False, state.stage
+            machine.changed, self._retries, self._has_unsaved_events, self._stored_stage = set(), [], False, state.stage
         self._scripts.tidy(journal.say)
         if state.stage is not Stage.OVER:
             self._reports.refresh()

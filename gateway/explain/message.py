@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gateway.explain import report, report_text
 from gateway.lifecycle.states import JobId
-from gateway.operations import telling
+from gateway.operations import notifying
 from gateway.store.database import open_store
 from gateway.store.home import Home
 from gateway.store.listeners import Listener
@@ -20,13 +20,13 @@ _TIME_LIMIT = 300
 _WORDS = {"succeeded": "has succeeded", "failed": "has ended, with failures", "held": "has a held job"}
 
 
-def main(folder: str, config_file: str, number: str, news: str) -> None:
+def main(folder: str, config_file: str, number: str, occasion: str) -> None:
     cluster = int(number)
     with open_store(Home(Path(folder), Path(config_file))) as store:
         listener, first = store.listeners.get(cluster), store.jobs.get(JobId(cluster, 0))
         if not listener or not first:
             return  # it has been pruned
-        event = "held" if news == "held" else "succeeded" if store.jobs.has_succeeded(cluster) else "failed"
+        event = "held" if occasion == "held" else "succeeded" if store.jobs.has_succeeded(cluster) else "failed"
         name = " ".join(printable(first.ad.text("JobBatchName")).split())
         headline = f"Cluster {cluster}{name and f' ({name})'} {_WORDS[event]}"
         text = f"{headline}.\n\n{report_text.text(report.of(store, [number]))}\n"
@@ -35,7 +35,7 @@ def main(folder: str, config_file: str, number: str, news: str) -> None:
         mail = EmailMessage()
         mail["To"], mail["Subject"] = listener.mail, f"gridgate: {text.partition(chr(10))[0]}"
         mail.set_content(text)
-        _run([telling.sendmail(listener) or "sendmail", "-i", listener.mail], bytes(mail), listener, {}, cluster)
+        _run([notifying.sendmail(listener) or "sendmail", "-i", listener.mail], bytes(mail), listener, {}, cluster)
     if listener.command:
         variables = {"GRIDGATE_CLUSTER": number, "GRIDGATE_EVENT": event}
         _run(["/bin/sh", "-c", listener.command], text.encode(), listener, variables, cluster)

@@ -1,4 +1,4 @@
-"""The state machine. It is pure: a job, its attempt, news and the time go in; changes and events come out.
+"""The state machine. It is pure: a job, its attempt, an input and the time go in; changes and events come out.
 
 A job has at most one current attempt, and loses it only when that attempt has surely stopped or surely never
 started. That is what keeps a job from running twice.
@@ -52,7 +52,7 @@ def initial(on_hold: bool, now: int) -> dict[str, Value]:
 
 
 def step(ad: Ad, attempt: AttemptState | None, item: inputs.Input, now: int) -> Step:
-    """`attempt` is the one that the news is about; for an order, the job's current one, if any."""
+    """`attempt` is the one that an update is about; for an order, the job's current one, if any."""
     job = _Job(ad, attempt, now)
     refusal = ""
     if isinstance(item, inputs.Action):
@@ -113,7 +113,7 @@ class _Job:
 
     @property
     def wanted(self) -> bool:
-        """Whether the attempt still speaks for the job."""
+        """Whether the attempt is the job's current one, and is not being stopped."""
         return self.attempt.current and self.attempt.stop is Stop.NO
 
     def obey(self, order: inputs.Action) -> str:
@@ -185,7 +185,7 @@ class _Job:
         return ""
 
     def advance(self, progress: inputs.AttemptUpdate) -> None:
-        """News that does not fit the attempt's phase is stale, and changes nothing."""
+        """An update that does not fit the attempt's phase is stale, and changes nothing."""
         phase = self.attempt.phase
         match progress:
             case inputs.Sending() if phase is Phase.NEW and self.wanted:

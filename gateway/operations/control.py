@@ -48,7 +48,7 @@ def changes_of(refusals: Mapping[JobId, str], warnings: Iterable[str] = ()) -> C
 
 
 def _marked(job: StoredJob) -> tuple[JobId, bool]:
-    """With whether it has expressions, which are evaluated before the store is locked."""
+    """Return the job's id, and whether it has expressions. Those are evaluated before the store is locked."""
     return job.id, has_expressions(job.ad)
 
 

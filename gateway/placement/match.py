@@ -142,7 +142,7 @@ def is_untold(attribute: str, machine: Ad) -> bool:
 
 
 def _requested(job: Ad, machines: Sequence[Ad]) -> Iterable[Condition]:
-    """A site that does not tell a size is given the benefit of the doubt."""
+    """If a site does not report a size, the job is assumed to fit."""
     one_machine = not any(name in machine for machine in machines for name in ("Nodes", "Queue", "Count"))
     for request, offer in _REQUESTS.items():
         times = max(1, job.integer("MaxHosts", 1)) if one_machine and offer != "Disk" else 1

@@ -75,7 +75,7 @@ def sizes(
 
 
 def _kinds_for(job: Job, machines: Sequence[Ad]) -> list[Ad]:
-    """The kinds of node that it may get. A site that tells of none has none."""
+    """The kinds of node that it may get. The list is empty if the site reports no nodes."""
     queues = job.queue.split(",") if job.queue else [ad.text("Queue") for ad in machines if ad.value("IsDefaultQueue")]
     return [
         ad

@@ -54,7 +54,7 @@ class Attempts:
         rows = self._sql(f"{_SELECT} INDEXED BY attempts_open WHERE {OPEN} AND route = ? ORDER BY id", (endpoint,))
         return list(map(self._read, rows.fetchall()))
 
-    def take_news(self) -> list[tuple[JobId, AttemptState]]:
+    def take_changed(self) -> list[tuple[JobId, AttemptState]]:
         """The attempts that anyone has changed since the last call. Only the agent asks."""
         if rows := self._sql(f"{_SELECT} WHERE id IN (SELECT attempt FROM news) ORDER BY id").fetchall():
             self._sql("DELETE FROM news")

@@ -73,6 +73,7 @@ class Endpoints:
         self._sql("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", row)
 
     def add_demand(self, endpoints: Sequence[int], shape: Mapping[str, Value]) -> int:
+        """Return the id of the demand with these endpoints and attributes, creating it if needed."""
         key = codec.dump(list(endpoints)), codec.dump_attributes(dict(sorted(shape.items())))
         known = self._sql("SELECT id FROM demands WHERE routes = ? AND ad = ?", key).fetchone()
         if not known:

@@ -27,7 +27,7 @@ class Listener(NamedTuple):
     path: str
 
 
-class News(NamedTuple):
+class Notice(NamedTuple):
     cluster: int
     is_over: bool  # or else it is held
 
@@ -43,19 +43,21 @@ class Listeners:
         row = self._sql("SELECT listener FROM listeners WHERE cluster = ?", (cluster,)).fetchone()
         return Listener(*codec.load(row[0])) if row else None
 
-    def due(self, most: int) -> list[News]:
+    def due(self, most: int) -> list[Notice]:
         rows = self._sql(
             f"SELECT cluster, {_IS_OVER} AS is_over FROM {_UNTOLD}"
             f" AND (is_over OR (NOT told_hold AND +cluster IN ({_HELD}))) LIMIT ?",
             (most,),
         )
-        return [News(cluster, bool(is_over)) for cluster, is_over in rows]
+        return [Notice(cluster, bool(is_over)) for cluster, is_over in rows]
 
-    def mark_told(self, news: News) -> None:
-        self._sql("UPDATE listeners SET told_hold = 1, told_end = ? WHERE cluster = ?", (news.is_over, news.cluster))
+    def mark_told(self, notice: Notice) -> None:
+        self._sql(
+            "UPDATE listeners SET told_hold = 1, told_end = ? WHERE cluster = ?", (notice.is_over, notice.cluster)
+        )
 
     def listen_again(self, clusters: Iterable[int]) -> None:
-        """After a retry. While a hold is left that they know of, no other is news."""
+        """After a retry. While a job is still held that they were told of, a new hold sends no message."""
         is_held = f"EXISTS ({_FAILED} AND cluster = ?1 AND status = {Status.HELD:d})"
         for cluster in clusters:
             self._sql(

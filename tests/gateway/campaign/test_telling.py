@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gateway import InputError
-from gateway.operations import telling
+from gateway.operations import notifying
 from tests.support.waiting import eventually
 
 NOTIFY = 'cat >"message.$GRIDGATE_EVENT"; echo "$GRIDGATE_CLUSTER $GRIDGATE_EVENT" >>told'
@@ -71,4 +71,4 @@ def test_only_a_plain_address_is_taken(user, address):
 def test_mail_is_refused_where_none_can_be_sent(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     with pytest.raises(InputError, match="--notify"):
-        telling.listener("me@example.org", "", "/", {})
+        notifying.listener("me@example.org", "", "/", {})
