@@ -19,8 +19,8 @@ _MEANINGS: dict[int, str] = {
     "`gridgate qedit`; `gridgate audit {id}` shows what was sent.",
     HoldCode.CREDENTIAL: "The site did not accept the job's proxy or token. `gridgate credentials info` shows "
     "the time left on each; renew the one that has run out.",
-    HoldCode.POLICY_UNDEFINED: "One of the job's policy expressions is neither true nor false, as when it names "
-    "an attribute that the job lacks. Correct it with `gridgate qedit`.",
+    HoldCode.POLICY_UNDEFINED: "gridgate itself failed on this job, and held it so that the others can go on. Please "
+    "report that, with the agent's log.",
     HoldCode.CANNOT_EXECUTE: "The program could not be started. It must be built for the machine, or be a script "
     "with Unix line ends whose #! line names an interpreter that is there. A transferred executable is copied at "
     "submit, so once you have mended the file, use `gridgate retry {id} --fresh`.",
@@ -56,7 +56,10 @@ def explain_hold(ad: Ad) -> Reason:
     """What a held job's hold means, in lines to be shown below its HoldReason, and what lets it run."""
     cause = Cause(ad.text(own_attributes.HOLD_CAUSE))
     meaning, edit = _diagnosis(ad, cause)
-    release = f"gridgate release {job_id(ad)}"
+    has_bad_copy = (
+        ad.integer("HoldReasonCode") == HoldCode.CANNOT_EXECUTE and not cause and own_attributes.EXECUTABLE_COPY in ad
+    )
+    release = f"gridgate retry {job_id(ad)} --fresh" if has_bad_copy else f"gridgate release {job_id(ad)}"
     if policy.will_leave_hold(ad, ad.integer("EnteredCurrentStatus")):
         meaning += "\nIts periodic_release will let it run again by itself."
     elif ad.value("PeriodicRelease") and ad.integer("HoldReasonCode") != HoldCode.USER:

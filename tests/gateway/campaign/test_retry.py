@@ -115,3 +115,13 @@ def test_a_dag_takes_its_changes_from_its_files(user):
     user.script("run.sh", "")
     user.run("retry", 1, "--fresh")
     user.run("wait", "--check", 1)
+
+
+def test_the_cure_that_why_gives_for_a_bad_script_runs_the_mended_one(user):
+    user.write("run.sh", "#!/no/such/shell\n", mode=0o755)
+    user.submit(f"{JOB}queue")
+    user.run("wait", "--check", 1, status=1)
+    user.script("run.sh", "echo mended")
+    user.run(*user.run("why", 1).stdout.rpartition("Next: gridgate ")[2].split())
+    user.run("wait", "--check", 1)
+    assert user.read("out.0") == "mended\n"
