@@ -98,6 +98,7 @@ def _transfer_data(arguments: Arguments) -> int:
     print("Fetching data files...", flush=True)
     changes = [retrieve(*ids, constraint=text) for _, ids, text in groups]
     refused = {job: why for each in changes for job, why in each.refused.items()}
+    printing.warn(*(warning for each in changes for warning in each.warnings))
     if not all(each.done or each.refused for each in changes):
         printing.warn("no such job was found, so nothing was fetched for it")
     for job, why in refused.items():

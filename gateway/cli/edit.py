@@ -120,7 +120,9 @@ def _prio(arguments: Arguments) -> int:
         raise InputError("name a job, a cluster or an owner, or give -all")
     ids, by_owner = choose(words)
     constraint = by_owner if words else "true"
-    if not Gateway().set_priority(*ids, priority=int(given[0]), relative=bool(steps), constraint=constraint).done:
+    changes = Gateway().set_priority(*ids, priority=int(given[0]), relative=bool(steps), constraint=constraint)
+    printing.warn(*changes.warnings)
+    if not changes.done:
         printing.warn("no such job is in the queue")  # no error in HTCondor either, since jobs leave at any time
     return 0
 

@@ -37,8 +37,7 @@ def act(home: Home, ids: Sequence[str | int], constraint: str, action: inputs.Ac
                         warnings.append(f"job {job.id} {_MAY_STILL_RUN}")
         if isinstance(action, inputs.Remove):
             store.spool.tidy({job.cluster for job, refusal in refusals.items() if not refusal})
-        announce(store)
-    return changes_of(refusals, warnings)
+        return changes_of(refusals, [*announce(store), *warnings])
 
 
 def changes_of(refusals: Mapping[JobId, str], warnings: Iterable[str] = ()) -> Changes:

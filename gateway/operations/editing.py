@@ -84,8 +84,7 @@ def edit(
             for job in filter(None, map(store.jobs.get, edits)):
                 planned = edits[job.id]
                 refusals[job.id] = apply(store, job, planned, inputs.Edit(planned.changes), foreseen[job.id])
-        control.announce(store)
-    return control.changes_of(refusals, editor.warnings)
+        return control.changes_of(refusals, [*control.announce(store), *editor.warnings])
 
 
 def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority: int, *, relative: bool) -> Changes:
@@ -101,8 +100,7 @@ def set_priority(home: Home, ids: Sequence[str | int], constraint: str, priority
         with store.transaction():
             for job in filter(None, map(store.jobs.get, foreseen)):
                 refusals[job.id] = store.apply_foreseen(job, change(job), foreseen[job.id]).refusal
-        control.announce(store)
-    return control.changes_of(refusals)
+        return control.changes_of(refusals, control.announce(store))
 
 
 class Editor:

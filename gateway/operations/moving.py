@@ -46,8 +46,7 @@ def move(home: Home, ids: Sequence[str | int], constraint: str, site: str) -> Ch
             for job in filter(None, map(store.jobs.get, plans)):
                 plan, foreseen = plans[job.id]
                 refusals[job.id] = editing.apply(store, job, plan, inputs.Redirect(reason, plan.changes), foreseen)
-        control.announce(store)
-    return control.changes_of(refusals, editor.warnings)
+        return control.changes_of(refusals, [*control.announce(store), *editor.warnings])
 
 
 def _obstacle(store: Store, job: StoredJob, attempt: AttemptState | None, site: str) -> str:

@@ -57,8 +57,8 @@ def retry(
                 store.listeners.listen_again({job.cluster for job in done[before:]})
         for cluster in {job.cluster for job in done}:
             store.spool.reopen(cluster)
-        control.announce(store)
-    warnings = (*(formatting.refusal(job, why) for job, why in unfit.items()), *planner.editor.warnings)
+        problems = control.announce(store)
+    warnings = (*problems, *(formatting.refusal(job, why) for job, why in unfit.items()), *planner.editor.warnings)
     return Changes(tuple(map(str, done)), refused, warnings)
 
 

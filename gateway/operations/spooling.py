@@ -58,8 +58,7 @@ def retrieve(home: Home, ids: Sequence[str | int], constraint: str) -> Changes:
     selection = query.chosen(ids, constraint)
     with open_store(home) as store:
         refusals = {job.id: _retrieve(store, job) for job in query.find(store.jobs.every, selection, constraint)}
-        control.announce(store)
-    return control.changes_of(refusals)
+        return control.changes_of(refusals, control.announce(store))
 
 
 def _retrieve(store: Store, job: StoredJob) -> str:

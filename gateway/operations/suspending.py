@@ -20,8 +20,7 @@ def suspend(home: Home, ids: Sequence[str | int], constraint: str, *, stopped: b
         sites = _Sites(store, stack)
         jobs = list(query.find(store.jobs.queued, selection, constraint))
         refusals = {job.id: sites.suspend(job, stopped) for job in jobs}
-        control.announce(store)
-    return control.changes_of(refusals)
+        return control.changes_of(refusals, control.announce(store))
 
 
 class _Sites:

@@ -177,3 +177,13 @@ def test_an_edit_that_the_site_drops_draws_a_warning_or_a_strict_refusal(user):
     assert "arc_rte" in user.run("qedit", "1", "ArcRte", '"APPS/A"', "--strict", status=1).stderr
     assert "ArcRte" not in user.job(1)
     assert "arc_rte" in user.run("qedit", "1", "ArcRte", '"APPS/A"').stderr
+
+
+@pytest.mark.parametrize("verb", ["hold", "release", "rm"])
+def test_a_change_that_the_user_log_misses_gives_a_warning(user, verb):
+    user.run("agent", "stop")
+    log = user.write("logs/log")
+    user.submit("executable = /bin/true\nhold = true\nlog = logs/log\nqueue")
+    log.unlink()
+    log.parent.rmdir()
+    assert f"can't write the user log {log}" in user.run(verb, 1).stderr
