@@ -75,7 +75,7 @@ class Gateway:
         lines of `append` are read before each queue statement. `cwd` and `environ` stand in for this process's own.
         `site` overrides `grid_resource`. With `strict`, a command that would be dropped is an InputError rather than
         a warning. A submit with the `key` of an earlier one queues nothing, and returns that one's cluster.
-        `arguments` are those of a batch script. With `pack`, many of the jobs share each job of the site's.
+        `arguments` are those of a batch script. With `pack`, many of the jobs are bundled into each job at the site.
         The jobs start only once all those of the clusters `after` have succeeded.
         """
         from gateway.api import job_files
@@ -422,5 +422,5 @@ def _os_errors(besides: Sequence[OSError] = ()) -> Iterator[None]:
     except OSError as error:
         if isinstance(error, GridgateError) or error in besides:
             raise
-        what = error.filename or "the gateway's folder or the working folder"
+        what = error.filename or "the state folder or the working folder"
         raise StoreError(f"can't use {what}: {error.strerror or error}") from error

@@ -55,6 +55,6 @@ AGENT = Verb(
     },
     [
         Flag("--json", "status as JSON"),
-        Flag("--take-over", "start here although another host holds this gateway's folder"),
+        Flag("--take-over", "start here although another host holds this state folder"),
     ],
 )

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from gateway import Gateway
-from gateway.cli import endings, printing, progress, telling
+from gateway.cli import endings, notify_flags, printing, progress
 from gateway.cli.flags import Arguments, Flag, Verb
 from translators.errors import InputError
 from translators.htcondor.dag import options as dag_options
@@ -37,7 +37,7 @@ _FLAGS = [
     Flag(
         "--site", "send the nodes to this configured site, but for those of the local and scheduler universes", "NAME"
     ),
-    Flag("--pack", "send many nodes' jobs in each job of the site's; for short jobs"),
+    Flag("--pack", "for short jobs: bundle many nodes' jobs into each job at the site"),
     Flag("-force", "start afresh: overwrite the files of an earlier run, and rename its rescue files"),
     Flag("-update_submit", "overwrite the files of an earlier run", shortest=2),
     Flag("-maxjobs", "the most nodes in the queue at once; 0 is no limit", "N", 4),
@@ -157,8 +157,8 @@ SUBMIT_DAG = Verb(
     _submit_dag,
     [
         Flag("--wait", "show progress until the DAG ends, and exit with its status"),
-        telling.MAIL,
-        telling.NOTIFY,
+        notify_flags.MAIL,
+        notify_flags.NOTIFY,
         Flag("-no_submit", "only check the DAG and write FILE.condor.sub", shortest=4),
         Flag("--graph", "only print the nodes and edges, as JSON"),
         *_FLAGS,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gateway import Gateway, Submission
 from gateway.api.ids import is_id
-from gateway.cli import endings, printing, progress, schedd, telling
+from gateway.cli import endings, notify_flags, printing, progress, schedd
 from gateway.cli.flags import Arguments, Flag, Use, Verb
 from gateway.formatting import job_id, long_form
 from translators import formats
@@ -158,10 +158,10 @@ SUBMIT = Verb(
         Flag("--wait", "show progress until the jobs end; exit with 1 if one failed or is held"),
         Flag("--site", "send the jobs to this configured site, whatever the file says", "NAME"),
         Flag("--strict", "refuse the file if one of its commands would be dropped"),
-        Flag("--pack", "send many of the jobs in each job of the site's; for short jobs"),
+        Flag("--pack", "for short jobs: bundle many of them into each job at the site"),
         Flag("--after", "start only once all jobs of this cluster have succeeded", "CLUSTER"),
-        telling.MAIL,
-        telling.NOTIFY,
+        notify_flags.MAIL,
+        notify_flags.NOTIFY,
         Flag("-terse", "print only the first and the last job id"),
         Flag("-interactive", "open a shell among the first job's inputs, in place of its program; FILE is optional"),
         Flag("-append", "add a line before each queue statement", "LINE"),
