@@ -86,7 +86,7 @@ class Analyst:
         yield from ("", *self._verdict(site, job, ad, machines))
 
     def _verdict(self, site: Site, job: StoredJob, ad: Ad, machines: list[Ad]) -> list[str]:
-        causes, cure = remedies.advice(ad, machines)
+        causes, cure = remedies.advice(ad, machines, [name for name in self._config.remote_pools if name != site.name])
         lines = [*causes, *[f"If the job can run that way: {cure}"] * bool(cure)]
         if ad.value(own_attributes.SITES):
             obstacle = fit(job.ad, self._store.jobs.commands(job), site, machines).obstacle

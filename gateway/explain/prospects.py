@@ -88,7 +88,9 @@ def prospects(store: Store, job: Waiting, sites: Sequence[SiteFacts]) -> list[Pr
 
 
 def advice(ad: Ad, sites: Sequence[SiteFacts]) -> remedies.Advice:
-    """Why the job fits none of the machines that are known, and the edit that mends it, if one does."""
+    """Why the job fits none of the machines that are known, and the command that mends it, if one does."""
+    own = {known.endpoint.site for known in sites}
+    pools = list(dict.fromkeys(name for known in sites for name in known.pools if name not in own))
     if ad.value(own_attributes.SITES) and len(sites) > 1:
         # Unless the job names a queue, two sites' queues of one name must not count as one.
         machines = [
@@ -96,14 +98,15 @@ def advice(ad: Ad, sites: Sequence[SiteFacts]) -> remedies.Advice:
             for known in sites
             for machine in known.machines
         ]
-        return remedies.advice(ad, machines) if machines else remedies.Advice()
+        return remedies.advice(ad, machines, pools) if machines else remedies.Advice()
     (known,) = sites
     site = known.state.site
     if not (known.state.pool or known.state.described_at):
         return remedies.Advice()
     # A batch system is sent only the requirements that it can express, and knows attributes that it does not show.
     is_matched = site.kind.matches_requirements or ad.value(own_attributes.SITES)
-    return remedies.advice(match.as_matched(ad if is_matched else ad | {"Requirements": None}, site), known.machines)
+    matched = match.as_matched(ad if is_matched else ad | {"Requirements": None}, site)
+    return remedies.advice(matched, known.machines, pools)
 
 
 def site_table(ad: Ad, verdicts: dict[str, str]) -> tuple[tuple[str, str], ...]:

@@ -29,6 +29,7 @@ class SiteFacts:
     state: SiteState
     machines: list[Ad] = field(default_factory=list)
     expired: str = ""  # what is wrong with its credential
+    pools: Sequence[str] = ()  # all remote pools of the config
 
     @property
     def trouble(self) -> Reason | None:
@@ -66,7 +67,7 @@ def _stored(store: Store, endpoint: Endpoint) -> SiteFacts:
     described_at, described = store.endpoints.machine_ads(endpoint.id)
     machines = [pool.machine] if pool else advertised(site, described)
     state = SiteState(endpoint.site, site, health, "", pool, bool(machines), described_at)
-    return SiteFacts(endpoint, state, machines, _credential_problem(site, endpoint))
+    return SiteFacts(endpoint, state, machines, _credential_problem(site, endpoint), loaded.remote_pools)
 
 
 def _credential_problem(site: Site, endpoint: Endpoint) -> str:

@@ -74,7 +74,7 @@ class Chooser:
             return None, "" if self.target else f"no site `{' '.join(names)}` is configured here"
         if first.lower() != "site":
             try:
-                registry.parse(resource or config.LOCAL)
+                self.config.bare_site(resource or config.LOCAL)
             except InputError as error:
                 return None, error.cause
         site = self.config.site_for(resource) if resource else None

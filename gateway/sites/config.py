@@ -98,6 +98,12 @@ class Config:
         return [LOCAL, *(name for name in self.tables.get("sites", {}) if name != LOCAL)]
 
     @property
+    def remote_pools(self) -> list[str]:
+        tables = self.tables.get("sites", {}).items()
+        kinds = {name: registry.kind_of(str(each.get("resource"))) for name, each in tables if isinstance(each, dict)}
+        return [name for name, kind in kinds.items() if kind.matches_requirements and not kind.gateway_allots_slots]
+
+    @property
     def max_wait(self) -> float:
         """Seconds that a brokered job waits at a site before it may move to a free one."""
         return float(self.tables.get("broker", {}).get("max_wait", _DEFAULT_MAX_WAIT))
@@ -179,7 +185,7 @@ class Config:
         first, *rest = resource.split() or [""]
         if first.lower() == "site":
             return self.site(" ".join(rest))
-        bare = registry.site(resource)
+        bare = self.bare_site(resource)
         if bare.resource == LOCAL:
             return self.site(LOCAL)
         names = [
@@ -190,6 +196,15 @@ class Config:
         if not names:
             return bare
         return self.site(name if name in names else names[0])
+
+    def bare_site(self, resource: str) -> Site:
+        """The site of a resource, without the settings of any table."""
+        try:
+            return registry.site(resource)
+        except InputError:
+            if (name := resource.strip()) in self.site_names:
+                raise InputError(f"`{name}` is a site's name, not a resource; write `site {name}`") from None
+            raise
 
     def _section(self, *path: str) -> Section:
         return Section(self.files, path, self.warnings)

@@ -28,6 +28,11 @@ def windows_clauses(job: Job | Ad) -> list[str]:
     return [clause for clause in clauses if _means_windows(clause, ad)]
 
 
+def own_windows_clauses(ad: Ad) -> list[str]:
+    """Those that the gateway matches by. Only a remote pool reads Remote_Requirements."""
+    return windows_clauses(ad | {"Remote_Requirements": None})
+
+
 def allows_windows(job: Job | Ad) -> bool:
     """HTCondor keeps a job to the system that it was submitted from, unless its requirements name one."""
     clauses, ad = _about_system(job)

@@ -15,6 +15,7 @@ HERE = Ad(
     {"Name": "slot1@here", "Arch": "X86_64", "OpSys": "LINUX", "Cpus": 4, "Memory": 16384, "Disk": 1000, "GPUs": 0}
     | {"HasJava": False}
 )
+WINDOWS = HERE | {"Name": "slot1@win", "OpSys": "WINDOWS", "Memory": 4096}
 CLUSTER = [
     Ad({"Queue": "short", "IsDefaultQueue": True, "Cpus": 8, "Memory": 8000, "MaxWallTime": 600, "Nodes": 2}),
     Ad({"Queue": "short", "IsDefaultQueue": True, "Cpus": 64, "Memory": 4000, "MaxWallTime": 600, "Nodes": 1}),
@@ -42,7 +43,6 @@ def mended(ad, machines):
         ({"RequestGPUs": 1}, "there are no GPUs here", "RequestGPUs 0"),
         ({"RequestDisk": 5000}, "the most disk here is 1000", "RequestDisk 900"),
         ({"Requirements": 'Memory>=20 && Arch == "INTEL"'}, "32-bit x86", '(TARGET.Arch == "X86_64")'),
-        ({"Requirements": 'OpSys == "WINNT51" || OpSys == "WINNT50"'}, "a Windows system", "Requirements true"),
         ({"Requirements": "HasMatlab && Cpus > 1"}, "has the attribute HasMatlab", "'Cpus > 1'"),
         ({"Requirements": "Memroy > 3"}, "did you mean Memory?", "'Memory > 3'"),
         ({"Requirements": "OpSys == LINUX"}, "it needs quotes", 'OpSys == "LINUX"'),
@@ -58,6 +58,31 @@ def test_advice_names_the_cause_and_a_command_that_mends_it(attributes, words, c
     assert words in " ".join(causes)
     assert command in last
     assert advice(mended(ad, [HERE]), [HERE]) == Advice()
+
+
+@pytest.mark.parametrize("machines", [[HERE], [HERE, WINDOWS]], ids=["Linux", "both"])
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("OpSys == WINDOWS", 'OpSys == "WINDOWS"'),
+        ("OpSys == WINDOWS || OpSys == WINNT61", 'OpSys == "WINDOWS" || OpSys == "WINNT61"'),
+        ("Cpus > 1 && X86_64 == TARGET.Arch", '(Cpus > 1) && ("X86_64" == TARGET.Arch)'),
+        ("Name == node1.example.org", 'Name == "node1.example.org"'),
+        ("OpSys != MACOS", 'OpSys != "MACOS"'),
+    ],
+)
+def test_forgotten_quotes_are_put_in(machines, written, meant):
+    ad = job(Requirements=written)
+    assert "it needs quotes" in advice(ad, machines).causes[0]
+    assert mended(ad, machines)["Requirements"] == parse(meant)
+
+
+@pytest.mark.parametrize("asked", ['OpSys == "WINDOWS"', 'OpSys == "WINNT51"', 'OpSysAndVer == "WINDOWS601"'])
+def test_a_windows_job_is_never_made_a_linux_job(asked):
+    ad = job(Requirements=asked, RequestMemory=8000)
+    assert advice(ad, [HERE], ["campus", "lab"]).cure == "gridgate move 7.1 campus"
+    assert advice(ad, [HERE]).cure.startswith("gridgate sites add NAME condor ")
+    assert advice(mended(ad, [HERE, WINDOWS]), [WINDOWS]) == Advice()
 
 
 @pytest.mark.parametrize(
