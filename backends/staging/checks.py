@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 import stat
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from translators.runner.urls import AT_GATEWAY, WEB, at_node, is_left_to_site
 
 _SURELY_SHORT_NAME = 63  # characters, of at most 4 bytes each
 _FOLDERS_KEPT = 100
+_WINDOWS_ROOT = re.compile(r"/(?:[A-Za-z]:[\\/]|\\\\)")  # a drive or a share, after the folder that was put before it
 _TRANSFERRED_BY = {"an ARC CE": arc.SITE_SCHEMES, "a remote HTCondor pool": htcondor.SITE_SCHEMES}
 
 
@@ -194,6 +196,10 @@ def _check_readable(job: Job, command: str, path: str, may_be_folder: bool) -> b
 def _cure_for_name(command: str, path: str) -> str:
     if '"' in path:
         return f"write the name in `{command}` without quotes"
+    if "\\" in path and os.path.exists(path.replace("\\", "/")):
+        return f"this is a path on this machine, so write / in place of \\ in `{command}`"
+    if command == "executable" and _WINDOWS_ROOT.search(path):
+        return "if the program is on the Windows machine, set transfer_executable = false"
     if command == "executable" and " " in posixpath.basename(path):
         return "name only the program here, and put the rest in `arguments`"
     return f"check the name in `{command}`"

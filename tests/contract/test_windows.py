@@ -1,5 +1,8 @@
 """Windows jobs, at a slot of the test pool that only says that it is Windows. Its programs are sh scripts."""
 
+import re
+import shlex
+
 import pytest
 
 from tests.support import places
@@ -87,5 +90,37 @@ def test_batch_sites_refuse_them(user, resource):
 def test_one_waits_in_the_built_in_pool_and_may_have_windows_line_ends(user):
     user.write("run.py", b"#!/usr/bin/python3\r\nprint(1)\r\n", 0o755)
     job = user.submit(f"executable = run.py\n{WINDOWS}queue")
-    assert "needs a remote pool" in user.run("why", job).stdout
+    said = user.run("why", job).stdout
+    assert "needs a remote pool" in said and "Next: gridgate sites add NAME condor" in said
     assert user.job(job)["JobStatus"] == 1
+    user.configure('[sites.a]\nresource = "batch slurm a.invalid"\n[sites.b]\nresource = "condor b.invalid b.invalid"')
+    assert f"Next: gridgate move {job}.0 b" in user.run("why", job).stdout
+    assert f"gridgate move {job}.0 b" in user.run("q", "-better-analyze", job).stdout
+
+
+@pytest.mark.sites
+@pytest.mark.parametrize(("system", "site"), [("WINDOWS", "condor"), ('"WINDOWS"', "local")], ids=["quotes", "move"])
+def test_the_next_step_takes_one_to_a_windows_machine(grid_user, system, site):
+    user = grid_user
+    user.script("run.bat", "grep '^OpSys =' $_CONDOR_MACHINE_AD; ls -A | grep runner")
+    job = user.submit(f"executable = run.bat\nrequirements = OpSys == {system}\noutput = out\nqueue", "--site", site)
+    step = eventually(lambda: re.search("Next: gridgate ((qedit|move) .*)", user.run("why", job).stdout), 60, pause=0.5)
+    user.run(*shlex.split(step[1]))
+    user.wait(job)
+    assert user.read("out") == 'OpSys = "WINDOWS"\n'
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        (r"transfer_input_files = data\in.txt", "write / in place of"),
+        (r"transfer_input_files = data\other.txt", "check the name"),
+        (r"executable = C:\Windows\System32\cmd.exe", "transfer_executable = false"),
+        (r"executable = C:\Program Files\R\R.exe", "transfer_executable = false"),
+        (r"executable = \\host\share\a.exe", "transfer_executable = false"),
+    ],
+)
+def test_a_windows_path_that_is_not_found_here_is_told_its_cure(user, line, cure):
+    user.write("data/in.txt")
+    user.write("job.sub", f"executable = /bin/true\n{line}\n{WINDOWS}queue")
+    assert cure in user.run("submit", "job.sub", status=1).stderr

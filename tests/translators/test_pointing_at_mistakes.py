@@ -116,3 +116,21 @@ def test_a_value_that_looks_like_a_relation_stays_a_value():
 )
 def test_parentheses_alone_do_not_make_xrsl(text, language):
     assert formats.format_of("job", text) == language
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("arguments = C:\\data\\\noutput = x.out", "`output` below is part of the value; put the whole value in"),
+        ("arguments = -v \\\n D:\\\r\n+Label = 1", "`+Label` below"),
+        ("transfer_output_files = out\\\nRequirements = true", "leave that backslash out"),
+        ("folder = C:\\data\\\nqueue", "`queue` below"),
+        ('arguments = "C:\\data\\"\noutput = x.out', ""),
+        ("arguments = fit \\\n output=x.out", ""),
+        ("arguments = C:\\data\\\nmodel=3", ""),
+        ("environment = A=1;\\\nlog=2", ""),
+    ],
+)
+def test_a_folder_s_last_backslash_that_takes_in_a_command_draws_a_warning(lines, words):
+    warnings = [each for each in read(f"executable = a.bat\n{lines}\nqueue")[1] if "backslash" in each]
+    assert [each.startswith("job:2: ") and words in each for each in warnings] == [True] * bool(words)

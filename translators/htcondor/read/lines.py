@@ -17,6 +17,7 @@ class Line(NamedTuple):
     text: str
     file: str
     number: int
+    parts: tuple[str, ...] = ()  # of a line that was continued, without their backslashes
 
     def warning(self, text: str, code: Cause = Cause.OTHER) -> Reason:
         return Reason(code, text, file=self.file, line=self.number)
@@ -54,10 +55,10 @@ def logical_lines(text: str, file: str, first: int = 1) -> Iterator[Line]:
         parts.append(part.removesuffix("\\"))
         if not part.endswith("\\"):
             if whole := "".join(parts).rstrip():
-                yield Line(whole, file, start)
+                yield Line(whole, file, start, tuple(parts) if len(parts) > 1 else ())
             parts.clear()
     if whole := "".join(parts).rstrip():
-        yield Line(whole, file, start)
+        yield Line(whole, file, start, tuple(parts))
 
 
 def assignment(line: Line, following: Iterator[Line]) -> Assignment | None:

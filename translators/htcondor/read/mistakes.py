@@ -1,6 +1,8 @@
 """Text that reads as something other than its author meant."""
 
+import itertools
 import re
+from collections.abc import Sequence
 
 from translators.classad import known
 
@@ -10,6 +12,8 @@ _PATHS = frozenset(
 _TEXTS = _PATHS | {"arguments", "environment", "batch_name", "batch_queue", "batch_project", "arc_rte", "notify_user"}
 _COMMENT = re.compile(r"\s#+\s")
 _HOME = re.compile(r"(?:^|,)\s*+~(?:/|$)")
+_FOLDER_END = re.compile(r"[\w:%).\\]")
+_COMMAND = re.compile(r"(\+?[\w.]++)\s*+=(?![=?!])|(queue)(?:\s|$)", re.IGNORECASE)
 _QUEUE = re.compile(r"^[ \t]*+queue\b", re.MULTILINE | re.IGNORECASE)
 _OTHER_LANGUAGES = (
     (r"^#BSUB +-", "a script for LSF; name it as `executable` in a submit file"),
@@ -27,6 +31,21 @@ def in_value(key: str, value: str) -> str:
         return "the # and what follows it are part of the value; a comment needs a line of its own"
     if command in _PATHS and _HOME.search(value):
         return "~ is taken as a folder of that name; write $ENV(HOME) for your home folder"
+    return ""
+
+
+def in_continuation(key: str, parts: Sequence[str]) -> str:
+    """The warning for a Windows folder whose last backslash takes in the command below it.
+
+    It is for any job, since that command may be the `requirements` that ask for Windows.
+    """
+    for part, following in itertools.pairwise(parts):
+        if _FOLDER_END.match(part[-1:]) and (command := _COMMAND.match(following)):
+            name = command[1] or command[2]
+            if command[2] or name.lower().startswith(("+", "my.")) or known.lookup(known.canonical(name.lower())):
+                takes_quotes = known.canonical(key) in ("arguments", "environment")
+                cure = "put the whole value in double quotes" if takes_quotes else "leave that backslash out"
+                return f"a backslash at the end of a line continues it, so `{name}` below is part of the value; {cure}"
     return ""
 
 

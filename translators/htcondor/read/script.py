@@ -134,7 +134,7 @@ class Script:
                 "$(name:default) is not expanded, since a default may have only letters, digits, spaces and _./,:\\$; "
                 "put the default in a macro of its own and write $(name:$(other))"
             )
-        if doubt := mistakes.in_value(key, setting.value):
+        if doubt := mistakes.in_continuation(key, setting.line.parts) or mistakes.in_value(key, setting.value):
             Sources(self._context, setting.line).warn(f"{setting.name}: {doubt}")
         self._macros.define(key, setting.value)
         text = self._macros.values[key]
