@@ -8,7 +8,7 @@ import os
 import posixpath
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from backends import registry
 from backends.base import Attempt, Backend, Excerpt, PermanentError, TransientError, Visit, Visitable
@@ -27,7 +27,7 @@ from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.jobad import job_from_ad
 from translators.classad.universes import is_interactive
-from translators.errors import InputError
+from translators.errors import GridgateError, InputError
 from translators.runner import parallel
 
 STDOUT, STDERR = runner.STDOUT, runner.STDERR
@@ -101,6 +101,12 @@ class AttachedJob:
     @property
     def is_running(self) -> bool:
         return self.status is Status.RUNNING and self._attempts[-1].phase in (Phase.STARTED, Phase.ENDED)
+
+    @property
+    def _waits_at_site(self) -> bool:
+        """As of the last poll, so it may have started since."""
+        last = self._attempts[-1] if self._attempts and self.status is Status.IDLE else None
+        return bool(last and last.phase is Phase.STARTED and not last.stop and not last.endpoint.is_local)
 
     def await_start(self) -> None:
         """Wait until the job is no longer idle, whether it then runs, is held, or has already ended."""
@@ -190,9 +196,14 @@ class AttachedJob:
         for stream, command, file in ((STDOUT, "output", self.job.stdout), (STDERR, "error", self.job.stderr)):
             if name == stream and not file:
                 raise InputError(f"job {self.id} keeps no {posixpath.basename(name)}; give it `{command} = FILE`")
+        at_site = STDOUT if name == STDERR and runner.joins_streams(self.job) else name
+        # A pool shows only a job that runs. Elsewhere the file may be an earlier job's, on a shared disk.
+        if self._waits_at_site and registry.kind_of(self._attempts[-1].endpoint.resource).matches_requirements:
+            with suppress(GridgateError):  # then the last poll is all that is known
+                if excerpt := self._access().read(at_site, start, most):
+                    return excerpt
         if self.is_running:
-            joined = name == STDERR and runner.joins_streams(self.job)
-            if excerpt := self._access().read(STDOUT if joined else name, start, most):
+            if excerpt := self._access().read(at_site, start, most):
                 return excerpt
             self.refresh()  # it may have ended, and been cleaned up
             if self.is_running:
@@ -237,6 +248,9 @@ class AttachedJob:
     def _not_running_error(self) -> InputError:
         if own_attributes.is_in_unseen_pack(self.ad):
             return InputError(f"job {self.id} is in a pack that runs, of which its site shows nothing until it ends")
+        if self._waits_at_site:
+            site = self._attempts[-1].endpoint.site
+            return InputError(f"job {self.id} was not running yet at the last poll of {site}{self._how_to_wait}")
         if self.status in (Status.IDLE, Status.RUNNING):
             return InputError(f"job {self.id} is not running yet{self._how_to_wait}")
         if self.status is Status.HELD:

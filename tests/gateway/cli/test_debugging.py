@@ -3,6 +3,7 @@ import pty
 import select
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -213,3 +214,18 @@ def test_interactive_jobs_at_sites(grid_user):
     for place in ("rest", "arc", "condor"):
         assert "--site local" in grid_user.run("submit", "-i", "--site", place, status=1).stderr
     assert [ad["JobStatus"] for ad in grid_user.jobs().values()] == [4, 4]
+
+
+@pytest.mark.sites
+def test_tail_asks_a_pool_about_a_job_that_was_idle_at_the_last_poll(grid_user):
+    user = grid_user
+    start = "+remote_Requirements = time() > {}"
+    lines = f"shell = echo begun; sleep 300\noutput = out\n{start.format(int(time.time()) + 8)}\nqueue"
+    job = user.submit(f"{lines}\n{start.format(2**32)}\nqueue", "--site", "condor")
+    eventually(lambda: all("queue of condor" in user.run("why", f"{job}.{proc}").stdout for proc in (0, 1)), 60)
+    user.run("agent", "stop")
+    try:
+        eventually(lambda: user.run("tail", f"{job}.0", status=None).stdout == "begun\n", 120, pause=0.5)
+        assert "not running yet at the last poll of condor" in user.run("tail", f"{job}.1", status=1).stderr
+    finally:
+        user.run("agent", "start")
