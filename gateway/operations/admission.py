@@ -241,6 +241,7 @@ def _among(*findings: Finding) -> Verdict:
         return _at_own_site(*findings)
     accepted = min((finding.needed for finding in usable), key=len).keys()
     suited = tuple(finding for finding in usable if finding.needed.keys() <= accepted)
+    suited = tuple(finding for finding in suited if not finding.hopeless) or suited
     others = [finding for finding in findings if finding not in suited]
     # The broker judges for itself, with the settings of the day. But it looks for no tool, and asks no plug-in.
     unseen = [finding for finding in others if finding.lacks_tool or not finding.site.kind.target]
@@ -255,7 +256,9 @@ def _among(*findings: Finding) -> Verdict:
 
 
 def why_unsuited(finding: Finding) -> str:
-    return finding.refusal.cause if finding.refusal else "; ".join(dict.fromkeys(finding.needed.values()))
+    if finding.refusal:
+        return finding.refusal.cause
+    return finding.hopeless or "; ".join(dict.fromkeys(finding.needed.values()))
 
 
 def _losses(findings: Sequence[Finding], sites: int) -> dict[Line, Reason]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from backends import staging
 from backends.base import Site
 from backends.staging import doubts
+from gateway.placement.demand import takes_slot
 from gateway.placement.fit import needed_losses
-from gateway.placement.prepare import addressing, job_at
+from gateway.placement.prepare import addressing, declared_of, job_at
 from gateway.sites import connect
 from gateway.sites.router import Destination, Routing
 from translators import targets
@@ -19,7 +20,7 @@ from translators.classad.jobad import UNIVERSES, job_from_ad, stream_of
 from translators.classad.likeness import Memo, TranslationMemo, Variant
 from translators.classad.universes import is_interactive, unsupported_universe
 from translators.errors import InputError
-from translators.job import Description, Job, url_scheme
+from translators.job import Description, FateKind, Job, url_scheme
 from translators.runner import packs, parallel, standard
 from translators.translation import PLACEHOLDER_TOKEN, Manifest, Order, Translation
 
@@ -36,6 +37,7 @@ _FILES = (
     *("ContainerImage", "ContainerImageFullPath", "DockerImage", "InteractiveJob", "DAGManJobId"),
     *("Requirements", "Remote_Requirements"),
 )
+_NO_WINDOWS = "the job requires Windows, so it can never start in the built-in pool; it needs a remote pool"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class Finding:
     needed: Mapping[str, str] = field(default_factory=dict)  # see `needed_losses`
     lacks_tool: bool = False  # that is the refusal
     doubt: str = ""  # what is odd about its files, or why a plug-in could not be asked
+    hopeless: str = ""  # why it would wait there for ever, though it is not refused
 
 
 class _Files(NamedTuple):
@@ -161,6 +164,8 @@ class SiteChecks:
             return replace(found, refusal=error, lacks_tool=True)
         if self._is_to_be_packed(found.job.ad) and not self._why_alone(found.job):
             found = replace(found, translation=packs.as_member(found.job, found.translation))
+        if _lacks_windows(self._site, description.ad):
+            found = _as_hopeless(found)
         return replace(found, needed=needed_losses(found.job, self._site, found.translation))
 
     def _write(self, found: Finding) -> Finding:
@@ -175,6 +180,24 @@ class SiteChecks:
             raise
         except Exception as error:  # a plug-in may count on a login, or on inputs that have been gathered
             return replace(found, doubt=f"the backend of {self._site.name} can't check the job yet: {error!r}")
+
+
+def _lacks_windows(site: Site, ad: Ad) -> bool:
+    """For the built-in pool, which takes a Windows job so that it can be moved. Its config may declare any system."""
+    if not site.kind.gateway_allots_slots or not takes_slot(ad) or not systems.own_windows_clauses(ad):
+        return False
+    return not systems.is_windows(Ad(declared_of(site).attributes).text("OpSys"))
+
+
+def _as_hopeless(found: Finding) -> Finding:
+    """The line is not marked as dropped: it is obeyed, and `--strict` has no loss to refuse."""
+    fates = tuple(
+        fate._replace(kind=FateKind.APPROXIMATE, reason=_NO_WINDOWS)
+        if "requirements" in command.means and fate.kind is not FateKind.DROPPED
+        else fate
+        for command, fate in zip(found.job.commands, found.translation.fates, strict=True)
+    )
+    return replace(found, translation=replace(found.translation, fates=fates), hopeless=_NO_WINDOWS)
 
 
 def _unstartable(job: Job, site: Site) -> str:

@@ -152,3 +152,26 @@ def test_audit_and_submit_agree_on_inputs_of_one_name(user, inputs, status):
     for verb in ("audit", "submit"):
         done = user.run(verb, "job.sub", "--strict", status=status)
         assert ("both" in done.stdout + done.stderr) == bool(status)
+
+
+def test_the_built_in_pool_is_no_site_for_a_windows_job_that_has_another(bench):
+    home, text = bench.home(), 'executable = run.sh\nrequirements = OpSys == "WINDOWS"\nload_profile = true\nqueue'
+    assert not bench.submit(home, f"grid_resource = auto\n{text}", strict=True).warnings
+    (file,) = translate.audit_text(bench.file(f"grid_resource = auto local pool\n{text}"), home=home).files
+    assert not any(fate.kind is FateKind.DROPPED for job in file.jobs for fate in job.fates)
+    assert "can never start" in file.warnings[0]
+    assert not is_refused(bench.submit(home, f"grid_resource = auto local hpc\n{text}"))
+
+
+@pytest.mark.parametrize(("system", "fate"), [("WINDOWS", FateKind.APPROXIMATE), ("LINUX", FateKind.EXACT)])
+def test_audit_says_that_a_windows_job_cannot_start_in_the_built_in_pool(bench, system, fate):
+    home, text = bench.home(), f'executable = run.sh\nrequirements = OpSys == "{system}"\nqueue'
+    (job,) = translate.audit_text(bench.file(text), site="local", home=home).files[0].jobs
+    assert (job.fates[1].kind, "can never start" in job.fates[1].reason) == (fate, system == "WINDOWS")
+    assert not job.refusal and not is_refused(bench.submit(home, text, strict=True))
+
+
+def test_a_site_s_bare_name_is_told_how_to_write_it(bench):
+    home, text = bench.home(), "executable = run.sh\ngrid_resource = hpc\nqueue"
+    assert "write `site hpc`" in str(bench.submit(home, text))
+    assert "write `site hpc`" in translate.audit_text(bench.file(text), home=home).files[0].jobs[0].fates[1].reason
