@@ -39,6 +39,7 @@ from backends.batch.workdirs import Workdirs
 from backends.halving import by_halves
 from backends.staging import abandoning
 from backends.staging.endings import usage_of
+from backends.transport.dmtcp import check_dmtcp
 from translators import runner
 from translators.ad import Ad
 from translators.batch.script import JobArray, may_be_requeued
@@ -69,6 +70,7 @@ class BatchBackend:
         self._workdirs = Workdirs(self._files, self._dialect.access.folder, context.folder)
         self._accounting = LateAccounting(self._dialect, self._workdirs)
         self._array_size: int | None = site.settings.get("max_array_size")
+        self._dmtcp: str = site.settings.get("dmtcp", "")
         # These only save work.
         self._running: set[str] = set()  # already reported so
         self._recorded: set[str] = set()  # seen once with a record that would do
@@ -251,6 +253,8 @@ class BatchBackend:
             yield step
             if not step.passed:
                 return
+        if self._dmtcp:
+            yield check_dmtcp(self._files, self._dmtcp, self._dialect.access.machine)
 
     def visit(self, attempt: Attempt) -> BatchVisit:
         return BatchVisit(self._dialect, self._files, lambda: self._workdirs.folder_of(attempt.token), attempt)

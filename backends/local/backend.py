@@ -39,6 +39,8 @@ from backends.local.visit import LocalVisit
 from backends.staging.endings import usage_of
 from backends.staging.files import failure
 from backends.staging.results import record_in
+from backends.transport.dmtcp import check_dmtcp
+from backends.transport.shell import LocalShell
 from translators import local
 from translators.ad import Ad
 from translators.runner import parallel
@@ -50,6 +52,7 @@ SHORTAGE_PAUSE = 10  # seconds without new jobs after one could not start for la
 class LocalBackend:
     def __init__(self, site: Site, login: Mapping[str, str], context: Context) -> None:
         self._machine = Machine(site.settings)
+        self._dmtcp: str = site.settings.get("dmtcp", "")
         self._context = context
         self._folder = os.path.abspath(context.folder / "jobs")
         self._lock = threading.RLock()
@@ -162,6 +165,8 @@ class LocalBackend:
         if usable:
             ad = self._machine.ad
             yield CheckStep("size", True, f"{ad['Cpus']} CPUs, {ad['Memory']} MiB, {ad['GPUs']} GPUs")
+            if self._dmtcp:
+                yield check_dmtcp(LocalShell(os.environ), self._dmtcp, "this machine")
 
     def visit(self, attempt: Attempt) -> LocalVisit:
         return LocalVisit(attempt.job, self._sandbox(attempt.token))

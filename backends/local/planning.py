@@ -81,11 +81,11 @@ def _with_checkpoints(plan: Plan, job: Job, rules: checkpoints.Rules) -> Plan:
 
 
 def _keeper(job: Job, sandbox: str, archive: str) -> tuple[str, ...]:
-    """The keeper's command. Empty without DMTCP, unless the keeper must report a checkpoint that it can't use."""
+    """The keeper's command. Empty without DMTCP, unless it must report a setting or checkpoint that it can't use."""
     if not standard.applies(job):
         return ()
     launcher = tools.find(job, standard.LAUNCHER)
-    if not launcher and not os.path.exists(archive):
+    if not launcher and not job.dmtcp and not os.path.exists(archive):
         return ()
     settings = standard.settings(job, os.path.dirname(launcher) or job.dmtcp, runner.staying_files(job))
     library = os.path.dirname(runner.__file__)

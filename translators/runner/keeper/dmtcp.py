@@ -27,17 +27,17 @@ class UnusableError(Exception):
 
 
 class Dmtcp:
-    def __init__(self, search_path: str, own: str, images: str, environ: Mapping[str, str]) -> None:
-        """Raises UnusableError. `own` is a folder for its other files."""
-        launch = shutil.which("dmtcp_launch", path=search_path)
+    def __init__(self, folder: str, own: str, images: str, environ: Mapping[str, str]) -> None:
+        """Raises UnusableError. With no `folder`, its commands are on the PATH. `own` is a folder for its files."""
+        launch = shutil.which("dmtcp_launch", path=folder or environ.get("PATH", ""))
+        if not launch and folder:
+            raise UnusableError("the node has no dmtcp_launch in %s; set `dmtcp` to the folder that holds it" % folder)
         if not launch:
             raise UnusableError("the node has no dmtcp_launch; put it on the job's PATH, or set the site's `dmtcp`")
         self._bin = os.path.dirname(os.path.abspath(launch))
         self._own, self._images, self._log = own, images, own + "/log"
         self._environ = {name: value for name, value in environ.items() if name not in _NOT_THE_JOB_S}
-        version = re.search(r"\(DMTCP\) (\d+)\.(\d+)", self._output_of("dmtcp_launch", "--version") or "")
-        if not version or tuple(map(int, version.groups())) < _OLDEST:
-            raise UnusableError("%s does not start, or is older than DMTCP %d.%d" % (launch, *_OLDEST))
+        check_version(launch, self._output_of("dmtcp_launch", "--version") or "")
 
     def start_coordinator(self, gate: Gate) -> int:
         """Returns its pid. It is told the gate's port, so that one which ignored our socket could bind nothing."""
@@ -115,6 +115,13 @@ class Dmtcp:
         except (OSError, subprocess.SubprocessError):
             return None
         return output.decode(errors="replace")
+
+
+def check_version(launch: str, answer: str) -> None:
+    """Raises UnusableError unless this answer to `--version` is that of a DMTCP which the keeper can use."""
+    version = re.search(r"\(DMTCP\) (\d+)\.(\d+)", answer)
+    if not version or tuple(map(int, version.groups())) < _OLDEST:
+        raise UnusableError("%s does not start, or is older than DMTCP %d.%d" % (launch, *_OLDEST))
 
 
 def check_program(path: str) -> None:
