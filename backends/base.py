@@ -122,6 +122,9 @@ class Outcome:
     input_bytes: int = 0
     output_bytes: int = 0
     attributes: Mapping[str, Value] = field(default_factory=dict)  # what else the run has settled in the job's ad
+    saved: int = 0  # how many checkpoints DMTCP made in this run
+    saved_at: float | None = None  # the time of the last, by the node's clock
+    unsaved: str = ""  # why it could make none, or no more
 
 
 class Attempt(NamedTuple):

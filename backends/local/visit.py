@@ -27,6 +27,8 @@ class LocalVisit:
     def read(self, name: str, start: int | None, most: int) -> Excerpt | None:
         job = self._job
         streams = {runner.STDOUT: (job.stdout, layout.STDOUT), runner.STDERR: (job.stderr, layout.STDERR)}
+        if name == runner.RECORD:
+            return read_part(self._sandbox + layout.RECORD, start, most)
         if name not in streams:
             folder = self._sandbox if name.startswith(f"{runner.FOLDER}/") else self._directory
             return read_part(os.path.join(folder, name), start, most)

@@ -10,10 +10,12 @@ from translators.job import Job
 from translators.runner import checkpoints
 from translators.translation import StagedFile
 
+KEPT = "checkpoint.tar"  # in the job's checkpoint folder
+
 
 def kept_path(job: Job) -> str:
     """The path of the job's kept checkpoint. Empty where there is no gateway to keep one."""
-    return job.checkpoint_folder and os.path.join(job.checkpoint_folder, "checkpoint.tar")
+    return job.checkpoint_folder and os.path.join(job.checkpoint_folder, KEPT)
 
 
 def to_resume(job: Job) -> tuple[StagedFile, ...]:

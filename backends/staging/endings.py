@@ -119,6 +119,9 @@ def outcome_of(job: Job, record: Record | None, verdict: PermanentError | None) 
         started=record.began,
         peak_disk=record.peak_disk,
         input_bytes=record.received,
+        saved=record.saved,
+        saved_at=record.saved_at,
+        unsaved=record.unsaved,
     )
 
 

@@ -4,7 +4,7 @@ import itertools
 import time
 from dataclasses import replace
 
-from gateway.explain import alike, dag, holds, notices, prospects
+from gateway.explain import alike, checkpoints, dag, holds, notices, prospects
 from gateway.explain.explanation import Explanation
 from gateway.explain.site_facts import look_up
 from gateway.explain.wording import exit_status, stderr_hint
@@ -44,6 +44,7 @@ def why(home: Home, job_id: str, *, ask_sites: bool = False) -> Explanation:
             answer = _at_site(store, job, current, ask_sites)
         else:
             answer = _at_gateway(store, job, ask_sites)
+        answer = replace(answer, details=(*answer.details, *checkpoints.details(store, job, current)))
         answer = alike.with_others(store, job, answer)
         if is_dag(job.ad):
             answer = dag.explain(store, job, answer)
@@ -190,7 +191,7 @@ def _at_site(store: Store, job: StoredJob, attempt: AttemptState, ask_sites: boo
 def _stage(attempt: AttemptState) -> str:
     site = attempt.endpoint.site
     if attempt.stop:
-        return f"waits for {site} to confirm that it has stopped there, and then starts afresh"
+        return f"waits for {site} to confirm that it has stopped there, and then starts again"
     if attempt.phase >= Phase.ENDED:
         return f"has ended at {site}, and waits for its outputs to be fetched"
     if attempt.phase < Phase.STARTED:

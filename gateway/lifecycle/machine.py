@@ -289,6 +289,8 @@ class _Job:
             self.attempt.current and self.attempt.stop is Stop.SALVAGE and finished and self.status == Status.IDLE
         )
         self.fetching = max(0, self.now - self.attempt.since)
+        if self.attempt.current and outcome.ran:  # also of a run that was vacated or held, which does not count
+            self._record_checkpoints(outcome)
         self._settle()
         if not counts:
             return
@@ -349,6 +351,12 @@ class _Job:
             **outcome.attributes,
         )
         self._measure(usage.at_exit(self.ad, outcome), self.ended)
+
+    def _record_checkpoints(self, outcome: Outcome) -> None:
+        self._set(**{own_attributes.UNSAVED: printable(outcome.unsaved) or None})
+        if outcome.saved:
+            self._add("NumCkpts", outcome.saved)
+            self._set(LastCkptTime=self._believed(outcome.saved_at or self.now))
 
     def _believed(self, started: float) -> int:
         """A node's clock may be off, but no job starts before it is sent, or after we hear of it."""

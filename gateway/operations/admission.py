@@ -65,7 +65,8 @@ class Pipeline:
         )
         self._limits = Memo((limits.ATTRIBUTE,), lambda job: _doubtful_limits(job, limit_sizes) if unlimited else ())
         self._alone = Memo(packs.READS, self._why_alone, whole=True)
-        self._without_dmtcp = Memo((standard.WANTED,), self._why_no_dmtcp, whole=True)
+        self._without_dmtcp = Memo((standard.WANTED, "Requirements"), self._why_no_dmtcp, whole=True)
+        self._interval = Memo((standard.WANTED, own_attributes.CHECKPOINT_INTERVAL), _doubtful_interval)
         self._remarked = functools.lru_cache(256)(lambda old, more: replace(old, remarks=(*old.remarks, *more)))
         self._verdict = functools.lru_cache(256)(_at_own_site if routing is Routing.BOUND else _among)
 
@@ -80,7 +81,8 @@ class Pipeline:
             verdict = self._verdict(*[site.finding(job) for site in self.sites])
             if self._log and not verdict.refusal:
                 self._log(job)
-            if remarks := self._limits(job) + (() if verdict.refusal else self._alone(job) + self._without_dmtcp(job)):
+            remarks = self._limits(job) + self._interval(job)
+            if remarks := remarks + (() if verdict.refusal else self._alone(job) + self._without_dmtcp(job)):
                 verdict = self._remarked(verdict, remarks)
         except InputError as error:
             raise at_line(error, job.commands, "queue") from None
@@ -226,6 +228,13 @@ def _doubtful_limits(job: Description, sizes: Mapping[str, float]) -> tuple[Reas
     causes = limits.doubts(limits.of_job(job.ad), sizes)
     errors = (at_line(InputError(cause), job.commands, "concurrency_limits") for cause in causes)
     return tuple(Reason(Cause.OTHER, str(error)) for error in errors)
+
+
+def _doubtful_interval(job: Description) -> tuple[Reason, ...]:
+    if not standard.is_asked_for(job.ad) or job.ad.integer(own_attributes.CHECKPOINT_INTERVAL) >= 0:
+        return ()
+    cause = "a negative checkpoint_interval acts as 0, so no periodic checkpoint is made; give the seconds between them"
+    return (Reason(Cause.OTHER, str(at_line(InputError(cause), job.commands, "checkpoint_interval"))),)
 
 
 def _at_own_site(*findings: Finding) -> Verdict:

@@ -109,7 +109,7 @@ class SiteChecks:
             return f"the job runs as vanilla, with no checkpoints by DMTCP, since {reason}"
         is_absent = not kind.find_tool(job, standard.LAUNCHER)
         is_unsure = not job.dmtcp and not kind.gateway_allots_slots
-        return standard.warning(self._site.name, is_absent=is_absent) if is_absent or is_unsure else ""
+        return standard.warning(self._site.name, job.dmtcp, is_absent=is_absent) if is_absent or is_unsure else ""
 
     def executable(self, job: Variant) -> str:
         """The file of this machine that is sent as the job's program, if there is one."""

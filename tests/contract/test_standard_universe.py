@@ -128,6 +128,8 @@ def test_a_vacated_program_ends_as_if_undisturbed(request, place, language):
     assert (ad["ExitCode"], ad["NumJobStarts"], run.count("starts"), run.count("steps")) == (7, 3, 1, 3000)
     assert run.files() == undisturbed(user, language, "all")
     assert not list(user.home.glob("spool/*/checkpoints/*/*"))
+    assert ad["NumCkpts"] == 2 and ad["JobStartDate"] <= ad["LastCkptTime"] <= ad["CompletionDate"]
+    assert "DMTCP made 2 checkpoint(s) of it, the last on" in user.run("why", run.id).stdout
 
 
 @pytest.mark.sites
@@ -288,11 +290,29 @@ def test_a_static_program_runs_without_checkpoints(user, script):
     user.write(run.folder / "numbers")
     run.submit("checkpoint_interval = 1", script)
     user.await_job(run.id, JobStatus=2)
+    if not script:
+        eventually(lambda: "linked statically" in user.run("checkpoint", run.id, status=1).stderr)
     user.run("vacate-job", run.id)
     eventually(lambda: user.job(run.id).get("RemoteWallClockTime") is not None and user.job(run.id)["NumJobStarts"] > 1)
     ad = run.finish()
     assert (ad["ExitCode"], run.files()["out"], run.files()["err"]) == (0, "", "")
     assert script or "linked statically" in ad["GridgateExitNote"]
+
+
+def test_why_tells_of_a_file_that_keeps_a_job_from_being_saved_again(user):
+    run = Run(user, "a")
+    opener = f"import tempfile, time; file = tempfile.TemporaryFile(); open('{run.signs}/open', 'w'); time.sleep(999)"
+    run.submit(SANDBOX, f'{WAIT}python3 -c "{opener}"')
+    run.await_progress()
+    user.run("checkpoint", run.id)
+    run.await_checkpoint()
+    assert "Its last checkpoint to reach the gateway" in user.run("why", run.id).stdout
+    (run.signs / "finish").touch()
+    eventually((run.signs / "open").exists)
+    user.run("hold", run.id)
+    eventually(lambda: user.job(run.id)["NumCkpts"] == 1)
+    answer = user.run("why", run.id, status=None).stdout
+    assert "which DMTCP can't restore" in answer and "Its next run starts from the last checkpoint" in answer
 
 
 @pytest.mark.parametrize("fault", ["damaged", "no DMTCP"])

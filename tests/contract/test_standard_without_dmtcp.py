@@ -1,6 +1,7 @@
 """What the standard universe does with no DMTCP."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -8,7 +9,9 @@ import sys
 import pytest
 
 from tests.support import places
+from tests.support.waiting import eventually
 from translators.runner.keeper.gate import HOST, Gate
+from translators.runner.record import read_record
 
 JOB = "universe = standard\nexecutable = run.sh\narguments = \"'a b' c\"\noutput = out\nerror = err\n"
 
@@ -30,7 +33,68 @@ def test_checkpoint_says_that_the_job_is_not_under_dmtcp(user):
     user.configure('[pool]\ndmtcp = "/nowhere"')
     user.script("run.sh", "exec sleep 1000")
     user.await_job(user.submit(f"{JOB}queue"), JobStatus=2)
-    assert "it may lack DMTCP" in user.run("checkpoint", "1.0", status=1).stderr
+    eventually(lambda: "has no dmtcp_launch in /nowhere" in user.run("checkpoint", "1.0", status=1).stderr)
+
+
+@pytest.mark.parametrize(
+    "place", ["local", *(pytest.param(each, marks=pytest.mark.sites) for each in ("slurm", "ssh"))]
+)
+def test_sites_check_warns_of_a_setting_that_names_no_folder_of_dmtcp(request, place):
+    user = request.getfixturevalue("user" if place == "local" else "grid_user")
+    assert "dmtcp " not in user.run("sites", "check", place).stdout
+    if place == "local":
+        user.configure('[pool]\ndmtcp = "/opt/a b/dmtcp_launch"')
+    else:
+        places.change(user, place, dmtcp="/opt/a b/dmtcp_launch")
+    assert re.search(
+        "warn +dmtcp .* no dmtcp_launch in /opt/a b/dmtcp_launch", user.run("sites", "check", place).stdout
+    )
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("4.2.0", "ok"), ("3.1.0", "warn")])
+def test_sites_check_tries_the_version(user, version, verdict):
+    user.script("dmtcp_launch", f"echo 'dmtcp_launch (DMTCP) {version}'")
+    user.configure(f'[pool]\ndmtcp = "{user.folder}"')
+    assert re.search(f"{verdict} +dmtcp ", user.run("sites", "check", "local").stdout)
+
+
+@pytest.mark.parametrize("ending", ["completed", "held", "vacated"])
+def test_why_tells_what_kept_a_run_from_being_saved(user, ending):
+    user.configure('[pool]\ndmtcp = "/nowhere"')
+    user.script("run.sh", "exit 1" if ending == "completed" else f"touch {user.folder}/began; exec sleep 1000")
+    job = user.submit(f"{JOB}{'batch_runtime = 3' * (ending == 'held')}\nqueue")
+    if ending == "vacated":
+        eventually((user.folder / "began").exists)
+        user.await_job(job, JobStatus=2)
+        user.run("qedit", job, "Requirements", "false")
+        user.run("vacate-job", job)
+    eventually(lambda: "GridgateUnsaved" in user.job(job))
+    answer = user.run("why", job, status=None).stdout
+    assert "In its last run, DMTCP could not checkpoint it: the node has no dmtcp_launch in /nowhere" in answer
+    assert "Its next run starts from the beginning." in answer
+
+
+@pytest.mark.parametrize(("interval", "is_warned_of"), [(-5, True), (0, False)])
+def test_a_negative_interval_is_accepted_with_a_warning(user, interval, is_warned_of):
+    user.write("job.sub", f"universe = standard\nexecutable = /bin/true\ncheckpoint_interval = {interval}\nqueue")
+    warnings = user.run("submit", "--strict", "-dry-run", os.devnull, "job.sub").stderr
+    assert ("job.sub:3: a negative checkpoint_interval acts as 0" in warnings) == is_warned_of
+
+
+def test_a_windows_job_gets_no_advice_on_dmtcp(user):
+    user.script("run.sh", "true")
+    user.write("job.sub", f'{JOB}requirements = OpSys == "WINDOWS"\nqueue')
+    warnings = user.run("submit", "job.sub").stderr
+    assert "since it is a Windows job" in warnings and "dmtcp_launch" not in warnings
+    assert "since it is a Windows job" in user.run("why", "1.0", status=None).stdout
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"), [("", (0, None)), ("saved=9\nsaved_at=70\nsaved=10\nsaved_at=80\n", (10, 80))]
+)
+def test_a_record_tells_of_its_last_checkpoint_if_any(lines, expected):
+    record = read_record(f"{lines}exit=0\nend\n".encode())
+    assert (record.saved, record.saved_at) == expected
 
 
 def test_the_setting_must_be_a_full_path(user):

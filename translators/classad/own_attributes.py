@@ -56,6 +56,7 @@ AFTER = "GridgateAfter"  # the clusters whose jobs must all succeed before it st
 FRESH_AT = "GridgateFreshAt"  # when `retry --fresh` asked for its URLs to be fetched anew
 IDLE_SINCE = "GridgateIdleSince"  # when the wait for its latest run began, if that was not at submit
 SEND_SECONDS = "GridgateSendSeconds"  # how long its latest attempt took to reach its site
+UNSAVED = "GridgateUnsaved"  # why DMTCP could not checkpoint its latest run that has ended
 EDITED = "GridgateEdited"  # the attributes that qedit has changed
 
 # What the gateway notes in a brokered job's ad.

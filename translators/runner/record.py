@@ -17,6 +17,7 @@ received                   the size of its inputs
 sent                       an output or a stream that the node has sent to its URL; one line for each
 live                       `stdout` or `stderr`, written straight to its file; then `shared`, or else the file's inode
 wrote                      likewise; then the file's fingerprint at the job's end. From the starter only
+saved, saved_at            how many checkpoints DMTCP has made, and the last one's time; the largest of each counts
 unsaved                    why DMTCP could make no checkpoint of it
 requeue                    it asked to be run again
 starter, boot, gpus        the pool's notes on a running job: the starter's pid, the kernel's boot id, the GPUs given
@@ -54,6 +55,8 @@ class Record(NamedTuple):
     sent: frozenset[str] = frozenset()
     wrote: tuple[str, ...] = ()
     unsaved: str = ""
+    saved: int = 0
+    saved_at: int | None = None  # seconds since 1970
 
 
 def pairs_of(data: bytes) -> list[tuple[str, str]]:
@@ -102,6 +105,8 @@ def read_record(data: bytes) -> Record | None:
             sent=frozenset(value for key, value in pairs if key == "sent"),
             wrote=tuple(value for key, value in pairs if key == "wrote"),
             unsaved=fields.get("unsaved", ""),
+            saved=peak("saved") or 0,
+            saved_at=peak("saved_at"),
         )
     except ValueError:
         return None

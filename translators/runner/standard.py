@@ -6,6 +6,7 @@ from collections.abc import Collection
 from translators.ad import Ad
 from translators.classad import own_attributes
 from translators.classad.jobad import UNIVERSES, is_script
+from translators.classad.systems import requires_windows
 from translators.classad.universes import LOCAL_UNIVERSES, image_of, is_interactive
 from translators.job import Job
 from translators.ledger import Ledger
@@ -33,6 +34,7 @@ def why_not(job: Job) -> str:
     ad = job.ad
     is_java = UNIVERSES["java"] in (ad.value("JobUniverse"), ad.value("Remote_JobUniverse"))
     reasons = {
+        "it is a Windows job": requires_windows(job),
         "it saves itself, by checkpoint_exit_code": type(ad.value("SuccessCheckpointExitCode")) is int,
         "it has several nodes or tasks": has_several_tasks(job),
         "it is a Java, container or interactive job": is_java or image_of(ad) or is_interactive(ad),
@@ -79,8 +81,11 @@ def claim(ledger: Ledger, job: Job, is_lost_on_eviction: bool) -> None:
             ledger.emulated(command, f"{done} and goes on from there")
 
 
-def warning(site: str, *, is_absent: bool) -> str:
-    """For a job at a site that is not known to have DMTCP."""
+def warning(site: str, folder: str, *, is_absent: bool) -> str:
+    """For a job at a site that is not known to have DMTCP. `folder` is its setting `dmtcp`."""
+    if folder:
+        cure = "for checkpoints, set `dmtcp` under [pool] to the folder that holds it"
+        return f"this machine has no {LAUNCHER} in {folder}, so the job runs as vanilla; {cure}"
     cure = f"for checkpoints, put {LAUNCHER} on the PATH or name its folder in the setting `dmtcp`"
     if is_absent:
         return f"this machine has no DMTCP, so the job runs as vanilla; {cure} under [pool]"

@@ -68,7 +68,7 @@ def test_a_standard_job_is_compiled_and_runs_as_vanilla(user):
     user.run("compile", "./cc", "-help", "-o", "counter", status=4)
     user.write("job.sub", "universe = standard\nexecutable = counter\noutput = out\nqueue")
     user.configure('[pool]\ndmtcp = "/nowhere"')
-    assert "runs as vanilla; for checkpoints, put dmtcp_launch" in user.run("submit", "job.sub", "--wait").stderr
+    assert "no dmtcp_launch in /nowhere, so the job runs as vanilla" in user.run("submit", "job.sub", "--wait").stderr
     assert user.read("out") == "-help\n"
     assert "can't run no-such-cc" in user.run("compile", "no-such-cc", status=1).stderr
     assert "name a compiler" in user.run("compile", status=1).stderr

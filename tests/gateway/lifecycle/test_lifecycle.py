@@ -68,6 +68,16 @@ def test_a_site_s_memory_verdict_takes_the_next_size_until_there_is_none():
     assert (job.hears(*too_small).ad["HoldReasonCode"], job.ad["NumJobStarts"]) == (34, 2)
 
 
+def test_checkpoints_add_up_over_runs_however_those_end():
+    job = Story().hears(*SEND, RUNNING, inputs.Vacate(), ENDED)
+    job.now = 50
+    job.hears(Outcome(evicted=True, saved=2, saved_at=40, unsaved="a memfd"), inputs.Cleaned())
+    assert (job.ad["NumCkpts"], job.ad["LastCkptTime"], job.ad["GridgateUnsaved"]) == (2, 40, "a memfd")
+    last = Outcome(exit_code=0, saved=1, saved_at=9999)  # the node's clock is off
+    job.hears(*SEND, ENDED, last, last)
+    assert (job.ad["NumCkpts"], job.ad["LastCkptTime"], job.ad.value("GridgateUnsaved")) == (3, 50, None)
+
+
 def test_no_evidence_is_never_success():
     assert Story().hears(*SEND, Report(RemoteState.ABSENT), Outcome()).status == Status.HELD
 

@@ -24,6 +24,7 @@ REQUEST = FOLDER + "/request"  # it is there while DMTCP has the program, and an
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 _AWAITED = (signal.SIGCHLD, *_PASSED_ON, *STOPS)
 _NEVER = float("inf")
+_NOTED_AT_ONCE = 10000  # checkpoints; a record that grew without end could not be read
 # In seconds.
 _BETWEEN_LOOKS = 1  # at the disk
 _TRIES_AT_A_STOP = 3
@@ -54,6 +55,7 @@ class Keeper:
         self._stop, self._stopped_at = 0, _NEVER
         self._is_near_limit = False
         self._obstacle = ""
+        self._saved, self._saved_at = 0, 0.0
 
     def run(self) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
@@ -83,8 +85,7 @@ class Keeper:
             check_program(self._command[0])
             self._files.clear_images()
         own, images = self._sandbox + "/" + FOLDER, self._sandbox + "/" + IMAGES
-        search_path = self._settings["dmtcp"] or self._environ.get("PATH", "")
-        self._dmtcp = Dmtcp(search_path, own, images, self._environ)
+        self._dmtcp = Dmtcp(self._settings["dmtcp"], own, images, self._environ)
         earlier, names = state["sandboxes"] if state else [], folders.present(self._given_sandbox, self._environ)
         self._sandboxes, moves = folders.remembered(earlier, names), folders.moves(earlier, names)
         self._links = folders.Links(moves)
@@ -192,6 +193,9 @@ class Keeper:
         state.update(is_last=is_last, sandboxes=self._sandboxes, folder=folders.common_to(pids))
         self._files.save(self._archive, pids, state)
         self._list_archive()
+        self._saved, self._saved_at = self._saved + 1, time.time()
+        if self._saved <= _NOTED_AT_ONCE:  # the keeper may be killed
+            self._note_saved()
         self._obstacle = ""
         if is_last:
             self._leave()
@@ -206,6 +210,9 @@ class Keeper:
             with open(self._listing, "ab") as listing:
                 listing.write(os.fsencode(os.path.relpath(self._archive, self._given_sandbox)) + b"\0")
             self._listing = ""
+
+    def _note_saved(self) -> None:
+        self._note("saved=%d" % self._saved, "saved_at=%d" % self._saved_at)
 
     def _go_on(self, due: float) -> None:
         self._due, self._asked_at, self._held_at = due, None, None
@@ -261,6 +268,8 @@ class Keeper:
 
     def _kill_all(self) -> None:
         """The coordinator goes last, since a process that the gate holds would go on without it."""
+        if self._saved > _NOTED_AT_ONCE:
+            self._note_saved()
         if self._obstacle:
             self._note("unsaved=" + self._obstacle)
         deadline = time.monotonic() + _STRAGGLERS
