@@ -8,7 +8,7 @@ from translators.classad import own_attributes
 from translators.classad.words import join_environment, join_words, quoted
 from translators.htcondor.lines import Lines, name_obstacle
 from translators.job import SCRATCH, Job
-from translators.runner import credentials, top_level
+from translators.runner import credentials, standard, top_level
 from translators.runner.checkpoints import saves_on_eviction
 from translators.translation import Manifest, StagedFile
 
@@ -33,6 +33,7 @@ def describe(lines: Lines, manifest: Manifest, folder: str) -> str:
     _variables(lines, manifest)
     _files(lines, manifest)
     lines.plain(_NATIVE)
+    standard.claim(lines.ledger, job, is_lost_on_eviction=False)
     for command in ("checkpoint_exit_code", "when_to_transfer_output") if _keeps_files(job) else ():
         lines.ledger.approximate(command, "", "the pool keeps the files, so they are lost with a hold or a vacate")
     return _refusal(job, manifest)
