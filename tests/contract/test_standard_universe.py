@@ -267,6 +267,15 @@ def test_a_script_that_keeps_forking_outlasts_many_checkpoints(user):
     assert (run.finish()["ExitCode"], run.files()["out"]) == (0, "last\n")
 
 
+def test_a_child_s_crash_holds_the_job_only_if_it_comes_with_a_checkpoint(user):
+    script = """ulimit -c 0; while :; do sh -c 'kill -SEGV $$'; echo >>"$1/steps"; done"""
+    run = Run(user, "a").submit("", script)
+    run.await_progress()
+    user.run("checkpoint", run.id)
+    user.await_job(run.id, JobStatus=5)
+    assert "DMTCP failed" in user.job(run.id)["HoldReason"]
+
+
 def test_a_restart_keeps_what_others_have_appended_and_puts_back_a_lost_file(user):
     both = "echo {0} >&3; echo {0} >&4\n".format
     run = Run(user, "a").submit("", f"exec 3>>shared 4>lost; {both('first')}{WAIT}{both('last')}")

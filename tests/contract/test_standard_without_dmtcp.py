@@ -97,6 +97,42 @@ def test_a_record_tells_of_its_last_checkpoint_if_any(lines, expected):
     assert (record.saved, record.saved_at) == expected
 
 
+def test_the_audit_of_a_windows_job_at_a_pool_says_why_it_has_no_checkpoints(user):
+    user.script("run.sh", "true")
+    user.write("job.sub", f'{JOB}checkpoint_interval = 60\nrequirements = OpSys == "WINDOWS"\nqueue')
+    user.configure('[sites.campus]\nresource = "condor ap.invalid cm.invalid"')
+    assert " ".join(user.run("audit", "job.sub", "--site", "campus").stdout.split()).count("is a Windows job") == 2
+
+
+IN_A_TREE = """
+import os, signal, sys, time
+from translators.runner.keeper.tree import Tree
+tree = Tree(lambda: os.execv(sys.executable, [sys.executable, "-c", sys.argv[1]]), [])
+while tree.tend():
+    time.sleep(0.01)
+print(os.waitstatus_to_exitcode(tree.status), tree.crashes)
+"""
+ACROSS_EXEC = """
+import os, signal, sys, threading
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+{}
+os.execv(sys.executable, ["python", "-c", "import signal; signal.pthread_sigmask(signal.SIG_SETMASK, [])"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        (ACROSS_EXEC.format("signal.pthread_kill(threading.get_ident(), signal.SIGUSR2)"), "0 0"),
+        (ACROSS_EXEC.format("os.kill(os.getpid(), signal.SIGUSR2)"), "-12 0"),
+        ("import os; os.system('ulimit -c 0; kill -SEGV $$'); os.system('kill -KILL $$')", "0 1"),
+    ],
+    ids=["DMTCP's signal", "the job's own", "a child's crash"],
+)
+def test_the_keeper_drops_only_dmtcp_s_stray_signal_and_sees_a_child_crash(program, expected):
+    assert subprocess.check_output([sys.executable, "-c", IN_A_TREE, program], text=True).strip() == expected
+
+
 def test_the_setting_must_be_a_full_path(user):
     user.configure('[pool]\ndmtcp = "bin"')
     assert "config.toml:2: " in (error := user.run("config", status=1).stderr) and "full path of a folder" in error

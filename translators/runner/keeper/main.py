@@ -31,6 +31,7 @@ _TRIES_AT_A_STOP = 3
 _LAST_WORDS = 5  # for a program that could not be saved, from SIGTERM to SIGKILL
 _STRAGGLERS = 10  # from when the gate holds one process until it must hold all
 _MOST_BETWEEN_TRIES = 60
+_AFTERMATH = 1  # of a checkpoint or a restart, in which a crash is still blamed on DMTCP
 _MOST_TO_BEGIN = 120  # from asking for images until the first is begun
 _LEAST_MARGIN, _USUAL_MARGIN = 10, 300  # before a time limit
 
@@ -54,6 +55,7 @@ class Keeper:
         self._unsettled: Set[int] = set()
         self._stop, self._stopped_at = 0, _NEVER
         self._is_near_limit = False
+        self._suspect_until = 0.0
         self._obstacle = ""
         self._saved, self._saved_at = 0, 0.0
 
@@ -130,7 +132,7 @@ class Keeper:
             self._tree.signal_main(received.si_signo)
         elif received and received.si_signo in STOPS and not self._stop:
             self._stop, self._stopped_at, self._due, self._pause = received.si_signo, now, now, 0.05
-        self._tree.tend()
+        self._tend(now)
         if not self._stop:
             self._tree.deliver_withheld()
         if not self._gate.admitting.is_set() and not self._is_restarting and self._dmtcp.sees_all_running():
@@ -150,6 +152,16 @@ class Keeper:
                 self._ask_for_images(now)
         except (UnusableError, OSError) as error:
             self._try_again(str(error))
+
+    def _tend(self, now: float) -> None:
+        """A script would go on without a child that DMTCP has crashed, and its results would be wrong."""
+        if self._asked_at is not None or self._is_restarting or not self._gate.admitting.is_set():
+            self._suspect_until = now + _AFTERMATH
+        before = self._tree.crashes
+        self._tree.tend()
+        if self._tree.crashes > before and now < self._suspect_until:
+            self._end_if_dmtcp_failed()
+            self._fail("one of the job's processes crashed during a checkpoint or a restart")
 
     def _look_for_request(self) -> None:
         with suppress(OSError), open(self._sandbox + "/" + REQUEST, "rb") as file:

@@ -19,7 +19,8 @@ _CONT, _GETSIGINFO, _SEIZE, _LISTEN = 7, 0x4202, 0x4206, 0x4208
 _FOLLOW_CHILDREN, _KILL_AT_EXIT, _EVENT_STOP = 0x0E, 0x100000, 128
 _AS_IT_IS, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000
 _WAIT_FOR_THREADS = 0x40000000
-_SENT_BY_KILL = 0
+_SENT_BY_KILL, _SENT_BY_TGKILL = 0, -6
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGABRT)
 _PAUSES = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _WITHHOLD = 2  # seconds; if the keeper is not stopped by then, the signal was meant for that process alone
 _libc = ctypes.CDLL(None)
@@ -41,6 +42,7 @@ class Tree:
     def __init__(self, become: Callable[[], NoReturn], helpers: Collection[int]) -> None:
         """Start the main process. Where tracing is forbidden it runs untraced. `helpers` are not the job's."""
         self.status: Optional[int] = None  # of the main process, once it has ended
+        self.crashes = 0  # of any of the processes
         self._helpers = helpers
         self._senders: Set[int] = {os.getpid()}
         self._withheld: List[Tuple[float, int, int]] = []
@@ -72,7 +74,9 @@ class Tree:
             self._senders.add(pid)
             if os.WIFSTOPPED(status):
                 self._continue(pid, os.WSTOPSIG(status), status >> 16)
-            elif pid == self.pid and self.status is None:
+                continue
+            self.crashes += os.WIFSIGNALED(status) and os.WTERMSIG(status) in _CRASHES
+            if pid == self.pid and self.status is None:
                 self.status = status
 
     def deliver_withheld(self) -> None:
@@ -103,7 +107,7 @@ class Tree:
     def _continue(self, pid: int, number: int, event: int) -> None:
         if event == _EVENT_STOP and number in _PAUSES:
             _trace(_LISTEN, pid, 0)
-        elif event:
+        elif event or (number == signal.SIGUSR2 and _is_left_from_before_exec(pid)):
             _trace(_CONT, pid, 0)
         elif number in STOPS and self._is_from_outside(pid):
             self._withheld.append((time.monotonic() + _WITHHOLD, pid, number))
@@ -112,10 +116,8 @@ class Tree:
             _trace(_CONT, pid, number)
 
     def _is_from_outside(self, pid: int) -> bool:
-        info = ctypes.create_string_buffer(128)
-        _trace(_GETSIGINFO, pid, ctypes.addressof(info))
-        _, _, code, sender = struct.unpack_from("iii0Pi", info.raw)
-        return bool(code == _SENT_BY_KILL and sender not in self._senders)
+        code, sender = _origin_of_signal(pid)
+        return code == _SENT_BY_KILL and sender not in self._senders
 
 
 def open_files(pid: int) -> Iterator[OpenFile]:
@@ -128,9 +130,27 @@ def open_files(pid: int) -> Iterator[OpenFile]:
 
 def has_stop_pending(pid: int) -> bool:
     """A signal that the process has blocked is not seen by its tracer."""
+    return any(_is_in_mask(pid, number, "SigPnd:", "ShdPnd:") for number in STOPS)
+
+
+def _is_left_from_before_exec(pid: int) -> bool:
+    """DMTCP pauses a thread with SIGUSR2. If that thread is in exec just then, it would kill the new program."""
+    with suppress(OSError):
+        return _origin_of_signal(pid)[0] == _SENT_BY_TGKILL and not _is_in_mask(pid, signal.SIGUSR2, "SigCgt:")
+    return False
+
+
+def _is_in_mask(pid: int, number: int, *names: str) -> bool:
     with open("/proc/%d/status" % pid, errors="replace") as status:
-        masks = [int(line.split()[1], 16) for line in status if line.startswith(("SigPnd:", "ShdPnd:"))]
-    return any(mask >> (number - 1) & 1 for mask in masks for number in STOPS)
+        return any(int(line.split()[1], 16) >> (number - 1) & 1 for line in status if line.startswith(names))
+
+
+def _origin_of_signal(pid: int) -> Tuple[int, int]:
+    """How the signal at which the process has stopped was sent, and by which process."""
+    info = ctypes.create_string_buffer(128)
+    _trace(_GETSIGINFO, pid, ctypes.addressof(info))
+    _, _, code, sender = struct.unpack_from("iii0Pi", info.raw)
+    return code, sender
 
 
 def die_with_parent() -> None:
