@@ -130,6 +130,7 @@ def test_condor_submit_reads_awkward_text_as_it_was(sites, scratch):
             "arguments",
             "output",
             "+note",
+            "queue",
             iwd=str(scratch),
             arguments=(word, "end"),
             environment={"V": word},
