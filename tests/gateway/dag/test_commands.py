@@ -100,7 +100,7 @@ def test_q_shows_a_dag_as_one_row_or_with_its_nodes_below_it(user):
     user.submit("executable = /bin/true\nhold = true\nqueue")
     user.await_job(f"{cluster}.0", DAG_NodesDone=1)
     eventually(lambda: events(user.folder, "stuck.log") == ["000"] * 2)
-    assert re.search(r"x\.dag\+1 +\S+ \S+ +1 +_ +_ +2 +4 \d\.0 \.\.\. \d\.0\n", user.run("q").stdout)
+    assert re.search(r"x\.dag\+1 +\S+ +\S+ +1 +_ +_ +2 +4 \d\.0 \.\.\. \d\.0\n", user.run("q").stdout)
     table = user.run("q", "-dag", "-nobatch").stdout
     assert re.findall(r"(?m)^ +\d+\.0   ( *\|-\w+|\w)", table)[1:4] == [" |-B", " |-S", "  |-deep"]
     assert user.run("q", cluster, "-af", "DAGNodeName").stdout.split() == ["undefined", "B", "S"]
