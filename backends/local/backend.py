@@ -39,8 +39,6 @@ from backends.local.visit import LocalVisit
 from backends.staging.endings import usage_of
 from backends.staging.files import failure
 from backends.staging.results import record_in
-from backends.transport.dmtcp import check_dmtcp
-from backends.transport.shell import LocalShell
 from translators import local
 from translators.ad import Ad
 from translators.runner import parallel
@@ -166,6 +164,9 @@ class LocalBackend:
             ad = self._machine.ad
             yield CheckStep("size", True, f"{ad['Cpus']} CPUs, {ad['Memory']} MiB, {ad['GPUs']} GPUs")
             if self._dmtcp:
+                from backends.transport.dmtcp import check_dmtcp  # here, so that running jobs does not load them
+                from backends.transport.shell import LocalShell
+
                 yield check_dmtcp(LocalShell(os.environ), self._dmtcp, "this machine")
 
     def visit(self, attempt: Attempt) -> LocalVisit:
