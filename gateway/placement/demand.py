@@ -10,6 +10,7 @@ from translators.classad.declared import GPU_COMMANDS
 from translators.classad.jobad import universe_of
 from translators.classad.likeness import reachable
 from translators.classad.standard import without_default_requests
+from translators.classad.universes import LOCAL_UNIVERSES
 
 THROTTLE = "jobmaterializelimit"  # how many jobs of the cluster may be under way at once
 DEMANDS_KEPT = 500  # in each of the agent's caches; a round looks at fewer
@@ -90,4 +91,4 @@ def line_of(ad: Ad, endpoints: Iterable[int]) -> str:
 
 def takes_slot(job: Ad) -> bool:
     """Jobs of the local and scheduler universes start at once, on this machine."""
-    return universe_of(job) not in ("local", "scheduler")
+    return universe_of(job) not in LOCAL_UNIVERSES
