@@ -124,6 +124,40 @@ def test_a_signalled_runner_passes_it_on_and_never_records_success(any_node):
     assert (any_node.home / "out").read_text() == "bye\n"
 
 
+STOPPABLE = "trap 'echo farewell >state; exit 0' TERM; echo $$ >../pid; while :; do sleep 0.05; done"
+
+
+def signal_only_the_job(node, job):
+    """As Slurm begins to stop a job. Gives the runner, once the job has gone."""
+    node.place(job)
+    process, file = node.start(), node.sandbox.with_name("pid")
+    pid = int(eventually(lambda: file.exists() and file.read_text()))
+    process.send_signal(signal.SIGCONT)
+    os.kill(pid, signal.SIGTERM)
+    eventually(lambda: not os.path.exists(f"/proc/{pid}"))
+    return process
+
+
+def stop_the_runner_last(node, job):
+    process = signal_only_the_job(node, job)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.3)
+    process.terminate()
+    process.wait()
+    return staging.land(job, node.sandbox)
+
+
+@pytest.mark.parametrize("script", [STOPPABLE, "echo $$ >../pid; exec sleep 1000"], ids=["exits with 0", "dies"])
+def test_a_job_that_is_stopped_before_its_runner_has_not_ended_by_itself(any_node, script):
+    assert "stopped from outside by SIGTERM" in str(stop_the_runner_last(any_node, any_node.job(script)).failure)
+
+
+def test_a_job_that_was_only_continued_ends_as_it_says(node):
+    job = node.job(STOPPABLE)
+    assert signal_only_the_job(node, job).wait() == 0
+    assert staging.land(job, node.sandbox).failure is None
+
+
 def test_a_warning_signal_is_passed_on_and_the_job_may_succeed(any_node):
     job = any_node.job("trap 'exit 0' USR1; : >up; while :; do sleep 0.05; done")
     any_node.place(job)
@@ -305,6 +339,28 @@ def test_a_stopped_job_goes_on_from_its_last_checkpoint(any_node):
     assert (any_node.home / "out").read_text() == "1\n2\n3\n4\n"
     assert any_node.files() == {"a state", "made.1", "made.2", "made.3", "made.4"}
     assert not os.listdir(job.checkpoint_folder)
+
+
+def test_a_job_that_is_evicted_before_its_runner_hears_of_it_is_saved(any_node):
+    job = checkpointing(any_node, STOPPABLE, SuccessCheckpointExitCode=None, WhenToTransferOutput="ON_EXIT_OR_EVICT")
+    stop_the_runner_last(any_node, job)
+    with tarfile.open(f"{job.checkpoint_folder}/checkpoint.tar") as tar:
+        assert tar.extractfile("state").read() == b"farewell\n"
+
+
+def test_a_standard_job_keeps_its_arguments_after_a_prologue_on_a_node_with_no_python(node):
+    (node.tools / "bash").symlink_to(shutil.which("bash"))
+    job = node.job('echo "$@"', arguments=("a", "b"), prologue="true", ad=Ad({"WantCheckpoint": True}))
+    assert "no python3" in node.run(job).unsaved
+    assert (node.home / "out").read_text() == "a b\n"
+
+
+def test_the_parts_of_the_runner_share_no_variable_that_is_not_the_runner_s():
+    main, *parts = (
+        set(re.findall(r"\b(gg_\w+)=", Path(runner.__file__).with_name(name).read_text()))
+        for name in ("runner.sh", "checkpoint.sh", "steps.sh")
+    )
+    assert set.intersection(*parts) <= main
 
 
 def test_cpu_time_adds_up_over_restarts(node):

@@ -6,7 +6,7 @@ set +efu
 gg_sandbox=$PWD
 gg_own=$PWD/.gridgate
 gg_record=$gg_own/record gg_list=$gg_own/outputs gg_tmp=$PWD
-gg_child='' gg_pending='' gg_interrupted='' gg_status=126
+gg_child='' gg_pending='' gg_interrupted='' gg_status=126 gg_patience=0
 gg_original='' gg_fallback='' gg_shell='' gg_tools='' gg_link='' gg_shared='' gg_sampler='' gg_began=''
 
 note() { printf '%s\n' "$@" >>"$gg_record"; }
@@ -184,6 +184,15 @@ await_child() {
     do :; done 2>/dev/null
 }
 
+# To stop a job, Slurm sends SIGCONT to all its processes, and then SIGTERM to each in turn, perhaps to us last.
+# So a job that ends after a SIGCONT may have been told to stop before we are.
+await_stop() {
+    while [ $gg_patience -gt 0 ] && [ -z "$gg_interrupted" ]; do
+        sleep 0.1
+        gg_patience=$((gg_patience - 1))
+    done
+} 2>/dev/null
+
 # A waiter that is installed but broken has started nothing, so the next one is tried.
 run() {
     for gg_waiter in perl python3 sh; do
@@ -197,6 +206,7 @@ run() {
         gg_child=''
         [ -z "$gg_sampler" ] || { kill -s KILL $gg_sampler; wait $gg_sampler; } 2>/dev/null
         gg_sampler=''
+        await_stop
         repair
         [ $gg_waiter != sh ] || note "exit=$gg_status"
         if was_started; then return; fi
@@ -366,6 +376,7 @@ for gg_signal in TERM INT HUP QUIT XCPU USR1 USR2; do
     trap "pass_on $gg_signal" $gg_signal
 done
 trap 'start_sampler 0' ALRM
+trap 'gg_pending=CONT gg_patience=30' CONT
 gg_top_level=''
 if [ "${0##*/}" = .gridgate-runner.sh ]; then
     gg_top_level=yes

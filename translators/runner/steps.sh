@@ -6,12 +6,12 @@ with_changes() { "$@"; }
 # Runs a command as the runner's child, so that a signal reaches it, and keeps what it prints.
 step() {
     [ -z "$gg_interrupted" ] || return 1
-    gg_kept=$gg_status
+    gg_job_status=$gg_status
     "$@" </dev/null >"$gg_own/said" 2>&1 5<&- 6<&- 7<&- 8<&- 9<&- &
     gg_child=$!
     await_child
     set -- $gg_status
-    gg_child='' gg_status=$gg_kept
+    gg_child='' gg_status=$gg_job_status
     return "$1"
 }
 
