@@ -75,10 +75,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs root, and a machine that does nothing else.
-bench: $(VENV)/.installed-dev
-	tests/sites/prepare-host
-	tests/sites/sites up
+# Needs root, and a machine that does nothing else. It drops the jobs that tests have left at the sites.
+bench: $(VENV)/.installed-dev sites-up
+	for site in slurm arc condor; do tests/sites/sites ctl $$site reset || exit; done
 	$(BIN)/python -m benchmarks.compare $(ONLY)
 
 $(VENV)/.installed: pyproject.toml

@@ -41,9 +41,16 @@ def htcondor(resource: str, count: int) -> float:
     bench.write("job.sub", job_file(resource, count, HTCONDOR_AT_ARC if resource.startswith("arc") else ""))
     seconds = bench.seconds("condor_submit job.sub; condor_wait -wait 900 log")
     bench.check_outputs(count)
-    while bench.output("condor_q -af ProcId"):
-        time.sleep(0.5)
+    await_empty_schedd(bench)
     return seconds
+
+
+def await_empty_schedd(bench: Bench) -> None:
+    deadline = time.monotonic() + 900
+    while left := bench.output("condor_q -af:j JobStatus -limit 1"):
+        if time.monotonic() > deadline:
+            sys.exit(f"job {left.split()[0]} does not leave HTCondor's queue; run `tests/sites/sites ctl condor reset`")
+        time.sleep(0.5)
 
 
 def floor_xargs(count: int) -> float:
@@ -137,7 +144,8 @@ def queue() -> None:
         if {len(bench.output(f"{q} {columns}").splitlines()) for q in ("gridgate q", "condor_q")} != {count}:
             sys.exit("a queue does not hold the jobs that were submitted")
         listings.append([bench.seconds(f"{q} {columns}") for q in ("gridgate q", "condor_q")])
-        bench.output('condor_rm -all; while [ "$(condor_q -af ProcId -limit 1)" ]; do sleep 1; done')
+        bench.output("condor_rm -all")
+        await_empty_schedd(bench)
     for work, goal, pairs in (("Submit 20,000 held jobs", 3, submits), ("`q -af` of three attributes", 1, listings)):
         row(work, goal, [mine for mine, _ in pairs], [theirs for _, theirs in pairs], [])
 
