@@ -1,5 +1,7 @@
 // Keeps the reader's place in each entry of the history, for Back and reloading: scrolling, focus and open folds.
 
+import * as tab from "tab";
+
 const STOPS = "a, button, select, input, textarea, summary, [tabindex]";
 const PATIENCE = 5000; // ms for which a place waits for the slow parts of a view
 
@@ -14,11 +16,7 @@ export function arrive() {
   entry = history.state?.entry ?? `gridgate.place.${Date.now()}.${Math.random()}`;
   history.replaceState({ ...history.state, entry }, "");
   deadline = null;
-  try {
-    awaited = JSON.parse(sessionStorage.getItem(entry));
-  } catch {
-    awaited = null;
-  }
+  awaited = tab.load(entry);
   return Boolean(awaited);
 }
 
@@ -62,11 +60,7 @@ function focused() {
 function remember() {
   if (awaited || !entry || !view() || (history.state?.entry ?? null) !== entry) return;
   const open = folds().flatMap((fold, index) => (fold.open ? [nameOf(fold, index)] : []));
-  try {
-    sessionStorage.setItem(entry, JSON.stringify({ top: scrollY, focus: focused(), open }));
-  } catch {
-    // The storage is full or forbidden, so only the address is kept.
-  }
+  tab.store(entry, { top: scrollY, focus: focused(), open });
 }
 
 for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => (awaited = null), true);

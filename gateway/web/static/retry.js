@@ -3,6 +3,7 @@
 import { guard } from "aim";
 import { byId, h, show } from "dom";
 import { ask } from "server";
+import * as tab from "tab";
 import { counted } from "words";
 
 const STORED = "gridgate.retry.";
@@ -14,21 +15,11 @@ let afterwards;
 /** For each campaign, what was typed and what came of the last retry. They last as long as the tab. */
 const memory = new Map();
 
-function recall(of) {
-  try {
-    return memory.get(of) ?? JSON.parse(sessionStorage.getItem(STORED + of)) ?? {};
-  } catch {
-    return {};
-  }
-}
+const recall = (of) => memory.get(of) ?? tab.load(STORED + of) ?? {};
 
 function remember(of, fields) {
   memory.set(of, { ...recall(of), ...fields });
-  try {
-    sessionStorage.setItem(STORED + of, JSON.stringify(memory.get(of)));
-  } catch {
-    // The storage is full or forbidden. The page still works until it is reloaded.
-  }
+  tab.store(STORED + of, memory.get(of));
 }
 
 const redraw = () => dispatchEvent(new Event("stale"));

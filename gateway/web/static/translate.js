@@ -2,6 +2,7 @@
 
 import { badge, byId, code, h, show } from "dom";
 import { ask } from "server";
+import * as tab from "tab";
 import { counted } from "words";
 
 const SAMPLE = `executable = render.sh
@@ -20,24 +21,12 @@ const STORED = "gridgate.translate";
 const PAUSE = 250; // ms after the last key
 
 // All that was typed and chosen. It lasts as long as the tab, so a reload loses nothing.
-const form = { text: "", name: "", language: "", verb: "translate", ticked: null, replaced: [], ...stored() };
+const form = { text: "", name: "", language: "", verb: "translate", ticked: null, replaced: [], ...tab.load(STORED) };
 let languages, typing, latest;
-
-function stored() {
-  try {
-    return JSON.parse(sessionStorage.getItem(STORED));
-  } catch {
-    return {};
-  }
-}
 
 function change(fields) {
   Object.assign(form, fields);
-  try {
-    sessionStorage.setItem(STORED, JSON.stringify(form));
-  } catch {
-    // The storage is full or forbidden. The page still works until it is reloaded.
-  }
+  tab.store(STORED, form);
   fill();
   clearTimeout(typing);
   typing = setTimeout(() => dispatchEvent(new Event("stale")), PAUSE);
