@@ -79,6 +79,10 @@ def kind_of(resource: str) -> SiteKind:
         return SiteKind()
 
 
+def is_remote_pool(kind: SiteKind) -> bool:
+    return kind.matches_requirements and not kind.gateway_allots_slots
+
+
 def kind_for_target(target: str) -> SiteKind | None:
     """The built-in kind of site that takes this language."""
     return next((kind for kind in _BUILT_IN if kind.target == target), None)

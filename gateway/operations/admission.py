@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from backends.registry import is_remote_pool
 from gateway.operations.site_checks import Finding, SiteChecks
 from gateway.placement import limits
 from gateway.placement.prepare import addressing
@@ -60,9 +61,7 @@ class Pipeline:
         self._environment = Memo(("Environment", "Env"), lambda job: job_from_ad(job.ad))
         self._log = Memo(("UserLog", "Iwd", own_attributes.SKIP_FILE_CHECKS), _check_log) if on_disk else None
         # A remote pool keeps to concurrency limits of its own.
-        unlimited = any(
-            site.kind.gateway_allots_slots or not site.kind.matches_requirements for site, _ in destinations
-        )
+        unlimited = not all(is_remote_pool(site.kind) for site, _ in destinations)
         self._limits = Memo((limits.ATTRIBUTE,), lambda job: _doubtful_limits(job, limit_sizes) if unlimited else ())
         self._alone = Memo(packs.READS, self._why_alone, whole=True)
         self._without_dmtcp = Memo((standard.WANTED, "Requirements"), self._why_no_dmtcp, whole=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from backends import staging
 from backends.base import Site
+from backends.registry import is_remote_pool
 from gateway.placement import match
 from gateway.placement.choice import Size
 from gateway.placement.match import Condition
@@ -119,7 +120,7 @@ class _Queue(NamedTuple):
     def _must_be_enforced(self, need: Condition) -> bool:
         if not all(need.met[index] for index in self.members):
             return True
-        if not self.site.kind.matches_requirements or self.site.kind.gateway_allots_slots:
+        if not is_remote_pool(self.site.kind):
             return False
         # A remote pool's slots come and go, so it gets every clause but those that read what only the gateway knows.
         ours = {"sitename", *map(str.lower, declared_of(self.site).attributes)}

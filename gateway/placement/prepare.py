@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 from backends.base import Site
+from backends.registry import is_remote_pool
 from translators import targets
 from translators.ad import Ad, Value
 from translators.classad import declared, own_attributes, systems
@@ -40,7 +41,7 @@ def declared_of(site: Site) -> declared.Declared:
 def without_declared(job: Description, site: Site) -> Description:
     """A site that matches requirements itself gets them all."""
     kind = site.kind
-    if "attributes" not in site.settings or (kind.matches_requirements and not kind.gateway_allots_slots):
+    if "attributes" not in site.settings or is_remote_pool(kind):
         return job
     return declared.without_met(job, declared_of(site), site.name, requirements=not kind.matches_requirements)
 
@@ -60,7 +61,7 @@ def _with_node_settings(job: Job, site: Site) -> Job:
     """A plug-in may have settings of its own under these names."""
     kind = site.kind
     settings = {name: value for name, value in site.settings.items() if name not in kind.settings}
-    job = urls.at_site(job, settings, is_pool=kind.matches_requirements and not kind.gateway_allots_slots)
+    job = urls.at_site(job, settings, is_pool=is_remote_pool(kind))
     if kind.gateway_allots_slots:
         return urls.with_paths(job)
     return replace(job, prologue=settings["prologue"]) if "prologue" in settings else job

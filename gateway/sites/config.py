@@ -101,7 +101,7 @@ class Config:
     def remote_pools(self) -> list[str]:
         tables = self.tables.get("sites", {}).items()
         kinds = {name: registry.kind_of(str(each.get("resource"))) for name, each in tables if isinstance(each, dict)}
-        return [name for name, kind in kinds.items() if kind.matches_requirements and not kind.gateway_allots_slots]
+        return [name for name, kind in kinds.items() if registry.is_remote_pool(kind)]
 
     @property
     def max_wait(self) -> float:
