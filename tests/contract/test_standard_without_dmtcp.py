@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -27,6 +28,15 @@ def test_at_a_site_the_job_runs_as_vanilla_and_says_why(grid_user):
     assert "the node has no dmtcp_launch" in ad["GridgateExitNote"]
     places.change(user, "slurm", dmtcp="/opt/dmtcp/bin")
     assert "DMTCP" not in user.run("submit", "-dry-run", os.devnull, "job.sub").stderr
+
+
+def test_in_the_built_in_pool_the_warning_says_how_to_get_checkpoints(user):
+    if shutil.which("dmtcp_launch"):
+        pytest.skip("needs a machine with no DMTCP on its PATH")
+    user.script("run.sh", "true")
+    user.write("job.sub", f"{JOB}queue")
+    warnings = user.run("submit", "-dry-run", os.devnull, "job.sub").stderr
+    assert re.search("this machine has no DMTCP, so the job runs as vanilla; .* `dmtcp` under .pool.", warnings)
 
 
 def test_checkpoint_says_that_the_job_is_not_under_dmtcp(user):

@@ -14,6 +14,7 @@ from gateway.store.home import Home
 from tests.support.waiting import eventually
 
 GRIDGATE = str(Path(sys.executable).with_name("gridgate"))
+_STATE = ("-af:jl", "JobStatus", "NumJobStarts", "GridJobStatus", "HoldReason", "GridgateWaitReason")
 
 
 class User:
@@ -75,7 +76,8 @@ class User:
         return int(self.run("submit", "-terse", "job.sub", *flags, cwd=cwd).stdout.partition(".")[0])
 
     def wait(self, *ids, seconds=240):
-        self.run("wait", "-wait", seconds, *ids)
+        done = self.run("wait", "-wait", seconds, *ids, status=None)
+        assert not done.returncode, f"{done.stdout}{done.stderr}{self.run('q', *_STATE).stdout}{self.log}"
 
     def jobs(self, *ids):
         """The ads of the queue and the history, by job id."""
