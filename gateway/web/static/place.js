@@ -53,7 +53,8 @@ function holderOf([id, key]) {
 function focused() {
   const node = document.activeElement;
   if (!view().contains(node)) return null;
-  const holder = [node.parentNode.closest("[id]").id, node.parentNode.closest("[id], [data-key]").dataset.key];
+  const nearest = node.parentNode.closest("[id], [data-key]");
+  const holder = [nearest.closest("[id]").id, nearest.id ? null : nearest.dataset.key];
   return { holder, index: [...holderOf(holder).querySelectorAll(STOPS)].indexOf(node) };
 }
 

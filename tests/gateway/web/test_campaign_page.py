@@ -35,6 +35,9 @@ def mend_a_sweep(page, user, sites):
     assert user.job(2)["NumJobStarts"] == 0
 
     user.script("fit.sh", FIT.splitlines()[-1])
+    page.get_by_role("button", name="Retry all").focus()
+    page.reload()
+    expect(page.get_by_role("button", name="Retry all")).to_be_focused()
     page.get_by_role("button", name="Retry all").click()
     page.get_by_label("Take the executable").check()
     page.get_by_label("Submit commands").fill("request_memory=2 gigs")
