@@ -63,7 +63,8 @@ class SgeCommands(CommandDialect):
         states = self._states()
         # Asked for together, these kinds of hold bring in the jobs that only wait for another job or for a time.
         holds = ("hu", "ho", "hs") if any("h" in state for state in states.values()) else ()
-        held = {task for hold in holds for task in self._states(f"-s {hold}")}
+        held = {task: state for hold in holds for task, state in self._states(f"-s {hold}").items()}
+        states |= held  # a hold may have come since the first list
         errors = {number: self._error(number) for number in {task.job_id for task in states if "E" in states[task]}}
         return {
             task: replies.status(state, is_held=task in held, error=errors.get(task.job_id, ""))
